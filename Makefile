@@ -1,0 +1,50 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+IMAGE ?= localhost/step:dev
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+
+# One set of flags everywhere lets builds, tests, linters and the image share one build cache.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+# RACE=1 builds the tests, and the binary that they drive, with the race detector.
+export CGO_ENABLED := $(if $(RACE),1,0)
+race := $(if $(RACE),-race)
+
+with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets TEST_STEP_BINARY=$(CURDIR)/bin/step
+
+.PHONY: build demo test lint e2e soak bench image dist generate
+
+build:
+	go build $(race) -ldflags "-X main.version=$(VERSION)" -o bin/step ./cmd/step
+
+demo: build
+	@hack/demo
+
+# Packages run one at a time, as several of them start an API server.
+test: build
+	$(with_servers) go test $(race) -count=1 -p 1 -parallel 4 -timeout 30m ./...
+
+lint:
+	go vet -tags e2e,soak,bench ./...
+	golangci-lint run
+	git ls-files -z | xargs -0 grep -lE -m1 '^#!.*[/ ](ba)?sh$$' | grep -vE '\.(go|md|txtar)$$' | xargs shellcheck
+	actionlint .github/workflows/*.yml examples/github/*.yml
+
+# Needs Tekton, and IMAGE, in the cluster that KUBECONFIG names. hack/lab/lab e2e provides both.
+e2e: build
+	$(with_servers) TEST_IMAGE=$(IMAGE) go test -tags e2e -count=1 -parallel 2 -timeout 45m -v ./test/e2e
+
+soak: build
+	$(with_servers) go test -tags soak -count=1 -timeout 45m -v ./test/soak
+
+bench: build
+	$(with_servers) go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 45m ./test/bench
+
+image:
+	docker build --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
+
+dist:
+	hack/dist $(VERSION) $(DIST) $(PLATFORMS)
+
+# Rewrites the command reference and the JSON Schemas from the code.
+generate:
+	go test ./internal/cli ./internal/steps -run Generated -update

@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "backing up $STEP_FROM_VERSION"

@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "there is room for $STEP_TO_VERSION"

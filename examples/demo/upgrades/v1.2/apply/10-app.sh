@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "deploying $STEP_TO_VERSION"

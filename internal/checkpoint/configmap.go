@@ -1,0 +1,205 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+const (
+	namePrefix   = "step-"
+	recordLabel  = "step.upgrade/record"
+	recordKey    = "record"
+	fieldManager = "step"
+)
+
+// ConfigMapStore keeps the record in the ConfigMap step-<name>.
+type ConfigMapStore struct {
+	client    typedcorev1.CoreV1Interface
+	namespace string
+	name      steps.Component
+	serverNow func() time.Time
+
+	mu   sync.Mutex
+	seen *corev1.ConfigMap // as last read or written, so that a write keeps others' labels and keys
+}
+
+// NewConfigMapStore makes a store. serverNow gives the API server's time as of its latest
+// reply, or the zero time.
+func NewConfigMapStore(client typedcorev1.CoreV1Interface, namespace string, name steps.Component, serverNow func() time.Time) *ConfigMapStore {
+	return &ConfigMapStore{client: client, namespace: namespace, name: name, serverNow: serverNow}
+}
+
+func (s *ConfigMapStore) String() string { return s.describe(s.name) }
+
+func (s *ConfigMapStore) describe(name steps.Component) string {
+	return fmt.Sprintf("ConfigMap %s/%s%s", s.namespace, namePrefix, name)
+}
+
+func (s *ConfigMapStore) objectName() string { return namePrefix + string(s.name) }
+
+// Load implements [Store].
+func (s *ConfigMapStore) Load(ctx context.Context) (Snapshot, error) {
+	object, err := s.client.ConfigMaps(s.namespace).Get(ctx, s.objectName(), metav1.GetOptions{})
+	// A 404 from a proxy, or from a wrong URL, says nothing about the record.
+	if apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && names(err, s.objectName()) {
+		return Snapshot{Record: New(s.name)}, nil
+	}
+	if err != nil {
+		return Snapshot{}, &StoreError{Op: OpRead, Where: s.String(), Cause: err}
+	}
+	snapshot := Snapshot{Revision: s.remember(object)}
+	var written time.Time
+	for _, entry := range object.ManagedFields {
+		if entry.Manager == fieldManager && entry.Time != nil && entry.Time.After(written) {
+			written = entry.Time.Time
+		}
+	}
+	if now := s.serverNow(); !written.IsZero() && now.After(written) {
+		snapshot.Idle = now.Sub(written)
+	}
+	snapshot.Record, err = s.decode(s.name, object)
+	return snapshot, err
+}
+
+func names(err error, name string) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name == name
+}
+
+func (s *ConfigMapStore) decode(name steps.Component, object *corev1.ConfigMap) (*Record, error) {
+	r, err := decodeFor(name, []byte(object.Data[recordKey]))
+	if _, present := object.Data[recordKey]; !present {
+		err = &CorruptError{Cause: fmt.Errorf("it has no key %q", recordKey)}
+	}
+	if err != nil {
+		return nil, &StoreError{Op: OpRead, Where: s.describe(name), Cause: err}
+	}
+	return r, nil
+}
+
+func (s *ConfigMapStore) remember(object *corev1.ConfigMap) Revision {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.seen = object
+	return Revision(object.ResourceVersion)
+}
+
+// Save implements [Store].
+func (s *ConfigMapStore) Save(ctx context.Context, r *Record, at Revision) (Revision, error) {
+	object, err := s.object(r, at)
+	switch client := s.client.ConfigMaps(s.namespace); {
+	case err != nil:
+	case at == "":
+		object, err = client.Create(ctx, object, metav1.CreateOptions{FieldManager: fieldManager})
+	default:
+		object, err = client.Update(ctx, object, metav1.UpdateOptions{FieldManager: fieldManager})
+	}
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (at != "" && apierrors.IsNotFound(err)) {
+		err = ErrConflict
+	}
+	if err != nil {
+		return "", &StoreError{Op: OpWrite, Where: s.String(), Cause: err}
+	}
+	return s.remember(object), nil
+}
+
+func (s *ConfigMapStore) object(r *Record, at Revision) (*corev1.ConfigMap, error) {
+	data, err := Encode(r)
+	if err != nil {
+		return nil, err
+	}
+	object := &corev1.ConfigMap{}
+	s.mu.Lock()
+	if s.seen != nil && at != "" {
+		object = s.seen.DeepCopy()
+	}
+	s.mu.Unlock()
+	// Without a resourceVersion, an update would be unconditional.
+	object.Name, object.ResourceVersion, object.ManagedFields = s.objectName(), string(at), nil
+	metav1.SetMetaDataLabel(&object.ObjectMeta, recordLabel, string(s.name))
+
+	keys := map[string]string{recordKey: string(data), "phase": string(r.Phase()), "version": "", "target": ""}
+	if r.Applied != nil {
+		keys["version"] = r.Applied.Version.String()
+	}
+	if r.Upgrade != nil {
+		keys["target"] = r.Upgrade.To.Version.String()
+	}
+	if object.Data == nil {
+		object.Data = map[string]string{}
+	}
+	maps.Copy(object.Data, keys)
+	return object, nil
+}
+
+// List implements [Store].
+func (s *ConfigMapStore) List(ctx context.Context) ([]Listed, error) {
+	list, err := s.client.ConfigMaps(s.namespace).List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
+	if err != nil {
+		return nil, &StoreError{Op: OpList, Where: "the records in namespace " + s.namespace, Cause: err}
+	}
+	var all []Listed
+	for i := range list.Items {
+		// A copy kept under another name is a backup, not a component.
+		if name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix); ok && name == list.Items[i].Labels[recordLabel] {
+			entry := Listed{Name: steps.Component(name)}
+			entry.Record, entry.Err = s.decode(entry.Name, &list.Items[i])
+			all = append(all, entry)
+		}
+	}
+	return all, nil
+}
+
+// Elsewhere names the records in other namespaces as namespace/name pairs, if the caller may see them.
+func (s *ConfigMapStore) Elsewhere(ctx context.Context) map[string][]steps.Component {
+	list, err := s.client.ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
+	if err != nil {
+		return nil
+	}
+	found := map[string][]steps.Component{}
+	for _, item := range list.Items {
+		if item.Namespace != s.namespace {
+			found[item.Namespace] = append(found[item.Namespace], steps.Component(item.Labels[recordLabel]))
+		}
+	}
+	return found
+}
+
+// KeepLog stores a failed step's last lines in the Secret step-<name>-log. They may hold
+// anything, and so stay out of the ConfigMap.
+func (s *ConfigMapStore) KeepLog(ctx context.Context, id steps.ID, tail []byte) error {
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: s.objectName() + "-log"},
+		Data:       map[string][]byte{"step": []byte(id), "log": tail},
+	}
+	secrets := s.client.Secrets(s.namespace)
+	_, err := secrets.Update(ctx, secret, metav1.UpdateOptions{FieldManager: fieldManager})
+	if apierrors.IsNotFound(err) {
+		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{FieldManager: fieldManager})
+	}
+	return err
+}
+
+// KeptLog reads what KeepLog stored.
+func (s *ConfigMapStore) KeptLog(ctx context.Context) ([]byte, error) {
+	secret, err := s.client.Secrets(s.namespace).Get(ctx, s.objectName()+"-log", metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return secret.Data["log"], nil
+}
+
+// Denied reports whether the API server refused a request for lack of rights.
+func Denied(err error) bool { return apierrors.IsForbidden(err) }

@@ -1,0 +1,103 @@
+package checkpoint
+
+import (
+	"strings"
+	"unicode"
+
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// MaxReason is the longest reason that history keeps, in bytes.
+const MaxReason = 1024
+
+const (
+	maxEvents = 200
+	maxDetail = 200
+)
+
+// Actor is who runs a command. Exactly one of the fields is set.
+type Actor struct {
+	User        string `json:"user,omitempty"`        // user@host
+	PipelineRun string `json:"pipelineRun,omitempty"` // namespace/name
+	TaskRun     string `json:"taskRun,omitempty"`     // namespace/name, outside a Pipeline
+	Workflow    string `json:"workflow,omitempty"`    // the URL of a GitHub Actions run
+}
+
+func (a Actor) String() string {
+	switch {
+	case a.PipelineRun != "":
+		return "PipelineRun " + a.PipelineRun
+	case a.TaskRun != "":
+		return "TaskRun " + a.TaskRun
+	case a.Workflow != "":
+		return "workflow " + a.Workflow
+	}
+	return a.User
+}
+
+// Phrase is "by" a person, or "in" a CI run.
+func (a Actor) Phrase() string {
+	if a.User != "" {
+		return "by " + a.User
+	}
+	return "in " + a.String()
+}
+
+// EventKind is what happened.
+type EventKind string
+
+// The kinds of event.
+const (
+	EventBaseline    EventKind = "baseline"
+	EventOpened      EventKind = "opened"
+	EventMoved       EventKind = "moved"
+	EventPrepared    EventKind = "prepared"
+	EventFailed      EventKind = "failed"
+	EventInterrupted EventKind = "interrupted"
+	EventSkipped     EventKind = "skipped"
+	EventResolved    EventKind = "resolved"
+	EventApplied     EventKind = "applied"
+	EventAborted     EventKind = "aborted"
+	EventSynced      EventKind = "synced"
+	EventUnlocked    EventKind = "unlocked"
+	EventTookOver    EventKind = "took-over"
+)
+
+// Event is one line of history.
+type Event struct {
+	Stamp
+	Kind   EventKind      `json:"event"`
+	Target version.Target `json:"target,omitzero"`
+	Step   steps.ID       `json:"step,omitempty"`
+	Exit   int            `json:"exit,omitempty"`
+	Detail string         `json:"detail,omitempty"`
+	Reason string         `json:"reason,omitempty"`
+}
+
+// Log adds an event, about the open upgrade unless it names another target.
+func (r *Record) Log(stamp Stamp, e Event) {
+	e.Stamp = stamp
+	e.Detail = Brief(e.Detail)
+	if e.Target.Version.IsZero() && r.Upgrade != nil {
+		e.Target = r.Upgrade.To
+	}
+	r.History = append(r.History, e)
+	r.trim(len(r.History) - maxEvents)
+}
+
+func (r *Record) trim(events int) {
+	if events > 0 {
+		r.History = r.History[events:]
+		r.Trimmed += events
+	}
+}
+
+// Brief makes text one short line, fit to stand beside a step.
+func Brief(text string) string {
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+	if len(text) > maxDetail {
+		text = text[:maxDetail-3] + "..."
+	}
+	return strings.ToValidUTF8(text, "")
+}

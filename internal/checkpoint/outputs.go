@@ -1,0 +1,68 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Limits on outputs, in bytes of key=value lines.
+const (
+	MaxStepOutputs    = 4 << 10
+	maxUpgradeOutputs = 64 << 10
+)
+
+var outputKey = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
+
+// ParseOutputs reads key=value lines. A key is stored as it appears after STEP_OUT_.
+// Errors never quote a line, which could hold a secret.
+func ParseOutputs(text string) (Outputs, error) {
+	if len(text) > MaxStepOutputs {
+		return nil, errors.New("outputs are past the limit of 4 KiB a step")
+	}
+	var outputs Outputs
+	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+		if line = strings.TrimSuffix(line, "\r"); strings.TrimSpace(line) == "" {
+			continue
+		}
+		key, value, found := strings.Cut(line, "=")
+		if key = strings.TrimSpace(key); !found || !outputKey.MatchString(key) {
+			return nil, fmt.Errorf("output line %d is not key=value with a key of letters, digits, '_', '-' and '.'", i+1)
+		}
+		if !utf8.ValidString(value) || strings.ContainsFunc(value, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
+			return nil, fmt.Errorf("output line %d holds a control character or is not UTF-8", i+1)
+		}
+		if outputs == nil {
+			outputs = Outputs{}
+		}
+		outputs[strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(key))] = value
+	}
+	return outputs, nil
+}
+
+func (o Outputs) size() int {
+	size := 0
+	for key, value := range o {
+		size += len(key) + len(value) + len("=\n")
+	}
+	return size
+}
+
+// CheckRoom reports whether the upgrade can keep these outputs for a step.
+func (u *Upgrade) CheckRoom(id steps.ID, outputs Outputs) error {
+	size := outputs.size()
+	for i := 0; size > 0 && i < len(u.Steps); i++ {
+		if u.Steps[i].ID != id {
+			size += u.Steps[i].Outputs.size()
+		}
+	}
+	if size > maxUpgradeOutputs {
+		return errors.New("outputs are past the limit of 64 KiB an upgrade")
+	}
+	return nil
+}

@@ -1,0 +1,244 @@
+// Package checkpoint holds a component's record, its transitions, the lock that lives in it,
+// and the stores that keep it.
+package checkpoint
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// Phase is where a component stands.
+type Phase string
+
+// The phases.
+const (
+	Unknown   Phase = "unknown"
+	Current   Phase = "current"
+	Preparing Phase = "preparing"
+	Prepared  Phase = "prepared"
+	Partial   Phase = "partial"
+)
+
+// State is where a step stands.
+type State string
+
+// The states of a step.
+const (
+	Pending     State = "pending"
+	Running     State = "running"
+	Done        State = "done"
+	Failed      State = "failed"
+	Interrupted State = "interrupted"
+	Skipped     State = "skipped"
+)
+
+// States lists the states in the order in which summaries count them.
+func States() []State { return []State{Done, Skipped, Running, Failed, Interrupted, Pending} }
+
+// Settled reports whether nothing remains to do for a step.
+func (s State) Settled() bool { return s == Done || s == Skipped }
+
+// Stopped reports whether a step began and did not succeed.
+func (s State) Stopped() bool { return s == Failed || s == Interrupted }
+
+// Record is all that the cluster knows of one component. Its JSON form is stored data:
+// a field may be added, but never renamed or given another meaning within one format.
+type Record struct {
+	Format      int             `json:"format"`
+	Name        steps.Component `json:"name"`
+	ClusterName string          `json:"clusterName,omitempty"`
+	Applied     *Applied        `json:"applied,omitempty"`
+	Upgrade     *Upgrade        `json:"upgrade,omitempty"` // the open one
+	Last        *Upgrade        `json:"last,omitempty"`    // the latest closed one, while none is open
+	Lock        *Lock           `json:"lock,omitempty"`
+	// Released holds the latest locks that their own holders gave up. By it, a holder whose
+	// last write went unanswered tells that the write landed, even after others have written.
+	Released []LockID `json:"released,omitempty"`
+	History  []Event  `json:"history,omitempty"`
+	Trimmed  int      `json:"trimmed,omitempty"` // events dropped from the front of History
+}
+
+// Applied is the version that the cluster runs.
+type Applied struct {
+	version.Target
+	At    time.Time   `json:"at"`
+	Terms steps.Terms `json:"terms,omitzero"`
+	// Steps are the release's steps as applied. Its migrations count as seen.
+	Steps []Known `json:"steps,omitempty"`
+	// Unlisted is set when a baseline had no folder for its release, so Steps is unknown, not empty.
+	Unlisted   bool             `json:"unlisted,omitempty"`
+	Superseded []version.Target `json:"superseded,omitempty"`
+	ReliesOn   []UpgradeID      `json:"reliesOn,omitempty"`
+}
+
+// Known is a step of the applied release.
+type Known struct {
+	ID      steps.ID     `json:"id"`
+	Digest  steps.Digest `json:"digest,omitempty"`
+	Skipped bool         `json:"skipped,omitempty"`
+}
+
+// UpgradeID tells one upgrade from every other, of any component.
+type UpgradeID string
+
+// Gate is how far an upgrade is through the check against other components.
+type Gate string
+
+// Starting and aborting each write their intent, and only then read their peers. Of two
+// that race, at least one therefore sees the other.
+const (
+	// GateUnpublished: prepare has never finished, so peers go by the applied release.
+	GateUnpublished Gate = ""
+	// GatePublished: peers may rely on the target.
+	GatePublished Gate = "published"
+	// GateClaimed: about to start, if a second look at the peers still allows it.
+	GateClaimed Gate = "claimed"
+	// GatePassed: the check is behind it.
+	GatePassed Gate = "passed"
+)
+
+// Upgrade is one move to a target.
+type Upgrade struct {
+	ID       UpgradeID      `json:"id"`
+	From     version.Target `json:"from,omitzero"` // zero for an installation
+	To       version.Target `json:"to"`
+	Terms    steps.Terms    `json:"terms,omitzero"`
+	Opened   time.Time      `json:"opened"`
+	Prepared *Stamp         `json:"prepared,omitempty"`
+	Started  bool           `json:"started,omitempty"` // a migrate or apply step has started
+	Steps    []Step         `json:"steps"`
+	// Config is what prepare did to the local configuration.
+	Config     map[string]Edit  `json:"config,omitempty"`
+	Superseded []version.Target `json:"superseded,omitempty"`
+
+	Gate     Gate        `json:"gate,omitempty"`
+	Aborting bool        `json:"aborting,omitempty"`
+	ReliesOn []UpgradeID `json:"reliesOn,omitempty"` // peers' upgrades that must now be finished
+}
+
+// Edit is a configuration file's digests: those that prepare changed it from, and the one it left.
+// An empty digest is a missing file.
+type Edit struct {
+	Before []steps.Digest `json:"before,omitempty"`
+	After  steps.Digest   `json:"after,omitempty"`
+}
+
+// Stamp says who did something, and when by their clock. It is shown, and decides nothing.
+type Stamp struct {
+	By Actor     `json:"by"`
+	At time.Time `json:"at"`
+}
+
+// Outputs are the key=value pairs that a step hands to later ones. A map is never changed once set.
+type Outputs map[string]string
+
+// Step is one step's checkpoint.
+type Step struct {
+	ID    steps.ID `json:"id"`
+	State State    `json:"state"`
+	// Digest is empty when a person vouched for the step, whatever its content.
+	Digest   steps.Digest `json:"digest,omitempty"`
+	Attempts int          `json:"attempts,omitempty"`
+	Millis   int64        `json:"ms,omitempty"`
+	Exit     int          `json:"exit,omitempty"`
+	Detail   string       `json:"detail,omitempty"`
+	Stamp    *Stamp       `json:"stamp,omitempty"` // left out once a run has finished the step
+	Outputs  Outputs      `json:"outputs,omitempty"`
+	Once     bool         `json:"once,omitempty"`
+	ByHand   bool         `json:"byHand,omitempty"` // a person set the state, so planning does not revise it
+	Asked    bool         `json:"asked,omitempty"`  // a person asked for it to run, whatever its conditions or place
+	Was      State        `json:"was,omitempty"`    // the state from which it was made pending again
+	Round    int          `json:"round,omitempty"`  // how often it was made pending after being done
+	Log      bool         `json:"log,omitempty"`    // its last lines are in the Secret
+}
+
+// New is the record of a component of which nothing is known.
+func New(name steps.Component) *Record { return &Record{Format: Format, Name: name} }
+
+// Phase derives the phase; it is not stored.
+func (r *Record) Phase() Phase {
+	switch u := r.Upgrade; {
+	case u == nil && r.Applied == nil:
+		return Unknown
+	case u == nil:
+		return Current
+	case u.Started:
+		return Partial
+	case u.Prepared != nil:
+		return Prepared
+	}
+	return Preparing
+}
+
+// Step finds a step's checkpoint, or nil.
+func (u *Upgrade) Step(id steps.ID) *Step {
+	if i, found := u.find(id); found {
+		return &u.Steps[i]
+	}
+	return nil
+}
+
+func (u *Upgrade) find(id steps.ID) (int, bool) {
+	return slices.BinarySearchFunc(u.Steps, id, func(s Step, id steps.ID) int { return s.ID.Compare(id) })
+}
+
+// Put adds a checkpoint in its place, or replaces the one with its id.
+func (u *Upgrade) Put(s Step) {
+	if i, found := u.find(s.ID); found {
+		u.Steps[i] = s
+	} else {
+		u.Steps = slices.Insert(u.Steps, i, s)
+	}
+}
+
+// First is the first step whose state matches, or nil.
+func (u *Upgrade) First(match func(State) bool) *Step {
+	if i := slices.IndexFunc(u.Steps, func(s Step) bool { return match(s.State) }); i >= 0 {
+		return &u.Steps[i]
+	}
+	return nil
+}
+
+// Outputs gathers the outputs of the done steps before id, or of all of them if id is empty.
+// A later step's value wins.
+func (u *Upgrade) Outputs(before steps.ID) Outputs {
+	all := Outputs{}
+	for i := range u.Steps {
+		if u.Steps[i].ID == before {
+			break
+		}
+		if u.Steps[i].State == Done {
+			maps.Copy(all, u.Steps[i].Outputs)
+		}
+	}
+	return all
+}
+
+// Clone copies all that transitions change in place. Applied and Last are only ever replaced.
+func (r *Record) Clone() *Record {
+	c := *r
+	c.Upgrade = r.Upgrade.Clone()
+	c.Released = slices.Clone(r.Released)
+	c.History = slices.Clone(r.History)
+	if r.Lock != nil {
+		c.Lock = new(*r.Lock)
+	}
+	return &c
+}
+
+// Clone copies an upgrade, which may be nil.
+func (u *Upgrade) Clone() *Upgrade {
+	if u == nil {
+		return nil
+	}
+	c := *u
+	c.Steps = slices.Clone(u.Steps)
+	c.Config = maps.Clone(u.Config)
+	c.Superseded = slices.Clone(u.Superseded)
+	c.ReliesOn = slices.Clone(u.ReliesOn)
+	return &c
+}

@@ -1,0 +1,73 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Revision identifies one stored state of a record. It is empty when nothing is stored.
+type Revision string
+
+// Snapshot is a record as read.
+type Snapshot struct {
+	Record   *Record // never nil on success; see [New]
+	Revision Revision
+	// Idle is the time since the last write by the store's own clock, or 0 if it cannot tell.
+	Idle time.Duration
+}
+
+// ErrConflict is a write that was refused because the record had changed since it was read.
+var ErrConflict = errors.New("the record changed since it was read")
+
+// Store keeps one component's record beside those of its peers. Its errors are [StoreError]s.
+type Store interface {
+	// Load reads the record. For a corrupt one it returns the Revision along with the error.
+	Load(ctx context.Context) (Snapshot, error)
+	// Save writes the record only if it is still at the given revision. After any error
+	// but [ErrConflict], the write may or may not have happened.
+	Save(ctx context.Context, r *Record, at Revision) (Revision, error)
+	// List reads every component's record, in order of name.
+	List(ctx context.Context) ([]Listed, error)
+	// String says where the record is kept.
+	String() string
+}
+
+// Listed is one component in a listing: its record, or why that cannot be read.
+type Listed struct {
+	Name   steps.Component
+	Record *Record
+	Err    error
+}
+
+// Operation is what a store was asked to do.
+type Operation string
+
+// The operations.
+const (
+	OpRead  Operation = "read"
+	OpWrite Operation = "write"
+	OpList  Operation = "list"
+)
+
+// StoreError is a record that cannot be reached, read or written. It never means "no record".
+type StoreError struct {
+	Op    Operation
+	Where string
+	Cause error
+}
+
+func (e *StoreError) Error() string { return fmt.Sprintf("cannot %s %s: %v", e.Op, e.Where, e.Cause) }
+func (e *StoreError) Unwrap() error { return e.Cause }
+
+// decodeFor decodes a record that has to be the named component's.
+func decodeFor(name steps.Component, data []byte) (*Record, error) {
+	r, err := Decode(data)
+	if err == nil && r.Name != name {
+		return nil, &CorruptError{Cause: fmt.Errorf("it holds the record of %.80q", r.Name)}
+	}
+	return r, err
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/report"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// request adds the flags of a run to cmd, and returns what reads them.
+func (a *app) request(cmd *cobra.Command, verb plan.Verb) func() (plan.Request, error) {
+	request := plan.Request{Verb: verb}
+	set := cmd.Flags()
+	a.flags.addTarget(set, "the version to reach (default: the open upgrade's, then configVersion)")
+	a.flags.addReason(set)
+	addSwitch(set, &request.Install, "install", "allow a first installation, where there is no record")
+	addSwitch(set, &request.Resume, "resume", "let prepare accept a partial upgrade to the same release")
+	addSwitch(set, &a.flags.forceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
+	set.Var(&value{kind: "id", accept: func(text string) error {
+		request.Skip = append(request.Skip, parseIDs(text)...)
+		return nil
+	}}, "skip", "leave this step out, on record; needs --reason; may be repeated")
+	return func() (plan.Request, error) {
+		request.To, request.Reason = a.flags.to, a.flags.reason
+		if len(request.Skip) > 0 {
+			return request, a.flags.needReason("--skip")
+		}
+		return request, nil
+	}
+}
+
+func (a *app) runCommands() []*cobra.Command {
+	return []*cobra.Command{
+		a.runCommand(plan.Upgrade, "Run prepare, migrate and apply, resuming where an earlier run stopped"),
+		a.runCommand(plan.Prepare, "Check the state and the version path, open the upgrade, and run prepare/"),
+		a.runCommand(plan.Migrate, "Run migrate/, once prepare is complete"),
+		a.runCommand(plan.Apply, "Run apply/ and record the version, once migrate is complete"),
+	}
+}
+
+func (a *app) runCommand(verb plan.Verb, short string) *cobra.Command {
+	cmd := &cobra.Command{Use: string(verb), Short: short, Args: noArguments}
+	readRequest := a.request(cmd, verb)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		request, err := readRequest()
+		if err != nil {
+			return err
+		}
+		s, err := a.openTree()
+		if err != nil {
+			return err
+		}
+		if a.summary, err = a.writer(s).Run(cmd.Context(), request); err != nil {
+			return err
+		}
+		ran := report.Count(len(a.summary.Ran), "step")
+		switch p := a.summary.Plan; {
+		case p.Upgrade == nil:
+			a.sayf("%s is already applied. Nothing to do.", p.To)
+		case p.Applies:
+			a.sayf("%s is applied. Ran %s.", p.To, ran)
+		case p.Idle():
+			a.sayf("%s is already complete for %s. Nothing to do.", verb, p.To)
+		default:
+			a.sayf("%s is complete for %s. Ran %s.", verb, p.To, ran)
+		}
+		return nil
+	}
+	return cmd
+}
+
+// sayf sets the result of a command that succeeded.
+func (a *app) sayf(format string, args ...any) *report.Outcome {
+	outcome := &report.Outcome{Message: string(a.site.name) + ": " + fmt.Sprintf(format, args...)}
+	a.view = outcome
+	return outcome
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case cmd.Flags().Lookup("to") != nil:
+		return plan.Usagef("%s takes no arguments; did you mean --to %s?", cmd.Name(), args[0])
+	}
+	return plan.Usagef("%s takes no arguments, but got %q", cmd.Name(), args[0])
+}
+
+func (a *app) planCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "plan", Short: "Show what upgrade would run or skip, and why; run and write nothing", Args: noArguments}
+	readRequest := a.request(cmd, plan.Upgrade)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		request, err := readRequest()
+		if err != nil {
+			return err
+		}
+		s, err := a.openTree()
+		if err != nil {
+			return err
+		}
+		runner := a.reader(s)
+		runner.Executor = a.executor(s, nil)
+		a.summary, err = runner.Plan(cmd.Context(), request)
+		if _, held := errors.AsType[*plan.Hold](err); err != nil && !held {
+			return err
+		}
+		var diffs map[steps.ID]string
+		p := a.summary.Plan
+		a.view = report.NewPlan(a.summary.Record, p, request.Command(p.To), diffs, a.shell())
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// store keeps a record, and a failed step's last lines.
+type store interface {
+	checkpoint.Store
+	KeepLog(ctx context.Context, id steps.ID, tail []byte) error
+	KeptLog(ctx context.Context) ([]byte, error)
+}
+
+// site is one component on one cluster, as flags and settings select it.
+type site struct {
+	settings    *steps.Settings
+	tree        *steps.Tree // nil for a command that reads none
+	name        steps.Component
+	namespace   string
+	clusterName string
+	cluster     *cluster.Cluster // nil with --state-file alone
+	store       store
+}
+
+func (a *app) hasTree() bool {
+	_, err := os.Stat(a.flags.dir)
+	return err == nil
+}
+
+// readSettings reads as much of the settings as a command needs. On error, it also returns what could be read.
+func (a *app) readSettings(need steps.Need) (*site, error) {
+	f := &a.flags
+	path, err := f.settings, error(nil)
+	if path == "" {
+		path, err = steps.FindSettings(f.dir)
+	}
+	overridden := map[string]bool{"name": f.name != "", "namespace": f.namespace != "", "clusterName": f.clusterName != ""}
+	settings, loadErr := steps.LoadSettings(path, need, overridden, a.lookupEnv)
+	settings.Name = cmp.Or(f.name, settings.Name, defaultName)
+	return &site{
+		settings:    settings,
+		name:        settings.Name,
+		namespace:   cmp.Or(f.namespace, settings.Namespace, defaultNamespace),
+		clusterName: cmp.Or(strings.TrimSpace(f.clusterName), settings.ClusterName),
+	}, cmp.Or(err, loadErr)
+}
+
+// readTree reads the settings and the tree, and reports the faults of both together.
+func (a *app) readTree() (*site, error) {
+	var problems steps.Problems
+	s, err := a.readSettings(steps.NeedAll)
+	problems.Add(err)
+	s.tree, err = steps.Load(a.flags.dir, s.settings)
+	problems.Add(err)
+	return s, problems.Err()
+}
+
+// openTree is for commands that need the whole tree.
+func (a *app) openTree() (*site, error) {
+	s, err := a.readTree()
+	if err != nil {
+		return nil, err
+	}
+	return s, a.connect(s)
+}
+
+// locate is for commands that need no tree. It finds the record's name and namespace.
+func (a *app) locate(need steps.Need) (*site, error) {
+	f := &a.flags
+	// Going on with the default name could look at, or change, another component's record.
+	if f.dir != defaultDir && !a.hasTree() && f.name == "" && f.settings == "" {
+		return nil, plan.Usagef("there is no folder %s; correct --dir, or give --name", f.dir)
+	}
+	s, err := a.readSettings(need)
+	if err != nil && need == steps.NeedRecord && f.name != "" && f.namespace != "" {
+		err = nil
+	}
+	return s, err
+}
+
+// openRecord locates the record and connects to it.
+func (a *app) openRecord(need steps.Need) (*site, error) {
+	s, err := a.locate(need)
+	if err != nil {
+		return nil, err
+	}
+	return s, a.connect(s)
+}
+
+// connect gives a site its cluster and its store. It sends nothing.
+func (a *app) connect(s *site) error {
+	f := &a.flags
+	a.site = s
+	if f.stateFile != "" {
+		s.store = checkpoint.NewFileStore(f.stateFile, s.name)
+		if f.kubeconfig == "" && f.context == "" {
+			return nil
+		}
+	}
+	kubeconfig, err := a.kubeconfig()
+	if err != nil {
+		return err
+	}
+	return s.connect(kubeconfig, f.context)
+}
+
+func (a *app) kubeconfig() (*cluster.Kubeconfig, error) {
+	var err error
+	if a.loaded == nil {
+		a.loaded, err = cluster.Load(a.flags.kubeconfig)
+	}
+	return a.loaded, unreachable(err)
+}
+
+func (s *site) connect(kubeconfig *cluster.Kubeconfig, context string) (err error) {
+	if s.cluster, err = kubeconfig.Connect(context); err != nil || s.store != nil {
+		return unreachable(err)
+	}
+	core, err := s.cluster.Core()
+	if err == nil {
+		s.store = checkpoint.NewConfigMapStore(core, s.namespace, s.name, s.cluster.Now)
+	}
+	return unreachable(err)
+}
+
+func unreachable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &checkpoint.StoreError{Op: checkpoint.OpRead, Where: "the record", Cause: err}
+}

@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// unprepared lists the files that prepare edited and that are back as they were before.
+func unprepared(u *checkpoint.Upgrade, w steps.Workspace) []string {
+	if u.Prepared == nil || w.Files == nil {
+		return nil
+	}
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(u.Config)) {
+		if edit := u.Config[name]; w.Files[name] != edit.After && slices.Contains(edit.Before, w.Files[name]) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (p *planner) judgeWorkspace() error {
+	u := p.Upgrade
+	if p.reprepare || u.Prepared == nil || p.workspace.Files == nil {
+		return nil
+	}
+	if names := unprepared(u, p.workspace); len(names) > 0 {
+		refusal := &Refusal{
+			Cause:    Unprepared,
+			Headline: "this workspace lacks the edits that prepare made",
+			Evidence: []Fact{{Label: "prepared", Text: u.Prepared.By.Phrase(), At: u.Prepared.At}},
+			Ways:     []Way{way("Bring those edits here, or prepare again and resume", toward(Upgrade, p.To))},
+		}
+		for _, name := range names {
+			refusal.Evidence = append(refusal.Evidence, Fact{Label: "unedited", Text: name})
+		}
+		return refusal
+	}
+	for _, name := range slices.Sorted(maps.Keys(u.Config)) {
+		if p.workspace.Files[name] != u.Config[name].After {
+			p.warnf("%s has been edited since prepare", name)
+		}
+	}
+	return nil
+}
+
+func (p *planner) judgeConfigVersion() error {
+	w := p.workspace
+	switch {
+	case w.VersionFile == "":
+		return nil
+	case w.Version.IsZero():
+		p.warnf("%s has %.60q, which is no version, so it is not checked against the target", w.VersionFile, w.VersionText)
+		return nil
+	case !p.Prepares && p.request.Verb != Prepare:
+		return CheckConfigVersion(w, p.To)
+	}
+	allowed := []version.Release{p.To.Version.Release()}
+	if p.record.Applied != nil {
+		allowed = append(allowed, p.record.Applied.Version.Release())
+	}
+	if slices.Contains(allowed, w.Version.Release()) {
+		return nil
+	}
+	return &Refusal{
+		Cause:    ConfigVersion,
+		Headline: "the configuration is at neither the applied nor the target release",
+		Evidence: append(Standing(p.record), configFacts(w, p.To)...),
+		Ways:     []Way{way("Check out this cluster's configuration, then", toward(Upgrade, p.To))},
+	}
+}
+
+// CheckConfigVersion refuses to go beyond prepare with a configuration for another release.
+func CheckConfigVersion(w steps.Workspace, to version.Target) error {
+	if w.Version.IsZero() || w.Version.Release() == to.Version.Release() {
+		return nil
+	}
+	return &Refusal{
+		Cause:    ConfigVersion,
+		Headline: "the configuration is not at the target release",
+		Evidence: configFacts(w, to),
+		Ways:     []Way{way(fmt.Sprintf("Bring it to %s, by hand or with a prepare step, then", to.Version.Release()), toward(Upgrade, to))},
+	}
+}
+
+func configFacts(w steps.Workspace, to version.Target) []Fact {
+	return []Fact{{Label: "target", Text: to.String()}, {Label: "config", Text: fmt.Sprintf("%s, in %s", w.Version, w.VersionFile)}}
+}

@@ -1,0 +1,63 @@
+package report
+
+import (
+	"strings"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// History is what happened to a component, oldest first.
+type History struct {
+	Name    steps.Component `json:"name"`
+	Events  []Event         `json:"events"`
+	Trimmed int             `json:"trimmed"`
+}
+
+// Event is one line of history.
+type Event struct {
+	At       time.Time            `json:"at"`
+	Event    checkpoint.EventKind `json:"event"`
+	By       string               `json:"by"`
+	Version  string               `json:"version,omitempty"`
+	Revision string               `json:"revision,omitempty"`
+	Step     steps.ID             `json:"step,omitempty"`
+	ExitCode int                  `json:"exitCode,omitempty"`
+	Detail   string               `json:"detail,omitempty"`
+	Reason   string               `json:"reason,omitempty"`
+}
+
+// NewHistory describes a record's history.
+func NewHistory(r *checkpoint.Record) *History {
+	h := &History{Name: r.Name, Events: []Event{}, Trimmed: r.Trimmed}
+	for _, e := range r.History {
+		h.Events = append(h.Events, Event{
+			At: e.At, Event: e.Kind, By: e.By.String(), Version: e.Target.Version.String(), Revision: e.Target.Revision,
+			Step: e.Step, ExitCode: e.Exit, Detail: e.Detail, Reason: e.Reason,
+		})
+	}
+	return h
+}
+
+// Print implements [View].
+func (h *History) Print(p Printer) {
+	if len(h.Events) == 0 {
+		p.Linef("%s has no history.", h.Name)
+		return
+	}
+	if h.Trimmed > 0 {
+		p.Linef("(%s trimmed)", Count(h.Trimmed, "older event"))
+	}
+	rows := [][]string{{"WHEN", "EVENT", "VERSION", "BY", "DETAIL"}}
+	for _, e := range h.Events {
+		var parts []string
+		for _, part := range [][2]string{{"", string(e.Step)}, {"", e.Detail}, {"revision ", e.Revision}, {"reason: ", e.Reason}} {
+			if part[1] != "" {
+				parts = append(parts, part[0]+part[1])
+			}
+		}
+		rows = append(rows, []string{e.At.UTC().Format(time.RFC3339), string(e.Event), e.Version, e.By, strings.Join(parts, ", ")})
+	}
+	p.table("", 2, rows)
+}

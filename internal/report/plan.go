@@ -1,0 +1,92 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// Plan is what a run would do.
+type Plan struct {
+	Name     steps.Component  `json:"name"`
+	Phase    checkpoint.Phase `json:"phase"`
+	Applied  *version.Version `json:"applied"`
+	Target   version.Version  `json:"target"`
+	Revision string           `json:"targetRevision,omitempty"`
+	Steps    []PlannedStep    `json:"steps"`
+	Next     *string          `json:"next"`
+	Warnings []string         `json:"warnings,omitempty"`
+	Error    *Problem         `json:"error,omitempty"`
+
+	plan *plan.Plan
+}
+
+// PlannedStep is one step of a plan.
+type PlannedStep struct {
+	ID     steps.ID   `json:"id"`
+	Kind   steps.Kind `json:"kind"`
+	Action plan.Fate  `json:"action"`
+	Why    string     `json:"why,omitempty"`
+	Diff   string     `json:"diff,omitempty"`
+}
+
+// NewPlan describes a plan, which command would run.
+func NewPlan(r *checkpoint.Record, p *plan.Plan, command plan.Command, diffs map[steps.ID]string, shell Shell) *Plan {
+	view := &Plan{Name: r.Name, Phase: r.Phase(), Target: p.To.Version, Revision: p.To.Revision, Steps: []PlannedStep{}, Warnings: p.Warnings, plan: p}
+	if r.Applied != nil {
+		view.Applied = &r.Applied.Version
+	}
+	if r.Lock != nil {
+		view.Warnings = append(view.Warnings, fmt.Sprintf("%s holds the lock, so this plan may not last", r.Lock.Holder))
+	}
+	if !p.Idle() {
+		view.Next = new(shell.Line(command))
+	}
+	for _, item := range p.Items {
+		view.Steps = append(view.Steps, PlannedStep{ID: item.Step.ID, Kind: item.Step.Kind, Action: item.Fate, Why: item.Why, Diff: diffs[item.Step.ID]})
+	}
+	return view
+}
+
+// Print implements [View].
+func (v *Plan) Print(p Printer) {
+	if v.plan.Upgrade == nil {
+		p.Linef("%s: %s is already applied. Nothing to do.", v.Name, v.plan.To)
+	} else {
+		p.Linef("%s: %s", v.Name, move(v.plan.Upgrade))
+		v.printSteps(p)
+	}
+	for _, warning := range v.Warnings {
+		p.Linef("Note: %s.", warning)
+	}
+	if v.Next != nil && v.Error == nil {
+		p.Linef("Run with: %s", *v.Next)
+	}
+}
+
+func (v *Plan) printSteps(p Printer) {
+	rows := [][]string{{"STEP", "ACTION", "WHY"}}
+	counts := map[plan.Fate]int{}
+	for _, s := range v.Steps {
+		rows = append(rows, []string{string(s.ID), string(s.Action), s.Why})
+		counts[s.Action]++
+	}
+	p.Linef("")
+	p.table("", 2, rows)
+	for _, s := range v.Steps {
+		if s.Diff == "" {
+			continue
+		}
+		p.Linef("")
+		p.Linef("%s:", s.ID)
+		for line := range strings.Lines(s.Diff) {
+			p.Linef("  %s", strings.TrimSuffix(line, "\n"))
+		}
+	}
+	p.Linef("")
+	p.Linef("%d to run, %d to skip, %d done", counts[plan.Run], counts[plan.Skip], counts[plan.Keep])
+}

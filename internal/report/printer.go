@@ -1,0 +1,186 @@
+// Package report turns records, plans and refusals into text and JSON for people.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"al.essio.dev/pkg/shellescape"
+	"golang.org/x/text/width"
+
+	"github.com/step-upgrade/step/internal/plan"
+)
+
+// Printer writes screens to one stream.
+type Printer struct {
+	Out   io.Writer
+	Color bool
+	Now   time.Time
+	Shell Shell
+}
+
+// Shell writes commands for pasting.
+type Shell struct {
+	Program string
+	// Flags are the flag and value pairs that select the tree, the component and the cluster.
+	Flags [][2]string
+	// ClusterName is the flag that commands which write must give, if the settings do not.
+	ClusterName string
+}
+
+// Line is one command, quoted for a POSIX shell.
+func (s Shell) Line(c plan.Command) string {
+	words := append([]string{s.Program}, c...)
+	for _, flag := range s.Flags {
+		if !slices.Contains(c, flag[0]) {
+			words = append(words, flag[:]...)
+		}
+	}
+	if s.ClusterName != "" && !slices.Contains([]string{"status", "history", "validate", "rerun"}, c[0]) {
+		words = append(words, "--cluster-name", s.ClusterName)
+	}
+	return shellescape.QuoteCommand(words)
+}
+
+// Next is the first way's commands as one line, or nil when there are none.
+func (s Shell) Next(ways []plan.Way) *string {
+	if len(ways) == 0 || len(ways[0].Commands) == 0 {
+		return nil
+	}
+	var lines []string
+	for _, c := range ways[0].Commands {
+		lines = append(lines, s.Line(c))
+	}
+	return new(strings.Join(lines, " && "))
+}
+
+// Linef writes one line. Control characters in it are shown, not obeyed.
+func (p Printer) Linef(format string, args ...any) {
+	fmt.Fprintln(p.Out, Plain(fmt.Sprintf(format, args...)))
+}
+
+// Plain makes text safe for one line of a terminal or a log.
+func Plain(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) {
+			b.WriteString(strings.Trim(fmt.Sprintf("%q", r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// JSON writes a view.
+func (p Printer) JSON(view View) {
+	encoder := json.NewEncoder(p.Out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(view) // Views always encode, and a closed stream has no one to tell.
+}
+
+// View is a screen. The same value is its JSON.
+type View interface{ Print(p Printer) }
+
+// paint colours the words for states. The word is always there too.
+func (p Printer) paint(word string) string {
+	var code string
+	switch strings.ToLower(strings.TrimSuffix(word, ":")) {
+	case "done", "current", "applied":
+		code = "32"
+	case "failed", "refused", "error", "partial", "unreachable", "unreadable":
+		code = "31"
+	case "interrupted", "running", "held", "run", "locked":
+		code = "33"
+	}
+	if !p.Color || code == "" {
+		return word
+	}
+	return "\x1b[" + code + "m" + word + "\x1b[0m"
+}
+
+// table aligns rows. It is not a tabwriter, which would count colour codes as width.
+func (p Printer) table(indent string, gap int, rows [][]string) {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], columns(Plain(cell)))
+		}
+	}
+	for _, row := range rows {
+		line := indent
+		for i, cell := range row {
+			cell = Plain(cell)
+			padding := strings.Repeat(" ", widths[i]-columns(cell)+gap)
+			if i > 0 {
+				cell = p.paint(cell)
+			}
+			line += cell + padding
+		}
+		fmt.Fprintln(p.Out, strings.TrimRight(line, " "))
+	}
+}
+
+func columns(text string) int {
+	n := 0
+	for _, r := range text {
+		if n++; width.LookupRune(r).Kind() == width.EastAsianWide {
+			n++
+		}
+	}
+	return n
+}
+
+func (p Printer) ways(lead string, ways []plan.Way) {
+	for _, way := range ways {
+		if len(way.Commands) == 0 {
+			p.Linef("%s%s.", lead, way.Advice)
+		} else {
+			p.Linef("%s%s:", lead, way.Advice)
+		}
+		for _, c := range way.Commands {
+			p.Linef("  %s", p.Shell.Line(c))
+		}
+		lead = ""
+	}
+	if lead != "" {
+		p.Linef("%s", strings.TrimSpace(lead))
+	}
+}
+
+func (p Printer) ago(t time.Time) string {
+	switch d := p.Now.Sub(t); {
+	case d < time.Minute:
+		return fmt.Sprintf("%ds ago", max(0, d/time.Second))
+	case d < time.Hour:
+		return fmt.Sprintf("%dm ago", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh ago", d/time.Hour)
+	default:
+		return fmt.Sprintf("%dd ago", d/(24*time.Hour))
+	}
+}
+
+func duration(d time.Duration) string {
+	if d < time.Second {
+		return d.Round(time.Millisecond).String()
+	}
+	return d.Round(time.Second).String()
+}
+
+// Count is a number with its noun, such as "1 step" or "3 steps".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,281 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// Status is where a component stands.
+type Status struct {
+	Name            steps.Component  `json:"name"`
+	Phase           checkpoint.Phase `json:"phase"`
+	Applied         *version.Version `json:"applied"`
+	AppliedRevision string           `json:"appliedRevision,omitempty"`
+	Target          *version.Version `json:"target"`
+	TargetRevision  string           `json:"targetRevision,omitempty"`
+	ClusterName     string           `json:"clusterName,omitempty"`
+	Lock            *Lock            `json:"lock"`
+	Held            *Held            `json:"held,omitempty"`
+	Next            *string          `json:"next"`
+	Steps           []Step           `json:"steps"`
+	Warnings        []string         `json:"warnings,omitempty"`
+	Log             string           `json:"log,omitempty"`
+
+	record *checkpoint.Record
+	ways   []plan.Way
+}
+
+// Lock is who holds the lock.
+type Lock struct {
+	Holder     string    `json:"holder"`
+	Since      time.Time `json:"since"`
+	TTLSeconds float64   `json:"ttlSeconds"`
+	Revoked    bool      `json:"revoked,omitempty"`
+	// Stale says why the holder is known to be dead.
+	Stale string `json:"stale,omitempty"`
+}
+
+// Held is why an upgrade waits for other components.
+type Held struct {
+	Blockers []plan.Blocker    `json:"blockers"`
+	Cycle    []steps.Component `json:"cycle,omitempty"`
+}
+
+// Step is one step's checkpoint.
+type Step struct {
+	ID       steps.ID           `json:"id"`
+	State    checkpoint.State   `json:"state"`
+	Attempts int                `json:"attempts"`
+	ExitCode int                `json:"exitCode,omitempty"`
+	Seconds  float64            `json:"seconds,omitempty"`
+	Detail   string             `json:"detail,omitempty"`
+	By       string             `json:"by,omitempty"`
+	At       time.Time          `json:"at,omitzero"`
+	Outputs  checkpoint.Outputs `json:"outputs,omitempty"`
+
+	phrase string
+}
+
+// Sight is what was learned about a record from outside it.
+type Sight struct {
+	Stale string // why its lock is known to be dead
+	Hold  *plan.Hold
+	Ways  []plan.Way // further ways forward
+}
+
+// NewStatus describes a record.
+func NewStatus(r *checkpoint.Record, sight Sight, shell Shell) *Status {
+	if r = r.Clone(); r.Lock == nil || sight.Stale != "" {
+		r.Orphan()
+	}
+	s := &Status{Name: r.Name, Phase: r.Phase(), ClusterName: r.ClusterName, Steps: []Step{}, record: r, ways: plan.Next(r)}
+	if r.Applied != nil {
+		s.Applied, s.AppliedRevision = &r.Applied.Version, r.Applied.Revision
+	}
+	shown := r.Last
+	if u := r.Upgrade; u != nil {
+		shown, s.Target, s.TargetRevision = u, &u.To.Version, u.To.Revision
+	}
+	if shown != nil {
+		for _, step := range shown.Steps {
+			s.Steps = append(s.Steps, newStep(step))
+		}
+	}
+	if l := r.Lock; l != nil {
+		s.Lock = &Lock{Holder: l.Holder.String(), Since: l.Since, TTLSeconds: l.TTL().Seconds(), Revoked: l.Revoked != nil, Stale: sight.Stale}
+	}
+	switch {
+	case sight.Hold != nil:
+		s.Held, s.ways = &Held{Blockers: sight.Hold.Blockers, Cycle: sight.Hold.Cycle}, sight.Hold.Ways()
+	case s.locked() && len(s.ways) == 1:
+		s.ways = plan.AfterHolder(r)
+	case s.Phase == checkpoint.Prepared:
+		s.ways[0].Advice = "Go on with"
+	}
+	s.Next = shell.Next(s.ways)
+	s.ways = append(s.ways, sight.Ways...)
+	return s
+}
+
+func newStep(s checkpoint.Step) Step {
+	view := Step{ID: s.ID, State: s.State, Attempts: s.Attempts, ExitCode: s.Exit, Seconds: float64(s.Millis) / 1000, Detail: s.Detail, Outputs: s.Outputs}
+	if s.Stamp != nil {
+		view.By, view.At, view.phrase = s.Stamp.By.String(), s.Stamp.At, s.Stamp.By.Phrase()
+	}
+	return view
+}
+
+func (s *Status) locked() bool { return s.Lock != nil && s.Lock.Stale == "" }
+
+// Stopped is the step at which the open upgrade stopped, or "".
+func (s *Status) Stopped() steps.ID {
+	if u := s.record.Upgrade; u != nil && u.First(checkpoint.State.Stopped) != nil {
+		return u.First(checkpoint.State.Stopped).ID
+	}
+	return ""
+}
+
+// state is a few words on where the open upgrade stands.
+func (s *Status) state() string {
+	u := s.record.Upgrade
+	if u == nil {
+		return ""
+	}
+	running := u.First(func(s checkpoint.State) bool { return s == checkpoint.Running })
+	next := u.First(func(s checkpoint.State) bool { return !s.Settled() })
+	switch {
+	case running != nil:
+		return "running " + string(running.ID)
+	case s.Stopped() != "":
+		return "stopped at " + string(s.Stopped())
+	case s.Held != nil:
+		var names []string
+		for _, b := range s.Held.Blockers {
+			names = append(names, string(b.Component))
+		}
+		return "held for " + strings.Join(names, ", ")
+	case s.Phase == checkpoint.Prepared:
+		return "prepared"
+	case next != nil:
+		return "paused before " + string(next.ID)
+	case s.Phase == checkpoint.Preparing:
+		return "paused before the end of prepare"
+	}
+	return "has run every step, but is not recorded as applied"
+}
+
+// Headline is the status in one line.
+func (s *Status) Headline() string {
+	r := s.record
+	switch {
+	case r.Upgrade != nil:
+		return fmt.Sprintf("%s: %s %s", s.Name, move(r.Upgrade), s.state())
+	case r.Applied == nil:
+		return fmt.Sprintf("%s: no version is recorded", s.Name)
+	case r.Last != nil && !r.Last.To.Is(r.Applied.Target):
+		return fmt.Sprintf("%s: %s is applied; the upgrade to %s was aborted", s.Name, r.Applied, r.Last.To)
+	}
+	return fmt.Sprintf("%s: %s is applied", s.Name, r.Applied)
+}
+
+func move(u *checkpoint.Upgrade) string {
+	if u.From.Version.IsZero() {
+		return "installation of " + u.To.String()
+	}
+	return fmt.Sprintf("%s -> %s", u.From, u.To)
+}
+
+func (p Printer) stepRows(list []Step) [][]string {
+	rows := [][]string{{"STEP", "STATE", "DETAIL"}}
+	for _, s := range list {
+		detail := s.Detail
+		switch {
+		case s.State == checkpoint.Running:
+			detail = fmt.Sprintf("for %s, attempt %d, %s", duration(max(time.Second, p.Now.Sub(s.At))), s.Attempts, s.phrase)
+		case s.State.Stopped():
+			detail = fmt.Sprintf("%s, attempt %d, %s %s", s.Detail, s.Attempts, p.ago(s.At), s.phrase)
+		case s.State == checkpoint.Done && detail == "":
+			detail = duration(time.Duration(s.Seconds * float64(time.Second)))
+		}
+		rows = append(rows, []string{string(s.ID), string(s.State), detail})
+	}
+	return rows
+}
+
+func (s *Status) tally() string {
+	counts := map[checkpoint.State]int{}
+	for _, step := range s.Steps {
+		counts[step.State]++
+	}
+	var parts []string
+	for _, state := range checkpoint.States() {
+		if counts[state] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Print implements [View].
+func (s *Status) Print(p Printer) {
+	p.Linef("%s", s.Headline())
+	if len(s.Steps) > 0 {
+		p.Linef("")
+		p.table("", 2, p.stepRows(s.Steps))
+		p.Linef("")
+		p.Linef("%s", s.tally())
+	}
+	if s.Log != "" {
+		p.Linef("Last lines of %s:", s.Stopped())
+		for line := range strings.Lines(s.Log) {
+			p.Linef("  | %s", strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "  "))
+		}
+	}
+	switch {
+	case s.locked():
+		p.Linef("Locked by %s, %s.", s.Lock.Holder, p.ago(s.Lock.Since))
+	case s.Lock != nil:
+		p.Linef("The lock of %s is stale: %s. The next run takes it over.", s.Lock.Holder, s.Lock.Stale)
+	}
+	if s.Held != nil {
+		p.Linef("Held until these move:")
+		p.facts(blockerFacts(s.Held.Blockers))
+	}
+	for _, warning := range s.Warnings {
+		p.Linef("Note: %s.", warning)
+	}
+	for _, way := range s.ways {
+		if len(way.Commands) == 1 {
+			p.Linef("%s: %s", way.Advice, p.Shell.Line(way.Commands[0]))
+		} else {
+			p.ways("", []plan.Way{way})
+		}
+	}
+}
+
+// Row is one line of an [Overview]: a status, or why there is none.
+type Row struct {
+	Context string `json:"context,omitempty"`
+	*Status
+	Name  steps.Component `json:"name"`
+	Error string          `json:"error,omitempty"`
+	// Unreachable tells a cluster that gave no answer from a record that cannot be read.
+	Unreachable bool `json:"unreachable,omitempty"`
+}
+
+// Overview is many components or clusters in one table.
+type Overview []Row
+
+// Print implements [View].
+func (o Overview) Print(p Printer) {
+	if len(o) == 0 {
+		p.Linef("No records were found.")
+		return
+	}
+	rows := [][]string{{"CONTEXT", "NAME", "PHASE", "APPLIED", "TARGET", "DETAIL"}}
+	for _, r := range o {
+		row := []string{r.Context, string(r.Name), "unreadable", "-", "-", r.Error}
+		if r.Unreachable {
+			row[2] = "unreachable"
+		}
+		if r.Status != nil {
+			row[2], row[5] = string(r.Phase), r.state()
+			for i, v := range []*version.Version{r.Applied, r.Target} {
+				if v != nil {
+					row[3+i] = v.String()
+				}
+			}
+		}
+		rows = append(rows, row)
+	}
+	for i := 0; o[0].Context == "" && i < len(rows); i++ {
+		rows[i] = rows[i][1:]
+	}
+	p.table("", 2, rows)
+}

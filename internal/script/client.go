@@ -1,0 +1,134 @@
+package script
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// SignalError is the cause with which a context ends when this process is signalled.
+type SignalError struct{ Signal syscall.Signal }
+
+func (e *SignalError) Error() string { return "stopped by " + SignalName(e.Signal) }
+
+// Supervisor is the runner's end of a supervisor process.
+type Supervisor struct {
+	process *exec.Cmd
+	pipe    *os.File
+	replies chan reply
+
+	mu       sync.Mutex
+	requests *gob.Encoder
+}
+
+// Options configure a supervisor.
+type Options struct {
+	Stdin, Stdout, Stderr *os.File
+	Presence              *Presence // optional
+	// Scratch is a folder that the supervisor removes as it exits, even if the runner was killed.
+	Scratch string
+}
+
+// Start starts a supervisor. It runs nothing until it has been given an expiry.
+func Start(o Options) (*Supervisor, error) {
+	program, err := executable()
+	if err != nil {
+		return nil, err
+	}
+	theirRequests, requests, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer theirRequests.Close()
+	replies, theirReplies, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, requests.Close())
+	}
+	defer theirReplies.Close()
+
+	process := &exec.Cmd{
+		Path:  program,
+		Args:  []string{SupervisorName, o.Scratch, strconv.FormatBool(o.Presence != nil)},
+		Stdin: o.Stdin, Stdout: o.Stdout, Stderr: o.Stderr,
+		ExtraFiles:  []*os.File{theirRequests, theirReplies},
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
+	}
+	if o.Presence != nil {
+		process.ExtraFiles = append(process.ExtraFiles, o.Presence.file)
+	}
+	if err := process.Start(); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot start the supervisor of scripts: %w", err), requests.Close(), replies.Close())
+	}
+	s := &Supervisor{process: process, pipe: requests, requests: gob.NewEncoder(requests), replies: make(chan reply, 2)}
+	go receive(replies, s.replies)
+	return s, nil
+}
+
+// receive decodes messages until the other process is gone.
+func receive[T request | reply](pipe *os.File, messages chan<- T) {
+	defer pipe.Close()
+	defer close(messages)
+	for decoder := gob.NewDecoder(pipe); ; {
+		var message T
+		if decoder.Decode(&message) != nil {
+			return
+		}
+		messages <- message
+	}
+}
+
+// send drops errors: a supervisor that is gone shows as the end of its replies.
+func (s *Supervisor) send(r request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_ = s.requests.Encode(r)
+}
+
+// Extend sets when a job is asked to stop and when it is killed, unless extended again.
+func (s *Supervisor) Extend(stop, kill time.Time) {
+	now := monotonic() // Read first, so that a pause right here can only shorten the time.
+	s.send(request{Expiry: &expiry{Stop: now + time.Until(stop), Kill: now + time.Until(kill)}})
+}
+
+// Run runs a job to its end. When ctx ends, the job gets the signal that ended it, or
+// SIGTERM, and is killed after its grace.
+func (s *Supervisor) Run(ctx context.Context, job Job) (Exit, error) {
+	s.send(request{Job: &job})
+	group, cancelled := 0, ctx.Done()
+	for {
+		select {
+		case <-cancelled:
+			cancelled = nil
+			signal := syscall.SIGTERM
+			if cause, ok := errors.AsType[*SignalError](context.Cause(ctx)); ok {
+				signal = cause.Signal
+			}
+			s.send(request{Stop: signal})
+		case r, open := <-s.replies:
+			switch {
+			case !open:
+				if group != 0 {
+					signalGroup(group, syscall.SIGKILL)
+				}
+				return Exit{}, errors.New("its supervisor process was killed")
+			case r.Exit != nil:
+				return *r.Exit, nil
+			}
+			group = r.Started
+		}
+	}
+}
+
+// Close ends the supervisor. No job may be running, so it has nothing to finish.
+func (s *Supervisor) Close() {
+	_ = s.process.Process.Kill()
+	_ = s.process.Wait()
+	_ = s.pipe.Close()
+}

@@ -1,0 +1,94 @@
+package steps
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Digest identifies content, whatever its byte order mark and line endings. It is the first
+// 64 bits of a SHA-256: it notices edits, and is short because every checkpoint carries all of them.
+type Digest string
+
+func sum(h hash.Hash) Digest { return Digest(hex.EncodeToString(h.Sum(nil)[:8])) }
+
+// DigestFile digests a file of any size.
+func DigestFile(path string) (Digest, error) {
+	f, err := openRegular(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	h := sha256.New()
+	if _, err := io.Copy(h, plainText(f)); err != nil {
+		return "", err
+	}
+	return sum(h), nil
+}
+
+// ReadText reads a file of at most limit bytes as UTF-8 with LF line endings and no byte order mark.
+func ReadText(path string, limit int64) ([]byte, error) {
+	f, err := openRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if info.Size() > limit {
+		return nil, &Problem{Path: path, Text: fmt.Sprintf("is larger than the limit of %d MiB", limit>>20)}
+	}
+	return io.ReadAll(plainText(f))
+}
+
+// openRegular refuses pipes and devices, on which a read could block forever.
+func openRegular(path string) (*os.File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, &Problem{Path: path, Text: "is not a regular file"}
+	}
+	return os.Open(path)
+}
+
+func plainText(r io.Reader) io.Reader {
+	return transform.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), lineFeeds{})
+}
+
+// lineFeeds turns CRLF into LF.
+type lineFeeds struct{ transform.NopResetter }
+
+func (lineFeeds) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
+	for read < len(src) {
+		rest := src[read:]
+		if rest[0] == '\r' {
+			if len(rest) == 1 && !atEOF {
+				return written, read, transform.ErrShortSrc
+			}
+			if len(rest) > 1 && rest[1] == '\n' {
+				read++
+				continue
+			}
+		}
+		if i := bytes.IndexByte(rest[1:], '\r'); i >= 0 {
+			rest = rest[:i+1]
+		}
+		n := copy(dst[written:], rest)
+		written, read = written+n, read+n
+		if n < len(rest) {
+			return written, read, transform.ErrShortDst
+		}
+	}
+	return written, read, nil
+}

@@ -1,0 +1,118 @@
+package steps
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+)
+
+// remoteName matches what kustomize would hand to git or to HTTP, even if a local file has that name.
+var remoteName = regexp.MustCompile(`(?i)^(git::|[a-z][a-z0-9+.-]*://|[^/\s]+@|github\.com[/:])`)
+
+func kustomizationIn(dir string) string {
+	for _, name := range konfig.RecognizedKustomizationFileNames() {
+		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			return filepath.Join(dir, name)
+		}
+	}
+	return ""
+}
+
+// buildKustomization builds a folder from local files alone: a step's digest has to
+// describe what is applied, and loading a tree must neither fetch nor run anything.
+func buildKustomization(dir string) ([]byte, error) {
+	if err := checkLocal(dir, map[string]bool{}); err != nil {
+		return nil, err
+	}
+	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
+	if err != nil {
+		return nil, &Problem{Path: kustomizationIn(dir), Text: "kustomize: " + withoutData(err)}
+	}
+	text, err := resources.AsYaml()
+	if len(text) > MaxManifestSize {
+		return nil, &Problem{Path: dir, Text: "builds to more than the limit of 64 MiB a manifest step"}
+	}
+	return text, err
+}
+
+// withoutData cuts kustomize's message where it begins to quote an object or a literal, which may be secret.
+func withoutData(err error) string {
+	text := err.Error()
+	for _, start := range []string{"\n", "{", "map[", "literal source"} {
+		if i := strings.Index(text, start); i >= 0 {
+			text = text[:i+len(start)] + " ..."
+		}
+	}
+	return strings.ReplaceAll(text, "\n", "")
+}
+
+// checkLocal refuses remote files and plugins in a kustomization and in the bases that it names.
+// The library has no switch for remote files.
+func checkLocal(dir string, visited map[string]bool) error {
+	path := kustomizationIn(dir)
+	resolved, err := filepath.EvalSymlinks(dir)
+	if path == "" || visited[resolved] {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	visited[resolved] = true
+	text, err := ReadText(path, MaxSettingsSize)
+	if err != nil {
+		return err
+	}
+	var k types.Kustomization
+	if err := k.Unmarshal(text); err != nil {
+		return &Problem{Path: path, Text: withoutData(err)}
+	}
+	k.FixKustomization()
+	if len(k.Generators)+len(k.Transformers)+len(k.Validators)+len(k.HelmCharts) > 0 {
+		return &Problem{Path: path, Text: "generators, transformers, validators and helmCharts are plugins, which are not run; render them into the tree first"}
+	}
+	for _, name := range namedFiles(&k) {
+		if remoteName.MatchString(name) {
+			return &Problem{Path: path, Text: fmt.Sprintf("%.80q is remote; copy it into the tree", name)}
+		}
+		if err := checkLocal(filepath.Join(resolved, name), visited); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+//nolint:staticcheck // Deprecated fields still make kustomize load files.
+func namedFiles(k *types.Kustomization) []string {
+	names := slices.Concat(k.Resources, k.Components, k.Crds, k.Configurations, []string{k.OpenAPI["path"]})
+	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
+		names = append(names, patch.Path)
+	}
+	for _, patch := range k.PatchesStrategicMerge {
+		names = append(names, string(patch))
+	}
+	for _, replacement := range k.Replacements {
+		names = append(names, replacement.Path)
+	}
+	var generators []types.GeneratorArgs
+	for _, g := range k.ConfigMapGenerator {
+		generators = append(generators, g.GeneratorArgs)
+	}
+	for _, g := range k.SecretGenerator {
+		generators = append(generators, g.GeneratorArgs)
+	}
+	for _, g := range generators {
+		names = append(names, g.EnvSources...)
+		for _, source := range g.FileSources {
+			_, named, _ := strings.Cut(source, "=")
+			names = append(names, source, named)
+		}
+	}
+	return names
+}

@@ -1,0 +1,89 @@
+package steps
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/hashicorp/go-multierror"
+)
+
+// Problem is one fault in a file that a user wrote.
+type Problem struct {
+	Path string
+	Line int // 0 when the whole file is meant
+	Text string
+}
+
+func (p *Problem) Error() string {
+	if p.Line == 0 {
+		return fmt.Sprintf("%s: %s", p.Path, p.Text)
+	}
+	return fmt.Sprintf("%s:%d: %s", p.Path, p.Line, p.Text)
+}
+
+// Problems gathers faults so that they are reported together, each once.
+type Problems struct {
+	all  *multierror.Error
+	seen map[string]bool
+}
+
+// Addf adds a fault at a line of a file.
+func (p *Problems) Addf(path string, line int, format string, args ...any) {
+	p.Add(&Problem{Path: path, Line: line, Text: fmt.Sprintf(format, args...)})
+}
+
+// Add adds err, or each of the errors that it gathers. It ignores nil.
+func (p *Problems) Add(err error) {
+	if many, ok := errors.AsType[*multierror.Error](err); ok {
+		for _, one := range many.Errors {
+			p.Add(one)
+		}
+		return
+	}
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		err = &Problem{Path: file.Path, Text: file.Err.Error()}
+	}
+	if err == nil || p.seen[err.Error()] {
+		return
+	}
+	if p.seen == nil {
+		p.seen = map[string]bool{}
+	}
+	p.seen[err.Error()] = true
+	p.all = multierror.Append(p.all, err)
+}
+
+// Err is nil when nothing was added.
+func (p *Problems) Err() error {
+	if p.all == nil {
+		return nil
+	}
+	p.all.ErrorFormat = func(errs []error) string {
+		lines := make([]string, len(errs))
+		for i, err := range errs {
+			lines[i] = err.Error()
+		}
+		return strings.Join(lines, "\n")
+	}
+	return p.all
+}
+
+// Nearest is the candidate that word most resembles, or "" when there is none.
+func Nearest[T ~string](word T, candidates []T) T {
+	var best T
+	bestDistance := -1
+	for _, candidate := range candidates {
+		if d := distance(string(word), string(candidate)); bestDistance < 0 || d < bestDistance {
+			best, bestDistance = candidate, d
+		}
+	}
+	return best
+}
+
+func distance(a, b string) int {
+	const longest = 300 // beyond any valid word; keeps the comparison quick
+	return levenshtein.ComputeDistance(strings.ToLower(a[:min(len(a), longest)]), strings.ToLower(b))
+}

@@ -1,0 +1,199 @@
+package steps
+
+import (
+	"crypto/sha256"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	defaultManifestTimeout = 10 * time.Minute
+	maxFolderDepth         = 16
+)
+
+// Source is the text of one file of a manifest step.
+type Source struct {
+	Path  string
+	Text  []byte
+	Built bool // Text is kustomize's output, so its lines are not the file's
+}
+
+// Sources reads a manifest step, and checks that it has the content that it was planned with.
+func (s Step) Sources() ([]Source, error) {
+	sources, err := s.readSources()
+	if err != nil {
+		return nil, err
+	}
+	return sources, s.unchanged(digestSources(sources))
+}
+
+func (s Step) readSources() ([]Source, error) {
+	if s.kustomize {
+		text, err := buildKustomization(s.Path)
+		return []Source{{Path: s.files[0], Text: text, Built: true}}, err
+	}
+	sources := make([]Source, len(s.files))
+	for i, path := range s.files {
+		text, err := ReadText(path, MaxManifestSize)
+		if err != nil {
+			return nil, err
+		}
+		sources[i] = Source{Path: path, Text: text}
+	}
+	return sources, nil
+}
+
+func digestSources(sources []Source) Digest {
+	h := sha256.New()
+	for i, source := range sources {
+		if i > 0 {
+			h.Write([]byte{0})
+		}
+		h.Write(source.Text)
+	}
+	return sum(h)
+}
+
+// read fills in a step's options and digest, given the steps before it.
+func (l *loader) read(s *Step, earlier []Step) {
+	s.Options = Options{Timeout: l.settings.Timeout, Retries: l.settings.Retries}
+	files := []string{s.Path}
+	var err error
+	if s.Kind == Script {
+		s.Digest, err = DigestFile(s.Path)
+	} else {
+		if s.Options.Timeout == 0 {
+			s.Options.Timeout = defaultManifestTimeout
+		}
+		err = l.readManifest(s)
+		files = s.files
+	}
+	if err != nil {
+		l.problems.Add(err)
+		return
+	}
+
+	var lines map[string]int
+	for i, path := range files {
+		if i == 0 {
+			lines = l.options(path, s.Kind, &s.Options)
+			continue
+		}
+		for name, line := range l.options(path, s.Kind, new(Options)) {
+			l.problems.Addf(path, line, "option %q must stand in the folder's first file, %s", name, filepath.Base(files[0]))
+		}
+	}
+	if s.Options.IfRan != "" {
+		l.resolveIfRan(s, earlier, files[0], lines["if-ran"])
+	}
+}
+
+func (l *loader) options(path string, kind Kind, o *Options) map[string]int {
+	f, err := openRegular(path)
+	if err != nil {
+		l.problems.Add(err)
+		return nil
+	}
+	defer f.Close()
+	return parseOptions(path, plainText(io.LimitReader(f, MaxManifestSize)), kind, o, &l.problems)
+}
+
+// resolveIfRan accepts an id, or a bare name of the same stage, in any letter case that leaves no doubt.
+func (l *loader) resolveIfRan(s *Step, earlier []Step, path string, line int) {
+	want := s.Options.IfRan
+	if !strings.Contains(string(want), "/") {
+		want = ID(s.ID.Stage()) + "/" + want
+	}
+	var all, alike []ID
+	for _, e := range earlier {
+		all = append(all, e.ID)
+		if strings.EqualFold(string(e.ID), string(want)) {
+			alike = append(alike, e.ID)
+		}
+	}
+	switch {
+	case slices.Contains(alike, want):
+		s.Options.IfRan = want
+	case len(alike) == 1:
+		s.Options.IfRan = alike[0]
+	case len(all) == 0:
+		l.problems.Addf(path, line, `option "if-ran": no step runs before this one`)
+	default:
+		l.problems.Addf(path, line, `option "if-ran": no step %.80q runs before this one; did you mean %q?`, want, Nearest(want, all))
+	}
+}
+
+func (l *loader) readManifest(s *Step) error {
+	s.files = []string{s.Path}
+	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
+		if root := kustomizationIn(s.Path); root != "" {
+			s.files, s.kustomize = l.kustomizeFiles(root), true
+		} else if s.files = l.manifestsIn(s.Path, 0); len(s.files) == 0 {
+			return &Problem{Path: s.Path, Text: "is a folder without manifests"}
+		}
+	}
+	var size int64
+	for _, path := range s.files {
+		if info, err := os.Stat(path); err == nil {
+			size += info.Size()
+		}
+	}
+	if size > MaxManifestSize {
+		return &Problem{Path: s.Path, Text: "is larger than the limit of 64 MiB a manifest step"}
+	}
+	sources, err := s.readSources()
+	if err == nil {
+		s.Digest = digestSources(sources)
+	}
+	return err
+}
+
+// kustomizeFiles puts the kustomization first, as the place for options, and lists its
+// neighbours so that an option written in one of them is noticed.
+func (l *loader) kustomizeFiles(root string) []string {
+	files := []string{root}
+	for _, e := range l.entries(filepath.Dir(root)) {
+		if !e.folder && e.path != root && IsManifestName(e.name) {
+			files = append(files, e.path)
+		}
+	}
+	return files
+}
+
+func (l *loader) manifestsIn(dir string, depth int) []string {
+	entries := l.entries(dir)
+	slices.SortFunc(entries, func(a, b entry) int { return compareNames(a.name, b.name) })
+	var files []string
+	for _, e := range entries {
+		switch {
+		case e.err != nil:
+			l.problems.Add(e.err)
+		case e.folder && depth == maxFolderDepth:
+			l.problems.Addf(e.path, 0, "is nested more than %d folders deep; does a link form a loop?", maxFolderDepth)
+		case e.folder && kustomizationIn(e.path) != "":
+			l.problems.Addf(e.path, 0, "has a kustomization, which is built only at the top of a numbered folder")
+		case e.folder:
+			files = append(files, l.manifestsIn(e.path, depth+1)...)
+		case IsManifestName(e.name):
+			files = append(files, e.path)
+		default:
+			l.problems.Addf(e.path, 0, "is in a folder of manifests, but is not .yaml, .yml or .json; move it out, or begin its name with _")
+		}
+	}
+	return files
+}
+
+// IsManifestName reports whether a file of this name holds manifests.
+func IsManifestName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+}
+
+func printable(name string) bool {
+	return utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
+}

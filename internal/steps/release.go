@@ -1,0 +1,130 @@
+package steps
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/version"
+)
+
+const maxTerms = 100
+
+// Release is one folder of the tree, with the common steps merged in.
+type Release struct {
+	Version version.Release
+	Name    string // the folder's name
+	Dir     string
+	From    version.Range // when given, replaces the usual rule for entering the release
+	Terms   Terms
+	Steps   []Step // in running order
+}
+
+// Step finds a step by its id.
+func (r *Release) Step(id ID) (Step, bool) {
+	i, found := slices.BinarySearchFunc(r.Steps, id, func(s Step, id ID) int { return s.ID.Compare(id) })
+	if !found {
+		return Step{}, false
+	}
+	return r.Steps[i], true
+}
+
+// IDs lists the steps' ids in running order.
+func (r *Release) IDs() []ID {
+	ids := make([]ID, len(r.Steps))
+	for i, s := range r.Steps {
+		ids[i] = s.ID
+	}
+	return ids
+}
+
+// Contract is an interface that components speak, as family/version.
+type Contract string
+
+// Family is the part before the last slash.
+func (c Contract) Family() string { return string(c[:max(0, strings.LastIndexByte(string(c), '/'))]) }
+
+// Terms is what a release asks of other components, and what it offers them.
+type Terms struct {
+	Requires map[Component]version.Range `json:"requires,omitempty"`
+	Contract Contract                    `json:"contract,omitempty"`
+	Accepts  []Contract                  `json:"accepts,omitempty"`
+}
+
+// Agrees reports whether two releases can run side by side, as far as contracts go.
+func (t Terms) Agrees(o Terms) bool {
+	return t.Contract.Family() != o.Contract.Family() || t.Contract == o.Contract ||
+		slices.Contains(t.Accepts, o.Contract) || slices.Contains(o.Accepts, t.Contract)
+}
+
+var contractForm = regexp.MustCompile(`^[a-z0-9][a-z0-9._/-]{0,126}/[a-z0-9._-]{1,63}$`)
+
+func (r *Release) shape() shape {
+	contract := func(set func(Contract)) shape {
+		return scalar(func(value string) error {
+			folded := strings.ToLower(strings.TrimSpace(value))
+			if !contractForm.MatchString(folded) {
+				return fmt.Errorf("%.60q is not a contract such as capi/v1beta2", value)
+			}
+			set(Contract(folded))
+			return nil
+		})
+	}
+	return object(map[string]shape{
+		"from": scalar(func(value string) (err error) { r.From, err = version.ParseRange(value); return err }).
+			about("The versions from which this release may be entered."),
+		"requires": dictionary(strings.ToLower, func(key string) shape {
+			return scalar(func(value string) error {
+				name, err := ParseComponent(key)
+				if err != nil {
+					return err
+				}
+				if r.Terms.Requires == nil {
+					r.Terms.Requires = map[Component]version.Range{}
+				}
+				r.Terms.Requires[name], err = version.ParseRange(value)
+				return err
+			})
+		}).about("Version ranges that other components, or kubernetes, must have applied."),
+		"contract": contract(func(c Contract) { r.Terms.Contract = c }).
+			about("The family/version that this release speaks."),
+		"accepts": list(func() shape {
+			return contract(func(c Contract) { r.Terms.Accepts = append(r.Terms.Accepts, c) })
+		}).about("Other versions of the family that peers may speak."),
+	})
+}
+
+func (r *Release) readSettings(self Component, problems *Problems) {
+	path, err := findFile(r.Dir, "release")
+	if problems.Add(err); path == "" {
+		return
+	}
+	decodeFile(path, r.shape(), problems)
+	if len(r.Terms.Requires) > maxTerms || len(r.Terms.Accepts) > maxTerms {
+		problems.Addf(path, 0, `"requires" and "accepts" may each have at most %d entries`, maxTerms)
+	}
+	if _, own := r.Terms.Requires[self]; own {
+		problems.Addf(path, 0, `%s cannot require itself; "from" limits the versions that it may come from`, self)
+	}
+	for _, accepted := range r.Terms.Accepts {
+		if accepted.Family() != r.Terms.Contract.Family() {
+			problems.Addf(path, 0, `accepting %s needs a "contract" of the family %s`, accepted, accepted.Family())
+		}
+	}
+}
+
+// Digest identifies the content of all the release's steps.
+func (r *Release) Digest() Digest {
+	h := sha256.New()
+	for _, s := range r.Steps {
+		h.Write([]byte(string(s.ID) + "\x00" + string(s.Digest)))
+	}
+	return sum(h)
+}
+
+// Readable lists the steps that could be read, which in a tree without faults is all of them.
+func (r *Release) Readable() []Step {
+	return slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return s.Digest == "" })
+}

@@ -1,0 +1,217 @@
+package steps
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const maxKeepLog = 10_000
+
+// Hook is a moment at which a repeatable script runs, under the lock and with no checkpoint.
+type Hook string
+
+// The hooks.
+const (
+	HookCheck    Hook = "check"
+	HookPrepared Hook = "prepared"
+	HookApplied  Hook = "applied"
+	HookAborted  Hook = "aborted"
+	HookFailed   Hook = "failed"
+)
+
+// Settings is step.yaml. Its paths are resolved against the file's folder.
+type Settings struct {
+	Path              string // "" when there is no file
+	Name              Component
+	Namespace         string
+	ClusterName       string
+	ManifestNamespace string
+	Ignore            []string
+	Timeout           time.Duration
+	Retries           int
+	Env               map[string]Template
+	Args              map[Stage][]Template
+	ConfigVersion     ConfigVersion
+	Config            []string
+	KeepLog           int
+	Hooks             map[Hook]string
+	References        []Reference
+}
+
+// ConfigVersion says where the user's own configuration names its version.
+type ConfigVersion struct{ File, Path string }
+
+// Reference is a field by which objects of one kind name a versioned object of another.
+type Reference struct{ Kind, Path, To string }
+
+// Need says how much of the settings a command depends on. The rest is not read, so that
+// a fault or an unset variable there cannot keep a person from looking or repairing.
+type Need int
+
+// What a command needs, each including the one before.
+const (
+	NeedRecord  Need = iota // name and namespace
+	NeedCluster             // and clusterName
+	NeedConfig              // and configVersion
+	NeedAll
+)
+
+// FindSettings is the path of the settings file in dir, or "" when it has none.
+func FindSettings(dir string) (string, error) { return findFile(dir, "step") }
+
+// findFile finds base.yaml or base.yml in any letter case.
+func findFile(dir, base string) (string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	found := ""
+	for _, entry := range entries {
+		if name := strings.ToLower(entry.Name()); name == base+".yaml" || name == base+".yml" {
+			if found != "" {
+				return "", &Problem{Path: found, Text: fmt.Sprintf("stands beside %s; keep one of them", entry.Name())}
+			}
+			found = filepath.Join(dir, entry.Name())
+		}
+	}
+	return found, nil
+}
+
+// LoadSettings reads the file at path; "" gives the defaults. Keys that flags have
+// overridden are not read. On error, it also returns what could be read.
+func LoadSettings(path string, need Need, overridden map[string]bool, env Lookup) (*Settings, error) {
+	s := &Settings{Path: path, Env: map[string]Template{}, Args: map[Stage][]Template{}, Hooks: map[Hook]string{}}
+	if path == "" {
+		return s, nil
+	}
+	fields := s.fields(env)
+	for name, field := range fields {
+		from, early := map[string]Need{"name": NeedRecord, "namespace": NeedRecord, "clusterName": NeedCluster, "configVersion": NeedConfig}[name]
+		if needed := need == NeedAll || (early && need >= from); !needed || overridden[name] {
+			field.read = func(*decoder, *yaml.Node) {}
+			fields[name] = field
+		}
+	}
+	var problems Problems
+	decodeFile(path, object(fields), &problems)
+	return s, problems.Err()
+}
+
+var (
+	variableName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	referencePath = regexp.MustCompile(`^[^.\[\]]+(\[\*\])?(\.[^.\[\]]+(\[\*\])?)*$`)
+)
+
+func (s *Settings) fields(env Lookup) map[string]shape {
+	text := func(set func(string) error) shape {
+		return scalar(func(raw string) error {
+			value, err := Template(raw).Expand(env)
+			if err != nil {
+				return err
+			}
+			return set(strings.TrimSpace(value))
+		})
+	}
+	plain := func(field *string) shape {
+		return text(func(value string) error { *field = value; return nil })
+	}
+	namespace := func(field *string) shape {
+		return text(func(value string) (err error) { *field, err = ParseNamespace(value); return err })
+	}
+	count := func(field *int, most int) shape {
+		return text(func(value string) (err error) { *field, err = parseCount(value, most); return err })
+	}
+	globs := func(field *[]string) shape {
+		return list(func() shape {
+			return text(func(value string) error {
+				if _, err := path.Match(value, ""); err != nil || value == "" {
+					return fmt.Errorf("%q is not a valid glob", value)
+				}
+				*field = append(*field, value)
+				return nil
+			})
+		})
+	}
+	template := func(set func(Template)) shape {
+		return scalar(func(raw string) error {
+			set(Template(raw))
+			return Template(raw).check(env)
+		})
+	}
+
+	args := map[string]shape{}
+	for _, stage := range Stages() {
+		args[string(stage)] = list(func() shape {
+			return template(func(t Template) { s.Args[stage] = append(s.Args[stage], t) })
+		})
+	}
+	hooks := map[string]shape{}
+	for _, hook := range []Hook{HookCheck, HookPrepared, HookApplied, HookAborted, HookFailed} {
+		hooks[string(hook)] = text(func(value string) error { s.Hooks[hook] = s.resolve(value); return nil })
+	}
+
+	return map[string]shape{
+		"name": text(func(value string) (err error) { s.Name, err = ParseComponent(value); return err }).
+			about("The component. Its record is the ConfigMap step-<name>."),
+		"namespace":         namespace(&s.Namespace).about("The namespace of the record. Default: kube-system."),
+		"clusterName":       plain(&s.ClusterName).about("Once recorded, every write must give the same name."),
+		"manifestNamespace": namespace(&s.ManifestNamespace).about("The namespace of objects that name none. Default: default."),
+		"ignore":            globs(&s.Ignore).about("Globs of files that are not steps."),
+		"config":            globs(&s.Config).about("Globs of the files that prepare edits."),
+		"keepLog":           count(&s.KeepLog, maxKeepLog).about("How many of a failed step's last lines to keep in a Secret."),
+		"args":              object(args).about("Arguments of each stage's scripts."),
+		"hooks":             object(hooks).about("Repeatable scripts that run under the lock."),
+		"defaults": object(map[string]shape{
+			"timeout": text(func(value string) (err error) { s.Timeout, err = ParseDuration(value); return err }),
+			"retries": count(&s.Retries, maxRetries),
+		}).about("Options of steps that do not set their own."),
+		"configVersion": object(map[string]shape{
+			"file": plain(&s.ConfigVersion.File),
+			"path": plain(&s.ConfigVersion.Path),
+		}, "file", "path").about("The file, and the dotted path in it, where your configuration names its version."),
+		"env": dictionary(strings.TrimSpace, func(key string) shape {
+			if !variableName.MatchString(key) {
+				return scalar(func(string) error { return fmt.Errorf("%.60q is not a variable's name", key) })
+			}
+			return template(func(t Template) { s.Env[key] = t })
+		}).about("Variables for scripts and hooks."),
+		"references": list(s.reference).about("Fields that name versioned objects, beyond those in pod templates."),
+	}
+}
+
+func (s *Settings) reference() shape {
+	var r Reference
+	field := func(field *string) shape {
+		return scalar(func(value string) error { *field = strings.TrimSpace(value); return nil })
+	}
+	fields := object(map[string]shape{
+		"kind": field(&r.Kind),
+		"to":   field(&r.To),
+		"path": scalar(func(value string) error {
+			if r.Path = strings.TrimPrefix(strings.TrimSpace(value), "."); !referencePath.MatchString(r.Path) {
+				return fmt.Errorf("%q is not a path such as spec.volumes[*].secret.secretName", value)
+			}
+			return nil
+		}),
+	}, "kind", "path", "to")
+	return shape{schema: fields.schema, read: func(d *decoder, n *yaml.Node) {
+		fields.read(d, n)
+		s.References = append(s.References, r)
+	}}
+}
+
+func (s *Settings) resolve(name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(filepath.Dir(s.Path), name)
+}

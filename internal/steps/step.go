@@ -1,0 +1,111 @@
+// Package steps reads an upgrade tree: its settings, releases, steps, options and digests.
+// It reports every problem that it finds, not just the first.
+package steps
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Limits on a tree.
+const (
+	MaxSteps        = 1000
+	MaxManifestSize = 64 << 20
+	MaxSettingsSize = 1 << 20
+)
+
+// Stage is one of the three parts of an upgrade.
+type Stage string
+
+// The stages.
+const (
+	Prepare Stage = "prepare"
+	Migrate Stage = "migrate"
+	Apply   Stage = "apply"
+)
+
+// Stages lists the stages in the order in which they run.
+func Stages() []Stage { return []Stage{Prepare, Migrate, Apply} }
+
+// Compare orders stages as they run.
+func (s Stage) Compare(o Stage) int {
+	return cmp.Compare(slices.Index(Stages(), s), slices.Index(Stages(), o))
+}
+
+// ID names a step within a release, as stage/filename.
+type ID string
+
+// Stage is the stage that the step belongs to.
+func (id ID) Stage() Stage {
+	stage, _, _ := strings.Cut(string(id), "/")
+	return Stage(stage)
+}
+
+// Name is the step's file name.
+func (id ID) Name() string {
+	_, name, _ := strings.Cut(string(id), "/")
+	return name
+}
+
+// Valid reports whether id has the form of a step's id.
+func (id ID) Valid() bool {
+	return slices.Contains(Stages(), id.Stage()) && leadingNumber(id.Name()) != "" && !strings.Contains(id.Name(), "/")
+}
+
+// Compare orders steps as they run: by stage, by number, then by name.
+func (id ID) Compare(o ID) int {
+	return cmp.Or(id.Stage().Compare(o.Stage()), compareNames(id.Name(), o.Name()))
+}
+
+func compareNames(a, b string) int {
+	// Compared as digits, since a timestamp used as a number may not fit an int.
+	x, y := strings.TrimLeft(leadingNumber(a), "0"), strings.TrimLeft(leadingNumber(b), "0")
+	return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y), cmp.Compare(a, b))
+}
+
+func leadingNumber(name string) string {
+	return name[:len(name)-len(strings.TrimLeft(name, "0123456789"))]
+}
+
+// Kind says how a step is run.
+type Kind string
+
+// The kinds of step.
+const (
+	Script   Kind = "script"
+	Manifest Kind = "manifest"
+)
+
+// Step is one file, or one numbered folder, of a stage.
+type Step struct {
+	ID      ID
+	Kind    Kind
+	Path    string // as found under the tree's folder, links unresolved
+	Digest  Digest
+	Options Options
+
+	files     []string // a manifest step's files, in order
+	kustomize bool
+}
+
+// Verify reports whether the step still has the content that it was planned with.
+func (s Step) Verify() error {
+	if s.Kind == Manifest {
+		_, err := s.Sources()
+		return err
+	}
+	digest, err := DigestFile(s.Path)
+	if err != nil {
+		return err
+	}
+	return s.unchanged(digest)
+}
+
+func (s Step) unchanged(now Digest) error {
+	if now != s.Digest {
+		return fmt.Errorf("%s changed after this run was planned", s.Path)
+	}
+	return nil
+}

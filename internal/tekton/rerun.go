@@ -1,0 +1,167 @@
+package tekton
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	client "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+)
+
+const (
+	rerunAnnotation = "step.upgrade/rerun-of"
+	requestTimeout  = 30 * time.Second
+	followInterval  = time.Second
+	followPatience  = 10 * time.Minute
+)
+
+// Runs starts and follows the PipelineRuns of one namespace.
+type Runs struct{ client client.PipelineRunInterface }
+
+// NewRuns makes a client.
+func NewRuns(config *rest.Config, httpClient *http.Client, namespace string) (*Runs, error) {
+	config = rest.CopyConfig(config)
+	c, err := client.NewForConfigAndClient(config, &http.Client{Transport: httpClient.Transport, Timeout: requestTimeout})
+	if err != nil {
+		return nil, err
+	}
+	return &Runs{client: c.PipelineRuns(namespace)}, nil
+}
+
+// LastRun is the namespace/name of the PipelineRun that last worked on the open upgrade, or "".
+func LastRun(r *checkpoint.Record) string {
+	if r.Upgrade == nil {
+		return ""
+	}
+	if r.Lock != nil && r.Lock.Holder.PipelineRun != "" {
+		return r.Lock.Holder.PipelineRun
+	}
+	for _, e := range slices.Backward(r.History) {
+		if e.By.PipelineRun != "" || e.Kind == checkpoint.EventOpened {
+			return e.By.PipelineRun
+		}
+	}
+	return ""
+}
+
+// NotFailedError is a PipelineRun that is still running, or has succeeded.
+type NotFailedError struct {
+	Name    string
+	Running bool
+}
+
+func (e *NotFailedError) Error() string {
+	if e.Running {
+		return fmt.Sprintf("PipelineRun %s is still running", e.Name)
+	}
+	return fmt.Sprintf("PipelineRun %s succeeded", e.Name)
+}
+
+// Rerun starts a failed PipelineRun again, at another revision if one is given. It returns
+// the new run's name, and the params that it left out.
+func (r *Runs) Rerun(ctx context.Context, name, revision string) (started string, dropped []string, err error) {
+	old, err := r.client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return "", nil, err
+	}
+	if !old.IsDone() || old.IsSuccessful() {
+		return "", nil, &NotFailedError{Name: old.Namespace + "/" + name, Running: !old.IsDone()}
+	}
+	run, dropped, err := again(old, revision)
+	if err != nil {
+		return "", nil, err
+	}
+	run, err = r.client.Create(ctx, run, metav1.CreateOptions{})
+	return run.GetName(), dropped, err
+}
+
+// ErrNoRevision is a Pipeline that has no param by which to take a revision.
+var ErrNoRevision = errors.New(`its Pipeline has no param "revision"`)
+
+func again(old *pipelinev1.PipelineRun, revision string) (run *pipelinev1.PipelineRun, dropped []string, err error) {
+	run = &pipelinev1.PipelineRun{Spec: *old.Spec.DeepCopy()}
+	run.GenerateName, run.Labels, run.Annotations = old.GenerateName, usersOwn(old.Labels), usersOwn(old.Annotations)
+	if run.GenerateName == "" {
+		run.GenerateName = old.Name[:min(len(old.Name), 50)] + "-r-"
+	}
+	metav1.SetMetaDataAnnotation(&run.ObjectMeta, rerunAnnotation, old.Name)
+	run.Spec.Status, run.Spec.Params = "", nil
+
+	for _, param := range old.Spec.Params {
+		switch {
+		// Each was a decision about one run. Skips and an opened installation are on record already.
+		case slices.Contains([]string{"install", "force", "force-conflicts", "skip", "reason"}, param.Name):
+			if value := param.Value.StringVal; value != "" && value != "false" {
+				dropped = append(dropped, param.Name)
+			}
+		case revision != "" && (param.Name == "revision" || param.Name == "git-revision"):
+		default:
+			run.Spec.Params = append(run.Spec.Params, param)
+		}
+	}
+	if revision != "" {
+		if spec := old.Status.PipelineSpec; spec != nil && !slices.Contains(spec.Params.GetNames(), "revision") {
+			return nil, nil, ErrNoRevision
+		}
+		run.Spec.Params = append(run.Spec.Params, pipelinev1.Param{Name: "revision", Value: *pipelinev1.NewStructuredValues(revision)})
+	}
+	return run, dropped, nil
+}
+
+// usersOwn leaves out what Tekton, its add-ons and kubectl noted about the old run.
+func usersOwn(entries map[string]string) map[string]string {
+	entries = maps.Clone(entries)
+	maps.DeleteFunc(entries, func(key, _ string) bool {
+		return strings.Contains(key, "tekton.dev/") || strings.HasPrefix(key, "kubectl.kubernetes.io/")
+	})
+	return entries
+}
+
+// Ending is how a PipelineRun ended.
+type Ending struct {
+	Succeeded bool
+	Message   string
+	Results   map[string]string
+}
+
+// Follow waits for a PipelineRun to end, and tells each change in its progress. It rides
+// out an outage, which the upgrade itself may cause.
+func (r *Runs) Follow(ctx context.Context, name string, tell func(progress string)) (Ending, error) {
+	for told, answered := "", time.Now(); ; {
+		run, err := r.client.Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) || (err != nil && time.Since(answered) > followPatience) {
+			return Ending{}, err
+		}
+		if err == nil {
+			answered = time.Now()
+		}
+		if err == nil && len(run.Status.Conditions) > 0 {
+			message := run.Status.Conditions[0].Message
+			if run.IsDone() {
+				ending := Ending{Succeeded: run.IsSuccessful(), Message: message, Results: map[string]string{}}
+				for _, result := range run.Status.Results {
+					ending.Results[result.Name] = result.Value.StringVal
+				}
+				return ending, nil
+			}
+			if message != told {
+				told = message
+				tell(message)
+			}
+		}
+		if err := checkpoint.Sleep(ctx, followInterval); err != nil {
+			return Ending{}, err
+		}
+	}
+}

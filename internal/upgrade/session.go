@@ -1,0 +1,112 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/plan"
+)
+
+// saveAllowance is how long past a step's grace a signalled runner tries to save. With the
+// default grace, it ends within the 7.5 s that GitHub Actions gives.
+const saveAllowance = 2500 * time.Millisecond
+
+// session is the time during which a runner holds the lock. Transitions change record in
+// memory; a save comes before anything is launched, so one write ends a step and starts the next.
+type session struct {
+	*Runner
+	lease   *checkpoint.Lease
+	record  *checkpoint.Record
+	summary *Summary
+
+	// work ends on a signal, or when the lock is lost or revoked. saving outlasts a signal for a while.
+	work, saving context.Context
+	interrupt    context.CancelCauseFunc
+	cleanup      func()
+
+	unsaved *UnrecordedError // the step whose end has not been saved yet
+	broken  bool             // a save failed, so nothing more is written
+}
+
+// lock starts a session. It returns none when needed finds nothing to do.
+func (r *Runner) lock(ctx context.Context, patience time.Time, summary *Summary, needed func(*checkpoint.Record) (bool, error)) (*session, error) {
+	lease, err := r.Locker.Acquire(ctx, patience, func(record *checkpoint.Record) (bool, error) {
+		summary.Record = record.Clone()
+		if err := plan.CheckCluster(record, r.ClusterName); err != nil {
+			return false, checkpoint.Final(err)
+		}
+		return needed(record)
+	})
+	if lease == nil {
+		return nil, err
+	}
+	return r.begin(ctx, lease, summary), nil
+}
+
+func (r *Runner) begin(ctx context.Context, lease *checkpoint.Lease, summary *Summary) *session {
+	s := &session{Runner: r, lease: lease, record: lease.Record(), summary: summary}
+	summary.Record, summary.Wrote = lease.Record(), true
+	if s.record.ClusterName == "" {
+		s.record.ClusterName = r.ClusterName
+	}
+
+	s.work, s.interrupt = context.WithCancelCause(ctx)
+	stopLease := context.AfterFunc(lease.Context(), func() { s.interrupt(context.Cause(lease.Context())) })
+	saving, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	stopSignal := context.AfterFunc(ctx, func() {
+		if checkpoint.Sleep(saving, r.Grace+saveAllowance) == nil {
+			giveUp()
+		}
+	})
+	s.saving = saving
+	s.cleanup = func() { stopLease(); stopSignal(); giveUp(); s.interrupt(nil) }
+	return s
+}
+
+// stopped says why nothing more may be launched, or is nil.
+func (s *session) stopped() error {
+	if err := context.Cause(s.work); err != nil {
+		return err
+	}
+	return s.lease.Err()
+}
+
+func (s *session) save(outage time.Duration) error {
+	return s.saved(s.lease.Save(s.saving, s.record, outage))
+}
+
+func (s *session) saved(err error) error {
+	if err == nil {
+		s.unsaved, s.summary.Record = nil, s.record.Clone()
+		return nil
+	}
+	s.broken = true
+	if s.unsaved != nil {
+		s.unsaved.Cause = err
+		return s.unsaved
+	}
+	return err
+}
+
+// close saves the record and frees the lock, and returns the error that matters most.
+func (s *session) close(result error) error {
+	defer s.cleanup()
+	if s.broken {
+		s.lease.Abandon()
+		return result
+	}
+	s.record.Lock = nil
+	err := s.saved(s.lease.Release(s.saving, s.record))
+	if err == nil {
+		return result
+	}
+	// A step that was stopped for a lost lock ended for that reason, not for the write that followed.
+	if lost, ok := errors.AsType[*checkpoint.LostError](result); ok && s.unsaved != nil {
+		s.unsaved.Cause = lost
+	} else if result != nil {
+		s.Log.Error().Msg(result.Error())
+	}
+	return err
+}

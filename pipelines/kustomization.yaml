@@ -1,0 +1,8 @@
+resources:
+  - ../tasks
+  - ../stepactions
+  - step-upgrade.yaml
+  - step-fleet.yaml
+  - rbac.yaml
+configurations:
+  - images.yaml

@@ -1,0 +1,26 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: step
+---
+# What records in this namespace need, and no more. "list" finds the other components.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: step-record
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: step-record
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: step-record
+subjects:
+  - kind: ServiceAccount
+    name: step

@@ -1,0 +1,154 @@
+apiVersion: tekton.dev/v1
+kind: Pipeline
+metadata:
+  name: step-fleet
+  labels:
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    tekton.dev/displayName: Checkpointed upgrade of a fleet
+    tekton.dev/categories: Deployment
+    tekton.dev/tags: upgrade, migration, kubernetes
+    tekton.dev/pipelines.minVersion: "1.16.0"
+    tekton.dev/platforms: linux/amd64,linux/arm64
+spec:
+  description: >-
+    Upgrades the canary clusters, and if they all succeed, the rest. Each cluster has one task, so
+    one failure strands no other. A new run runs steps only on the clusters that are unfinished.
+  workspaces:
+    - name: source
+      description: Holds the tree. All clusters' tasks mount it at once.
+    - name: kubeconfig
+      description: Holds a kubeconfig with a context for each cluster.
+  params:
+    - name: canaries
+      description: The contexts to upgrade first.
+      type: array
+      default: []
+    - name: contexts
+      description: The contexts to upgrade after the canaries.
+      type: array
+    - name: to
+      description: The version to reach.
+    - name: revision
+      description: The revision of the source, when it is not a tag.
+      default: ""
+    - name: dir
+      description: The tree, relative to the source.
+      default: upgrades
+    - name: settings
+      description: The settings file, if not step.yaml in the tree.
+      default: ""
+    - name: name
+      description: The component. Default is the name in step.yaml, else "default".
+      default: ""
+    - name: namespace
+      description: The namespace of the record. Default is the one in step.yaml, else kube-system.
+      default: ""
+    - name: install
+      description: '"true" allows a first installation.'
+      default: ""
+    - name: skip
+      description: Ids of steps to leave out, one a line. Needs reason.
+      default: ""
+    - name: reason
+      description: Why, for the history.
+      default: ""
+    - name: force-conflicts
+      description: '"true" lets manifests take fields from other managers.'
+      default: ""
+    - name: wait
+      description: How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
+      default: 5m
+    - name: lock-ttl
+      description: How long the lock outlives a silent runner. Default is 2m.
+      default: ""
+    - name: kubeconfig
+      description: The file's name in the kubeconfig workspace.
+      default: kubeconfig
+    - name: image
+      description: An image built from step's Dockerfile.
+      default: localhost/step:dev
+    - name: toolbox
+      description: The image in which the scripts run, if they need other tools. It need not contain step.
+      default: "$(params.image)"
+    - name: git-url
+      description: A repository to clone into the source workspace first.
+      default: ""
+    - name: git-revision
+      description: The commit, tag or branch to clone. Default is revision, else HEAD.
+      default: ""
+  tasks:
+    - name: canaries
+      matrix:
+        params:
+          - {name: context, value: "$(params.canaries[*])"}
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: upgrade}
+        - {name: to, value: $(params.to)}
+        - {name: revision, value: $(params.revision)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: install, value: $(params.install)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+    - name: rest
+      runAfter: [canaries]
+      matrix:
+        params:
+          - {name: context, value: "$(params.contexts[*])"}
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: upgrade}
+        - {name: to, value: $(params.to)}
+        - {name: revision, value: $(params.revision)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: install, value: $(params.install)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+  finally:
+    - name: status
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: status}
+        - {name: all-contexts, value: "true"}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+        - {name: revision, value: $(params.revision)}

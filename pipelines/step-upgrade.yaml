@@ -1,0 +1,188 @@
+apiVersion: tekton.dev/v1
+kind: Pipeline
+metadata:
+  name: step-upgrade
+  labels:
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    tekton.dev/displayName: Checkpointed upgrade
+    tekton.dev/categories: Deployment
+    tekton.dev/tags: upgrade, migration, kubernetes
+    tekton.dev/pipelines.minVersion: "1.16.0"
+    tekton.dev/platforms: linux/amd64,linux/arm64
+spec:
+  description: >-
+    Runs prepare, migrate and apply, and prints the status. A new run resumes a failed one.
+  workspaces:
+    - name: source
+      description: Holds the tree.
+    - name: kubeconfig
+      description: Holds a kubeconfig, when the cluster to upgrade is not the one that runs Tekton.
+      optional: true
+  params:
+    - name: to
+      description: The version to reach.
+    - name: revision
+      description: The revision of the source, when it is not a tag.
+      default: ""
+    - name: dir
+      description: The tree, relative to the source.
+      default: upgrades
+    - name: settings
+      description: The settings file, if not step.yaml in the tree.
+      default: ""
+    - name: name
+      description: The component. Default is the name in step.yaml, else "default".
+      default: ""
+    - name: namespace
+      description: The namespace of the record. Default is the one in step.yaml, else kube-system.
+      default: ""
+    - name: cluster-name
+      description: A name for the cluster. Once recorded, every write must give the same.
+      default: ""
+    - name: context
+      description: The kubeconfig's context.
+      default: ""
+    - name: install
+      description: '"true" allows a first installation.'
+      default: ""
+    - name: skip
+      description: Ids of steps to leave out, one a line. Needs reason.
+      default: ""
+    - name: reason
+      description: Why, for the history.
+      default: ""
+    - name: force-conflicts
+      description: '"true" lets manifests take fields from other managers.'
+      default: ""
+    - name: wait
+      description: How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
+      default: 5m
+    - name: lock-ttl
+      description: How long the lock outlives a silent runner. Default is 2m.
+      default: ""
+    - name: kubeconfig
+      description: The file's name in the kubeconfig workspace.
+      default: kubeconfig
+    - name: image
+      description: An image built from step's Dockerfile.
+      default: localhost/step:dev
+    - name: toolbox
+      description: The image in which the scripts run, if they need other tools. It need not contain step.
+      default: "$(params.image)"
+    - name: git-url
+      description: A repository to clone into the source workspace first.
+      default: ""
+    - name: git-revision
+      description: The commit, tag or branch to clone. Default is revision, else HEAD.
+      default: ""
+    - name: prepare
+      description: '"false" leaves prepare out, for teams that run it by hand and review its edits.'
+      default: "true"
+  results:
+    - {name: phase, value: $(finally.status.results.phase)}
+    - {name: version, value: $(finally.status.results.version)}
+    - {name: failed-step, value: $(finally.status.results.failed-step)}
+  tasks:
+    - name: prepare
+      when:
+        - {input: $(params.prepare), operator: notin, values: ["false", "False", "FALSE"]}
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: prepare}
+        - {name: resume, value: "true"}
+        - {name: to, value: $(params.to)}
+        - {name: revision, value: $(params.revision)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: cluster-name, value: $(params.cluster-name)}
+        - {name: context, value: $(params.context)}
+        - {name: install, value: $(params.install)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+    - name: migrate
+      runAfter: [prepare]
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: migrate}
+        - {name: to, value: $(params.to)}
+        - {name: revision, value: $(params.revision)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: cluster-name, value: $(params.cluster-name)}
+        - {name: context, value: $(params.context)}
+        - {name: install, value: $(params.install)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+    - name: apply
+      runAfter: [migrate]
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: apply}
+        - {name: to, value: $(params.to)}
+        - {name: revision, value: $(params.revision)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: cluster-name, value: $(params.cluster-name)}
+        - {name: context, value: $(params.context)}
+        - {name: install, value: $(params.install)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+  finally:
+    - name: status
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: status}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: context, value: $(params.context)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+        - {name: revision, value: $(params.revision)}

@@ -1,0 +1,125 @@
+apiVersion: tekton.dev/v1beta1
+kind: StepAction
+metadata:
+  name: step
+  labels:
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    tekton.dev/displayName: Checkpointed upgrade
+    tekton.dev/categories: Deployment
+    tekton.dev/tags: upgrade, migration, kubernetes
+    tekton.dev/pipelines.minVersion: "1.16.0"
+    tekton.dev/platforms: linux/amd64,linux/arm64
+spec:
+  description: >-
+    Runs one command of step inside a Task of your own. Running it again resumes where it stopped.
+  params:
+    - name: source
+      description: The path of the workspace that holds the tree. It is the scripts' working directory.
+    - name: command
+      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check or sync.
+      default: upgrade
+    - name: to
+      description: The version to reach.
+      default: ""
+    - name: revision
+      description: The revision of the source, when it is not a tag.
+      default: ""
+    - name: dir
+      description: The tree, relative to the source.
+      default: upgrades
+    - name: settings
+      description: The settings file, if not step.yaml in the tree.
+      default: ""
+    - name: name
+      description: The component. Default is the name in step.yaml, else "default".
+      default: ""
+    - name: namespace
+      description: The namespace of the record. Default is the one in step.yaml, else kube-system.
+      default: ""
+    - name: cluster-name
+      description: A name for the cluster. Once recorded, every write must give the same.
+      default: ""
+    - name: context
+      description: The kubeconfig's context.
+      default: ""
+    - name: install
+      description: '"true" allows a first installation.'
+      default: ""
+    - name: resume
+      description: '"true" lets prepare accept a partial upgrade to the same release.'
+      default: ""
+    - name: skip
+      description: Ids of steps to leave out, one a line. Needs reason.
+      default: ""
+    - name: reason
+      description: Why, for the history.
+      default: ""
+    - name: force-conflicts
+      description: '"true" lets manifests take fields from other managers.'
+      default: ""
+    - name: wait
+      description: How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
+      default: 5m
+    - name: lock-ttl
+      description: How long the lock outlives a silent runner. Default is 2m.
+      default: ""
+    - name: all-contexts
+      description: '"true" makes status show every context of the kubeconfig.'
+      default: ""
+    - name: kubeconfig
+      description: The path of a kubeconfig, when the cluster to upgrade is not the one that runs Tekton.
+      default: ""
+    - name: image
+      description: The image in which the scripts run.
+      default: localhost/step:dev
+    - name: binary
+      description: The path of step, in that image or in a volume of the Task.
+      default: /usr/local/bin/step
+  results:
+    - name: phase
+      description: unknown, current, preparing, prepared or partial. Empty if the record was not read.
+    - name: version
+      description: The applied version, or empty.
+    - name: failed-step
+      description: The step at which the open upgrade stopped, or empty.
+  image: $(params.image)
+  command: ["$(params.binary)"]
+  args: ["$(params.command)"]
+  workingDir: $(params.source)
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    allowPrivilegeEscalation: false
+    capabilities: {drop: [ALL]}
+    seccompProfile: {type: RuntimeDefault}
+  env:
+    - {name: HOME, value: /tekton/home}
+    - {name: STEP_TO, value: $(params.to)}
+    - {name: STEP_REVISION, value: $(params.revision)}
+    - {name: STEP_DIR, value: $(params.dir)}
+    - {name: STEP_SETTINGS, value: $(params.settings)}
+    - {name: STEP_NAME, value: $(params.name)}
+    - {name: STEP_NAMESPACE, value: $(params.namespace)}
+    - {name: STEP_CLUSTER_NAME, value: $(params.cluster-name)}
+    - {name: STEP_CONTEXT, value: $(params.context)}
+    - {name: STEP_INSTALL, value: $(params.install)}
+    - {name: STEP_RESUME, value: $(params.resume)}
+    - {name: STEP_SKIP, value: $(params.skip)}
+    - {name: STEP_REASON, value: $(params.reason)}
+    - {name: STEP_FORCE_CONFLICTS, value: $(params.force-conflicts)}
+    - {name: STEP_WAIT, value: $(params.wait)}
+    - {name: STEP_LOCK_TTL, value: $(params.lock-ttl)}
+    - {name: STEP_ALL_CONTEXTS, value: $(params.all-contexts)}
+    - {name: STEP_KUBECONFIG, value: $(params.kubeconfig)}
+    # Tekton kills a cancelled pod 30 s after its SIGTERM.
+    - {name: STEP_GRACE, value: 20s}
+    - name: STEP_TEKTON_NAMESPACE
+      valueFrom: {fieldRef: {fieldPath: "metadata.namespace"}}
+    - name: STEP_TEKTON_PIPELINE_RUN
+      valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRun']"}}
+    - name: STEP_TEKTON_TASK_RUN
+      valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/taskRun']"}}
+    - {name: STEP_TEKTON_RESULT_PHASE, value: $(step.results.phase.path)}
+    - {name: STEP_TEKTON_RESULT_VERSION, value: $(step.results.version.path)}
+    - {name: STEP_TEKTON_RESULT_FAILED_STEP, value: $(step.results.failed-step.path)}

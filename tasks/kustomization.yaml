@@ -1,0 +1,2 @@
+resources:
+  - step/step.yaml

@@ -1,0 +1,161 @@
+apiVersion: tekton.dev/v1
+kind: Task
+metadata:
+  name: step
+  labels:
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    tekton.dev/displayName: Checkpointed upgrade
+    tekton.dev/categories: Deployment
+    tekton.dev/tags: upgrade, migration, kubernetes
+    tekton.dev/pipelines.minVersion: "1.16.0"
+    tekton.dev/platforms: linux/amd64,linux/arm64
+spec:
+  description: >-
+    Runs one command of step, which records each finished script of an upgrade in the cluster.
+    Running it again resumes where it stopped.
+  workspaces:
+    - name: source
+      description: Holds the tree. It is the scripts' working directory.
+    - name: kubeconfig
+      description: Holds a kubeconfig, when the cluster to upgrade is not the one that runs Tekton.
+      optional: true
+      readOnly: true
+  params:
+    - name: command
+      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check or sync.
+      default: upgrade
+    - name: to
+      description: The version to reach.
+      default: ""
+    - name: revision
+      description: The revision of the source, when it is not a tag.
+      default: ""
+    - name: dir
+      description: The tree, relative to the source.
+      default: upgrades
+    - name: settings
+      description: The settings file, if not step.yaml in the tree.
+      default: ""
+    - name: name
+      description: The component. Default is the name in step.yaml, else "default".
+      default: ""
+    - name: namespace
+      description: The namespace of the record. Default is the one in step.yaml, else kube-system.
+      default: ""
+    - name: cluster-name
+      description: A name for the cluster. Once recorded, every write must give the same.
+      default: ""
+    - name: context
+      description: The kubeconfig's context.
+      default: ""
+    - name: install
+      description: '"true" allows a first installation.'
+      default: ""
+    - name: resume
+      description: '"true" lets prepare accept a partial upgrade to the same release.'
+      default: ""
+    - name: skip
+      description: Ids of steps to leave out, one a line. Needs reason.
+      default: ""
+    - name: reason
+      description: Why, for the history.
+      default: ""
+    - name: force-conflicts
+      description: '"true" lets manifests take fields from other managers.'
+      default: ""
+    - name: wait
+      description: How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
+      default: 5m
+    - name: lock-ttl
+      description: How long the lock outlives a silent runner. Default is 2m.
+      default: ""
+    - name: all-contexts
+      description: '"true" makes status show every context of the kubeconfig.'
+      default: ""
+    - name: kubeconfig
+      description: The file's name in the kubeconfig workspace.
+      default: kubeconfig
+    - name: image
+      description: An image built from step's Dockerfile.
+      default: localhost/step:dev
+    - name: toolbox
+      description: The image in which the scripts run, if they need other tools. It need not contain step.
+      default: "$(params.image)"
+    - name: git-url
+      description: A repository to clone into the source workspace first.
+      default: ""
+    - name: git-revision
+      description: The commit, tag or branch to clone. Default is revision, else HEAD.
+      default: ""
+  results:
+    - name: phase
+      description: unknown, current, preparing, prepared or partial. Empty if the record was not read.
+    - name: version
+      description: The applied version, or empty.
+    - name: failed-step
+      description: The step at which the open upgrade stopped, or empty.
+  volumes:
+    - name: step-bin
+      emptyDir: {}
+  # No step has a timeout, which Tekton enforces with SIGKILL. Steps of the tree have their own.
+  stepTemplate:
+    env:
+      - {name: HOME, value: /tekton/home}
+    volumeMounts:
+      - {name: step-bin, mountPath: /step/bin}
+    securityContext:
+      runAsNonRoot: true
+      runAsUser: 65532
+      allowPrivilegeEscalation: false
+      capabilities: {drop: [ALL]}
+      seccompProfile: {type: RuntimeDefault}
+  steps:
+    - name: copy
+      image: $(params.image)
+      command: [cp, /usr/local/bin/step, /step/bin/step]
+    - name: clone
+      image: $(params.image)
+      command: [/usr/local/bin/step, clone]
+      workingDir: $(workspaces.source.path)
+      env:
+        - {name: STEP_GIT_URL, value: $(params.git-url)}
+        - {name: STEP_GIT_REVISION, value: $(params.git-revision)}
+        - {name: STEP_REVISION, value: $(params.revision)}
+        - name: STEP_TEKTON_RUN_UID
+          valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRunUID']"}}
+    - name: run
+      image: $(params.toolbox)
+      command: [/step/bin/step]
+      args: ["$(params.command)"]
+      workingDir: $(workspaces.source.path)
+      env:
+        - {name: STEP_TO, value: $(params.to)}
+        - {name: STEP_REVISION, value: $(params.revision)}
+        - {name: STEP_DIR, value: $(params.dir)}
+        - {name: STEP_SETTINGS, value: $(params.settings)}
+        - {name: STEP_NAME, value: $(params.name)}
+        - {name: STEP_NAMESPACE, value: $(params.namespace)}
+        - {name: STEP_CLUSTER_NAME, value: $(params.cluster-name)}
+        - {name: STEP_CONTEXT, value: $(params.context)}
+        - {name: STEP_INSTALL, value: $(params.install)}
+        - {name: STEP_RESUME, value: $(params.resume)}
+        - {name: STEP_SKIP, value: $(params.skip)}
+        - {name: STEP_REASON, value: $(params.reason)}
+        - {name: STEP_FORCE_CONFLICTS, value: $(params.force-conflicts)}
+        - {name: STEP_WAIT, value: $(params.wait)}
+        - {name: STEP_LOCK_TTL, value: $(params.lock-ttl)}
+        - {name: STEP_ALL_CONTEXTS, value: $(params.all-contexts)}
+        # Tekton kills a cancelled pod 30 s after its SIGTERM.
+        - {name: STEP_GRACE, value: 20s}
+        - {name: STEP_TEKTON_KUBECONFIG_DIR, value: $(workspaces.kubeconfig.path)}
+        - {name: STEP_TEKTON_KUBECONFIG_FILE, value: $(params.kubeconfig)}
+        - name: STEP_TEKTON_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: "metadata.namespace"}}
+        - name: STEP_TEKTON_PIPELINE_RUN
+          valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRun']"}}
+        - name: STEP_TEKTON_TASK_RUN
+          valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/taskRun']"}}
+        - {name: STEP_TEKTON_RESULT_PHASE, value: $(results.phase.path)}
+        - {name: STEP_TEKTON_RESULT_VERSION, value: $(results.version.path)}
+        - {name: STEP_TEKTON_RESULT_FAILED_STEP, value: $(results.failed-step.path)}
