@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -81,7 +82,7 @@ func (a *app) execute(ctx context.Context, args []string) error {
 }
 
 func (a *app) lookupEnv(name string) (string, bool) {
-	for _, entry := range a.Environ {
+	for _, entry := range slices.Backward(a.Environ) {
 		if value, found := strings.CutPrefix(entry, name+"="); found {
 			return value, true
 		}

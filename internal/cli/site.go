@@ -67,7 +67,13 @@ func (a *app) readTree() (*site, error) {
 func (a *app) openTree() (*site, error) {
 	s, err := a.readTree()
 	if err != nil {
-		return nil, err
+		// Add what the run would have found next, so that one round of fixes is enough.
+		var problems steps.Problems
+		problems.Add(err)
+		if release := s.tree.Release(a.flags.to.Version.Release()); release != nil {
+			problems.Add(a.executor(s, nil).Check(release, release.Readable()))
+		}
+		return nil, problems.Err()
 	}
 	return s, a.connect(s)
 }

@@ -143,8 +143,11 @@ func (s *Settings) fields(env Lookup) map[string]shape {
 	}
 	template := func(set func(Template)) shape {
 		return scalar(func(raw string) error {
-			set(Template(raw))
-			return Template(raw).check(env)
+			err := Template(raw).check(env)
+			if err == nil {
+				set(Template(raw))
+			}
+			return err
 		})
 	}
 

@@ -127,7 +127,7 @@ func (r *Runner) decide(record *checkpoint.Record, request plan.Request) (*plan.
 func (r *Runner) check(p *plan.Plan) error {
 	var list []steps.Step
 	for _, item := range p.Items {
-		if item.Fate == plan.Run || (item.Fate == plan.Later && item.Step.Kind == steps.Manifest) {
+		if item.Fate == plan.Run || item.Fate == plan.Later {
 			list = append(list, item.Step)
 		}
 	}

@@ -1,0 +1,91 @@
+// Package harness gives tests the real binary, real API servers, and trees to run.
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Patience bounds every wait on a condition. Only a failing test waits that long.
+const Patience = 3 * time.Minute
+
+const binaryVariable = "TEST_STEP_BINARY"
+
+// Root is the repository's folder.
+func Root() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}
+
+// Binary is the program under test.
+func Binary() string { return os.Getenv(binaryVariable) }
+
+// Main runs a package's tests with the binary built and, unless server is nil, one API server started into it.
+func Main(m *testing.M, server *Server) int {
+	if Binary() == "" {
+		path := filepath.Join(Root(), "bin", "step")
+		build := exec.Command("go", "build", "-o", path, "./cmd/step")
+		build.Dir, build.Stderr = Root(), os.Stderr
+		if err := build.Run(); err != nil {
+			return fail(err)
+		}
+		_ = os.Setenv(binaryVariable, path)
+	}
+	if server != nil {
+		if err := server.Start(); err != nil {
+			return fail(err)
+		}
+		defer server.Stop()
+	}
+	return m.Run()
+}
+
+func fail(err error) int {
+	fmt.Fprintln(os.Stderr, "cannot set the tests up:", err)
+	return 1
+}
+
+// Environ is a clean environment with the binary and kubectl on its PATH.
+func Environ(home string) []string {
+	path := []string{filepath.Dir(Binary()), os.Getenv("PATH")}
+	if assets := os.Getenv(assetsVariable); assets != "" {
+		path = append(path, assets)
+	}
+	return []string{"PATH=" + strings.Join(path, ":"), "HOME=" + home, "TMPDIR=" + home, "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
+}
+
+// Eventually waits for a condition.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// Must stops the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Equal stops the test unless got is want.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}

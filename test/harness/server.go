@@ -1,0 +1,134 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+const assetsVariable = "KUBEBUILDER_ASSETS"
+
+// Server is a real kube-apiserver with its etcd.
+type Server struct {
+	// Flags are added to kube-apiserver's.
+	Flags map[string]string
+
+	Config *rest.Config // an administrator's
+	Client *kubernetes.Clientset
+
+	env *envtest.Environment
+	dir string
+}
+
+// Start starts the server. It fetches the programs if it has to, and fails if it cannot.
+func (s *Server) Start() error {
+	find := exec.Command(filepath.Join(Root(), "hack", "envtest-assets"))
+	find.Stderr = os.Stderr
+	assets, err := find.Output()
+	if err != nil {
+		return fmt.Errorf("no kube-apiserver and etcd: %w", err)
+	}
+	if err := os.Setenv(assetsVariable, strings.TrimSpace(string(assets))); err != nil {
+		return err
+	}
+	if s.dir, err = os.MkdirTemp("", "step-apiserver-"); err != nil {
+		return err
+	}
+	s.env = &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: Patience, ControlPlaneStopTimeout: Patience}
+	apiServer := s.env.ControlPlane.GetAPIServer()
+	apiServer.CertDir = s.dir // Kept across a restart.
+	for name, value := range s.Flags {
+		apiServer.Configure().Set(name, value)
+	}
+	if s.Config, err = s.env.Start(); err != nil {
+		return err
+	}
+	s.Client, err = kubernetes.NewForConfig(s.Config)
+	return err
+}
+
+// NewServer starts a server for one test.
+func NewServer(t testing.TB, flags map[string]string) *Server {
+	t.Helper()
+	s := &Server{Flags: flags}
+	Must(t, s.Start())
+	t.Cleanup(s.Stop)
+	return s
+}
+
+// Stop ends the server.
+func (s *Server) Stop() {
+	if err := errors.Join(s.env.Stop(), os.RemoveAll(s.dir)); err != nil {
+		fmt.Fprintln(os.Stderr, "stopping the API server:", err)
+	}
+}
+
+// Restart stops kube-apiserver, calls meanwhile, and starts it again on the same port and data.
+func (s *Server) Restart(t testing.TB, meanwhile func()) {
+	t.Helper()
+	Must(t, s.env.ControlPlane.APIServer.Stop())
+	meanwhile()
+	Must(t, s.env.ControlPlane.APIServer.Start())
+}
+
+// Namespace makes a namespace of the test's own.
+func (s *Server) Namespace(t testing.TB) string {
+	t.Helper()
+	ns, err := s.Client.CoreV1().Namespaces().Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
+	Must(t, err)
+	return ns.Name
+}
+
+// Kubeconfig is an administrator's kubeconfig, with one context of the given name.
+func (s *Server) Kubeconfig(context string) *api.Config {
+	return &api.Config{
+		CurrentContext: context,
+		Clusters:       map[string]*api.Cluster{context: {Server: s.Config.Host, CertificateAuthorityData: s.Config.CAData}},
+		AuthInfos:      map[string]*api.AuthInfo{context: {ClientCertificateData: s.Config.CertData, ClientKeyData: s.Config.KeyData}},
+		Contexts:       map[string]*api.Context{context: {Cluster: context, AuthInfo: context}},
+	}
+}
+
+// Grant gives a subject the verbs on a namespace's ConfigMaps.
+func (s *Server) Grant(t testing.TB, namespace string, subject rbacv1.Subject, verbs ...string) {
+	t.Helper()
+	meta := metav1.ObjectMeta{Name: subject.Name + "-" + strings.Join(verbs, "-")}
+	role := &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: verbs}}}
+	_, err := s.Client.RbacV1().Roles(namespace).Create(t.Context(), role, metav1.CreateOptions{})
+	Must(t, err)
+	binding := &rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{subject}}
+	_, err = s.Client.RbacV1().RoleBindings(namespace).Create(t.Context(), binding, metav1.CreateOptions{})
+	Must(t, err)
+}
+
+// Site is a workspace whose record lies in a new namespace of this server.
+func (s *Server) Site(t testing.TB) *Site {
+	t.Helper()
+	site := NewSite(t)
+	site.Namespace = s.Namespace(t)
+	site.Env = append(site.Env, "STEP_NAMESPACE="+site.Namespace)
+	site.UseKubeconfig(s.Kubeconfig("test"))
+	return site
+}
+
+// UseKubeconfig makes later commands use config.
+func (s *Site) UseKubeconfig(config *api.Config) {
+	s.T.Helper()
+	path := filepath.Join(s.T.TempDir(), "kubeconfig")
+	Must(s.T, clientcmd.WriteToFile(*config, path))
+	s.Env = append(s.Env, "KUBECONFIG="+path)
+}
