@@ -47,4 +47,4 @@ dist:
 
 # Rewrites the command reference and the JSON Schemas from the code.
 generate:
-	go test ./internal/cli ./internal/steps -run Generated -update
+	TEST_UPDATE=1 go test -count=1 ./internal/cli ./internal/steps -run Generated

@@ -3,12 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/upgrade"
 )
 
 // request adds the flags of a run to cmd, and returns what reads them.
@@ -39,6 +41,7 @@ func (a *app) runCommands() []*cobra.Command {
 		a.runCommand(plan.Prepare, "Check the state and the version path, open the upgrade, and run prepare/"),
 		a.runCommand(plan.Migrate, "Run migrate/, once prepare is complete"),
 		a.runCommand(plan.Apply, "Run apply/ and record the version, once migrate is complete"),
+		a.syncCommand(),
 	}
 }
 
@@ -93,6 +96,8 @@ func noArguments(cmd *cobra.Command, args []string) error {
 func (a *app) planCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "plan", Short: "Show what upgrade would run or skip, and why; run and write nothing", Args: noArguments}
 	readRequest := a.request(cmd, plan.Upgrade)
+	var diff bool
+	addSwitch(cmd.Flags(), &diff, "diff", "show what manifests would change, by server-side dry run")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		request, err := readRequest()
 		if err != nil {
@@ -102,16 +107,51 @@ func (a *app) planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		runner := a.reader(s)
-		runner.Executor = a.executor(s, nil)
+		runner, machine := a.reader(s), a.machine(s)
+		runner.Executor = machine
 		a.summary, err = runner.Plan(cmd.Context(), request)
 		if _, held := errors.AsType[*plan.Hold](err); err != nil && !held {
 			return err
 		}
 		var diffs map[steps.ID]string
 		p := a.summary.Plan
+		if diff {
+			var failure error
+			if diffs, failure = machine.Diffs(cmd.Context(), p); failure != nil {
+				return failure
+			}
+		}
 		a.view = report.NewPlan(a.summary.Record, p, request.Command(p.To), diffs, a.shell())
 		return err
+	}
+	return cmd
+}
+
+func (a *app) syncCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "sync", Short: "Apply the applied release's apply/ manifests again, and renew what has aged", Args: noArguments}
+	a.flags.addTarget(cmd.Flags(), "refuse unless this is the applied version")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		s, err := a.openTree()
+		if err != nil {
+			return err
+		}
+		runner, machine := a.writerAndMachine(s)
+		var synced upgrade.Synced
+		if a.summary, synced, err = runner.Sync(cmd.Context(), machine, a.flags.to); err != nil {
+			return err
+		}
+		changes := "Nothing changed"
+		if len(synced.Changes) > 0 {
+			changes = "Made " + report.Count(len(synced.Changes), "change")
+		}
+		outcome := a.sayf("%s is in sync. %s.", a.summary.Record.Applied, changes)
+		outcome.Changes = synced.Changes
+		for _, o := range synced.Objects {
+			if !o.Due.IsZero() {
+				outcome.Renewals = append(outcome.Renewals, report.Renewal{Object: o.Name, Due: o.Due, In: max(0, o.Due.Sub(s.cluster.Now())).Round(time.Second)})
+			}
+		}
+		return nil
 	}
 	return cmd
 }

@@ -71,7 +71,7 @@ func (a *app) openTree() (*site, error) {
 		var problems steps.Problems
 		problems.Add(err)
 		if release := s.tree.Release(a.flags.to.Version.Release()); release != nil {
-			problems.Add(a.executor(s, nil).Check(release, release.Readable()))
+			problems.Add(a.machine(s).Check(release, release.Readable()))
 		}
 		return nil, problems.Err()
 	}

@@ -83,9 +83,10 @@ func (a *app) validateCommand() *cobra.Command {
 				problems.Addf(a.flags.dir, 0, "has no release folder, such as v1.0")
 			}
 			view := &report.Validation{Dir: a.flags.dir}
-			executor := a.executor(s, nil)
+			machine := a.machine(s)
 			for _, release := range s.tree.Releases {
-				problems.Add(executor.Check(release, release.Readable()))
+				problems.Add(machine.Check(release, release.Readable()))
+				view.Warnings = append(view.Warnings, machine.Manifests.Warnings(release)...)
 				view.Releases = append(view.Releases, report.ValidRelease{Name: release.Name, Steps: release.IDs()})
 			}
 			if err := problems.Err(); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/step-upgrade/step/internal/actions"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/manifest"
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/tekton"
 	"github.com/step-upgrade/step/internal/upgrade"
@@ -48,11 +49,17 @@ func (a *app) reader(s *site) *upgrade.Runner {
 
 // writer is a runner that can take the lock and run steps.
 func (a *app) writer(s *site) *upgrade.Runner {
+	runner, _ := a.writerAndMachine(s)
+	return runner
+}
+
+func (a *app) writerAndMachine(s *site) (*upgrade.Runner, *upgrade.Machine) {
 	runner := a.reader(s)
 	runner.Locker.Self = a.actor()
 	// Without a presence, a rerun after a crash waits out the TTL, which is slower but as safe.
 	presence, _ := script.NewPresence()
-	runner.Executor = a.executor(s, presence)
+	machine := a.machine(s)
+	machine.Offline, machine.Scripts.Supervisor.Presence, runner.Executor = false, presence, machine
 	if presence != nil {
 		runner.Locker.Presence = checkpoint.Presence{Machine: presence.Machine, File: presence.Path()}
 		a.cleanups = append(a.cleanups, func() {
@@ -61,7 +68,7 @@ func (a *app) writer(s *site) *upgrade.Runner {
 			}
 		})
 	}
-	return runner
+	return runner, machine
 }
 
 // scriptStream is where scripts' standard output goes. JSON results keep stdout to themselves.
@@ -72,11 +79,12 @@ func (a *app) scriptStream() *os.File {
 	return a.Stdout
 }
 
-func (a *app) executor(s *site, presence *script.Presence) upgrade.Executor {
+// machine checks and previews steps. [app.writer] readies it to run them.
+func (a *app) machine(s *site) *upgrade.Machine {
 	scripts := &upgrade.Scripts{
 		Settings:        s.settings,
 		Environ:         a.scriptEnviron(s),
-		Supervisor:      script.Options{Stdin: a.Stdin, Stdout: a.scriptStream(), Stderr: a.Stderr, Presence: presence},
+		Supervisor:      script.Options{Stdin: a.Stdin, Stdout: a.scriptStream(), Stderr: a.Stderr},
 		Grace:           a.flags.grace,
 		Log:             a.log,
 		WriteKubeconfig: cluster.WriteNoCluster,
@@ -87,12 +95,15 @@ func (a *app) executor(s *site, presence *script.Presence) upgrade.Executor {
 	if s.cluster != nil {
 		scripts.WriteKubeconfig = s.cluster.WriteKubeconfig
 	}
+	machine := &upgrade.Machine{
+		Scripts: scripts, Manifests: manifest.NewLibrary(s.settings), Cluster: s.cluster, Offline: true, Force: a.flags.forceConflicts, Log: a.log,
+	}
 	if a.job != nil {
 		scripts.Supervisor.Stderr = a.scriptStream()
-		scripts.Enclose = func(title string) func() { return actions.Group(a.scriptStream(), title) }
+		machine.Enclose = func(title string) func() { return actions.Group(a.scriptStream(), title) }
 	}
 	a.cleanups = append(a.cleanups, scripts.Close)
-	return scripts
+	return machine
 }
 
 // scriptEnviron is the caller's environment, less what is step's own business.

@@ -9,9 +9,9 @@ import (
 
 // Renewal is when an object with a maximum age is next replaced.
 type Renewal struct {
-	Object string    `json:"object"`
-	Due    time.Time `json:"due"`
-	In     string    `json:"-"`
+	Object string        `json:"object"`
+	Due    time.Time     `json:"due"`
+	In     time.Duration `json:"-"`
 }
 
 func (p Printer) renewals(list []Renewal) {

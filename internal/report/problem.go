@@ -84,7 +84,8 @@ type Outcome struct {
 	Message string     `json:"message,omitempty"`
 	Ran     []steps.ID `json:"ran"`
 	Error   *Problem   `json:"error,omitempty"`
-	// Renewals are the objects that sync will replace by age.
+	// Changes and Renewals are what sync did, and what it will replace by age.
+	Changes  []string  `json:"changes,omitempty"`
 	Renewals []Renewal `json:"renewals,omitempty"`
 }
 
@@ -94,6 +95,9 @@ func (o *Outcome) Print(p Printer) {
 		return
 	}
 	p.Linef("%s", o.Message)
+	for _, change := range o.Changes {
+		p.Linef("  %s", change)
+	}
 	p.renewals(o.Renewals)
 	if o.Status != nil && o.Next != nil {
 		p.Linef("Next: %s", *o.Next)

@@ -117,29 +117,42 @@ func (r *run) stage(stage steps.Stage) error {
 	if err := r.save(0); err != nil {
 		return err
 	}
-	if err := r.Executor.Tidy(r.work, r.plan.Release, manifests); err != nil && r.stopped() == nil {
-		r.Log.Warn().Msgf("old versions were kept: %v", err)
-	}
+	r.tidy(r.plan.Release, manifests)
 	return nil
+}
+
+// tidy prunes old versions. Its failure is no failure of the upgrade: the next run prunes again.
+func (s *session) tidy(release *steps.Release, list []steps.Step) []string {
+	pruned, err := s.Executor.Tidy(s.work, release, list)
+	if err != nil && s.stopped() == nil {
+		s.Log.Warn().Msgf("old versions were kept: %v", err)
+	}
+	return pruned
 }
 
 // step runs one step, with its retries.
 func (r *run) step(step steps.Step) error {
 	r.number++
 	a := Attempt{Upgrade: r.record.Upgrade, Release: r.plan.Release, Step: step, Title: fmt.Sprintf("[%d/%d] %s", r.number, r.total, step.ID)}
-	for retries, backoff := step.Options.Retries, firstBackoff; ; retries, backoff = retries-1, min(2*backoff, maxBackoff) {
-		err := r.attempt(a)
-		if _, failed := errors.AsType[*StepError](err); !failed {
+	err := r.retry(a, func() error { return r.attempt(a) })
+	if _, failed := errors.AsType[*StepError](err); failed {
+		return r.afterFailure(a, err)
+	}
+	return err
+}
+
+// retry repeats an attempt that failed, as often as its step allows. Nothing else is repeated.
+func (s *session) retry(a Attempt, attempt func() error) error {
+	for left, backoff := a.Step.Options.Retries, firstBackoff; ; left, backoff = left-1, min(2*backoff, maxBackoff) {
+		err := attempt()
+		if _, failed := errors.AsType[*StepError](err); !failed || left == 0 {
 			return err
 		}
-		if retries == 0 {
-			return r.afterFailure(a, err)
-		}
-		if err := r.save(0); err != nil {
+		if err := s.save(0); err != nil {
 			return err
 		}
-		r.Log.Warn().Str("step", string(step.ID)).Msgf("%s will be tried again in %s; tries left: %d", a.Title, backoff, retries)
-		if err := checkpoint.Sleep(r.work, backoff); err != nil {
+		s.Log.Warn().Str("step", string(a.Step.ID)).Msgf("%s will be tried again in %s; tries left: %d", a.Title, backoff, left)
+		if err := checkpoint.Sleep(s.work, backoff); err != nil {
 			return err
 		}
 	}
@@ -172,6 +185,9 @@ func (r *run) attempt(a Attempt) error {
 		return err
 	}
 
+	if a.Previous == checkpoint.Interrupted {
+		r.Log.Warn().Str("step", string(id)).Msgf("%s was interrupted, and runs again from its start", id)
+	}
 	if n := len(r.summary.Ran); n == 0 || r.summary.Ran[n-1] != id {
 		r.summary.Ran = append(r.summary.Ran, id)
 	}

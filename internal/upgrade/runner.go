@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/manifest"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -38,8 +39,8 @@ type Executor interface {
 	Bind(lease *checkpoint.Lease) error
 	// Run makes one attempt at a step or a hook. It stops that, and returns, when ctx ends.
 	Run(ctx context.Context, a Attempt) Result
-	// Tidy follows a stage whose steps have all succeeded.
-	Tidy(ctx context.Context, release *steps.Release, list []steps.Step) error
+	// Tidy follows a stage whose steps have all succeeded, and names what it removed.
+	Tidy(ctx context.Context, release *steps.Release, list []steps.Step) ([]string, error)
 }
 
 // Attempt is one run of a step or a hook.
@@ -60,6 +61,7 @@ type Result struct {
 	Interruption error
 	Outputs      checkpoint.Outputs
 	Logged       bool // its last lines were kept
+	Objects      []*manifest.Outcome
 }
 
 // Summary is what a command did, whether or not it succeeded.

@@ -34,8 +34,6 @@ type Scripts struct {
 	WriteKubeconfig func(path string) error
 	// KeepLog stores a failed step's last lines.
 	KeepLog func(ctx context.Context, id steps.ID, tail []byte) error
-	// Enclose, if set, is called before a script's output begins, and what it returns once that has ended.
-	Enclose func(title string) (end func())
 
 	supervisor *script.Supervisor
 	lease      *checkpoint.Lease
@@ -109,9 +107,6 @@ func (x *Scripts) Run(ctx context.Context, a Attempt) Result {
 	job, err := x.job(a)
 	if err != nil {
 		return Result{Failure: err}
-	}
-	if x.Enclose != nil {
-		defer x.Enclose(a.Title)()
 	}
 	exit, err := x.supervisor.Run(ctx, job)
 	result := Result{Exit: exit.Code}
@@ -255,6 +250,3 @@ func absolute(path string) string {
 	}
 	return path
 }
-
-// Tidy has nothing to do for scripts.
-func (x *Scripts) Tidy(context.Context, *steps.Release, []steps.Step) error { return nil }

@@ -1,0 +1,62 @@
+package manifest
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// applyJob runs a Job once for each upgrade. Its stamp lets a resume wait for the Job that
+// a killed runner started, and keeps an earlier release's Job from counting.
+func (p *pass) applyJob(ctx context.Context, out *Outcome, want *unstructured.Unstructured) (err error) {
+	wanted := hash(want)
+	annotate(want, hashStamp, wanted)
+	annotate(want, runStamp, p.Run)
+	live := out.before
+	if live == nil {
+		out.after, err = p.serverSideApply(ctx, out, want, p.dry)
+		return err
+	}
+
+	ours := live.GetAnnotations()[runStamp] == p.Run
+	propagation := metav1.DeletePropagationBackground
+	switch state, _ := jobState(live); {
+	case ours && (state == ready || (state == waiting && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[hashStamp] == wanted)):
+		out.Change, out.after = Awaited, live
+		return nil
+	case state != waiting || p.dry:
+	case ours:
+		// Its manifest was fixed, as for an image that cannot be pulled. Its pods must be gone before new ones start.
+		propagation = metav1.DeletePropagationForeground
+	default:
+		err := p.until(ctx, out, "to finish its earlier run", func(live *unstructured.Unstructured) bool {
+			out.before = live
+			return live == nil || jobFinished(live)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return p.replace(ctx, out, want, propagation)
+}
+
+func jobFinished(job *unstructured.Unstructured) bool {
+	state, _ := jobState(job)
+	return state != waiting
+}
+
+func jobState(job *unstructured.Unstructured) (readiness, string) {
+	conditions, _, _ := unstructured.NestedSlice(job.Object, "status", "conditions")
+	for _, entry := range conditions {
+		switch c, _ := entry.(fields); {
+		case c["status"] != "True":
+		case c["type"] == "Complete":
+			return ready, ""
+		case c["type"] == "Failed":
+			message, _ := c["message"].(string)
+			return failed, "failed: " + message
+		}
+	}
+	return waiting, "not complete"
+}

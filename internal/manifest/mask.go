@@ -1,0 +1,56 @@
+package manifest
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+const (
+	masked = "***"
+	// shortestSecret keeps values such as "1" from garbling every message.
+	shortestSecret = 4
+)
+
+// mask hides the values of a release's Secrets, and of further live ones, in the forms in
+// which a server or a webhook may repeat them.
+func (l *Library) mask(release *steps.Release, live ...*unstructured.Unstructured) *strings.Replacer {
+	for _, step := range release.Steps {
+		for _, o := range l.parsed[step.Path] {
+			live = append(live, o.Unstructured)
+		}
+	}
+	var values []string
+	for _, u := range live {
+		for _, encoded := range secretData(u) {
+			plain, _ := base64.StdEncoding.DecodeString(encoded)
+			asGo := strconv.Quote(string(plain))
+			asJSON, _ := json.Marshal(string(plain))
+			values = append(values, encoded, string(plain), strings.TrimSpace(string(plain)), asGo[1:len(asGo)-1], string(asJSON[1:len(asJSON)-1]))
+		}
+	}
+	// Longest first, as one value may begin with another.
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, value := range values {
+		if len(value) >= shortestSecret {
+			pairs = append(pairs, value, masked)
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+func secretData(u *unstructured.Unstructured) map[string]string {
+	if u == nil || kindOf(u) != kindSecret {
+		return nil
+	}
+	data, _, _ := unstructured.NestedStringMap(u.Object, "data")
+	return data
+}

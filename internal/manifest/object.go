@@ -1,0 +1,158 @@
+// Package manifest applies a step's objects with server-side apply, waits until they are
+// ready, and keeps versioned and aged objects renewed.
+package manifest
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+const (
+	annotationPrefix = "step.upgrade/"
+	// Stamps that step itself puts on versioned objects and Jobs.
+	hashStamp = annotationPrefix + "hash"
+	runStamp  = annotationPrefix + "run"
+
+	defaultVersions = 5
+)
+
+// Object is one object of a manifest. It is never changed once parsed.
+type Object struct {
+	*unstructured.Unstructured
+	Path   string
+	Line   int
+	policy policy
+}
+
+// policy is what an object's annotations ask for.
+type policy struct {
+	recreate  bool
+	versioned bool
+	keep      int
+	maxAge    time.Duration
+}
+
+func readPolicy(annotations map[string]string) (policy, []error) {
+	p := policy{keep: defaultVersions}
+	flag := func(field *bool) func(string) error {
+		return func(value string) (err error) {
+			if *field, err = strconv.ParseBool(strings.ToLower(value)); err != nil {
+				return fmt.Errorf(`expected "true" or "false", not %.40q`, value)
+			}
+			return nil
+		}
+	}
+	setters := map[string]func(string) error{
+		"recreate":  flag(&p.recreate),
+		"versioned": flag(&p.versioned),
+		"num-versions": func(value string) (err error) {
+			if p.keep, err = strconv.Atoi(value); err != nil || p.keep < 1 {
+				return fmt.Errorf("expected a whole number from 1 up, not %.40q", value)
+			}
+			return nil
+		},
+		"max-duration": func(value string) (err error) {
+			if p.maxAge, err = steps.ParseDuration(value); err == nil && p.maxAge < time.Second {
+				return fmt.Errorf("expected at least 1s, not %.40q", value)
+			}
+			return err
+		},
+	}
+	var errs []error
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		name, ours := strings.CutPrefix(key, annotationPrefix)
+		if setter := setters[name]; ours && setter == nil {
+			errs = append(errs, fmt.Errorf("unknown annotation %q; did you mean %q?", key, annotationPrefix+steps.Nearest(name, slices.Sorted(maps.Keys(setters))))) //nolint:staticcheck // A question.
+		} else if ours {
+			if err := setter(strings.TrimSpace(annotations[key])); err != nil {
+				errs = append(errs, fmt.Errorf("annotation %s: %w", key, err))
+			}
+		}
+	}
+	return p, errs
+}
+
+// groupKind names a kind as Kind.group, or Kind for the core group.
+type groupKind string
+
+const (
+	kindJob        groupKind = "Job.batch"
+	kindPod        groupKind = "Pod"
+	kindSecret     groupKind = "Secret"
+	kindNamespace  groupKind = "Namespace"
+	kindDefinition groupKind = "CustomResourceDefinition.apiextensions.k8s.io"
+	kindReplicaSet groupKind = "ReplicaSet.apps"
+)
+
+func kindOf(u *unstructured.Unstructured) groupKind {
+	return groupKind(u.GroupVersionKind().GroupKind().String())
+}
+
+// protected kinds hold data or other objects, so step never deletes them.
+func protected(u *unstructured.Unstructured) bool {
+	return slices.Contains([]groupKind{kindNamespace, kindDefinition, "PersistentVolume", "PersistentVolumeClaim"}, kindOf(u))
+}
+
+// rank orders a step's objects: what others live in, then what pods read as they start, then the rest.
+func rank(u *unstructured.Unstructured) int {
+	switch kindOf(u) {
+	case kindNamespace, kindDefinition:
+		return 0
+	case "ConfigMap", kindSecret, "ServiceAccount", "PriorityClass.scheduling.k8s.io", "Role.rbac.authorization.k8s.io", "ClusterRole.rbac.authorization.k8s.io":
+		return 1
+	case kindJob, kindPod:
+		return 3
+	}
+	return 2
+}
+
+// identity is an object's name in its manifest. A cluster-scoped object has the default namespace here.
+type identity struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func (o *Object) identity() identity {
+	return identity{kind: o.GroupVersionKind().GroupKind(), namespace: o.GetNamespace(), name: o.GetName()}
+}
+
+func describe(u *unstructured.Unstructured) string {
+	if u.GetNamespace() == "" {
+		return u.GetKind() + " " + u.GetName()
+	}
+	return u.GetKind() + " " + u.GetNamespace() + "/" + u.GetName()
+}
+
+func (o *Object) problem(format string, args ...any) *steps.Problem {
+	return &steps.Problem{Path: o.Path, Line: o.Line, Text: o.GetKind() + " " + o.GetName() + ": " + fmt.Sprintf(format, args...)}
+}
+
+func annotate(u *unstructured.Unstructured, key, value string) {
+	_ = unstructured.SetNestedField(u.Object, value, "metadata", "annotations", key) // Parsing made sure that these are maps.
+}
+
+// hash identifies what an object asks for. Changing how long or how many to keep makes no new version.
+func hash(u *unstructured.Unstructured) string {
+	u = u.DeepCopy()
+	annotations := u.GetAnnotations()
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.HasPrefix(key, annotationPrefix) })
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	u.SetAnnotations(annotations)
+	data, _ := json.Marshal(u.Object) // It came from JSON.
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
+}

@@ -1,0 +1,165 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// fields is a decoded JSON object, as apimachinery has it.
+type fields = map[string]any
+
+type parser struct {
+	namespace string
+	objects   []*Object
+	problems  steps.Problems
+}
+
+// parse reads a step's objects, and reports every bad document by file and line.
+func parse(step steps.Step, namespace string) ([]*Object, error) {
+	sources, err := step.Sources()
+	if err != nil {
+		return nil, err
+	}
+	p := &parser{namespace: namespace}
+	for _, source := range sources {
+		if strings.HasSuffix(strings.ToLower(source.Path), ".json") {
+			p.jsonStream(source)
+		} else {
+			p.yamlStream(source)
+		}
+	}
+	first := map[identity]*Object{}
+	for _, o := range p.objects {
+		if other := first[o.identity()]; other != nil {
+			p.problems.Add(o.problem("is also at %s:%d, in the same step", other.Path, other.Line))
+		}
+		first[o.identity()] = o
+	}
+	return p.objects, p.problems.Err()
+}
+
+func (p *parser) jsonStream(source steps.Source) {
+	lineAt := func(offset int64) int { return 1 + bytes.Count(source.Text[:offset], []byte("\n")) }
+	for decoder := json.NewDecoder(bytes.NewReader(source.Text)); ; {
+		var document json.RawMessage
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return
+		}
+		if err != nil {
+			offset := int64(len(source.Text))
+			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+				offset = min(offset, syntax.Offset)
+			}
+			p.problems.Addf(source.Path, lineAt(offset), "not valid JSON: %v", err)
+			return
+		}
+		p.document(document, source.Path, lineAt(decoder.InputOffset()-int64(len(document))))
+	}
+}
+
+// quotesValue matches the part of a YAML error that repeats the document, which may be secret.
+var quotesValue = regexp.MustCompile("(?s)(unknown anchor|invalid map key|cannot decode|unsupported map key|unsupported value).*")
+
+func (p *parser) yamlStream(source steps.Source) {
+	var document []byte
+	above, first, kinds := 0, 0, 0 // lines above the document, its first line with content, and its top-level kinds
+	flush := func() {
+		if first == 0 {
+			return
+		}
+		data, err := yaml.YAMLToJSON(document)
+		if source.Built {
+			first = 0
+		}
+		if err != nil {
+			p.problems.Add(steps.YAMLProblem(source.Path, above, errors.New(quotesValue.ReplaceAllString(err.Error(), "$1"))))
+			return
+		}
+		p.document(data, source.Path, first)
+	}
+	number := 0
+	for line := range bytes.Lines(source.Text) {
+		number++
+		content := bytes.TrimSpace(line)
+		if isSeparator(line) {
+			flush()
+			document, above, first, kinds = document[:0], number-1, 0, 0
+			line = append([]byte("   "), line[3:]...)
+			content = bytes.TrimSpace(line)
+		}
+		if first == 0 && bytes.HasPrefix(line, []byte("%")) {
+			line, content = []byte("\n"), nil // A directive such as %YAML.
+		}
+		if first == 0 && len(content) > 0 && content[0] != '#' {
+			first = number
+		}
+		// YAML would let the later keys win, and the earlier object vanish.
+		if bytes.HasPrefix(line, []byte("kind:")) {
+			if kinds++; kinds == 2 {
+				p.problems.Addf(source.Path, number, `a second "kind" in one document; is a "---" missing above it?`)
+			}
+		}
+		document = append(document, line...)
+	}
+	flush()
+}
+
+func isSeparator(line []byte) bool {
+	return (bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("..."))) && (len(line) == 3 || strings.ContainsRune(" \t\r\n", rune(line[3])))
+}
+
+// document takes one document: nothing, an object, or a list of them.
+func (p *parser) document(data []byte, path string, line int) {
+	var list struct {
+		Kind  string            `json:"kind"`
+		Items []json.RawMessage `json:"items"`
+	}
+	var object fields
+	switch data = bytes.TrimSpace(data); {
+	case string(data) == "null" || string(data) == "{}":
+		return
+	case bytes.HasPrefix(data, []byte("[")):
+		_ = json.Unmarshal(data, &list.Items) // It is valid JSON.
+	case utiljson.Unmarshal(data, &object) != nil:
+		p.problems.Addf(path, line, "is not a Kubernetes object")
+		return
+	default:
+		_, hasItems := object["items"]
+		kind, _ := object["kind"].(string)
+		if kind != "List" && (!hasItems || !strings.HasSuffix(kind, "List")) {
+			p.object(&Object{Unstructured: &unstructured.Unstructured{Object: object}, Path: path, Line: line})
+			return
+		}
+		if json.Unmarshal(data, &list) != nil {
+			p.problems.Addf(path, line, "the items of a %s must be a list", kind)
+		}
+	}
+	for _, item := range list.Items {
+		p.document(item, path, line)
+	}
+}
+
+func (p *parser) object(o *Object) {
+	errs := o.normalize(p.namespace)
+	for _, err := range errs {
+		if o.GetKind() == "" || o.GetName() == "" {
+			p.problems.Addf(o.Path, o.Line, "%v", err)
+		} else {
+			p.problems.Add(o.problem("%v", err))
+		}
+	}
+	if len(errs) == 0 {
+		p.objects = append(p.objects, o)
+	}
+}

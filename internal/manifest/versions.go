@@ -1,0 +1,137 @@
+package manifest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+const versionInfix = "-ver-"
+
+var errNoVersion = errors.New("has no version in the cluster; apply it in this step or an earlier one")
+
+// liveVersion is one <name>-ver-N in the cluster.
+type liveVersion struct {
+	*metav1.PartialObjectMetadata
+	number int
+}
+
+type shelf struct {
+	resource  resource
+	namespace string
+}
+
+// versionCache lists each kind and namespace once for a step, and remembers what the step has made since.
+type versionCache struct {
+	client *client
+	mu     sync.Mutex
+	listed map[shelf][]metav1.PartialObjectMetadata
+	chosen map[identity]string
+}
+
+func newVersionCache(c *client) *versionCache {
+	return &versionCache{client: c, listed: map[shelf][]metav1.PartialObjectMetadata{}, chosen: map[identity]string{}}
+}
+
+// live lists an object's versions, newest first.
+func (v *versionCache) live(ctx context.Context, o *Object) ([]liveVersion, error) {
+	r, err := v.client.resource(ctx, o.GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	key := shelf{resource: r, namespace: r.scope(o.GetNamespace())}
+	if _, known := v.listed[key]; !known {
+		list, err := call(ctx, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
+			return v.client.metadata.Resource(r.GroupVersionResource).Namespace(key.namespace).List(ctx, metav1.ListOptions{})
+		})
+		if err != nil {
+			return nil, err
+		}
+		v.listed[key] = list.Items
+	}
+	var versions []liveVersion
+	for i, item := range v.listed[key] {
+		suffix, found := strings.CutPrefix(item.Name, o.GetName()+versionInfix)
+		if number, err := strconv.Atoi(suffix); found && err == nil && number > 0 {
+			versions = append(versions, liveVersion{PartialObjectMetadata: &v.listed[key][i], number: number})
+		}
+	}
+	slices.SortFunc(versions, func(a, b liveVersion) int { return cmp.Compare(b.number, a.number) })
+	return versions, nil
+}
+
+func (v *versionCache) choose(o *Object, name string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.chosen[o.identity()] = name
+}
+
+// current is the name at which references to a versioned object point.
+func (v *versionCache) current(ctx context.Context, o *Object) (string, error) {
+	v.mu.Lock()
+	name := v.chosen[o.identity()]
+	v.mu.Unlock()
+	if name != "" {
+		return name, nil
+	}
+	versions, err := v.live(ctx, o)
+	if i := slices.IndexFunc(versions, func(v liveVersion) bool { return v.DeletionTimestamp == nil }); i >= 0 {
+		return versions[i].Name, nil
+	}
+	return "", cmp.Or(err, errNoVersion)
+}
+
+// resolveVersions points want's references at current versions and, if it is versioned, names its own.
+func (p *pass) resolveVersions(ctx context.Context, out *Outcome, want *unstructured.Unstructured) error {
+	o := out.object
+	var toSelf []reference
+	for _, ref := range p.references(want, p.versioned) {
+		if ref.to.identity() == o.identity() {
+			toSelf = append(toSelf, ref)
+			continue
+		}
+		name, err := p.versions.current(ctx, ref.to)
+		if err != nil {
+			return fmt.Errorf("refers to %s %s: %w", ref.to.GetKind(), ref.to.GetName(), err)
+		}
+		ref.set(name)
+	}
+	if !o.policy.versioned {
+		return nil
+	}
+
+	versions, err := p.versions.live(ctx, o)
+	if err != nil {
+		return err
+	}
+	// The hash covers the references, so a new version of what it refers to is a change.
+	wanted, number := hash(want), 1
+	out.Change = Versioned
+	if len(versions) > 0 {
+		newest := versions[0]
+		if number = newest.number + 1; newest.Annotations[hashStamp] == wanted && newest.DeletionTimestamp == nil && !p.aged(o, newest) {
+			number, out.Change = newest.number, ""
+		} else if p.preview {
+			if out.before, err = get(ctx, out.api, newest.Name); err != nil {
+				return err
+			}
+		}
+	}
+	want.SetName(o.GetName() + versionInfix + strconv.Itoa(number))
+	annotate(want, hashStamp, wanted)
+	for _, ref := range toSelf {
+		ref.set(want.GetName())
+	}
+	p.versions.choose(o, want.GetName())
+	return nil
+}

@@ -1,0 +1,235 @@
+package upgrade_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/upgrade"
+)
+
+// world is a store and a cluster in memory, for the real engine to run against in virtual time.
+type world struct {
+	mu        sync.Mutex
+	stored    map[steps.Component][]byte
+	revisions map[steps.Component]int
+	running   map[steps.Component]steps.ID
+	succeeded map[steps.ID]bool
+	broken    []string
+
+	onCommit func(*checkpoint.Record)
+	onLaunch func(*process, upgrade.Attempt)
+	late     sync.WaitGroup
+}
+
+func newWorld() *world {
+	return &world{
+		stored: map[steps.Component][]byte{}, revisions: map[steps.Component]int{}, running: map[steps.Component]steps.ID{}, succeeded: map[steps.ID]bool{},
+		onCommit: func(*checkpoint.Record) {}, onLaunch: func(*process, upgrade.Attempt) {},
+	}
+}
+
+func (w *world) violatef(format string, args ...any) {
+	w.broken = append(w.broken, fmt.Sprintf(format, args...))
+}
+
+func (w *world) record(name steps.Component) *checkpoint.Record {
+	if w.stored[name] == nil {
+		return checkpoint.New(name)
+	}
+	r, err := checkpoint.Decode(w.stored[name])
+	if err != nil {
+		panic(err)
+	}
+	return r
+}
+
+func (w *world) revision(name steps.Component) checkpoint.Revision {
+	if w.revisions[name] == 0 {
+		return ""
+	}
+	return checkpoint.Revision(strconv.Itoa(w.revisions[name]))
+}
+
+func (w *world) commit(name steps.Component, data []byte, at checkpoint.Revision) (checkpoint.Revision, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if at != w.revision(name) {
+		return "", checkpoint.ErrConflict
+	}
+	w.stored[name] = data
+	w.revisions[name]++
+	w.onCommit(w.record(name))
+	return w.revision(name), nil
+}
+
+type faultKind string
+
+const (
+	none        faultKind = "none"
+	refuse      faultKind = "fail"
+	slow        faultKind = "slow"         // answers after a delay, or commits late if the caller has given up
+	loseReply   faultKind = "lose reply"   // commits, and reports an error
+	freeze      faultKind = "freeze"       // the caller stands still for the delay, timeouts and all
+	crashBefore faultKind = "crash before" // the runner dies before the write
+	crashAfter  faultKind = "crash after"  // or after it
+)
+
+type fault struct {
+	Kind  faultKind
+	Delay time.Duration
+}
+
+// process is one runner: its view of the store, and its executor.
+type process struct {
+	*world
+	name     steps.Component
+	user     string
+	writes   []fault // used up, one for each write
+	reads    []fault
+	stepTime time.Duration
+	failures int // how many attempts fail
+
+	life   context.Context
+	die    context.CancelFunc
+	expiry checkpoint.Expiry
+}
+
+var errInjected = errors.New("injected")
+
+func (p *process) runner(tree *steps.Tree, ttl, wait time.Duration) *upgrade.Runner {
+	p.life, p.die = context.WithCancel(context.Background())
+	locker := &checkpoint.Locker{Store: p, Self: checkpoint.Actor{User: p.user}, TTL: ttl, Log: zerolog.Nop()}
+	return &upgrade.Runner{Locker: locker, Tree: tree, Executor: p, Log: zerolog.Nop(), Wait: wait}
+}
+
+func (p *process) next(faults *[]fault) fault {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.life.Err() != nil {
+		return fault{Kind: refuse}
+	}
+	if len(*faults) == 0 {
+		return fault{Kind: none}
+	}
+	f := (*faults)[0]
+	*faults = (*faults)[1:]
+	return f
+}
+
+func (p *process) String() string { return "memory" }
+
+func (p *process) fail(op checkpoint.Operation, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &checkpoint.StoreError{Op: op, Where: p.String(), Cause: err}
+}
+
+// reading runs read, and then delays the answer, which is stale by the time that it arrives.
+func (p *process) reading(ctx context.Context, read func()) error {
+	f := p.next(&p.reads)
+	if f.Kind == refuse {
+		return p.fail(checkpoint.OpRead, errInjected)
+	}
+	p.mu.Lock()
+	read()
+	p.mu.Unlock()
+	if f.Kind == slow {
+		return p.fail(checkpoint.OpRead, checkpoint.Sleep(ctx, f.Delay))
+	}
+	return nil
+}
+
+func (p *process) Load(ctx context.Context) (s checkpoint.Snapshot, err error) {
+	err = p.reading(ctx, func() { s = checkpoint.Snapshot{Record: p.record(p.name), Revision: p.revision(p.name)} })
+	return s, err
+}
+
+func (p *process) List(ctx context.Context) (all []checkpoint.Listed, err error) {
+	err = p.reading(ctx, func() {
+		for _, name := range slices.Sorted(maps.Keys(p.stored)) {
+			all = append(all, checkpoint.Listed{Name: name, Record: p.record(name)})
+		}
+	})
+	return all, err
+}
+
+func (p *process) Save(ctx context.Context, r *checkpoint.Record, at checkpoint.Revision) (checkpoint.Revision, error) {
+	data, err := checkpoint.Encode(r)
+	if err != nil {
+		return "", err
+	}
+	switch f := p.next(&p.writes); f.Kind {
+	case crashBefore:
+		p.die()
+		fallthrough
+	case refuse:
+		return "", p.fail(checkpoint.OpWrite, errInjected)
+	case crashAfter:
+		defer p.die()
+		fallthrough
+	case loseReply:
+		_, _ = p.commit(p.name, data, at)
+		return "", p.fail(checkpoint.OpWrite, errInjected)
+	case freeze:
+		time.Sleep(f.Delay)
+	case slow:
+		due := time.Now().Add(f.Delay)
+		if err := checkpoint.Sleep(ctx, f.Delay); err != nil {
+			p.late.Go(func() { time.Sleep(time.Until(due)); _, _ = p.commit(p.name, data, at) })
+			return "", p.fail(checkpoint.OpWrite, err)
+		}
+	case none:
+	}
+	revision, err := p.commit(p.name, data, at)
+	return revision, p.fail(checkpoint.OpWrite, err)
+}
+
+func (p *process) Check(*steps.Release, []steps.Step) error { return nil }
+
+func (p *process) Tidy(context.Context, *steps.Release, []steps.Step) ([]string, error) {
+	return nil, nil
+}
+
+func (p *process) Bind(lease *checkpoint.Lease) error {
+	lease.OnExtend(func(e checkpoint.Expiry) { p.mu.Lock(); defer p.mu.Unlock(); p.expiry = e })
+	return nil
+}
+
+// Run is the worst script that the supervisor allows: it ignores every request to stop, and
+// ends early only with its runner's death or at the lease's kill time.
+func (p *process) Run(_ context.Context, a upgrade.Attempt) upgrade.Result {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if other := p.running[p.name]; other != "" {
+		p.violatef("%s started while %s ran", a.Step.ID, other)
+	}
+	p.onLaunch(p, a)
+	p.running[p.name] = a.Step.ID
+	defer delete(p.running, p.name)
+	for end := time.Now().Add(p.stepTime); time.Now().Before(end); {
+		pause := min(time.Until(end), time.Until(p.expiry.Kill))
+		p.mu.Unlock()
+		err := checkpoint.Sleep(p.life, pause)
+		p.mu.Lock()
+		if err != nil || pause <= 0 {
+			return upgrade.Result{Interruption: &checkpoint.LostError{Why: "killed"}}
+		}
+	}
+	if p.failures > 0 {
+		p.failures--
+		return upgrade.Result{Exit: 7, Failure: errInjected}
+	}
+	p.succeeded[a.Step.ID] = true
+	return upgrade.Result{}
+}
