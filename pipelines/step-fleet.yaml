@@ -21,9 +21,8 @@ spec:
       description: Holds a kubeconfig with a context for each cluster.
   params:
     - name: canaries
-      description: The contexts to upgrade first.
+      description: The contexts to upgrade first. There must be at least one.
       type: array
-      default: []
     - name: contexts
       description: The contexts to upgrade after the canaries.
       type: array
@@ -79,6 +78,9 @@ spec:
       default: ""
   tasks:
     - name: canaries
+      # Without canaries, Tekton would skip every task and report success. This index makes it fail instead.
+      when:
+        - {input: "$(params.canaries[0])", operator: notin, values: [""]}
       matrix:
         params:
           - {name: context, value: "$(params.canaries[*])"}

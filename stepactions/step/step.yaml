@@ -95,6 +95,7 @@ spec:
     seccompProfile: {type: RuntimeDefault}
   env:
     - {name: HOME, value: /tekton/home}
+    - {name: TMPDIR, value: /tekton/home} # An image need not have a writable /tmp.
     - {name: STEP_TO, value: $(params.to)}
     - {name: STEP_REVISION, value: $(params.revision)}
     - {name: STEP_DIR, value: $(params.dir)}

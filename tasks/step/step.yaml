@@ -102,6 +102,7 @@ spec:
   stepTemplate:
     env:
       - {name: HOME, value: /tekton/home}
+      - {name: TMPDIR, value: /tekton/home} # An image need not have a writable /tmp.
     volumeMounts:
       - {name: step-bin, mountPath: /step/bin}
     securityContext:

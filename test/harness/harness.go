@@ -67,7 +67,18 @@ func Environ(home string) []string {
 // Eventually waits for a condition.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(20 * time.Millisecond) {
+	poll(t, what, 20*time.Millisecond, Patience, condition)
+}
+
+// Slowly waits for a condition that is costly to check, and may take minutes.
+func Slowly(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	poll(t, what, 500*time.Millisecond, 3*Patience, condition)
+}
+
+func poll(t testing.TB, what string, pause, patience time.Duration, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(pause) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
@@ -88,4 +99,16 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	if got != want {
 		t.Fatalf("%s is %v, want %v", what, got, want)
 	}
+}
+
+// Tool builds a Go program that a test needs, at a fixed version, and returns its folder.
+func Tool(t testing.TB, module string) string {
+	t.Helper()
+	dir := filepath.Join(Root(), "bin", "tools")
+	install := exec.Command("go", "install", module)
+	install.Env = append(os.Environ(), "GOBIN="+dir, "CGO_ENABLED=0")
+	if output, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("go install %s: %v\n%s", module, err, output)
+	}
+	return dir
 }

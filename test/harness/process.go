@@ -122,7 +122,7 @@ func (p *Process) Wait() Result {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(5 * Patience):
+	case <-time.After(2 * Patience):
 		p.t.Fatalf("%q did not end:\n%s", p.Cmd.Args, p.read("stderr"))
 	}
 	return Result{Code: p.Cmd.ProcessState.ExitCode(), Stdout: p.read("stdout"), Stderr: p.read("stderr"), t: p.t}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 const assetsVariable = "KUBEBUILDER_ASSETS"
@@ -26,6 +29,8 @@ const assetsVariable = "KUBEBUILDER_ASSETS"
 type Server struct {
 	// Flags are added to kube-apiserver's.
 	Flags map[string]string
+	// Address is where it listens, if not on loopback.
+	Address string
 
 	Config *rest.Config // an administrator's
 	Client *kubernetes.Clientset
@@ -48,9 +53,14 @@ func (s *Server) Start() error {
 	if s.dir, err = os.MkdirTemp("", "step-apiserver-"); err != nil {
 		return err
 	}
+	log.SetLogger(logr.Discard())
 	s.env = &envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: Patience, ControlPlaneStopTimeout: Patience}
 	apiServer := s.env.ControlPlane.GetAPIServer()
 	apiServer.CertDir = s.dir // Kept across a restart.
+	apiServer.Address = s.Address
+	if s.Address != "" {
+		apiServer.Port = freePort(s.Address)
+	}
 	for name, value := range s.Flags {
 		apiServer.Configure().Set(name, value)
 	}
@@ -61,10 +71,19 @@ func (s *Server) Start() error {
 	return err
 }
 
-// NewServer starts a server for one test.
-func NewServer(t testing.TB, flags map[string]string) *Server {
+func freePort(address string) string {
+	listener, err := net.Listen("tcp", net.JoinHostPort(address, "0"))
+	if err != nil {
+		return "" // Starting the server then reports the address.
+	}
+	defer listener.Close()
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return port
+}
+
+// StartFor starts the server for one test.
+func (s *Server) StartFor(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{Flags: flags}
 	Must(t, s.Start())
 	t.Cleanup(s.Stop)
 	return s

@@ -1,0 +1,72 @@
+name: step
+description: Upgrade software on Kubernetes in checkpointed steps. Running the job again resumes where it stopped.
+branding: {icon: chevrons-up, color: blue}
+
+inputs:
+  command:
+    description: The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, sync or validate.
+    default: upgrade
+  argument:
+    description: The command's argument, such as the version of baseline.
+  kubeconfig:
+    description: A kubeconfig's path in the workspace, or its content.
+  context:
+    description: The kubeconfig's context.
+  to:
+    description: The version to reach.
+  revision:
+    description: The revision of the source, when it is not a tag.
+  dir:
+    description: The tree. Default is upgrades.
+  settings:
+    description: The settings file, if not step.yaml in the tree.
+  name:
+    description: The component. Default is the name in step.yaml, else "default".
+  namespace:
+    description: The namespace of the record. Default is the one in step.yaml, else kube-system.
+  cluster-name:
+    description: A name for the cluster. Once recorded, every write must give the same.
+  install:
+    description: '"true" allows a first installation.'
+  resume:
+    description: '"true" lets prepare accept a partial upgrade to the same release.'
+  skip:
+    description: Ids of steps to leave out, one a line. Needs reason.
+  reason:
+    description: Why, for the history.
+  force-conflicts:
+    description: '"true" lets manifests take fields from other managers.'
+  diff:
+    description: '"true" makes plan show what manifests would change.'
+  all:
+    description: '"true" makes status show every component.'
+  all-contexts:
+    description: '"true" makes status show every context of the kubeconfig.'
+  wait:
+    description: How long to wait for the lock and for other components.
+  lock-ttl:
+    description: How long the lock outlives a silent runner. Default is 2m.
+  grace:
+    description: How long a script has to stop. Above the default of 4s, a cancelled job may end before it has saved.
+  state-file:
+    description: Keeps the record in this file, to try a tree without a cluster.
+  output:
+    description: The format of results, text or json.
+  log-format:
+    description: The format of progress, text or json.
+
+outputs:
+  phase:
+    description: unknown, current, preparing, prepared or partial. Empty if the record was not read.
+  version:
+    description: The applied version, or empty.
+  failed-step:
+    description: The step at which the open upgrade stopped, or empty.
+  exit-code:
+    description: The command's exit code.
+
+runs:
+  using: docker
+  image: Dockerfile
+  # Inputs arrive as variables. As arguments they would be logged, and split again.
+  args: [action]

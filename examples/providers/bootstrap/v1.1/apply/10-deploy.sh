@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "deploying bootstrap $STEP_TO_VERSION"

@@ -1,0 +1,1 @@
+contract: capi/v1beta1

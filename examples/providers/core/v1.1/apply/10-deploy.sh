@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "deploying core $STEP_TO_VERSION"

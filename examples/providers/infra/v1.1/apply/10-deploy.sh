@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "deploying infra $STEP_TO_VERSION"

@@ -1,0 +1,2 @@
+contract: capi/v1beta2
+requires: {core: ">=v1.0"}
