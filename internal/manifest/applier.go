@@ -148,6 +148,7 @@ func (p *pass) applyAll(ctx context.Context, objects []*Object) []*Outcome {
 			if results[i].err = p.applyOne(ctx, results[i]); results[i].err != nil || (p.dry && !p.preview) {
 				results[i].Change = ""
 			}
+			results[i].learnSecret(ctx)
 		})
 		if !p.dry && rank(wave[0].Unstructured) == 0 {
 			p.await(ctx, results)
@@ -221,7 +222,7 @@ func uncheckable(err error) bool {
 
 // failure gathers the objects' errors into one, with Secret values masked.
 func (p *pass) failure(ctx context.Context, outcomes []*Outcome) error {
-	mask := sync.OnceValue(func() *strings.Replacer { return p.mask(p.Release) })
+	mask := sync.OnceValue(func() *strings.Replacer { return p.mask(p.Release, outcomes) })
 	var lines []string
 	for _, o := range outcomes {
 		if o.err != nil {

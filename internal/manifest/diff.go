@@ -20,11 +20,7 @@ func (a *Applier) Diff(ctx context.Context, request Request) (string, error) {
 	p.dry, p.preview, p.versions.chosen = true, true, a.previewed
 	outcomes := p.applyAll(ctx, objects)
 
-	var live []*unstructured.Unstructured
-	for _, o := range outcomes {
-		live = append(live, o.before, o.after)
-	}
-	mask := a.mask(request.Release, live...)
+	mask := a.mask(request.Release, outcomes)
 	var text strings.Builder
 	unchanged := 0
 	for _, o := range outcomes {

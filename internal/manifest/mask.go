@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"slices"
@@ -19,9 +20,13 @@ const (
 	shortestSecret = 4
 )
 
-// mask hides the values of a release's Secrets, and of further live ones, in the forms in
+// mask hides the values of a release's Secrets, and of the live ones behind outcomes, in the forms in
 // which a server or a webhook may repeat them.
-func (l *Library) mask(release *steps.Release, live ...*unstructured.Unstructured) *strings.Replacer {
+func (l *Library) mask(release *steps.Release, outcomes []*Outcome) *strings.Replacer {
+	var live []*unstructured.Unstructured
+	for _, o := range outcomes {
+		live = append(live, o.before, o.after)
+	}
 	for _, step := range release.Steps {
 		for _, o := range l.parsed[step.Path] {
 			live = append(live, o.Unstructured)
@@ -45,6 +50,13 @@ func (l *Library) mask(release *steps.Release, live ...*unstructured.Unstructure
 		}
 	}
 	return strings.NewReplacer(pairs...)
+}
+
+// learnSecret reads the live Secret behind a failure, whose message may repeat values that the manifest no longer has.
+func (o *Outcome) learnSecret(ctx context.Context) {
+	if o.err != nil && o.before == nil && o.api != nil && kindOf(o.object.Unstructured) == kindSecret {
+		o.before, _ = get(ctx, o.api, o.Name[strings.LastIndexAny(o.Name, "/ ")+1:])
+	}
 }
 
 func secretData(u *unstructured.Unstructured) map[string]string {

@@ -65,8 +65,8 @@ func TestABadDocumentIsNamedByFileAndLine(t *testing.T) {
 		secret + "stringData: {k: 20262026}\n": "stringData.k must be text",
 		secret + "stringData: {k: *hunter2}\n": "unknown anchor",
 		secret + "data: {k: hunter2!}\n":       "data.k is not base64",
-		"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec: {replicas: two}\n":         "spec.replicas",
-		"apiVersion: v1\nkind: Pod\nmetadata: {name: p, annotations: {step.upgrade/versiond: true}}":  `did you mean "step.upgrade/versioned"?`,
+		"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec: {replicas: two}\n":          "spec.replicas",
+		"apiVersion: v1\nkind: Pod\nmetadata: {name: p, annotations: {step.upgrade/versiond: true}}":   `did you mean "step.upgrade/versioned"?`,
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: p, annotations: {step.upgrade/max-duration: 7d}}": "such as 90s, 10m or 168h",
 	} {
 		library, r := release(t, map[string]string{"10.yaml": a + "---\n" + second})

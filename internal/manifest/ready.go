@@ -112,7 +112,7 @@ func (o *Outcome) refresh(ctx context.Context) {
 }
 
 func (p *pass) reportWaiting(ctx context.Context, pending []*Outcome) {
-	mask := p.mask(p.Release)
+	mask := p.mask(p.Release, pending)
 	for _, o := range pending[:min(len(pending), maxListed)] {
 		o.hint = p.podTrouble(ctx, o.after)
 		p.log.Info().Msgf("waiting for %s: %s", o.Name, mask.Replace(o.why+o.hint))
