@@ -59,7 +59,9 @@ func fourSteps(t *testing.T) *steps.Tree {
 	})
 }
 
-type tester interface{ Fatalf(format string, args ...any) }
+type tester interface {
+	Fatalf(format string, args ...any)
+}
 
 func (w *world) baseline(t tester, name steps.Component, tree *steps.Tree) {
 	p := &process{world: w, name: name, user: "admin"}
