@@ -25,7 +25,7 @@ type backend struct {
 }
 
 func TestStores(t *testing.T) {
-	server := harness.NewServer(t, nil)
+	server := new(harness.Server).StartFor(t)
 	backends := map[string]func(t *testing.T) backend{
 		"file": func(t *testing.T) backend {
 			path := filepath.Join(t.TempDir(), "new", "state.json")

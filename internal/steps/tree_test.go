@@ -84,9 +84,9 @@ migrate/10-restaurer.yaml 1h30m0s 0 [] migrate/9-copie d'été.sh true always
 	}
 
 	harness.Equal(t, "typed another way", meaning(t, write(t, files{
-		"Step.YML":                        "---\nName:   Shop  \ncluster-name: \"${CLUSTER}\"\nKEEPLOG: '40'\nDefaults:\n  Timeout: 30 M\nargs:\n  Apply: execute\n",
-		"V1.11.0/Release.yaml":            "From: 'V1.10'\nREQUIRES:\n  Core: '>=  v1.20'\ncontract: CAPI/V2\naccepts: capi/v1\n",
-		"V1.11.0/Migrate/9-copie d'été.sh": "#!/bin/sh\n\n#STEP:From  \">= 0.2, < V0.3\"  # old data\n  # step : retries: 2\ntrue\n",
+		"Step.YML":                          "---\nName:   Shop  \ncluster-name: \"${CLUSTER}\"\nKEEPLOG: '40'\nDefaults:\n  Timeout: 30 M\nargs:\n  Apply: execute\n",
+		"V1.11.0/Release.yaml":              "From: 'V1.10'\nREQUIRES:\n  Core: '>=  v1.20'\ncontract: CAPI/V2\naccepts: capi/v1\n",
+		"V1.11.0/Migrate/9-copie d'été.sh":  "#!/bin/sh\n\n#STEP:From  \">= 0.2, < V0.3\"  # old data\n  # step : retries: 2\ntrue\n",
 		"V1.11.0/Migrate/10-restaurer.yaml": "---\n# Step: IF_RAN \"9-Copie d'été.sh\"\n# step: ONCE \n# step: timeout=1H 30M\n# step:\tforce-conflicts\tAlways\n",
 	}), false), meaning(t, dir, false))
 }
@@ -111,23 +111,23 @@ func TestFaultsAndLimits(t *testing.T) {
 	}
 	kustomization := func(text string) files { return files{"v1.1/apply/10-k/kustomization.yaml": text} }
 	for want, tree := range map[string]files{
-		"limit of 1,000 steps":                    many,
+		"limit of 1,000 steps":                     many,
 		"step.yaml: is larger than the limit of 1": {"step.yaml": strings.Repeat("#", steps.MaxSettingsSize+1)},
 		"step.yaml:2: key \"Name\" is already set": {"step.yaml": "name: a\nName: b\n"},
-		"step.yaml:2: not valid YAML":             {"step.yaml": "hooks:\n\tcheck: a\n"},
-		"a second begins here":                    {"step.yaml": "name: a\n---\nname: b\n"},
-		`"faild"; did you mean "failed"?`:         {"step.yaml": "hooks: {faild: a}"},
-		`key "path" is missing`:                   {"step.yaml": "configVersion: {file: a}"},
-		"keep one of them":                        {"step.yaml": "", "step.yml": ""},
-		"quote a value that begins with >":        {"v1.1/release.yaml": "from: >=v1.0\n"},
-		`did you mean "release.yaml"?`:            {"v1.1/relase.yaml": ""},
-		`did you mean the folder "apply"`:         {"v1.1/aply/10-a.sh": ""},
-		"is for manifests, not scripts":           {"v1.1/apply/10-a.sh": "# step: no-wait"},
-		"is in a folder of manifests":             {"v1.1/apply/10-a/1.yaml": "", "v1.1/apply/10-a/run.sh": ""},
-		"must stand in the folder's first file":   {"v1.1/apply/10-a/1.yaml": "", "v1.1/apply/10-a/2.yaml": "# step: once"},
-		`"https://127.0.0.1:1/a.yaml" is remote`:  kustomization("resources: [https://127.0.0.1:1/a.yaml]"),
-		`"http://127.0.0.1:1/p" is remote`:        kustomization("patches: [{path: 'http://127.0.0.1:1/p'}]"),
-		"plugins, which are not run":              kustomization("generators: [run.yaml]"),
+		"step.yaml:2: not valid YAML":              {"step.yaml": "hooks:\n\tcheck: a\n"},
+		"a second begins here":                     {"step.yaml": "name: a\n---\nname: b\n"},
+		`"faild"; did you mean "failed"?`:          {"step.yaml": "hooks: {faild: a}"},
+		`key "path" is missing`:                    {"step.yaml": "configVersion: {file: a}"},
+		"keep one of them":                         {"step.yaml": "", "step.yml": ""},
+		"quote a value that begins with >":         {"v1.1/release.yaml": "from: >=v1.0\n"},
+		`did you mean "release.yaml"?`:             {"v1.1/relase.yaml": ""},
+		`did you mean the folder "apply"`:          {"v1.1/aply/10-a.sh": ""},
+		"is for manifests, not scripts":            {"v1.1/apply/10-a.sh": "# step: no-wait"},
+		"is in a folder of manifests":              {"v1.1/apply/10-a/1.yaml": "", "v1.1/apply/10-a/run.sh": ""},
+		"must stand in the folder's first file":    {"v1.1/apply/10-a/1.yaml": "", "v1.1/apply/10-a/2.yaml": "# step: once"},
+		`"https://127.0.0.1:1/a.yaml" is remote`:   kustomization("resources: [https://127.0.0.1:1/a.yaml]"),
+		`"http://127.0.0.1:1/p" is remote`:         kustomization("patches: [{path: 'http://127.0.0.1:1/p'}]"),
+		"plugins, which are not run":               kustomization("generators: [run.yaml]"),
 	} {
 		_, err := load(write(t, tree))
 		harness.Contains(t, fmt.Sprint(err), want)

@@ -1,0 +1,2 @@
+#!/bin/sh
+echo "deploying the controller at $STEP_TO_VERSION"

@@ -1,0 +1,5 @@
+name: workers
+namespace: rotation
+manifestNamespace: rotation
+references:
+  - {kind: MachineDeployment, path: spec.template.spec.infrastructureRef.name, to: MachineTemplate}

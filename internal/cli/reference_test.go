@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/step-upgrade/step/test/harness"
+)
+
+func root() *cobra.Command { return (&app{Process: Process{Args: []string{"step"}}}).commands() }
+
+func flagTable(set *pflag.FlagSet) string {
+	if !set.HasFlags() {
+		return ""
+	}
+	table := "\n| flag | meaning |\n|---|---|\n"
+	set.VisitAll(func(flag *pflag.Flag) {
+		name, usage := "--"+flag.Name, flag.Usage
+		if flag.Shorthand != "" {
+			name = "-" + flag.Shorthand + ", " + name
+		}
+		if flag.Value.Type() != "bool" {
+			name += " " + strings.ReplaceAll(flag.Value.Type(), "|", `\|`)
+		}
+		if flag.DefValue != "" {
+			usage += " (default: " + flag.DefValue + ")"
+		}
+		table += fmt.Sprintf("| `%s` | %s |\n", name, usage)
+	})
+	return table
+}
+
+func TestGeneratedReference(t *testing.T) {
+	const marker = "<!-- The rest is written by `make generate`. -->\n"
+	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "commands.md"))
+	harness.Must(t, err)
+	text, _, _ := strings.Cut(string(page), marker)
+	step := root()
+	text += marker + "\n## Flags of every command\n" + flagTable(step.PersistentFlags())
+	for _, cmd := range step.Commands() {
+		if !cmd.Hidden {
+			text += fmt.Sprintf("\n## step %s\n\n%s.\n%s", cmd.Use, cmd.Short, flagTable(cmd.LocalFlags()))
+		}
+	}
+	harness.Generated(t, "docs/commands.md", text)
+}
+
+var (
+	stepLine = regexp.MustCompile(`(?m)(?:^|^\$ |; do )step ([^#;&|\n]*)`)
+	word     = regexp.MustCompile(`"[^"]*"|<\([^)]*\)|\S+`)
+)
+
+func TestEveryCommandInTheDocsParses(t *testing.T) {
+	count := 0
+	for _, page := range harness.Pages(t) {
+		for _, block := range harness.Blocks(t, page) {
+			for _, line := range stepLine.FindAllStringSubmatch(block.Text, -1) {
+				cmd, args, err := root().Find(word.FindAllString(line[1], -1))
+				if err == nil {
+					err = cmd.ParseFlags(args)
+				}
+				if err == nil {
+					err = cmd.ValidateArgs(cmd.Flags().Args())
+				}
+				if count++; err != nil && !strings.HasPrefix(line[1], "completion") {
+					t.Errorf("%s: step %s: %v", page, line[1], err)
+				}
+			}
+		}
+	}
+	if count == 0 {
+		t.Fatal("no commands were found")
+	}
+}
+
+// An input or a variable that names no flag would be dropped without a word.
+func TestInputsAndTaskVariablesAreFlags(t *testing.T) {
+	variables := map[string]bool{}
+	for _, cmd := range root().Commands() {
+		for _, set := range []*pflag.FlagSet{cmd.LocalFlags(), cmd.InheritedFlags()} {
+			set.VisitAll(func(flag *pflag.Flag) { variables[variableOf(flag.Name)] = true })
+		}
+	}
+	read := func(name string) []byte {
+		data, err := os.ReadFile(filepath.Join(harness.Root(), name))
+		harness.Must(t, err)
+		return data
+	}
+	var action struct{ Inputs map[string]struct{} }
+	harness.Must(t, yaml.Unmarshal(read("action.yml"), &action))
+	for input := range action.Inputs {
+		if !variables[variableOf(input)] && input != "command" && input != "argument" {
+			t.Errorf("input %s is no flag", input)
+		}
+	}
+	var task pipelinev1.Task
+	harness.Must(t, yaml.Unmarshal(read("tasks/step/step.yaml"), &task))
+	for _, step := range task.Spec.Steps {
+		for _, env := range step.Env {
+			if !variables[env.Name] && !strings.HasPrefix(env.Name, "STEP_TEKTON_") {
+				t.Errorf("%s is no flag's variable", env.Name)
+			}
+		}
+	}
+}
