@@ -1,0 +1,140 @@
+package project_test
+
+import (
+	"go/parser"
+	"go/token"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/yaml"
+
+	"github.com/step-upgrade/step/test/harness"
+)
+
+// The README's transcript is run. "..." stands for any lines, and times for any time.
+func TestTheReadmesTranscript(t *testing.T) {
+	s := harness.FileSite(t)
+	s.Copy("examples/demo")
+	times := regexp.MustCompile(`\d\d:\d\d:\d\d|\d+s ago`)
+	for _, part := range strings.Split("\n"+harness.BlockUnder(t, "README.md", "step", "console"), "\n$ ")[1:] {
+		command, shown, _ := strings.Cut(part, "\n")
+		output := times.ReplaceAllString(s.Shell(0, command+" 2>&1 || true").Stdout, "TIME")
+		pattern := strings.ReplaceAll(regexp.QuoteMeta(times.ReplaceAllString(shown, "TIME")), `\.\.\.`, ".*")
+		if !regexp.MustCompile("(?s)^" + pattern).MatchString(output) {
+			t.Errorf("%s printed:\n%s\nThe README shows:\n%s", command, output, shown)
+		}
+	}
+}
+
+func TestYAMLInTheDocs(t *testing.T) {
+	for _, page := range harness.Pages(t) {
+		for _, block := range harness.Blocks(t, page) {
+			s := harness.NewSite(t).With("CLUSTER=prod")
+			s.Write("upgrades/v1.1/README.md", "")
+			s.Write("upgrades/rollback.sh", "")
+			s.Write("config.yaml", "global: {version: v1.1}")
+			switch text := block.Text; {
+			case block.Language == "sh":
+				s.Write("block", text)
+				s.Shell(0, "bash -n block")
+				continue
+			case block.Language == "bash":
+				s.Write("upgrades/v1.1/apply/10-step.sh", text)
+			case block.Language != "yaml":
+				continue
+			case strings.HasPrefix(text, "apiVersion: tekton"):
+				checkResource(t, page, text)
+			case strings.HasPrefix(text, "- "):
+				checkWorkflowSteps(t, page, text)
+			case strings.HasPrefix(text, "images:"):
+				checkImageOverlay(t, s, text)
+			case strings.HasPrefix(text, "apiVersion:"):
+				s.Write("upgrades/v1.1/apply/10-step.yaml", text)
+			case strings.HasPrefix(text, "from:"), strings.HasPrefix(text, "requires:"):
+				s.Write("upgrades/v1.1/release.yaml", text)
+			default:
+				s.Write("upgrades/step.yaml", text)
+			}
+			s.Step(0, "validate")
+		}
+	}
+}
+
+func checkWorkflowSteps(t *testing.T, page, text string) {
+	var action struct{ Inputs map[string]*struct{} }
+	harness.Must(t, yaml.Unmarshal([]byte(read(t, "action.yml")), &action))
+	var steps []struct {
+		Uses string
+		With map[string]string
+	}
+	harness.Must(t, yaml.Unmarshal([]byte(text), &steps))
+	for _, step := range steps {
+		for input := range step.With {
+			if strings.Contains(step.Uses, "/step") && input != "args" && action.Inputs[input] == nil {
+				t.Errorf("%s: there is no input %s", page, input)
+			}
+		}
+	}
+}
+
+func checkImageOverlay(t *testing.T, s *harness.Site, text string) {
+	base, err := filepath.Rel(s.Dir, filepath.Join(harness.Root(), "pipelines"))
+	harness.Must(t, err)
+	s.Write("kustomization.yaml", "resources: ["+base+"]\n"+text)
+	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), s.Dir)
+	harness.Must(t, err)
+	built, err := resources.AsYaml()
+	harness.Must(t, err)
+	if strings.Contains(string(built), "localhost/step") || !strings.Contains(string(built), "registry.example.com/step:") {
+		t.Errorf("the overlay does not replace every default image:\n%s", built)
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for _, page := range harness.Pages(t) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(read(t, page), -1) {
+			target := page
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			_, err := os.Stat(filepath.Join(harness.Root(), target))
+			if err != nil || (link[2] != "" && !strings.Contains(strings.ToLower(read(t, target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n")) {
+				t.Errorf("%s: %s leads nowhere", page, link[0])
+			}
+		}
+	}
+}
+
+// The order is that of the table in CONTRIBUTING.md.
+func TestImportsPointOneWay(t *testing.T) {
+	row := map[string]int{}
+	table, _, _ := strings.Cut(read(t, "CONTRIBUTING.md"), "## Tests")
+	for i, cell := range regexp.MustCompile("(?m)^\\| (`.*?`) \\|").FindAllStringSubmatch(table, -1) {
+		for name := range strings.SplitSeq(cell[1], ", ") {
+			row[strings.Trim(name, "`")] = i + 1
+		}
+	}
+	files, err := filepath.Glob(filepath.Join(harness.Root(), "internal/*/*.go"))
+	harness.Must(t, err)
+	for _, file := range files {
+		if strings.HasSuffix(file, "_test.go") {
+			continue
+		}
+		parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.ImportsOnly)
+		harness.Must(t, err)
+		from := parsed.Name.Name
+		for _, spec := range parsed.Imports {
+			path := strings.Trim(spec.Path.Value, `"`)
+			to, ours := strings.CutPrefix(path, "github.com/step-upgrade/step/internal/")
+			impure := from == "plan" && (path == "os" || path == "context" || strings.HasPrefix(path, "net") || strings.HasPrefix(path, "k8s.io"))
+			if row[from] == 0 || (ours && row[to] <= row[from]) || impure {
+				t.Errorf("%s may not import %s", file, path)
+			}
+		}
+	}
+}

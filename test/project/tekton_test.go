@@ -1,0 +1,104 @@
+// Package project_test holds the repository's own files to the code: Tekton resources, docs, imports and builds.
+package project_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/bmatcuk/doublestar/v4"
+	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
+	pipelinev1beta1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1beta1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"knative.dev/pkg/apis"
+	"sigs.k8s.io/yaml"
+
+	"github.com/step-upgrade/step/test/harness"
+)
+
+func TestMain(m *testing.M) { os.Exit(harness.Main(m, nil)) }
+
+func read(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(harness.Root(), name))
+	harness.Must(t, err)
+	return string(data)
+}
+
+// resource decodes a document strictly, and validates it as Tekton's webhook would.
+func resource(t *testing.T, where, document string) runtime.Object {
+	t.Helper()
+	var meta metav1.TypeMeta
+	harness.Must(t, yaml.Unmarshal([]byte(document), &meta))
+	object := map[string]runtime.Object{
+		"Task": &pipelinev1.Task{}, "TaskRun": &pipelinev1.TaskRun{}, "Pipeline": &pipelinev1.Pipeline{}, "PipelineRun": &pipelinev1.PipelineRun{},
+		"StepAction": &pipelinev1beta1.StepAction{}, "ServiceAccount": &corev1.ServiceAccount{}, "Role": &rbacv1.Role{}, "RoleBinding": &rbacv1.RoleBinding{},
+	}[meta.Kind]
+	if err := yaml.UnmarshalStrict([]byte(document), object); object == nil || err != nil {
+		t.Fatalf("%s: a %q: %v", where, meta.Kind, err)
+	}
+	if tekton, ok := object.(interface {
+		apis.Defaultable
+		apis.Validatable
+		metav1.Object
+	}); ok {
+		tekton.SetName(tekton.GetName() + tekton.GetGenerateName() + "x")
+		tekton.SetDefaults(t.Context())
+		if err := tekton.Validate(t.Context()); err != nil {
+			t.Errorf("%s: %v", where, err)
+		}
+	}
+	return object
+}
+
+// declares checks that every given param exists. Tekton ignores one that does not.
+func declares(t *testing.T, where string, specs pipelinev1.ParamSpecs, given pipelinev1.Params) {
+	t.Helper()
+	for _, param := range given {
+		if !slices.Contains(specs.GetNames(), param.Name) {
+			t.Errorf("%s: there is no param %s", where, param.Name)
+		}
+	}
+}
+
+func checkResource(t *testing.T, where, document string) {
+	t.Helper()
+	task := resource(t, "the Task", read(t, "tasks/step/step.yaml")).(*pipelinev1.Task)
+	switch object := resource(t, where, document).(type) {
+	case *pipelinev1.Task:
+		for _, step := range object.Spec.Steps {
+			if step.Script != "" || step.Timeout != nil || len(step.Command) == 0 {
+				t.Errorf("%s: step %s needs a command, and no script or timeout", where, step.Name)
+			}
+		}
+	case *pipelinev1.Pipeline:
+		for _, use := range slices.Concat(object.Spec.Tasks, object.Spec.Finally) {
+			declares(t, where, task.Spec.Params, use.Params)
+		}
+	case *pipelinev1.TaskRun:
+		declares(t, where, task.Spec.Params, object.Spec.Params)
+		harness.Equal(t, where+": the timeout", object.Spec.Timeout.Duration, 0)
+	case *pipelinev1.PipelineRun:
+		name := "pipelines/" + object.Spec.PipelineRef.Name + ".yaml"
+		declares(t, where, resource(t, name, read(t, name)).(*pipelinev1.Pipeline).Spec.Params, object.Spec.Params)
+		harness.Equal(t, where+": the timeouts", object.Spec.Timeouts.Pipeline.Duration+object.Spec.Timeouts.Tasks.Duration, 0)
+	}
+}
+
+func TestTektonResourcesAreValid(t *testing.T) {
+	names, err := doublestar.Glob(os.DirFS(harness.Root()), "{tasks,stepactions,pipelines}/**/*.yaml")
+	harness.Must(t, err)
+	for _, name := range append(names, "examples/demo/pipelinerun.yaml") {
+		if base := filepath.Base(name); base == "kustomization.yaml" || base == "images.yaml" {
+			continue
+		}
+		for document := range strings.SplitSeq(read(t, name), "\n---\n") {
+			checkResource(t, name, document)
+		}
+	}
+}
