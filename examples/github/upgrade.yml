@@ -17,6 +17,7 @@ jobs:
         with:
           command: plan
           to: v1.1
+          revision: ${{ github.sha }}
           # A pull request can change this file, so it gets credentials that can only read.
           kubeconfig: ${{ secrets.KUBECONFIG_READ_ONLY }}
 

@@ -180,6 +180,20 @@ func (w *watch) proof(s Snapshot) string {
 	return fmt.Sprintf("it was not renewed for its whole TTL of %s", lock.TTL())
 }
 
+// Look reads the record as the next run would find it: without a lock that is provably
+// dead, and with a step that has no runner as interrupted.
+func (k *Locker) Look(ctx context.Context) (*Record, error) {
+	snapshot, err := Read(ctx, k.Store)
+	if err != nil {
+		return nil, err
+	}
+	if r := snapshot.Record; r.Lock == nil || k.Stale(snapshot) != "" {
+		r.Lock = nil
+		r.Orphan()
+	}
+	return snapshot.Record, nil
+}
+
 // Stale says why a snapshot's lock is provably dead at first sight, or is empty.
 func (k *Locker) Stale(s Snapshot) string {
 	switch lock := s.Record.Lock; {

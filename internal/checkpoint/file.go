@@ -8,10 +8,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -51,8 +51,14 @@ func (d document) revision() Revision {
 	return Revision(hex.EncodeToString(sum[:]))
 }
 
-// documents splits the file. Text from which no name can be read may be anyone's record,
-// so it is handed to this store's component, to fail there as corrupt.
+var (
+	// recordStart is how Encode begins a line.
+	recordStart = []byte("\n{\"format\":")
+	nameField   = regexp.MustCompile(`"name": ?"([a-z0-9.-]+)"`)
+)
+
+// documents splits the file. Damaged text from which no name can be read may be anyone's
+// record, so it is handed to this store's component, to fail there as corrupt.
 func (s *FileStore) documents() ([]document, error) {
 	data, err := os.ReadFile(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -60,22 +66,24 @@ func (s *FileStore) documents() ([]document, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var documents []document
-	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
-		start := decoder.InputOffset()
+	for rest := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(rest) > 0 || documents == nil; {
 		var d document
+		decoder := json.NewDecoder(bytes.NewReader(rest))
 		err := decoder.Decode(&d)
-		switch {
-		case errors.Is(err, io.EOF) && len(documents) > 0:
-			return documents, nil
-		case err != nil || d.Name == "":
-			documents = slices.DeleteFunc(documents, s.own)
-			return append(documents, document{Name: s.name, data: bytes.TrimSpace(data[start:])}), nil
+		end := int(decoder.InputOffset())
+		if err != nil || d.Name == "" {
+			if end = bytes.Index(rest, recordStart); end < 0 {
+				end = len(rest)
+			}
+			if d.Name = s.name; nameField.Match(rest[:end]) {
+				d.Name = steps.Component(nameField.FindSubmatch(rest[:end])[1])
+			}
 		}
-		d.data = bytes.TrimSpace(data[start:decoder.InputOffset()])
+		d.data, rest = rest[:end], bytes.TrimSpace(rest[end:])
 		documents = append(documents, d)
 	}
+	return documents, nil
 }
 
 func (s *FileStore) own(d document) bool { return d.Name == s.name }
@@ -134,7 +142,12 @@ func (s *FileStore) save(ctx context.Context, r *Record, at Revision) (Revision,
 	}
 	saved := document{Name: s.name, data: bytes.TrimSpace(data)}
 	var file []byte
-	for _, d := range append(slices.DeleteFunc(documents, s.own), saved) {
+	if i := slices.IndexFunc(documents, s.own); i >= 0 {
+		documents[i] = saved
+	} else {
+		documents = append(documents, saved)
+	}
+	for _, d := range documents {
 		file = append(append(file, d.data...), '\n')
 	}
 	return saved.revision(), renameio.WriteFile(s.path, file, 0o644, renameio.WithTempDir(filepath.Dir(s.path)))

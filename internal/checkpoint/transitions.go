@@ -121,6 +121,17 @@ func (r *Record) EndPrepare(files map[string]steps.Digest, stamp Stamp) {
 	r.Log(stamp, Event{Kind: EventPrepared})
 }
 
+// RestorePrepare puts back an earlier, complete prepare. Failing to repeat it in one
+// workspace takes nothing from the workspace that has its edits.
+func (u *Upgrade) RestorePrepare(earlier *Upgrade) {
+	u.Prepared, u.Config = earlier.Prepared, earlier.Config
+	for _, s := range earlier.Steps {
+		if s.ID.Stage() == steps.Prepare && s.State == Done {
+			u.Put(s)
+		}
+	}
+}
+
 // Supersede adds a target to a bounded list of those that were left behind.
 func Supersede(list []version.Target, old version.Target) []version.Target {
 	list = append(slices.DeleteFunc(slices.Clone(list), old.Is), old)

@@ -49,6 +49,9 @@ func (a *app) problem(ctx context.Context, err error) *report.Problem {
 	if signal, ok := errors.AsType[*script.SignalError](context.Cause(ctx)); ok {
 		p.ExitCode = exitSignal + int(signal.Signal)
 	}
+	if r := a.summary.Record; r != nil {
+		a.asked.Carry(p.Ways, r)
+	}
 	for _, way := range p.Ways {
 		for _, command := range way.Commands {
 			p.Commands = append(p.Commands, a.shell().Line(command))
@@ -60,7 +63,9 @@ func (a *app) problem(ctx context.Context, err error) *report.Problem {
 func (a *app) classify(ctx context.Context, err error) report.Problem {
 	p := report.Problem{Label: "Error", Message: err.Error(), Touched: a.touched()}
 	if r := a.summary.Record; r != nil && a.summary.Wrote {
-		p.Ways = plan.Next(r)
+		if p.Ways = plan.Next(r); a.again != nil {
+			p.Ways = []plan.Way{{Advice: "Fix the cause, then", Commands: []plan.Command{a.again}}}
+		}
 	}
 
 	if failure, ok := errors.AsType[*upgrade.StepError](err); ok {
@@ -76,9 +81,12 @@ func (a *app) classify(ctx context.Context, err error) report.Problem {
 		}
 	} else if hold, ok := errors.AsType[*plan.Hold](err); ok {
 		p = report.HoldProblem(hold)
-		p.ExitCode, p.Touched = exitHeld, "Nothing beyond prepare was run."
+		p.ExitCode, p.Touched = exitHeld, "This run went no further than prepare."
 	} else if busy, ok := errors.AsType[*checkpoint.BusyError](err); ok {
 		p.ExitCode, p.Label, p.Cause, p.Ways = exitLocked, "Locked", "locked", plan.AfterHolder(busy.Record)
+		if a.asked.Verb != "" && !a.asked.To.Version.IsZero() {
+			p.Ways[0] = plan.Way{Advice: "To wait for it", Commands: []plan.Command{append(a.asked.Command(a.asked.To), "--wait", "1h")}}
+		}
 		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.Phrase(), At: busy.Lock.Since})
 	} else if _, ok := errors.AsType[*checkpoint.LostError](err); ok {
 		p.ExitCode, p.Label, p.Cause = exitLocked, "Stopped", "lock-lost"

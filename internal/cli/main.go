@@ -17,6 +17,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/actions"
 	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/tekton"
@@ -44,7 +45,9 @@ type app struct {
 	loaded   *cluster.Kubeconfig // read once, as it may be a pipe
 	site     *site               // where the record is, once known
 	summary  upgrade.Summary
-	view     report.View // what to print
+	asked    plan.Request // for a command that runs steps
+	again    plan.Command // offered after a failure that left no trace of what was asked
+	view     report.View  // what to print
 	cleanups []func()
 }
 

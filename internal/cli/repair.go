@@ -47,6 +47,9 @@ func (a *app) baselineCommand() *cobra.Command {
 			return err
 		}
 		if applied := a.summary.Record.Applied; a.summary.Wrote {
+			if applied.Unlisted && s.tree == nil {
+				a.log.Warn().Msgf("there is no tree at %s, so this release's migrations, requirements and contract were not read", a.flags.dir)
+			}
 			a.sayf("recorded %s as applied, in %s.", applied, s.store)
 		} else {
 			a.sayf("%s is already recorded. Nothing to do.", applied)
@@ -135,8 +138,13 @@ func (a *app) abortCommand() *cobra.Command {
 			return err
 		}
 		// Faulty settings matter only if there is a hook to run with them.
-		if err := a.addWhatIsReadable(s); err != nil && s.settings.Hooks[steps.HookAborted] != "" {
-			return err
+		faults := a.addWhatIsReadable(s)
+		if _, hooked := s.settings.Hooks[steps.HookAborted]; hooked && faults != nil {
+			return faults
+		}
+		// Once the cluster is restored, resuming would take undone steps for done.
+		if a.again = (plan.Command{"abort"}); restored {
+			a.again = append(a.again, "--restored", "--reason", a.flags.reason)
 		}
 		if a.summary, err = a.writer(s).Abort(cmd.Context(), restored, a.flags.reason); err != nil {
 			return err

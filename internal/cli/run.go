@@ -28,6 +28,7 @@ func (a *app) request(cmd *cobra.Command, verb plan.Verb) func() (plan.Request, 
 	}}, "skip", "leave this step out, on record; needs --reason; may be repeated")
 	return func() (plan.Request, error) {
 		request.To, request.Reason = a.flags.to, a.flags.reason
+		a.asked = request
 		if len(request.Skip) > 0 {
 			return request, a.flags.needReason("--skip")
 		}
@@ -58,6 +59,9 @@ func (a *app) runCommand(verb plan.Verb, short string) *cobra.Command {
 			return err
 		}
 		if a.summary, err = a.writer(s).Run(cmd.Context(), request); err != nil {
+			if failure, ok := errors.AsType[*upgrade.StepError](err); ok && failure.Hook == steps.HookCheck {
+				a.again = request.Command(a.summary.Plan.To)
+			}
 			return err
 		}
 		ran := report.Count(len(a.summary.Ran), "step")
@@ -137,6 +141,7 @@ func (a *app) syncCommand() *cobra.Command {
 		}
 		runner, machine := a.writerAndMachine(s)
 		var synced upgrade.Synced
+		a.again = plan.Command{"sync"}
 		if a.summary, synced, err = runner.Sync(cmd.Context(), machine, a.flags.to); err != nil {
 			return err
 		}

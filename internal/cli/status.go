@@ -240,13 +240,9 @@ func (a *app) checkCommand() *cobra.Command {
 				a.log.Warn().Msgf("%s has %.60q, which is no version, so any applied version passes", workspace.VersionFile, workspace.VersionText)
 			}
 		}
-		snapshot, err := checkpoint.Read(cmd.Context(), s.store)
-		if err != nil {
+		r, err := a.reader(s).Locker.Look(cmd.Context())
+		if a.summary.Record = r; err != nil {
 			return err
-		}
-		r := snapshot.Record
-		if a.summary.Record = r; r.Lock == nil {
-			r.Orphan()
 		}
 		// It writes nothing, so it may leave the cluster's name out, but not get it wrong.
 		if err := plan.CheckCluster(r, s.clusterName); err != nil && s.clusterName != "" {

@@ -66,6 +66,9 @@ func (a *app) writeStarter(folder string, withSettings bool) error {
 			return err
 		}
 		component := strconv.Quote(string(cmp.Or(a.flags.name, defaultName)))
+		if _, err := os.Lstat(path); err == nil {
+			return plan.Usagef("%s already exists, and was left as it is", path)
+		}
 		return os.WriteFile(path, bytes.ReplaceAll(text, []byte("{{name}}"), []byte(component)), mode)
 	})
 }

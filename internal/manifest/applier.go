@@ -99,7 +99,7 @@ type pass struct {
 }
 
 func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object, error) {
-	if err := errors.Join(a.Check(request.Release), request.Step.Verify()); err != nil {
+	if err := a.Check(request.Release); err != nil {
 		return nil, nil, err
 	}
 	p := &pass{Applier: a, Request: request, versioned: a.Library.versioned(request.Release), versions: newVersionCache(a.client), start: time.Now()}

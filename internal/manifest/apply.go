@@ -145,9 +145,13 @@ func immutable(err error) bool {
 	return len(causes) > 0 && !slices.ContainsFunc(causes, func(c metav1.StatusCause) bool { return !immutableWords.MatchString(c.Message) })
 }
 
-// clientSide is the managers under which the server lists fields set by client-side kubectl apply.
-func clientSide() sets.Set[string] {
-	return sets.New("kubectl-client-side-apply", "before-first-apply")
+// clientSide is the manager of the fields that client-side kubectl apply has set.
+const clientSide = "kubectl-client-side-apply"
+
+func fromClientSide(live *unstructured.Unstructured) bool {
+	return live != nil && slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
+		return e.Manager == clientSide && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == ""
+	})
 }
 
 // serverSideApply applies want. In the usual case that is a single request.
@@ -161,16 +165,14 @@ func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 	}
 	live, err := call(ctx, apply)
 	if conflicts := conflictsOf(err); len(conflicts) > 0 {
-		foreign := slices.DeleteFunc(conflicts, func(c conflict) bool { return clientSide().Has(c.owner) })
+		foreign := slices.DeleteFunc(conflicts, func(c conflict) bool { return c.owner == clientSide })
 		if len(foreign) > 0 {
 			return nil, conflictError(foreign, p.Run == "")
 		}
 		if options.Force = dry; dry {
 			return call(ctx, apply)
 		}
-	} else if err != nil || dry || !slices.ContainsFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
-		return clientSide().Has(e.Manager) && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == ""
-	}) {
+	} else if err != nil || dry || !fromClientSide(live) {
 		return live, err
 	}
 	if err := p.adopt(ctx, out, want.GetName()); err != nil {
@@ -186,7 +188,7 @@ func (p *pass) adopt(ctx context.Context, out *Outcome, name string) error {
 		if err != nil || live == nil {
 			return err
 		}
-		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, clientSide(), p.manager)
+		patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New(clientSide), p.manager)
 		if err != nil || patch == nil {
 			return err
 		}

@@ -29,6 +29,9 @@ func (a *Applier) Diff(ctx context.Context, request Request) (string, error) {
 			fmt.Fprintf(&text, "%s: cannot be checked yet: %v\n", o.Name, o.err)
 		case o.err != nil:
 			fmt.Fprintf(&text, "%s: would fail: %s\n", o.Name, mask.Replace(o.err.Error()))
+		case fromClientSide(o.before) && (o.Change == Unchanged || o.Change == Configured):
+			fmt.Fprintf(&text, "%s: adopted from kubectl apply, which also removes the fields that the manifest lacks; a dry run cannot show those\n", o.Name)
+			text.WriteString(mask.Replace(unified(o)))
 		case o.Change == Unchanged:
 			unchanged++
 		default:

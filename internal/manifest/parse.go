@@ -7,7 +7,9 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode"
 
+	goyaml "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
@@ -32,7 +34,7 @@ func parse(step steps.Step, namespace string) ([]*Object, error) {
 	}
 	p := &parser{namespace: namespace}
 	for _, source := range sources {
-		if strings.HasSuffix(strings.ToLower(source.Path), ".json") {
+		if strings.HasSuffix(strings.ToLower(source.Path), ".json") || beginsWithJSON(source.Text) {
 			p.jsonStream(source)
 		} else {
 			p.yamlStream(source)
@@ -46,6 +48,30 @@ func parse(step steps.Step, namespace string) ([]*Object, error) {
 		first[o.identity()] = o
 	}
 	return p.objects, p.problems.Err()
+}
+
+// beginsWithJSON recognises the output of jq in a .yaml file: one JSON value, and then another.
+func beginsWithJSON(text []byte) bool {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	var value json.RawMessage
+	return decoder.Decode(&value) == nil && decoder.Decode(&value) == nil
+}
+
+// trailing finds text after a document's first node, which the YAML library would drop in silence.
+// Only a node that is indented or in brackets can end before its document does.
+func trailing(document []byte, firstLine []byte) error {
+	if unicode.IsLetter(rune(firstLine[0])) {
+		return nil
+	}
+	decoder := goyaml.NewDecoder(bytes.NewReader(document))
+	var node goyaml.Node
+	for {
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
 }
 
 func (p *parser) jsonStream(source steps.Source) {
@@ -72,13 +98,16 @@ func (p *parser) jsonStream(source steps.Source) {
 var quotesValue = regexp.MustCompile("(?s)(unknown anchor|invalid map key|cannot decode|unsupported map key|unsupported value).*")
 
 func (p *parser) yamlStream(source steps.Source) {
-	var document []byte
+	var document, firstLine []byte
 	above, first, kinds := 0, 0, 0 // lines above the document, its first line with content, and its top-level kinds
 	flush := func() {
 		if first == 0 {
 			return
 		}
 		data, err := yaml.YAMLToJSON(document)
+		if err == nil {
+			err = trailing(document, firstLine)
+		}
 		if source.Built {
 			first = 0
 		}
@@ -102,7 +131,7 @@ func (p *parser) yamlStream(source steps.Source) {
 			line, content = []byte("\n"), nil // A directive such as %YAML.
 		}
 		if first == 0 && len(content) > 0 && content[0] != '#' {
-			first = number
+			first, firstLine = number, line
 		}
 		// YAML would let the later keys win, and the earlier object vanish.
 		if bytes.HasPrefix(line, []byte("kind:")) {

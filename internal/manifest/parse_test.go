@@ -37,6 +37,7 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 		"windows.yaml":  "\ufeff" + strings.ReplaceAll(a+"---\n"+b, "\n", "\r\n"),
 		"list.yaml":     "apiVersion: v1\nkind: List\nitems:\n- " + aJSON + "\n- " + bJSON + "\n",
 		"stream.json":   aJSON + "\n\t" + bJSON,
+		"jq.yaml":       aJSON + "\n" + bJSON,
 		"array.JSON":    "[" + aJSON + "," + bJSON + "]",
 		"exported.json": `{"kind":"List","items":[` + exported + "," + bJSON + "]}",
 	} {
@@ -56,8 +57,9 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 func TestABadDocumentIsNamedByFileAndLine(t *testing.T) {
 	const secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: b}\n"
 	for second, want := range map[string]string{
-		"a: b\n c: d\n":                        "10.yaml:10: not valid YAML",
-		"# comment\nreplicas: 3\n":             `10.yaml:10: is not a Kubernetes object: it has no "kind"`,
+		"a: b\n c: d\n":            "10.yaml:10: not valid YAML",
+		"# comment\nreplicas: 3\n": `10.yaml:10: is not a Kubernetes object: it has no "kind"`,
+		"  apiVersion: v1\n  kind: ConfigMap\n  metadata: {name: c}\ndata: {a: b}\n": "not valid YAML",
 		"just text\n":                          "10.yaml:9: is not a Kubernetes object",
 		"apiVersion: v1\nkind: Pod\n":          `10.yaml:9: the Pod has no "metadata.name"`,
 		b + a:                                  `10.yaml:14: a second "kind"`,

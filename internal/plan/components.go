@@ -90,6 +90,8 @@ func blockersOf(self *checkpoint.Record, u *checkpoint.Upgrade, world World) (bl
 			blockers = append(blockers, Blocker{Component: name, Has: has, Needs: "must reach " + u.Terms.Requires[name].String(), untilApplied: true})
 		}
 	}
+	// Once it has run a step, its contract has been judged and cannot change. A fix must not wait for that again.
+	underWay := slices.ContainsFunc(u.Steps, func(s checkpoint.Step) bool { return s.ID.Stage() != steps.Prepare && s.Attempts > 0 })
 	for _, peer := range world.Peers {
 		if peer.Name == self.Name {
 			continue
@@ -98,6 +100,7 @@ func blockersOf(self *checkpoint.Record, u *checkpoint.Upgrade, world World) (bl
 			blockers = append(blockers, b)
 		}
 		switch b, agreed := contractWith(u.Terms, peer); {
+		case underWay:
 		case !agreed:
 			blockers = append(blockers, b)
 		case peer.Applied != nil && !u.Terms.Agrees(peer.Applied.Terms):
@@ -155,6 +158,9 @@ func contractWith(terms steps.Terms, peer *checkpoint.Record) (Blocker, bool) {
 	case published(peer) && !peer.Upgrade.Aborting:
 	case peer.Applied != nil && !terms.Agrees(peer.Applied.Terms):
 		b.Has = fmt.Sprintf("is at %s, which speaks %s", peer.Applied.Version, peer.Applied.Terms.Contract)
+		if published(peer) {
+			b.Has, b.Needs = b.Has+", and has begun to abort its upgrade", "must resume that upgrade"
+		}
 	}
 	return b, b.Has == ""
 }

@@ -75,7 +75,7 @@ func drifted(recorded checkpoint.Step, now steps.Digest) bool {
 
 // repeats reports whether this run makes a done step pending again.
 func (p *planner) repeats(s checkpoint.Step) bool {
-	if s.State != checkpoint.Done || s.Once {
+	if step, _ := p.Release.Step(s.ID); s.State != checkpoint.Done || s.Once || step.Options.Once {
 		return false
 	}
 	if s.ID.Stage() == steps.Prepare {
@@ -91,15 +91,22 @@ func (p *planner) merge() error {
 	}
 	u := p.Upgrade
 	var lastDone steps.ID
+	reopened := map[steps.ID]bool{}
 	for i := range u.Steps {
 		s := &u.Steps[i]
 		if p.repeats(*s) {
 			s.Reopen()
+			reopened[s.ID] = true
 		}
 		if s.State == checkpoint.Done {
 			lastDone = s.ID
 		}
 	}
+	// A step that would have been repeated is free to have gone.
+	u.Steps = slices.DeleteFunc(u.Steps, func(s checkpoint.Step) bool {
+		_, present := p.Release.Step(s.ID)
+		return reopened[s.ID] && !present
+	})
 	before := u.Clone()
 	changes, unsafe := p.keepVanished(before)
 
@@ -155,8 +162,13 @@ func (p *planner) keepVanished(before *checkpoint.Upgrade) (changes []change, un
 		case s.State == checkpoint.Done || s.ByHand:
 			s.Digest = ""
 			p.Upgrade.Put(s)
-		case s.State != checkpoint.Skipped:
-			p.warnf("%s was %s, and is no longer in the tree", s.ID, s.State)
+		default:
+			const gone = "no longer in the tree"
+			if s.State != checkpoint.Skipped {
+				p.warnf("%s was %s and is %s, so it is skipped", s.ID, s.State, gone)
+				p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Detail: gone})
+			}
+			p.Upgrade.Put(checkpoint.Step{ID: s.ID, State: checkpoint.Skipped, Detail: gone, Attempts: s.Attempts, Round: s.Round})
 		}
 	}
 	return changes, unsafe

@@ -41,6 +41,8 @@ func checkPath(tree *steps.Tree, r *checkpoint.Record, to version.Target) error 
 	var commands []Command
 	for _, stop := range stops[:len(stops)-1] {
 		commands = append(commands, toward(Upgrade, version.Target{Version: stop}))
+	}
+	for _, stop := range stops {
 		if tree.Release(stop.Release()) == nil {
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: fmt.Sprintf("%s has no folder for %s", tree.Dir, stop.Release())})
 		}

@@ -41,13 +41,44 @@ func (r Request) Command(to version.Target) Command {
 	if r.Install {
 		c = append(c, "--install")
 	}
+	if r.Resume {
+		c = append(c, "--resume")
+	}
+	return r.withSkips(c)
+}
+
+func (r Request) withSkips(c Command) Command {
 	for _, id := range r.Skip {
 		c = append(c, "--skip", string(id))
 	}
-	if r.Reason != "" {
+	if r.Reason != "" && !slices.Contains(c, "--reason") {
 		c = append(c, "--reason", r.Reason)
 	}
 	return c
+}
+
+// Carry adds the request's skips, while they are not on record, to the offered commands
+// that go to its release. Pasting one must not run a step that was opted out of.
+func (r Request) Carry(ways []Way, record *checkpoint.Record) {
+	to, u := r.To.Version, record.Upgrade
+	if to.IsZero() && u != nil {
+		to = u.To.Version
+	}
+	if !slices.ContainsFunc(r.Skip, func(id steps.ID) bool {
+		return u == nil || u.To.Version.Release() != to.Release() || u.Step(id) == nil || !u.Step(id).State.Settled()
+	}) {
+		return
+	}
+	for _, way := range ways {
+		for i, c := range way.Commands {
+			if len(c) < 3 || c[1] != "--to" || slices.Contains(c, "--skip") {
+				continue
+			}
+			if v, _ := version.Parse(c[2]); to.IsZero() || v.Release() == to.Release() {
+				way.Commands[i] = r.withSkips(slices.Clone(c))
+			}
+		}
+	}
 }
 
 // Fate is what a run does with a step.
@@ -78,6 +109,8 @@ type Plan struct {
 	Items    []Item
 	Prepares bool // the run completes prepare
 	Applies  bool // the run records the version
+	// Replays is set when prepare runs only to bring its edits to this workspace.
+	Replays  bool
 	Events   []checkpoint.Event
 	Warnings []string
 }
@@ -257,7 +290,7 @@ func (p *planner) resume() error {
 	switch {
 	case !prepares:
 	case lacking:
-		p.reprepare = true
+		p.reprepare, p.Replays = true, !p.moved
 	case u.Started:
 		p.reprepare = p.moved && p.workspace.Files != nil
 	default:
@@ -265,7 +298,10 @@ func (p *planner) resume() error {
 	}
 	// A pass of prepare that stopped starts over: its edits may have gone with its workspace.
 	p.reprepare = p.reprepare || (prepares && u.Prepared == nil && p.workspace.Files != nil)
-	u.Aborting = false
+	if u.Aborting {
+		u.Aborting = false
+		p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventInterrupted, Detail: "an abort did not finish; the upgrade goes on"})
+	}
 	p.Upgrade = u
 	return nil
 }

@@ -115,6 +115,9 @@ func Baseline(tree *steps.Tree, r *checkpoint.Record, to version.Target, replace
 		}
 	}
 	applied := &checkpoint.Applied{Target: to, Unlisted: tree == nil || tree.Release(to.Version.Release()) == nil}
+	if old := r.Applied; old != nil && old.Version.Release() == to.Version.Release() {
+		applied.Terms = old.Terms // Peers go on being held to them, even without the tree.
+	}
 	if !applied.Unlisted {
 		release := tree.Release(to.Version.Release())
 		applied.Terms = release.Terms

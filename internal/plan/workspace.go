@@ -30,21 +30,40 @@ func (p *planner) judgeWorkspace() error {
 		return nil
 	}
 	if names := unprepared(u, p.workspace); len(names) > 0 {
-		refusal := &Refusal{
-			Cause:    Unprepared,
-			Headline: "this workspace lacks the edits that prepare made",
-			Evidence: []Fact{{Label: "prepared", Text: u.Prepared.By.Phrase(), At: u.Prepared.At}},
-			Ways:     []Way{way("Bring those edits here, or prepare again and resume", toward(Upgrade, p.To))},
-		}
-		for _, name := range names {
-			refusal.Evidence = append(refusal.Evidence, Fact{Label: "unedited", Text: name})
-		}
-		return refusal
+		return lacksEdits(u, names, way("Bring those edits here, or prepare again and resume", toward(Upgrade, p.To)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(u.Config)) {
 		if p.workspace.Files[name] != u.Config[name].After {
 			p.warnf("%s has been edited since prepare", name)
 		}
+	}
+	return nil
+}
+
+func lacksEdits(u *checkpoint.Upgrade, names []string, forward Way) *Refusal {
+	refusal := &Refusal{
+		Cause:    Unprepared,
+		Headline: "this workspace lacks the edits that prepare made",
+		Evidence: []Fact{{Label: "prepared", Text: u.Prepared.By.Phrase(), At: u.Prepared.At}},
+		Ways:     []Way{forward},
+	}
+	for _, name := range names {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "unedited", Text: name})
+	}
+	return refusal
+}
+
+// CheckReplay refuses a workspace that still lacks the earlier prepare's edits after a replay
+// that left steps out, as it does those that are "once" or were done by hand.
+func (p *Plan) CheckReplay(earlier *checkpoint.Upgrade, after steps.Workspace) error {
+	var redo []Command
+	for _, item := range p.Items {
+		if item.Fate == Keep && item.Step.ID.Stage() == steps.Prepare {
+			redo = append(redo, resolving(item.Step.ID, Redo, "this workspace needs its edits"))
+		}
+	}
+	if names := unprepared(earlier, after); len(names) > 0 && len(redo) > 0 {
+		return lacksEdits(earlier, names, way("Bring those edits here, or run the steps that are not repeated unasked", append(redo, toward(Upgrade, p.To))...))
 	}
 	return nil
 }

@@ -134,6 +134,8 @@ func (s *Status) state() string {
 		return "running " + string(running.ID)
 	case s.Stopped() != "":
 		return "stopped at " + string(s.Stopped())
+	case u.Aborting:
+		return "has an abort that is not finished"
 	case s.Held != nil:
 		var names []string
 		for _, b := range s.Held.Blockers {

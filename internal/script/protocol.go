@@ -38,6 +38,7 @@ type Exit struct {
 	Signal syscall.Signal // the signal that ended it, if any
 	// Keyboard is a signal that the terminal sent while the job had it, such as Ctrl-C's.
 	Keyboard syscall.Signal
+	Unasked  bool   // it exited before anything asked it to
 	Expired  bool   // it was stopped, or never started, because the lock ran out
 	Failure  string // why it could not be started
 	Tail     []byte

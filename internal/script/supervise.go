@@ -215,7 +215,7 @@ func (r *run) stop(sig syscall.Signal, killAt time.Duration) {
 }
 
 func (r *run) finish(status unix.WaitStatus, now, grace time.Duration) {
-	r.ended, r.exit.Code = true, exitCode(status)
+	r.ended, r.exit.Code, r.exit.Unasked = true, exitCode(status), !r.asked
 	if status.Signaled() {
 		r.exit.Signal = status.Signal()
 	}

@@ -28,27 +28,35 @@ func kustomizationIn(dir string) string {
 
 // buildKustomization builds a folder from local files alone: a step's digest has to
 // describe what is applied, and loading a tree must neither fetch nor run anything.
-func buildKustomization(dir string) ([]byte, error) {
+func buildKustomization(dir string) (text []byte, err error) {
+	defer func() {
+		// The library panics on some malformed objects, such as one whose annotations are a list.
+		if recover() != nil {
+			err = &Problem{Path: kustomizationIn(dir), Text: "kustomize cannot read one of its objects; check their labels and annotations"}
+		}
+	}()
 	if err := checkLocal(dir, map[string]bool{}); err != nil {
 		return nil, err
 	}
 	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
+	if err == nil {
+		text, err = resources.AsYaml()
+	}
 	if err != nil {
 		return nil, &Problem{Path: kustomizationIn(dir), Text: "kustomize: " + withoutData(err)}
 	}
-	text, err := resources.AsYaml()
 	if len(text) > MaxManifestSize {
 		return nil, &Problem{Path: dir, Text: "builds to more than the limit of 64 MiB a manifest step"}
 	}
-	return text, err
+	return text, nil
 }
 
 // withoutData cuts kustomize's message where it begins to quote an object or a literal, which may be secret.
 func withoutData(err error) string {
 	text := err.Error()
-	for _, start := range []string{"\n", "{", "map[", "literal source"} {
+	for _, start := range []string{"\n", "{", "map[", "literal source", "env source", "unknown anchor", "cannot decode", "invalid map key", "utf8"} {
 		if i := strings.Index(text, start); i >= 0 {
-			text = text[:i+len(start)] + " ..."
+			text = text[:i+len(start)] + " ... (cut, as it may quote a secret; kubectl kustomize shows the rest)"
 		}
 	}
 	return strings.ReplaceAll(text, "\n", "")

@@ -114,8 +114,8 @@ func parseOptions(path string, r io.Reader, kind Kind, o *Options, problems *Pro
 		setter, known := setters[name]
 		switch {
 		case !leading:
-			// Indented, it may be part of a script inside a manifest. Unreadable, it is prose.
-			if known && strings.HasPrefix(raw, line) && new(Options).setters()[name](value) == nil {
+			// Indented, it may be part of a script inside a manifest. With an unknown word, it is prose.
+			if known && strings.HasPrefix(raw, line) {
 				problems.Addf(path, number, "option %q must stand in the comments at the top of the file", name)
 			}
 		case !known:

@@ -158,9 +158,14 @@ func (l *loader) readManifest(s *Step) error {
 // neighbours so that an option written in one of them is noticed.
 func (l *loader) kustomizeFiles(root string) []string {
 	files := []string{root}
+	text, _ := ReadText(root, MaxSettingsSize) // Building it reports any fault.
 	for _, e := range l.entries(filepath.Dir(root)) {
-		if !e.folder && e.path != root && IsManifestName(e.name) {
+		switch {
+		case e.folder || e.path == root:
+		case IsManifestName(e.name):
 			files = append(files, e.path)
+		case leadingNumber(e.name) != "" && !strings.Contains(string(text), e.name):
+			l.problems.Addf(e.path, 0, "looks like a step, but is in a kustomization that does not name it; move it out")
 		}
 	}
 	return files

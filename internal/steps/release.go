@@ -10,7 +10,10 @@ import (
 	"github.com/step-upgrade/step/internal/version"
 )
 
-const maxTerms = 100
+const (
+	maxTerms    = 100
+	maxContract = 190
+)
 
 // Release is one folder of the tree, with the common steps merged in.
 type Release struct {
@@ -59,13 +62,13 @@ func (t Terms) Agrees(o Terms) bool {
 		slices.Contains(t.Accepts, o.Contract) || slices.Contains(o.Accepts, t.Contract)
 }
 
-var contractForm = regexp.MustCompile(`^[a-z0-9][a-z0-9._/-]{0,126}/[a-z0-9._-]{1,63}$`)
+var contractForm = regexp.MustCompile(`^[a-z0-9][a-z0-9._/-]*/[a-z0-9._-]+$`)
 
 func (r *Release) shape() shape {
 	contract := func(set func(Contract)) shape {
 		return scalar(func(value string) error {
 			folded := strings.ToLower(strings.TrimSpace(value))
-			if !contractForm.MatchString(folded) {
+			if len(folded) > maxContract || !contractForm.MatchString(folded) {
 				return fmt.Errorf("%.60q is not a contract such as capi/v1beta2", value)
 			}
 			set(Contract(folded))

@@ -43,7 +43,7 @@ type Settings struct {
 	ConfigVersion     ConfigVersion
 	Config            []string
 	KeepLog           int
-	Hooks             map[Hook]string
+	Hooks             map[Hook]string // a path is empty only in settings that have faults
 	References        []Reference
 }
 
@@ -159,7 +159,13 @@ func (s *Settings) fields(env Lookup) map[string]shape {
 	}
 	hooks := map[string]shape{}
 	for _, hook := range []Hook{HookCheck, HookPrepared, HookApplied, HookAborted, HookFailed} {
-		hooks[string(hook)] = text(func(value string) error { s.Hooks[hook] = s.resolve(value); return nil })
+		hooks[string(hook)] = scalar(func(raw string) error {
+			value, err := Template(raw).Expand(env)
+			if s.Hooks[hook] = ""; err == nil {
+				s.Hooks[hook] = s.resolve(strings.TrimSpace(value))
+			}
+			return err
+		})
 	}
 
 	return map[string]shape{

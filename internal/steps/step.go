@@ -4,7 +4,6 @@ package steps
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -105,7 +104,7 @@ func (s Step) Verify() error {
 
 func (s Step) unchanged(now Digest) error {
 	if now != s.Digest {
-		return fmt.Errorf("%s changed after this run was planned", s.Path)
+		return &Problem{Path: s.Path, Text: "changed after this run was planned, and was not run; the next run takes it as it is"}
 	}
 	return nil
 }

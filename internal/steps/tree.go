@@ -49,11 +49,20 @@ func Load(dir string, settings *Settings) (*Tree, error) {
 	for _, e := range l.entries(dir) {
 		v, err := version.Parse(e.name)
 		switch {
-		case err == nil && e.err != nil:
+		case e.err != nil && (err == nil || strings.EqualFold(e.name, "common")):
 			l.problems.Add(e.err)
 		case !e.folder:
+			if settings.Path == "" && !strings.EqualFold(e.name, "setup.yaml") {
+				l.nearSettings(e, "step")
+			}
+			if leadingNumber(e.name) != "" && (IsManifestName(e.name) || strings.HasSuffix(e.name, ".sh")) {
+				l.stray(e)
+			}
 		case strings.EqualFold(e.name, "common"):
 			common = append(common, l.stages(e.path)...)
+			if path, _ := findFile(e.path, "release"); path != "" {
+				l.problems.Addf(path, 0, "is not read; each release needs its own")
+			}
 		case err != nil:
 			if distance(e.name, "common") <= 1 || slices.Contains(Stages(), Stage(e.name)) {
 				l.problems.Addf(e.path, 0, "is not read: stages belong in a release's folder, such as v1.1/, or in common/")
@@ -97,11 +106,9 @@ func (l *loader) stages(dir string) []Step {
 		stage := Stage(strings.ToLower(e.name))
 		switch near := nearStage(stage); {
 		case near == "" && leadingNumber(e.name) != "":
-			l.problems.Addf(e.path, 0, "looks like a step but is in no stage; move it into prepare/, migrate/ or apply/, or list it under ignore")
+			l.stray(e)
 		case near == "":
-			if !e.folder && distance(e.name, "release.yaml") <= 2 && !strings.HasPrefix(string(stage), "release.y") {
-				l.problems.Addf(e.path, 0, `is not read; did you mean "release.yaml"?`)
-			}
+			l.nearSettings(e, "release")
 		case e.err != nil:
 			l.problems.Add(e.err)
 		case near != stage:
@@ -116,6 +123,18 @@ func (l *loader) stages(dir string) []Step {
 		}
 	}
 	return found
+}
+
+func (l *loader) stray(e entry) {
+	l.problems.Addf(e.path, 0, "looks like a step but is in no stage; move it into prepare/, migrate/ or apply/, or list it under ignore")
+}
+
+// nearSettings reports a file that was probably meant to be base.yaml.
+func (l *loader) nearSettings(e entry, base string) {
+	name := strings.ToLower(e.name)
+	if !e.folder && name != base+".yaml" && name != base+".yml" && (distance(name, base+".yaml") <= 2 || distance(name, base+".yml") <= 1 || name == base+".yaml.txt") {
+		l.problems.Addf(e.path, 0, `is not read; did you mean "%s.yaml"?`, base)
+	}
 }
 
 // nearStage is the stage that name is, or was probably meant to be.

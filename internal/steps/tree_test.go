@@ -100,8 +100,25 @@ func TestAConfigMapVolume(t *testing.T) {
 	harness.Equal(t, "steps", fmt.Sprint(tree.Releases[0].IDs()), "[apply/10-a.sh]")
 
 	harness.Must(t, os.Symlink("gone", filepath.Join(dir, "v1.1/apply/20-b.sh")))
+	harness.Must(t, os.Symlink("gone", filepath.Join(dir, "common")))
 	_, err = load(dir)
-	harness.Contains(t, fmt.Sprint(err), "20-b.sh: is a link that leads nowhere")
+	harness.Contains(t, fmt.Sprint(err), "20-b.sh: is a link that leads nowhere", "common: is a link that leads nowhere")
+}
+
+func TestKustomizeFaultsNameTheFileAndNoSecret(t *testing.T) {
+	const resource, secret = "resources: [f]", "apiVersion: v1\nkind: Secret\nmetadata: {name: s%s}\nstringData: {p: %s}\n"
+	for file, kustomization := range map[string]string{
+		fmt.Sprintf(secret, ", annotations: [a: b]", "hunter2"): resource,
+		fmt.Sprintf(secret, "", "*hunter2"):                     resource,
+		fmt.Sprintf(secret, "", "!!int hunter2"):                resource,
+		"p=hunter2\xe9":                                         "secretGenerator: [{name: s, envs: [f]}]",
+		"":                                                      "secretGenerator: [{name: s, literals: [hunter2]}]",
+	} {
+		_, err := load(write(t, files{"v1.1/apply/10-k/kustomization.yaml": kustomization, "v1.1/apply/10-k/f": file}))
+		if message := fmt.Sprint(err); !strings.Contains(message, "kustomization.yaml: ") || strings.Contains(message, "hunter2") {
+			t.Errorf("%q: %s", file, message)
+		}
+	}
 }
 
 func TestFaultsAndLimits(t *testing.T) {
@@ -127,6 +144,12 @@ func TestFaultsAndLimits(t *testing.T) {
 		"must stand in the folder's first file":    {"v1.1/apply/10-a/1.yaml": "", "v1.1/apply/10-a/2.yaml": "# step: once"},
 		`"https://127.0.0.1:1/a.yaml" is remote`:   kustomization("resources: [https://127.0.0.1:1/a.yaml]"),
 		`"http://127.0.0.1:1/p" is remote`:         kustomization("patches: [{path: 'http://127.0.0.1:1/p'}]"),
+		`release.yalm: is not read`:                {"v1.1/release.yalm": ""},
+		`did you mean "step.yaml"?`:                {"steps.yaml": ""},
+		"each release needs its own":               {"common/release.yaml": ""},
+		"10-top.sh: looks like a step":             {"10-top.sh": ""},
+		`"once" must stand in the comments`:        {"v1.1/apply/10-a.sh": "set -e\n# step: once (drops the table)"},
+		"kustomization that does not name it":      {"v1.1/apply/10-k/kustomization.yaml": "namePrefix: a", "v1.1/apply/10-k/20-run.sh": ""},
 		"plugins, which are not run":               kustomization("generators: [run.yaml]"),
 	} {
 		_, err := load(write(t, tree))

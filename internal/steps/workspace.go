@@ -18,7 +18,7 @@ const maxConfigFiles = 500
 
 // Workspace is the state of the local configuration that prepare edits.
 type Workspace struct {
-	// Files is nil unless the settings declare config. Its keys are the same on every machine.
+	// Files is nil unless the settings declare config or configVersion. Its keys are the same on every machine.
 	Files map[string]Digest
 	// VersionFile and VersionText are empty unless the settings declare configVersion.
 	VersionFile, VersionText string
@@ -37,7 +37,7 @@ func (s *Settings) ReadWorkspace() (Workspace, error) {
 		w.VersionText = text
 		w.Version, _ = version.Parse(text)
 	}
-	if len(s.Config) == 0 {
+	if len(s.Config) == 0 && w.VersionFile == "" {
 		return w, problems.Err()
 	}
 

@@ -98,10 +98,11 @@ func again(old *pipelinev1.PipelineRun, revision string) (run *pipelinev1.Pipeli
 	metav1.SetMetaDataAnnotation(&run.ObjectMeta, rerunAnnotation, old.Name)
 	run.Spec.Status, run.Spec.Params = "", nil
 
+	skips := slices.ContainsFunc(old.Spec.Params, func(p pipelinev1.Param) bool { return p.Name == "skip" && p.Value.StringVal != "" })
 	for _, param := range old.Spec.Params {
 		switch {
-		// Each was a decision about one run. Skips and an opened installation are on record already.
-		case slices.Contains([]string{"install", "force", "force-conflicts", "skip", "reason"}, param.Name):
+		// Each was a decision about one run. A skip stays, as the old run may not have got as far as recording it.
+		case slices.Contains([]string{"install", "force", "force-conflicts"}, param.Name), param.Name == "reason" && !skips:
 			if value := param.Value.StringVal; value != "" && value != "false" {
 				dropped = append(dropped, param.Name)
 			}

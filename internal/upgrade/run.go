@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ func (s *session) run(p *plan.Plan) error {
 	if err := s.hook(steps.HookCheck, Attempt{Upgrade: u, Release: p.Release}); err != nil {
 		return err
 	}
+	earlier := s.record.Upgrade
 	s.record.Upgrade, s.record.Last = u, nil
 	for _, event := range p.Events {
 		s.record.Log(s.Locker.Stamp(), event)
@@ -37,7 +39,10 @@ func (s *session) run(p *plan.Plan) error {
 
 	r := &run{session: s, plan: p, total: len(p.Steps(steps.Stages()...))}
 	if p.Prepares {
-		if err := r.prepare(); err != nil {
+		if err := r.prepare(earlier); err != nil {
+			if p.Replays && u.Prepared == nil {
+				u.RestorePrepare(earlier)
+			}
 			return err
 		}
 	}
@@ -68,7 +73,7 @@ type run struct {
 	number, total int
 }
 
-func (r *run) prepare() error {
+func (r *run) prepare(earlier *checkpoint.Upgrade) error {
 	before, err := r.Tree.Settings.ReadWorkspace()
 	if err != nil {
 		return err
@@ -81,6 +86,9 @@ func (r *run) prepare() error {
 		return err
 	}
 	after, err := r.Tree.Settings.ReadWorkspace()
+	if err == nil && r.plan.Replays {
+		err = r.plan.CheckReplay(earlier, after)
+	}
 	if err != nil {
 		return err
 	}
@@ -145,7 +153,8 @@ func (r *run) step(step steps.Step) error {
 func (s *session) retry(a Attempt, attempt func() error) error {
 	for left, backoff := a.Step.Options.Retries, firstBackoff; ; left, backoff = left-1, min(2*backoff, maxBackoff) {
 		err := attempt()
-		if _, failed := errors.AsType[*StepError](err); !failed || left == 0 {
+		// A script that exited 0 with bad outputs has done its work.
+		if failure, failed := errors.AsType[*StepError](err); !failed || left == 0 || errors.As(failure.Cause, new(outputError)) {
 			return err
 		}
 		if err := s.save(0); err != nil {
@@ -179,7 +188,7 @@ func (r *run) attempt(a Attempt) error {
 	if err := r.save(a.Step.Options.Outage); err != nil {
 		return err
 	}
-	if err := r.stopped(); err != nil {
+	if err := cmp.Or(a.Step.Verify(), r.stopped()); err != nil {
 		// It was never launched, so it must not look interrupted.
 		*u.Step(id), u.Started = before, started
 		return err
@@ -192,8 +201,8 @@ func (r *run) attempt(a Attempt) error {
 		r.summary.Ran = append(r.summary.Ran, id)
 	}
 	result, took := r.execute(a, a.Step.Options.Timeout)
-	if result.Failure == nil {
-		result.Failure = u.CheckRoom(id, result.Outputs)
+	if err := u.CheckRoom(id, result.Outputs); err != nil {
+		result.Failure = outputError{err}
 	}
 	outcome := checkpoint.Outcome{State: checkpoint.Done, Exit: result.Exit, Took: took, Outputs: result.Outputs, Log: result.Logged}
 	var err error
@@ -255,7 +264,7 @@ func (s *session) execute(a Attempt, timeout time.Duration) (Result, time.Durati
 		s.interrupt(result.Interruption)
 	}
 	result.Interruption = context.Cause(s.work)
-	if errors.Is(context.Cause(ctx), timedOut) && !errors.Is(result.Failure, timedOut) {
+	if errors.Is(context.Cause(ctx), timedOut) && !result.InTime && !errors.Is(result.Failure, timedOut) {
 		result.Failure = timedOut
 	}
 

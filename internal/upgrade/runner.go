@@ -59,9 +59,11 @@ type Result struct {
 	Failure error // nil on success
 	// Interruption is set when something other than the context stopped the attempt, such as Ctrl-C.
 	Interruption error
-	Outputs      checkpoint.Outputs
-	Logged       bool // its last lines were kept
-	Objects      []*manifest.Outcome
+	// InTime is set when a script exited before it was asked to, however long its leftovers then took.
+	InTime  bool
+	Outputs checkpoint.Outputs
+	Logged  bool // its last lines were kept
+	Objects []*manifest.Outcome
 }
 
 // Summary is what a command did, whether or not it succeeded.
@@ -87,6 +89,9 @@ func (e *StepError) Error() string {
 	return fmt.Sprintf("%s failed: %v", e.Step, e.Cause)
 }
 
+// outputError is outputs that cannot be kept.
+type outputError struct{ error }
+
 // UnrecordedError is a step that ran, but whose checkpoint could not be saved.
 type UnrecordedError struct {
 	Step  steps.ID
@@ -99,14 +104,11 @@ func (e *UnrecordedError) Unwrap() error { return e.Cause }
 
 // Plan decides what a run would do. It writes nothing, and refuses as the run would.
 func (r *Runner) Plan(ctx context.Context, request plan.Request) (Summary, error) {
-	snapshot, err := checkpoint.Read(ctx, r.Locker.Store)
+	record, err := r.Locker.Look(ctx)
 	if err != nil {
 		return Summary{}, err
 	}
-	summary := Summary{Record: snapshot.Record}
-	if summary.Record.Lock == nil {
-		summary.Record.Orphan()
-	}
+	summary := Summary{Record: record}
 	if summary.Plan, err = r.decide(summary.Record, request); err == nil && summary.Plan.Departs() {
 		_, err = r.judge(ctx, summary.Record, summary.Plan.Upgrade)
 	}

@@ -54,7 +54,9 @@ func (x *Scripts) Check(release *steps.Release, list []steps.Step) error {
 		problems.Add(err)
 	}
 	for _, hook := range slices.Sorted(maps.Keys(x.Settings.Hooks)) {
-		check(x.Settings.Hooks[hook], Attempt{Hook: hook})
+		if path := x.Settings.Hooks[hook]; path != "" {
+			check(path, Attempt{Hook: hook})
+		}
 	}
 	for _, s := range list {
 		if s.Kind == steps.Script {
@@ -109,7 +111,7 @@ func (x *Scripts) Run(ctx context.Context, a Attempt) Result {
 		return Result{Failure: err}
 	}
 	exit, err := x.supervisor.Run(ctx, job)
-	result := Result{Exit: exit.Code}
+	result := Result{Exit: exit.Code, InTime: exit.Unasked}
 	switch {
 	case err != nil:
 		result.Interruption = err
@@ -126,7 +128,9 @@ func (x *Scripts) Run(ctx context.Context, a Attempt) Result {
 	case exit.Code != 0:
 		result.Failure = fmt.Errorf("exit %d", exit.Code)
 	case a.Hook == "":
-		result.Outputs, result.Failure = readOutputs(x.scratch("outputs"))
+		if result.Outputs, err = readOutputs(x.scratch("outputs")); err != nil {
+			result.Failure = outputError{err}
+		}
 	}
 	if job.Tail > 0 && result.Failure != nil && x.lease.Err() == nil {
 		result.Logged = x.keepLog(ctx, a.Step.ID, exit.Tail)
@@ -152,9 +156,6 @@ func (x *Scripts) job(a Attempt) (script.Job, error) {
 	job := script.Job{Grace: x.Grace}
 	path, templates := x.Settings.Hooks[a.Hook], []steps.Template(nil)
 	if a.Hook == "" {
-		if err := a.Step.Verify(); err != nil {
-			return job, err
-		}
 		path, templates, job.Tail = a.Step.Path, x.Settings.Args[a.Step.ID.Stage()], x.Settings.KeepLog
 	}
 	env, err := x.environment(a)

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 )
 
-var (
-	commitHash   = regexp.MustCompile(`^[0-9a-fA-F]{7,64}$`)
-	revisionName = regexp.MustCompile(`^[^\s\pC-][^\s\pC]{0,127}$`)
-)
+var commitHash = regexp.MustCompile(`^[0-9a-fA-F]{7,}$`)
 
 // Target is what an upgrade moves to: a version and, off a tag, the revision of its source.
 type Target struct {
@@ -20,7 +18,8 @@ type Target struct {
 
 // CheckRevision reports whether text can name a revision.
 func CheckRevision(text string) error {
-	if text != "" && !revisionName.MatchString(text) {
+	unfit := func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) || r == unicode.ReplacementChar }
+	if len(text) > maxLength || strings.HasPrefix(text, "-") || strings.ContainsFunc(text, unfit) {
 		return fmt.Errorf("%.60q is not a revision: give a commit hash or another name of at most 128 characters, without spaces", text)
 	}
 	return nil

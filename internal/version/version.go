@@ -14,7 +14,7 @@ import (
 const maxLength = 128
 
 var (
-	describeSuffix = regexp.MustCompile(`^(.+)-([0-9]{1,9})-g([0-9a-f]{4,64}(?:-dirty)?)$`)
+	describeSuffix = regexp.MustCompile(`^(.+)-([0-9]{1,9})-g([0-9a-f]{4,}(?:-dirty)?)$`)
 	leadingNumbers = regexp.MustCompile(`^v([0-9]{1,9})\.([0-9]{1,9})(?:\.([0-9]{1,9}))?([-+].*)?$`)
 )
 

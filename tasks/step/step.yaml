@@ -125,6 +125,10 @@ spec:
         - {name: STEP_REVISION, value: $(params.revision)}
         - name: STEP_TEKTON_RUN_UID
           valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRunUID']"}}
+        # If this step fails, the next one does not run to write them.
+        - {name: STEP_TEKTON_RESULT_PHASE, value: $(results.phase.path)}
+        - {name: STEP_TEKTON_RESULT_VERSION, value: $(results.version.path)}
+        - {name: STEP_TEKTON_RESULT_FAILED_STEP, value: $(results.failed-step.path)}
     - name: run
       image: $(params.toolbox)
       command: [/step/bin/step]

@@ -94,7 +94,7 @@ func TestObjectsFromKubectlApplyAreAdopted(t *testing.T) {
 	s := manifests(t)
 	applyAs(s, object("ConfigMap", "changed", "", "data: {a: old, dropped: x}")+object("ConfigMap", "same", "", "data: {a: new, dropped: x}"))
 	s.Write("upgrades/v1.1/apply/10-app.yaml", object("ConfigMap", "changed", "", "data: {a: new}")+object("ConfigMap", "same", "", "data: {a: new}"))
-	s.Step(0, "plan", "--to", "v1.1", "--diff").Says("+  a: new").Omits("would fail")
+	s.Step(0, "plan", "--to", "v1.1", "--diff").Says("+  a: new", "/same: adopted from kubectl apply").Omits("would fail")
 	s.Step(0, "upgrade", "--to", "v1.1")
 	for _, name := range []string{"changed", "same"} {
 		harness.Equal(t, name, field(s, "configmap/"+name, ".data"), `{"a":"new"}`)

@@ -91,9 +91,9 @@ func TestASignalledScriptThatExitsZeroIsInterrupted(t *testing.T) {
 
 func TestLeftoversEndBeforeTheCheckpoint(t *testing.T) {
 	s := site(t)
-	s.Write("upgrades/v1.1/apply/10-a.sh", "trap '' TERM\nsleep 600 & echo $! >pids\n")
+	s.Write("upgrades/v1.1/apply/10-a.sh", "# step: timeout 2s\ntrap '' TERM\nsleep 600 & echo $! >pids\n")
 	s.Write("upgrades/v1.1/apply/20-b.sh", "! kill -0 $(cat pids)\n")
-	s.Step(0, "upgrade", "--to", "v1.1", "--grace", "200ms")
+	s.Step(0, "upgrade", "--to", "v1.1", "--grace", "3s") // Ending them does not count against the timeout.
 }
 
 func onTerminal(s *harness.Site, args ...string) (*harness.Process, *os.File) {

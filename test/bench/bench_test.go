@@ -118,7 +118,8 @@ func configMaps(b *testing.B, roundTrip time.Duration, target float64, rounds in
 	compare(b, rounds, target, func(s *harness.Site) []string { write(s); return upgrade(s) }, func(s *harness.Site) []string {
 		write(s)
 		s.Kubectl("get", "configmaps") // Fills kubectl's discovery cache.
-		return []string{kubectl(), "apply", "--server-side", "-f", "upgrades/v1.1/apply/10-all.yaml"}
+		// With validation on, kubectl 1.34 spends over a minute of its own CPU here, which would flatter step.
+		return []string{kubectl(), "apply", "--server-side", "--validate=false", "-f", "upgrades/v1.1/apply/10-all.yaml"}
 	})
 }
 

@@ -50,7 +50,7 @@ func TestDriftIsSettledByEachAction(t *testing.T) {
 					Events []struct{ At, Event, By, Step, Detail, Reason string }
 				}
 				harness.Must(t, json.Unmarshal([]byte(s.Step(0, "history", "-o", "json").Stdout), &history))
-				e := history.Events[len(history.Events)-2]
+				e := history.Events[4] // After baseline, opened, prepared and failed.
 				if e.Event != "resolved" || e.Step != c.id || e.Detail != action || e.Reason != "checked it" || e.At == "" || !strings.Contains(e.By, "@") {
 					t.Fatalf("%+v", e)
 				}
@@ -116,7 +116,7 @@ func TestEveryOfferWorks(t *testing.T) {
 		"partial, failed":       {failing("10-a.sh", "--revision abc1234"), "partial", first, "failed", "prepare --to v1.1.1"},
 		"partial, once":         {failing("20-b.sh", ""), "partial", second, "failed", "upgrade"},
 		"partial, interrupted":  {during(last, signalled(syscall.SIGTERM)), "partial", last, "interrupted", "check"},
-		"partial, once, killed": {during(second, signalled(syscall.SIGKILL)), "partial", second, "interrupted", "prepare --to v1.2"},
+		"partial, once, killed": {during(second, signalled(syscall.SIGKILL)), "partial", second, "interrupted", "plan"},
 		"partial, drifted": {func(s *harness.Site) {
 			failing("10-app.sh", "")(s)
 			s.Shell(0, `echo '#' >>"$STEP_DIR/v1.1/`+first+`"`)

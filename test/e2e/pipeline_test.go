@@ -124,7 +124,7 @@ func TestRerunBringsAFixFromGitIntoAToolbox(t *testing.T) {
 	p.Step(1, "rerun", "--follow").Says("stopped at apply/10-app.sh", "Left out the one-off params: install")
 
 	p.Write("upgrades/v1.1/apply/10-app.sh", "busybox true\n")
-	fix := commit()
+	fix := commit()[:7]
 	// The record's cluster is named by one flag, and Tekton's by another.
 	p.Shell(0, `step rerun --follow --tekton-kubeconfig "$KUBECONFIG" --revision `+fix).Says("It succeeded.")
 	p.Step(0, "check", "--to", "v1.1", "--revision", fix)
