@@ -109,7 +109,7 @@ func (k *Kubeconfig) Connect(context string) (*Cluster, error) {
 	if c.HTTP, err = rest.HTTPClientFor(config); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	c.HTTP = &http.Client{Transport: c.link.outermost(c.HTTP.Transport)}
+	c.HTTP = &http.Client{Transport: c.link.outermost(c.HTTP.Transport, config)}
 	return c, nil
 }
 

@@ -36,9 +36,12 @@ type RoundTripper func(*http.Request) (*http.Response, error)
 // RoundTrip implements [http.RoundTripper].
 func (f RoundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func (l *link) outermost(next http.RoundTripper) http.RoundTripper {
+func (l *link) outermost(next http.RoundTripper, config *rest.Config) http.RoundTripper {
+	if inner := next; config.ExecProvider != nil || config.AuthProvider != nil {
+		next = RoundTripper(func(request *http.Request) (*http.Response, error) { return abandonable(inner, request) })
+	}
 	return RoundTripper(func(request *http.Request) (*http.Response, error) {
-		response, err := abandonable(next, request)
+		response, err := next.RoundTrip(request)
 		if err != nil {
 			// HTTP/2 would keep sending requests down a connection that has gone silent.
 			if errors.Is(request.Context().Err(), context.DeadlineExceeded) {

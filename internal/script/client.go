@@ -26,6 +26,8 @@ type Supervisor struct {
 
 	mu       sync.Mutex
 	requests *gob.Encoder
+	expiry   expiry
+	running  bool
 }
 
 // Options configure a supervisor.
@@ -84,23 +86,36 @@ func receive[T request | reply](pipe *os.File, messages chan<- T) {
 	}
 }
 
-// send drops errors: a supervisor that is gone shows as the end of its replies.
+// send drops errors: a supervisor that is gone shows as the end of its replies. Every request carries the expiry.
 func (s *Supervisor) send(r request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_ = s.requests.Encode(r)
+	if s.running = s.running || r.Job != nil; s.running {
+		r.Expiry = s.expiry
+		_ = s.requests.Encode(r)
+	}
 }
 
 // Extend sets when a job is asked to stop and when it is killed, unless extended again.
 func (s *Supervisor) Extend(stop, kill time.Time) {
 	now := monotonic() // Read first, so that a pause right here can only shorten the time.
-	s.send(request{Expiry: &expiry{Stop: now + time.Until(stop), Kill: now + time.Until(kill)}})
+	s.mu.Lock()
+	s.expiry = expiry{Stop: now + time.Until(stop), Kill: now + time.Until(kill)}
+	s.mu.Unlock()
+	s.send(request{})
+}
+
+func (s *Supervisor) rest() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.running = false
 }
 
 // Run runs a job to its end. When ctx ends, the job gets the signal that ended it, or
 // SIGTERM, and is killed after its grace.
 func (s *Supervisor) Run(ctx context.Context, job Job) (Exit, error) {
 	s.send(request{Job: &job})
+	defer s.rest()
 	group, cancelled := 0, ctx.Done()
 	for {
 		select {

@@ -44,11 +44,11 @@ type Exit struct {
 	Tail     []byte
 }
 
-// request has one field set.
+// request starts a job, stops it, or only moves its expiry.
 type request struct {
 	Job    *Job
 	Stop   syscall.Signal
-	Expiry *expiry
+	Expiry expiry
 }
 
 // reply has one field set.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -45,6 +46,7 @@ func Supervise(args []string) int {
 		}
 	}
 	adoptOrphans()
+	runtime.GOMAXPROCS(1) // It only waits, and waking a second thread for each event costs more than the event.
 
 	requests := make(chan request)
 	go receive(os.NewFile(requestFD, "requests"), requests)
@@ -68,9 +70,8 @@ func Supervise(args []string) int {
 			switch {
 			case !open:
 				return 0
-			case r.Expiry != nil:
-				s.expiry = *r.Expiry
 			case r.Job != nil:
+				s.expiry = r.Expiry
 				_ = s.replies.Encode(reply{Exit: s.run(*r.Job)})
 			}
 		}
@@ -121,7 +122,7 @@ func (s *supervisor) run(job Job) *Exit {
 
 // await returns once the job's whole process group is gone.
 func (s *supervisor) await(r *run, grace time.Duration) {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(never)
 	defer timer.Stop()
 	for {
 		now := monotonic()
@@ -164,10 +165,10 @@ func (s *supervisor) await(r *run, grace time.Duration) {
 				s.requests = nil
 				s.terminal.leave()
 				r.stop(syscall.SIGTERM, monotonic()+min(grace, orphanGrace))
-			case request.Expiry != nil:
-				s.expiry = *request.Expiry
 			case request.Stop != 0:
 				r.stop(request.Stop, monotonic()+grace)
+			default:
+				s.expiry = request.Expiry
 			}
 		}
 	}

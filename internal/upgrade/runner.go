@@ -160,7 +160,7 @@ func (r *Runner) runOnce(ctx context.Context, request plan.Request, patience tim
 	if summary.Record != nil {
 		awaited = summary.Record.Upgrade.ID
 	}
-	checked := false
+	var checked *plan.Plan
 	s, err := r.lock(ctx, patience, summary, func(record *checkpoint.Record) (bool, error) {
 		if err := plan.CheckStillOpen(record, awaited); err != nil {
 			return false, err
@@ -169,11 +169,12 @@ func (r *Runner) runOnce(ctx context.Context, request plan.Request, patience tim
 		if summary.Plan = p; err != nil || p.Idle() {
 			return false, err
 		}
-		// Once is enough while waiting for the lock; the plan that will run is always checked.
-		if !checked || record.Lock == nil {
-			err = r.check(p)
+		// Once is enough while waiting for the lock.
+		if checked == nil || record.Lock == nil {
+			if err = r.check(p); err == nil {
+				checked = p
+			}
 		}
-		checked = err == nil
 		return true, err
 	})
 	if summary.Plan != nil {
@@ -183,6 +184,11 @@ func (r *Runner) runOnce(ctx context.Context, request plan.Request, patience tim
 	}
 	if s == nil {
 		return err
+	}
+	if checked != summary.Plan {
+		if err := r.check(summary.Plan); err != nil {
+			return s.close(err)
+		}
 	}
 	return s.close(s.run(summary.Plan))
 }

@@ -37,10 +37,12 @@ type Scripts struct {
 
 	supervisor *script.Supervisor
 	lease      *checkpoint.Lease
+	unneeded   bool // the checked release has no script and no hook
 }
 
 // Check finds scripts and hooks that could not be started.
 func (x *Scripts) Check(release *steps.Release, list []steps.Step) error {
+	x.unneeded = len(x.Settings.Hooks) == 0 && !slices.ContainsFunc(release.Steps, func(s steps.Step) bool { return s.Kind == steps.Script })
 	var problems steps.Problems
 	check := func(path string, a Attempt) {
 		a.Release, a.Upgrade = release, &checkpoint.Upgrade{}
@@ -68,6 +70,9 @@ func (x *Scripts) Check(release *steps.Release, list []steps.Step) error {
 
 // Bind starts the supervisor, and keeps it told of the lease's expiry.
 func (x *Scripts) Bind(lease *checkpoint.Lease) (err error) {
+	if x.unneeded {
+		return nil
+	}
 	if x.supervisor == nil {
 		if x.Supervisor.Scratch, err = scratchDir(); err != nil {
 			return fmt.Errorf("scripts need a temporary folder; point TMPDIR at a writable one: %w", err)
@@ -174,6 +179,9 @@ func (x *Scripts) job(a Attempt) (script.Job, error) {
 	}
 	for name, value := range env {
 		job.Env = append(job.Env, name+"="+value)
+	}
+	if info, err := os.Stat(x.scratch("outputs")); err == nil && info.Size() == 0 {
+		return job, nil
 	}
 	return job, os.WriteFile(x.scratch("outputs"), nil, 0o600)
 }
