@@ -102,7 +102,7 @@ func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object,
 	if err := a.Check(request.Release); err != nil {
 		return nil, nil, err
 	}
-	p := &pass{Applier: a, Request: request, versioned: a.Library.versioned(request.Release), versions: newVersionCache(a.client), start: time.Now()}
+	p := &pass{Applier: a, Request: request, versioned: a.versionedIn(request.Release), versions: newVersionCache(a.client), start: time.Now()}
 	for _, list := range p.versioned {
 		for _, o := range list {
 			r, err := a.client.resource(ctx, o.GroupVersionKind())

@@ -46,7 +46,7 @@ func (l *Library) Warnings(release *steps.Release) []string {
 	warnf := func(o *Object, format string, args ...any) {
 		warnings = append(warnings, o.problem(format, args...).Error())
 	}
-	versioned := l.versioned(release)
+	versioned := l.versionedIn(release)
 	seen := map[identity]steps.ID{}
 	for _, step := range release.Steps {
 		objects := l.parsed[step.Path]

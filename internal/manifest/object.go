@@ -74,7 +74,7 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		name, ours := strings.CutPrefix(key, annotationPrefix)
 		if setter := setters[name]; ours && setter == nil {
-			errs = append(errs, fmt.Errorf("unknown annotation %q; did you mean %q?", key, annotationPrefix+steps.Nearest(name, slices.Sorted(maps.Keys(setters))))) //nolint:staticcheck // A question.
+			errs = append(errs, fmt.Errorf("unknown annotation %q; did you mean %q?", key, annotationPrefix+steps.Nearest(name, slices.Sorted(maps.Keys(setters)))))
 		} else if ours {
 			if err := setter(strings.TrimSpace(annotations[key])); err != nil {
 				errs = append(errs, fmt.Errorf("annotation %s: %w", key, err))

@@ -53,8 +53,8 @@ func parse(step steps.Step, namespace string) ([]*Object, error) {
 // beginsWithJSON recognises the output of jq in a .yaml file: one JSON value, and then another.
 func beginsWithJSON(text []byte) bool {
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	var value json.RawMessage
-	return decoder.Decode(&value) == nil && decoder.Decode(&value) == nil
+	var first, second json.RawMessage
+	return decoder.Decode(&first) == nil && decoder.Decode(&second) == nil
 }
 
 // trailing finds text after a document's first node, which the YAML library would drop in silence.

@@ -60,7 +60,7 @@ func (l *Library) rules(kind string) []steps.Reference {
 // versionedSet holds a release's versioned objects, by name.
 type versionedSet map[string][]*Object
 
-func (l *Library) versioned(release *steps.Release) versionedSet {
+func (l *Library) versionedIn(release *steps.Release) versionedSet {
 	set := versionedSet{}
 	for _, step := range release.Steps {
 		for _, o := range l.parsed[step.Path] {

@@ -38,6 +38,8 @@ func Command(file, searchPath string) (program string, args []string, err error)
 	switch line, _, _ := bytes.Cut(text, []byte("\n")); {
 	case bytes.HasPrefix(head, []byte{0xff, 0xfe}), bytes.HasPrefix(head, []byte{0xfe, 0xff}):
 		return "", nil, errors.New("is saved as UTF-16; save it as UTF-8")
+	case !isProgram(head) && bytes.Contains(bytes.TrimRight(line, "\r"), []byte("\r")):
+		return "", nil, fmt.Errorf(`has CR line endings, which make it one long line; fix it with: perl -pi -e 's/\r\n?/\n/g' %s`, quoted)
 	case bytes.HasPrefix(line, []byte("#!")) && len(bytes.Fields(line[2:])) > 0:
 		args = strings.Fields(string(line[2:]))
 	case strings.EqualFold(filepath.Ext(file), ".sh"):

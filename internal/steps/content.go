@@ -1,7 +1,6 @@
 package steps
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -66,29 +65,24 @@ func plainText(r io.Reader) io.Reader {
 	return transform.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), lineFeeds{})
 }
 
-// lineFeeds turns CRLF into LF.
+// lineFeeds turns CRLF, and a lone CR, into LF.
 type lineFeeds struct{ transform.NopResetter }
 
 func (lineFeeds) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
-	for read < len(src) {
-		rest := src[read:]
-		if rest[0] == '\r' {
-			if len(rest) == 1 && !atEOF {
-				return written, read, transform.ErrShortSrc
-			}
-			if len(rest) > 1 && rest[1] == '\n' {
-				read++
-				continue
-			}
-		}
-		if i := bytes.IndexByte(rest[1:], '\r'); i >= 0 {
-			rest = rest[:i+1]
-		}
-		n := copy(dst[written:], rest)
-		written, read = written+n, read+n
-		if n < len(rest) {
+	for ; read < len(src); written, read = written+1, read+1 {
+		b := src[read]
+		switch {
+		case written == len(dst):
 			return written, read, transform.ErrShortDst
+		case b != '\r':
+		case read+1 == len(src) && !atEOF:
+			return written, read, transform.ErrShortSrc
+		default:
+			if b = '\n'; read+1 < len(src) && src[read+1] == '\n' {
+				read++
+			}
 		}
+		dst[written] = b
 	}
 	return written, read, nil
 }

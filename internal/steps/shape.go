@@ -158,11 +158,16 @@ func YAMLProblem(path string, linesAbove int, err error) *Problem {
 	return p
 }
 
+var pastedSpace = regexp.MustCompile(`(?m)^ *([\w-]+:|-)?\x{a0}`)
+
 // readDocument parses a settings file. It returns nil for an empty one.
 func readDocument(path string) (*yaml.Node, error) {
 	text, err := ReadText(path, MaxSettingsSize)
 	if err != nil {
 		return nil, err
+	}
+	if at := pastedSpace.FindIndex(text); at != nil {
+		return nil, &Problem{Path: path, Line: 1 + bytes.Count(text[:at[1]], []byte("\n")), Text: "has a no-break space, as from a web page, where YAML needs a plain one"}
 	}
 	var root *yaml.Node
 	for parser := yaml.NewDecoder(bytes.NewReader(text)); ; {

@@ -75,6 +75,7 @@ migrate/10-restaurer.yaml 1h30m0s 0 [] migrate/9-copie d'été.sh true always
 	}
 	for name, save := range map[string]func(string) string{
 		"CRLF": strings.NewReplacer("\n", "\r\n").Replace, "BOM": func(text string) string { return "\ufeff" + text }, "UTF-16": utf16,
+		"CR": strings.NewReplacer("\n", "\r").Replace,
 	} {
 		saved := files{}
 		for path, text := range clean {
@@ -132,6 +133,7 @@ func TestFaultsAndLimits(t *testing.T) {
 		"step.yaml: is larger than the limit of 1": {"step.yaml": strings.Repeat("#", steps.MaxSettingsSize+1)},
 		"step.yaml:2: key \"Name\" is already set": {"step.yaml": "name: a\nName: b\n"},
 		"step.yaml:2: not valid YAML":              {"step.yaml": "hooks:\n\tcheck: a\n"},
+		"step.yaml:2: has a no-break space":        {"step.yaml": "name: a\nkeepLog:\u00a01\n"},
 		"a second begins here":                     {"step.yaml": "name: a\n---\nname: b\n"},
 		`"faild"; did you mean "failed"?`:          {"step.yaml": "hooks: {faild: a}"},
 		`key "path" is missing`:                    {"step.yaml": "configVersion: {file: a}"},

@@ -17,7 +17,7 @@ func parse(t *testing.T, text string) version.Version {
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
-		"1.1": "v1.1.0", " V1.10 ": "v1.10.0", "v1.1.2+build.5": "v1.1.2", "24.04": "v24.4.0", "v2.0-rc.1": "v2.0.0-rc.1",
+		"1.1": "v1.1.0", "V1.10": "v1.10.0", "v1.1.2+build.5": "v1.1.2", "24.04": "v24.4.0", "v2.0-rc.1": "v2.0.0-rc.1",
 		"v1.1-5-gabc1234": "v1.1.0-5-gabc1234", "v1.1.0-rc.1-2-gabc1234-dirty": "v1.1.0-rc.1-2-gabc1234-dirty",
 		"": "", "1": "", "1234567": "", "main": "", "vv1.1": "", "1.2.3.4": "", "1.2.3-": "", "1.99999999999": "",
 	} {

@@ -13,6 +13,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/step-upgrade/step/test/harness"
 )
 
@@ -32,16 +35,19 @@ func timed(b *testing.B, prepare func(*harness.Site) []string) time.Duration {
 	return took
 }
 
-// compare alternates two commands, and reports the ratio of their median times.
-func compare(b *testing.B, rounds int, target float64, ours, theirs func(*harness.Site) []string) {
+// compare alternates two commands, and reports the ratio of their median times. It returns the second's.
+func compare(b *testing.B, rounds int, target float64, ours, theirs func(*harness.Site) []string) time.Duration {
 	var a, z []time.Duration
 	for range rounds {
 		a, z = append(a, timed(b, ours)), append(z, timed(b, theirs))
 	}
-	slices.Sort(a)
-	slices.Sort(z)
-	mine, other := a[rounds/2], z[rounds/2]
+	mine, other := median(a), median(z)
 	row(b, float64(mine)/float64(other), target, "ratio", fmt.Sprintf("%s beside %s", mine.Round(time.Millisecond), other.Round(time.Millisecond)))
+	return other
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
 func row(b *testing.B, value, target float64, unit, detail string) {
@@ -71,12 +77,36 @@ func scripts(n int) func(*harness.Site) []string {
 
 func kubectl() string { return os.Getenv("KUBEBUILDER_ASSETS") + "/kubectl" }
 
+func kubectlLoop(s *harness.Site) []string {
+	writeScripts(s, 100)
+	s.Kubectl("create", "configmap", "progress")
+	return []string{"sh", "-ec", `for f in upgrades/v1.1/migrate/*; do sh $f; $0 -n $STEP_NAMESPACE patch configmap progress -p "{\"data\":{\"${f##*/}\":\"done\"}}"; done`, kubectl()}
+}
+
+// bareLoop is the floor: the same scripts and one write each, on an open connection, with no start-up, lock or supervisor.
+func bareLoop(b *testing.B) time.Duration {
+	s := server.Site(b)
+	writeScripts(s, 1)
+	configMaps := server.Client.CoreV1().ConfigMaps(s.Namespace)
+	object, err := configMaps.Create(b.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "progress"}, Data: map[string]string{"record": ""}}, metav1.CreateOptions{})
+	harness.Must(b, err)
+	start := time.Now()
+	for i := range 100 {
+		harness.Must(b, s.Command("/bin/sh", "upgrades/v1.1/migrate/000-change.sh").Run())
+		object.Data["record"] += fmt.Sprintf("%080d", i)
+		object, err = configMaps.Update(b.Context(), object, metav1.UpdateOptions{})
+		harness.Must(b, err)
+	}
+	return time.Since(start)
+}
+
 func BenchmarkScriptsBesideAKubectlLoop(b *testing.B) {
-	compare(b, 5, 0.10, scripts(100), func(s *harness.Site) []string {
-		writeScripts(s, 100)
-		s.Kubectl("create", "configmap", "progress")
-		return []string{"sh", "-ec", `for f in upgrades/v1.1/migrate/*; do sh $f; $0 -n $STEP_NAMESPACE patch configmap progress -p "{\"data\":{\"${f##*/}\":\"done\"}}"; done`, kubectl()}
+	var floor []time.Duration
+	theirs := compare(b, 5, 0.10, scripts(100), func(s *harness.Site) []string {
+		floor = append(floor, bareLoop(b))
+		return kubectlLoop(s)
 	})
+	b.ReportMetric(float64(median(floor))/float64(theirs), "floor")
 }
 
 // writes is how many writes of ConfigMaps the server has counted.

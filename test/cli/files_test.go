@@ -15,6 +15,8 @@ func TestScriptsAsEditorsSaveThem(t *testing.T) {
 	s.Shell(0, regexp.MustCompile(`perl .*`).FindString(fix))
 	s.Step(0, "upgrade", "--to", "v1.1", "--install").Omits("not found")
 
+	s.Write("upgrades/v1.2/apply/5-old.sh", "#!/bin/sh\rtrue\r")
+	s.Shell(0, regexp.MustCompile(`perl .*`).FindString(s.Step(2, "validate").Says("has CR line endings").Stderr))
 	s.Write("upgrades/v1.2/apply/10-app.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n")
 	s.Step(0, "plan", "--to", "v1.2")
 	s.Step(2, "upgrade", "--to", "v1.2").Says("steps get no cluster")
