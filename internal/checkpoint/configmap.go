@@ -162,7 +162,7 @@ func (s *ConfigMapStore) List(ctx context.Context) ([]Listed, error) {
 	return all, nil
 }
 
-// Elsewhere names the records in other namespaces as namespace/name pairs, if the caller may see them.
+// Elsewhere names the components of other namespaces, by namespace, if the caller may see them.
 func (s *ConfigMapStore) Elsewhere(ctx context.Context) map[string][]steps.Component {
 	list, err := s.client.ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
 	if err != nil {

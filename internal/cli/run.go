@@ -13,8 +13,8 @@ import (
 	"github.com/step-upgrade/step/internal/upgrade"
 )
 
-// request adds the flags of a run to cmd, and returns what reads them.
-func (a *app) request(cmd *cobra.Command, verb plan.Verb) func() (plan.Request, error) {
+// addRequest adds the flags of a run to cmd. It returns what reads them, and opens the tree.
+func (a *app) addRequest(cmd *cobra.Command, verb plan.Verb) func() (*site, error) {
 	request := plan.Request{Verb: verb}
 	set := cmd.Flags()
 	a.flags.addTarget(set, "the version to reach (default: the open upgrade's, then configVersion)")
@@ -26,13 +26,13 @@ func (a *app) request(cmd *cobra.Command, verb plan.Verb) func() (plan.Request, 
 		request.Skip = append(request.Skip, parseIDs(text)...)
 		return nil
 	}}, "skip", "leave this step out, on record; needs --reason; may be repeated")
-	return func() (plan.Request, error) {
+	return func() (*site, error) {
 		request.To, request.Reason = a.flags.to, a.flags.reason
 		a.asked = request
-		if len(request.Skip) > 0 {
-			return request, a.flags.needReason("--skip")
+		if err := a.flags.needReason("--skip"); err != nil && len(request.Skip) > 0 {
+			return nil, err
 		}
-		return request, nil
+		return a.openTree()
 	}
 }
 
@@ -48,19 +48,15 @@ func (a *app) runCommands() []*cobra.Command {
 
 func (a *app) runCommand(verb plan.Verb, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: string(verb), Short: short, Args: noArguments}
-	readRequest := a.request(cmd, verb)
+	open := a.addRequest(cmd, verb)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		request, err := readRequest()
+		s, err := open()
 		if err != nil {
 			return err
 		}
-		s, err := a.openTree()
-		if err != nil {
-			return err
-		}
-		if a.summary, err = a.writer(s).Run(cmd.Context(), request); err != nil {
+		if a.summary, err = a.writer(s).Run(cmd.Context(), a.asked); err != nil {
 			if failure, ok := errors.AsType[*upgrade.StepError](err); ok && failure.Hook == steps.HookCheck {
-				a.again = request.Command(a.summary.Plan.To)
+				a.again = a.asked.Command(a.summary.Plan.To)
 			}
 			return err
 		}
@@ -99,21 +95,17 @@ func noArguments(cmd *cobra.Command, args []string) error {
 
 func (a *app) planCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "plan", Short: "Show what upgrade would run or skip, and why; run and write nothing", Args: noArguments}
-	readRequest := a.request(cmd, plan.Upgrade)
+	open := a.addRequest(cmd, plan.Upgrade)
 	var diff bool
 	addSwitch(cmd.Flags(), &diff, "diff", "show what manifests would change, by server-side dry run")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		request, err := readRequest()
-		if err != nil {
-			return err
-		}
-		s, err := a.openTree()
+		s, err := open()
 		if err != nil {
 			return err
 		}
 		runner, machine := a.reader(s), a.machine(s)
 		runner.Executor = machine
-		a.summary, err = runner.Plan(cmd.Context(), request)
+		a.summary, err = runner.Plan(cmd.Context(), a.asked)
 		if _, held := errors.AsType[*plan.Hold](err); err != nil && !held {
 			return err
 		}
@@ -125,7 +117,7 @@ func (a *app) planCommand() *cobra.Command {
 				return failure
 			}
 		}
-		a.view = report.NewPlan(a.summary.Record, p, request.Command(p.To), diffs, a.shell())
+		a.view = report.NewPlan(a.summary.Record, p, a.asked.Command(p.To), diffs, a.shell())
 		return err
 	}
 	return cmd

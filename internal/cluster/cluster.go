@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -126,8 +125,5 @@ func (c *Cluster) WriteKubeconfig(path string) error {
 
 // WriteNoCluster writes a kubeconfig with which clients fail. An empty one would send them to localhost:8080.
 func WriteNoCluster(path string) error {
-	if err := clientcmd.WriteToFile(api.Config{CurrentContext: "no-cluster-with-state-file"}, path); err != nil {
-		return errors.Join(errors.New("cannot write a kubeconfig for scripts"), err)
-	}
-	return nil
+	return clientcmd.WriteToFile(api.Config{CurrentContext: "no-cluster-with-state-file"}, path)
 }

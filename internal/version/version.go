@@ -98,14 +98,6 @@ func (v Version) String() string {
 	return fmt.Sprintf("%s-%d-g%s", v.tag, v.commits, v.hash)
 }
 
-// Short is the form that people type: v1.1 for v1.1.0.
-func (v Version) Short() string {
-	if v == v.release.First() {
-		return v.release.String()
-	}
-	return v.String()
-}
-
 // MarshalText implements [encoding.TextMarshaler].
 func (v Version) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
 
