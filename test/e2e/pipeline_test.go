@@ -38,7 +38,9 @@ func TestFailRefuseResume(t *testing.T) {
 	p.ran()
 
 	p.unset("fail-3-schema")
-	harness.Equal(t, "results", fmt.Sprint(p.ends(p.upgrade("to=v1.1"), true)), "map[failed-step: phase:current version:v1.1.0]")
+	var rerun struct{ PipelineRun string }
+	harness.Must(t, yaml.Unmarshal([]byte(p.Step(0, "rerun", "-o", "json").Stdout), &rerun))
+	harness.Equal(t, "results", fmt.Sprint(p.ends(strings.TrimPrefix(rerun.PipelineRun, p.Namespace+"/"), true)), "map[failed-step: phase:current version:v1.1.0]")
 	p.ran("3-schema-2", "4-app-1")
 	harness.Equal(t, "version", p.recordField(".data.version"), "v1.1.0")
 
