@@ -107,7 +107,8 @@ func (p *process) upgrade(tree *steps.Tree, ttl, wait time.Duration) error {
 
 // settle checks that a clean run finishes whatever was left, and that no promise was broken.
 func (w *world) settle(t tester, tree *steps.Tree) {
-	err := (&process{world: w, name: "app", user: "last"}).upgrade(tree, ttl, 0)
+	// It waits, since a dead runner's late write looks like a renewal.
+	err := (&process{world: w, name: "app", user: "last"}).upgrade(tree, ttl, time.Hour)
 	w.late.Wait()
 	time.Sleep(time.Hour) // Lets frozen renewals wake and end.
 	if len(w.broken) > 0 {

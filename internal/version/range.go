@@ -161,7 +161,9 @@ func (r Range) MarshalText() ([]byte, error) { return []byte(r.text), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (r *Range) UnmarshalText(text []byte) (err error) {
-	*r, err = ParseRange(string(text))
+	if *r = (Range{}); len(text) > 0 {
+		*r, err = ParseRange(string(text))
+	}
 	return err
 }
 

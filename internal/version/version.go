@@ -52,6 +52,9 @@ func Parse(text string) (Version, error) {
 	}
 	s = "v" + s
 
+	if !describeSuffix.MatchString(s) {
+		s, _, _ = strings.Cut(s, "+") // Build metadata may follow the suffix, as well as precede it.
+	}
 	var v Version
 	if m := describeSuffix.FindStringSubmatch(s); m != nil {
 		s, v.hash = m[1], m[3]
@@ -65,7 +68,7 @@ func Parse(text string) (Version, error) {
 	v.release.Major, _ = strconv.Atoi(m[1])
 	v.release.Minor, _ = strconv.Atoi(m[2])
 	patch, _ := strconv.Atoi(m[3])
-	if v.tag = semver.Canonical(fmt.Sprintf("%s.%d%s", v.release, patch, m[4])); v.tag == "" {
+	if v.tag = semver.Canonical(fmt.Sprintf("%s.%d%s", v.release, patch, m[4])); v.tag == "" || len(v.String()) > maxLength {
 		return Version{}, bad
 	}
 	return v, nil
@@ -103,6 +106,8 @@ func (v Version) MarshalText() ([]byte, error) { return []byte(v.String()), nil 
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (v *Version) UnmarshalText(text []byte) (err error) {
-	*v, err = Parse(string(text))
+	if *v = (Version{}); len(text) > 0 {
+		*v, err = Parse(string(text))
+	}
 	return err
 }
