@@ -134,19 +134,18 @@ func (s *FileStore) save(ctx context.Context, r *Record, at Revision) (Revision,
 		return "", err
 	}
 	var current Revision
-	if i := slices.IndexFunc(documents, s.own); i >= 0 {
+	i := slices.IndexFunc(documents, s.own)
+	if i >= 0 {
 		current = documents[i].revision()
+	} else {
+		i, documents = len(documents), append(documents, document{})
 	}
 	if current != at {
 		return "", ErrConflict
 	}
 	saved := document{Name: s.name, data: bytes.TrimSpace(data)}
+	documents[i] = saved
 	var file []byte
-	if i := slices.IndexFunc(documents, s.own); i >= 0 {
-		documents[i] = saved
-	} else {
-		documents = append(documents, saved)
-	}
 	for _, d := range documents {
 		file = append(append(file, d.data...), '\n')
 	}

@@ -84,7 +84,7 @@ func (a *app) classify(ctx context.Context, err error) report.Problem {
 		p.ExitCode, p.Touched = exitHeld, "This run went no further than prepare."
 	} else if busy, ok := errors.AsType[*checkpoint.BusyError](err); ok {
 		p.ExitCode, p.Label, p.Cause, p.Ways = exitLocked, "Locked", "locked", plan.AfterHolder(busy.Record)
-		if a.asked.Verb != "" && !a.asked.To.Version.IsZero() {
+		if !a.asked.To.Version.IsZero() {
 			p.Ways[0] = plan.Way{Advice: "To wait for it", Commands: []plan.Command{append(a.asked.Command(a.asked.To), "--wait", "1h")}}
 		}
 		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.Phrase(), At: busy.Lock.Since})

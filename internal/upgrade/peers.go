@@ -20,11 +20,6 @@ func (r *Runner) peers(ctx context.Context, self steps.Component) ([]*checkpoint
 	if err != nil {
 		return nil, err
 	}
-	return Peers(listed, self)
-}
-
-// Peers picks the records of the other components from a listing.
-func Peers(listed []checkpoint.Listed, self steps.Component) ([]*checkpoint.Record, error) {
 	var records []*checkpoint.Record
 	for _, entry := range listed {
 		switch {
