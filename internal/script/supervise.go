@@ -227,10 +227,15 @@ func (r *run) finish(status unix.WaitStatus, now, grace time.Duration) {
 func reap(pid int) (status unix.WaitStatus, exited bool) {
 	for {
 		var ws unix.WaitStatus
-		switch child, err := unix.Wait4(-1, &ws, unix.WNOHANG, nil); {
+		switch child, err := unix.Wait4(-1, &ws, unix.WNOHANG|unix.WUNTRACED, nil); {
 		case err == unix.EINTR:
 		case child <= 0:
 			return status, exited
+		case ws.Stopped():
+			// Ctrl-Z can reach a job before the supervisor has joined its group to hear it.
+			if child == pid && ws.StopSignal() == unix.SIGTSTP {
+				signalGroup(pid, syscall.SIGCONT)
+			}
 		case child == pid:
 			status, exited = ws, true
 		}

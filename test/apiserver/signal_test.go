@@ -96,6 +96,13 @@ func TestLeftoversEndBeforeTheCheckpoint(t *testing.T) {
 	s.Step(0, "upgrade", "--to", "v1.1", "--grace", "3s") // Ending them does not count against the timeout.
 }
 
+func TestASuspendedScriptGoesOn(t *testing.T) {
+	s := site(t)
+	s.Script("v1.1/apply/10-a.sh", "# step: timeout 1m\nkill -TSTP $$")
+	s.Step(0, "upgrade", "--to", "v1.1")
+	s.Ran("apply/10-a.sh")
+}
+
 func onTerminal(s *harness.Site, args ...string) (*harness.Process, *os.File) {
 	keyboard, tty, err := pty.Open()
 	harness.Must(s.T, err)
