@@ -59,7 +59,7 @@ func Supervise(args []string) int {
 	}
 	signal.Notify(s.children, syscall.SIGCHLD)
 	// Caught rather than ignored, because scripts would inherit "ignored".
-	signal.Notify(s.keyboard, append(StopSignals(), syscall.SIGQUIT, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGPIPE)...)
+	signal.Notify(s.keyboard, append(StopSignals(), syscall.SIGQUIT, syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGPIPE)...)
 
 	for s.requests != nil {
 		select {
@@ -99,18 +99,12 @@ func (s *supervisor) run(job Job) *Exit {
 	if err != nil {
 		return &Exit{Failure: err.Error()}
 	}
-	attributes := childAttributes()
-	lent := s.terminal.lend(attributes)
-	pid, err := syscall.ForkExec(job.Path, job.Args, &syscall.ProcAttr{Env: job.Env, Files: output.files, Sys: attributes})
-	output.started()
-	if err != nil {
-		if lent {
-			s.terminal.reclaim()
-		}
-		return &Exit{Failure: fmt.Sprintf("cannot start %s: %v", job.Path, err)}
+	pid, err := syscall.ForkExec(job.Path, job.Args, &syscall.ProcAttr{Env: job.Env, Files: output.files, Sys: childAttributes()})
+	if err == nil {
+		s.terminal.lend(pid)
 	}
-	if lent {
-		s.terminal.listen(pid)
+	if output.started(); err != nil {
+		return &Exit{Failure: fmt.Sprintf("cannot start %s: %v", job.Path, err)}
 	}
 	_ = s.replies.Encode(reply{Started: pid})
 
@@ -155,7 +149,7 @@ func (s *supervisor) await(r *run, grace time.Duration) {
 		case <-s.children:
 		case <-timer.C:
 			if !r.asked && !r.ended {
-				s.terminal.lendLate(r.group)
+				s.terminal.lend(r.group) // The runner may have come to the foreground.
 			}
 		case sig := <-s.keyboard:
 			s.onKeyboard(r, sig.(syscall.Signal), grace)
@@ -232,7 +226,7 @@ func reap(pid int) (status unix.WaitStatus, exited bool) {
 		case child <= 0:
 			return status, exited
 		case ws.Stopped():
-			// Ctrl-Z can reach a job before the supervisor has joined its group to hear it.
+			// The supervisor's answer to Ctrl-Z can reach a job before the key's own signal does.
 			if child == pid && ws.StopSignal() == unix.SIGTSTP {
 				signalGroup(pid, syscall.SIGCONT)
 			}

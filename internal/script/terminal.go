@@ -35,25 +35,16 @@ func (t *terminal) withRunner() bool {
 	return err == nil && foreground == t.runner
 }
 
-// lend makes a child start in the foreground, if that is where the runner is.
-func (t *terminal) lend(attributes *syscall.SysProcAttr) bool {
-	if t.lent = t.withRunner(); t.lent {
-		attributes.Foreground, attributes.Ctty = true, t.fd
-	}
-	return t.lent
-}
-
-// lendLate serves a runner that was brought to the foreground in mid-step.
-func (t *terminal) lendLate(group int) {
+// lend brings a job to the foreground, if that is where the runner is. The supervisor joins
+// the group first, so that either it or the runner hears every key. A job that reached for the
+// terminal before it had it was stopped for that, and is continued.
+func (t *terminal) lend(group int) {
 	if t.withRunner() {
-		t.lent = true
-		t.listen(group)
+		t.lent, t.listening = true, unix.Setpgid(0, group) == nil
 		t.give(group)
 		signalGroup(group, syscall.SIGCONT)
 	}
 }
-
-func (t *terminal) listen(group int) { t.listening = unix.Setpgid(0, group) == nil }
 
 // leave parts from the job's group, and leaves the terminal to whoever takes it.
 func (t *terminal) leave() {

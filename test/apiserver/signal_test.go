@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strconv"
@@ -136,4 +137,20 @@ func TestOnATerminal(t *testing.T) {
 			harness.Equal(t, "state", s.Status().Step("apply/20-slow.sh").State, "interrupted")
 		})
 	}
+}
+
+// Only a supervisor that is in a script's group hears a Ctrl-C that the script swallows.
+func TestAScriptHasTheTerminalOnlyOnceItsSupervisorListens(t *testing.T) {
+	const count = 200
+	s := site(t)
+	for i := range count {
+		s.Write(fmt.Sprintf("upgrades/v1.1/apply/%d-ask.sh", i), `read -r answer
+read -r _ _ _ _ group _ </proc/$PPID/stat
+[ "$answer $group" = "yes $$" ]
+`)
+	}
+	runner, keyboard := onTerminal(s, "upgrade", "--to", "v1.1")
+	_, err := keyboard.WriteString(strings.Repeat("yes\n", count))
+	harness.Must(t, err)
+	runner.Exits(0)
 }
