@@ -30,7 +30,10 @@ func component(s *harness.Site, name, old, next string) *harness.Site {
 }
 
 func TestAJointMoveInAnyOrder(t *testing.T) {
-	for _, order := range []string{"core infra bootstrap", "infra bootstrap core", "bootstrap core infra"} {
+	for _, order := range []string{
+		"core infra bootstrap", "infra core bootstrap", "bootstrap core infra",
+		"core bootstrap infra", "infra bootstrap core", "bootstrap infra core",
+	} {
 		t.Run(order, func(t *testing.T) {
 			s := providers(t)
 			var runners []*harness.Process

@@ -231,6 +231,26 @@ func TestRenewalByAge(t *testing.T) {
 	s.Step(0, "history").Says("synced", "conf-ver-2 new version")
 }
 
+func TestAReferrerFollowsARenewalAfterAResume(t *testing.T) {
+	s := manifests(t)
+	s.Write("upgrades/v1.1/apply/10-config.yaml", object("ConfigMap", "conf", "versioned: true, num-versions: 1, max-duration: 5s", ""))
+	s.Scripts("v1.1/apply/20-between.sh")
+	s.Write("upgrades/v1.1/apply/30-app.yaml", deployment("app", "conf"))
+	s.Step(0, "upgrade", "--to", "v1.1.0")
+	// Timestamps and the server's clock are read in whole seconds.
+	time.Sleep(7 * time.Second)
+
+	s.Write("fail-20-between.sh", "")
+	s.Step(1, "upgrade", "--to", "v1.1.1")
+	harness.Equal(t, "versions", versions(s), "conf-ver-1 conf-ver-2")
+	harness.Equal(t, "the reference", field(s, "deployment/app", "..configMapRef.name"), "conf-ver-1")
+
+	s.Remove("fail-20-between.sh")
+	s.Step(0, "upgrade", "--to", "v1.1.1")
+	harness.Equal(t, "the reference after a resume", field(s, "deployment/app", "..configMapRef.name"), "conf-ver-2")
+	harness.Equal(t, "versions after a resume", versions(s), "conf-ver-2")
+}
+
 func TestSyncLeavesOutWhatRunsOnce(t *testing.T) {
 	s := manifests(t)
 	s.Scripts("v1.1/apply/10-a.sh")
