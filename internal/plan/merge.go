@@ -90,23 +90,21 @@ func (p *planner) merge() error {
 		return err
 	}
 	u := p.Upgrade
+	// A step that would have been repeated is free to have gone.
+	u.Steps = slices.DeleteFunc(u.Steps, func(s checkpoint.Step) bool {
+		_, present := p.Release.Step(s.ID)
+		return !present && p.repeats(s)
+	})
 	var lastDone steps.ID
-	reopened := map[steps.ID]bool{}
 	for i := range u.Steps {
 		s := &u.Steps[i]
 		if p.repeats(*s) {
 			s.Reopen()
-			reopened[s.ID] = true
 		}
 		if s.State == checkpoint.Done {
 			lastDone = s.ID
 		}
 	}
-	// A step that would have been repeated is free to have gone.
-	u.Steps = slices.DeleteFunc(u.Steps, func(s checkpoint.Step) bool {
-		_, present := p.Release.Step(s.ID)
-		return reopened[s.ID] && !present
-	})
 	before := u.Clone()
 	changes, unsafe := p.keepVanished(before)
 
