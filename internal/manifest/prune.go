@@ -93,7 +93,7 @@ func (a *Applier) possibleUsers(ctx context.Context, o *Object, namespace string
 	}
 	inPods := podReferences()[o.GetKind()] != nil
 	for _, kind := range kinds {
-		if slices.ContainsFunc(workloads(), func(w workload) bool { return w.apiVersion == kind.GroupVersion().String() && w.kind == kind.Kind }) {
+		if w, found := workloadOf(kind.Kind); found && w.apiVersion == kind.GroupVersion().String() {
 			inPods = true // Its old pods may outlive its change of reference.
 			continue
 		}
@@ -105,8 +105,11 @@ func (a *Applier) possibleUsers(ctx context.Context, o *Object, namespace string
 			return nil, err
 		}
 	}
-	for i := 0; inPods && i < len(workloads()); i++ {
-		if err := add(schema.FromAPIVersionAndKind(workloads()[i].apiVersion, workloads()[i].kind), namespace); err != nil {
+	if !inPods {
+		return users, nil
+	}
+	for _, w := range workloads() {
+		if err := add(schema.FromAPIVersionAndKind(w.apiVersion, w.kind), namespace); err != nil {
 			return nil, err
 		}
 	}

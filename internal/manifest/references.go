@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,6 +18,15 @@ func workloads() []workload {
 		{"apps/v1", "Deployment", template}, {"apps/v1", "ReplicaSet", template}, {"apps/v1", "StatefulSet", template}, {"apps/v1", "DaemonSet", template},
 		{"batch/v1", "Job", template}, {"batch/v1", "CronJob", "spec.jobTemplate." + template},
 	}
+}
+
+func workloadOf(kind string) (workload, bool) {
+	for _, w := range workloads() {
+		if w.kind == kind {
+			return w, true
+		}
+	}
+	return workload{}, false
 }
 
 // podReferences lists, by the kind that they name, the paths within a pod's spec.
@@ -47,10 +55,10 @@ func (l *Library) rules(kind string) []steps.Reference {
 			rules = append(rules, rule)
 		}
 	}
-	if i := slices.IndexFunc(workloads(), func(w workload) bool { return w.kind == kind }); i >= 0 {
+	if w, found := workloadOf(kind); found {
 		for to, paths := range podReferences() {
 			for _, path := range paths {
-				rules = append(rules, steps.Reference{Kind: kind, Path: workloads()[i].podSpec + "." + path, To: to})
+				rules = append(rules, steps.Reference{Kind: kind, Path: w.podSpec + "." + path, To: to})
 			}
 		}
 	}
