@@ -2,8 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -41,9 +39,7 @@ func flagTable(set *pflag.FlagSet) string {
 
 func TestGeneratedReference(t *testing.T) {
 	const marker = "<!-- The rest is written by `make generate`. -->\n"
-	page, err := os.ReadFile(filepath.Join(harness.Root(), "docs", "commands.md"))
-	harness.Must(t, err)
-	text, _, _ := strings.Cut(string(page), marker)
+	text, _, _ := strings.Cut(harness.RepoFile(t, "docs/commands.md"), marker)
 	step := root()
 	text += marker + "\n## Flags of every command\n" + flagTable(step.PersistentFlags())
 	for _, cmd := range step.Commands() {
@@ -90,20 +86,15 @@ func TestInputsAndTaskVariablesAreFlags(t *testing.T) {
 			set.VisitAll(func(flag *pflag.Flag) { variables[variableOf(flag.Name)] = true })
 		}
 	}
-	read := func(name string) []byte {
-		data, err := os.ReadFile(filepath.Join(harness.Root(), name))
-		harness.Must(t, err)
-		return data
-	}
 	var action struct{ Inputs map[string]struct{} }
-	harness.Must(t, yaml.Unmarshal(read("action.yml"), &action))
+	harness.Must(t, yaml.Unmarshal([]byte(harness.RepoFile(t, "action.yml")), &action))
 	for input := range action.Inputs {
 		if !variables[variableOf(input)] && input != "command" && input != "argument" {
 			t.Errorf("input %s is no flag", input)
 		}
 	}
 	var task pipelinev1.Task
-	harness.Must(t, yaml.Unmarshal(read("tasks/step/step.yaml"), &task))
+	harness.Must(t, yaml.Unmarshal([]byte(harness.RepoFile(t, "tasks/step/step.yaml")), &task))
 	for _, step := range task.Spec.Steps {
 		for _, env := range step.Env {
 			if !variables[env.Name] && !strings.HasPrefix(env.Name, "STEP_TEKTON_") {

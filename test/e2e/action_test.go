@@ -5,7 +5,6 @@ package e2e_test
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -37,9 +36,7 @@ func TestActionFailsAndResumesUnderAct(t *testing.T) {
 	lab := offered(t, "TEST_LAB", "hack/lab runs nektos/act")
 	p := newPlace(t, release()...)
 	p.Write("upgrades/v1.1/apply/5-noisy.sh", "echo '::set-output name=forged::yes' >&2\nprintf '##[set-output name=forged]yes'\n")
-	action, err := os.ReadFile(filepath.Join(harness.Root(), "action.yml"))
-	harness.Must(t, err)
-	p.Write("action/action.yml", strings.Replace(string(action), "image: Dockerfile", "image: docker://"+image(), 1))
+	p.Write("action/action.yml", strings.Replace(harness.RepoFile(t, "action.yml"), "image: Dockerfile", "image: docker://"+image(), 1))
 	kubeconfig, err := clientcmd.Write(*p.config)
 	harness.Must(t, err)
 	p.Write("kubeconfig", string(kubeconfig))

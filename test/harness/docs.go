@@ -19,12 +19,10 @@ type Block struct {
 // Blocks reads the fenced blocks of a page of the repository.
 func Blocks(t testing.TB, page string) []Block {
 	t.Helper()
-	data, err := os.ReadFile(filepath.Join(Root(), page))
-	Must(t, err)
 	var blocks []Block
 	var open *Block
 	heading, indent := "", ""
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(RepoFile(t, page)) {
 		before, language, fence := strings.Cut(line, "```")
 		switch fence = fence && strings.TrimSpace(before) == ""; {
 		case fence && open == nil:

@@ -27,6 +27,14 @@ func Root() string {
 	return dir
 }
 
+// RepoFile is the text of a file of the repository.
+func RepoFile(t testing.TB, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(Root(), name))
+	Must(t, err)
+	return string(data)
+}
+
 // Binary is the program under test.
 func Binary() string { return os.Getenv(binaryVariable) }
 

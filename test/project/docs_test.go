@@ -67,7 +67,7 @@ func TestYAMLInTheDocs(t *testing.T) {
 
 func checkWorkflowSteps(t *testing.T, page, text string) {
 	var action struct{ Inputs map[string]*struct{} }
-	harness.Must(t, yaml.Unmarshal([]byte(read(t, "action.yml")), &action))
+	harness.Must(t, yaml.Unmarshal([]byte(harness.RepoFile(t, "action.yml")), &action))
 	var steps []struct {
 		Uses string
 		With map[string]string
@@ -97,13 +97,13 @@ func checkImageOverlay(t *testing.T, s *harness.Site, text string) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	for _, page := range harness.Pages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(read(t, page), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(harness.RepoFile(t, page), -1) {
 			target := page
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(page), link[1])
 			}
 			_, err := os.Stat(filepath.Join(harness.Root(), target))
-			if err != nil || (link[2] != "" && !strings.Contains(strings.ToLower(read(t, target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n")) {
+			if err != nil || (link[2] != "" && !strings.Contains(strings.ToLower(harness.RepoFile(t, target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n")) {
 				t.Errorf("%s: %s leads nowhere", page, link[0])
 			}
 		}
@@ -113,7 +113,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 // The order is that of the table in CONTRIBUTING.md.
 func TestImportsPointOneWay(t *testing.T) {
 	row := map[string]int{}
-	table, _, _ := strings.Cut(read(t, "CONTRIBUTING.md"), "## Tests")
+	table, _, _ := strings.Cut(harness.RepoFile(t, "CONTRIBUTING.md"), "## Tests")
 	for i, cell := range regexp.MustCompile("(?m)^\\| (`.*?`) \\|").FindAllStringSubmatch(table, -1) {
 		for name := range strings.SplitSeq(cell[1], ", ") {
 			row[strings.Trim(name, "`")] = i + 1

@@ -23,13 +23,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m, nil)) }
 
-func read(t *testing.T, name string) string {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(harness.Root(), name))
-	harness.Must(t, err)
-	return string(data)
-}
-
 // resource decodes a document strictly, and validates it as Tekton's webhook would.
 func resource(t *testing.T, where, document string) runtime.Object {
 	t.Helper()
@@ -68,7 +61,7 @@ func declares(t *testing.T, where string, specs pipelinev1.ParamSpecs, given pip
 
 func checkResource(t *testing.T, where, document string) {
 	t.Helper()
-	task := resource(t, "the Task", read(t, "tasks/step/step.yaml")).(*pipelinev1.Task)
+	task := resource(t, "the Task", harness.RepoFile(t, "tasks/step/step.yaml")).(*pipelinev1.Task)
 	switch object := resource(t, where, document).(type) {
 	case *pipelinev1.Task:
 		for _, step := range object.Spec.Steps {
@@ -85,7 +78,7 @@ func checkResource(t *testing.T, where, document string) {
 		harness.Equal(t, where+": the timeout", object.Spec.Timeout.Duration, 0)
 	case *pipelinev1.PipelineRun:
 		name := "pipelines/" + object.Spec.PipelineRef.Name + ".yaml"
-		declares(t, where, resource(t, name, read(t, name)).(*pipelinev1.Pipeline).Spec.Params, object.Spec.Params)
+		declares(t, where, resource(t, name, harness.RepoFile(t, name)).(*pipelinev1.Pipeline).Spec.Params, object.Spec.Params)
 		harness.Equal(t, where+": the timeouts", object.Spec.Timeouts.Pipeline.Duration+object.Spec.Timeouts.Tasks.Duration, 0)
 	}
 }
@@ -97,7 +90,7 @@ func TestTektonResourcesAreValid(t *testing.T) {
 		if base := filepath.Base(name); base == "kustomization.yaml" || base == "images.yaml" {
 			continue
 		}
-		for document := range strings.SplitSeq(read(t, name), "\n---\n") {
+		for document := range strings.SplitSeq(harness.RepoFile(t, name), "\n---\n") {
 			checkResource(t, name, document)
 		}
 	}
