@@ -23,6 +23,8 @@ demo: build
 test: build
 	$(with_servers) go test $(race) -count=1 -p 1 -parallel 4 -timeout 30m ./...
 
+# Cached findings name the checkout that made them, so a shared cache fails once that checkout is gone.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go vet -tags e2e,soak,bench ./...
 	golangci-lint run
