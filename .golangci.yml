@@ -14,6 +14,9 @@ linters:
             - {pkg: k8s.io/client-go/dynamic/fake, desc: tests use a real API server}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # The record's JSON library has this option, which staticcheck does not know.
+      - {linters: [staticcheck], text: "unknown `embed` tag option"}
 formatters:
   enable: [gofmt]
 issues:

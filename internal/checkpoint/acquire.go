@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rs/zerolog"
+	"github.com/step-upgrade/step/internal/progress"
 )
 
 const (
@@ -18,10 +18,10 @@ const (
 
 // Locker takes and frees the lock of one record.
 type Locker struct {
-	Store Store
-	Self  Actor
-	TTL   time.Duration
-	Log   zerolog.Logger
+	Store    Store
+	Self     Actor
+	TTL      time.Duration
+	Progress progress.Sink
 	// Presence is published with the lock. Gone reports whether a holder's presence is
 	// provably over. Both are optional.
 	Presence Presence
@@ -51,14 +51,6 @@ func ReadAll(ctx context.Context, store Store) ([]Listed, error) {
 		return nil, context.Cause(ctx)
 	}
 	return all, err
-}
-
-// Transient reports whether the same request to the store could succeed later.
-func Transient(err error) bool {
-	_, corrupt := errors.AsType[*CorruptError](err)
-	_, newer := errors.AsType[*NewerFormatError](err)
-	_, store := errors.AsType[*StoreError](err)
-	return store && !corrupt && !newer && !errors.Is(err, ErrTooLarge)
 }
 
 // Sleep waits for d, or returns the cause with which ctx ended.
@@ -97,7 +89,7 @@ func (k *Locker) Acquire(ctx context.Context, patience time.Time, needed func(*R
 			free := r.Lock == nil
 			proof := w.proof(snapshot)
 			if free || proof != "" {
-				r.Orphan()
+				r.InterruptOrphans()
 			}
 			// While another runner works, the state is in flux and a refusal would be premature.
 			need, err := needed(r)
@@ -136,7 +128,7 @@ func (k *Locker) Acquire(ctx context.Context, patience time.Time, needed func(*R
 
 func (k *Locker) takeOver(r *Record, proof string) {
 	detail := fmt.Sprintf("from %s: %s", r.Lock.Holder, proof)
-	k.Log.Warn().Msg("taking over the lock " + detail)
+	k.Progress.Emit(progress.LockTakenOver{Holder: r.Lock.Holder.String(), Proof: proof})
 	r.clearLock()
 	r.Log(k.Stamp(), Event{Kind: EventTookOver, Detail: detail})
 }
@@ -148,7 +140,7 @@ type watch struct {
 	seen    Lock
 	since   time.Time // when seen was first read
 	renewed bool      // the lock has changed while watched
-	told    string
+	told    progress.LockWait
 }
 
 // read loads the record. Once watching, it rides out an outage, which the holder's own step may cause.
@@ -188,8 +180,8 @@ func (k *Locker) Look(ctx context.Context) (*Record, error) {
 		return nil, err
 	}
 	if r := snapshot.Record; r.Lock == nil || k.Stale(snapshot) != "" {
-		r.Lock = nil
-		r.Orphan()
+		r.DropLock()
+		r.InterruptOrphans()
 	}
 	return snapshot.Record, nil
 }
@@ -211,21 +203,22 @@ func (w *watch) wait(ctx context.Context, r *Record, patience time.Time) error {
 	silent := time.Since(w.since) > 2*renewInterval(r.Lock.TTL())
 	switch {
 	case silent:
-		w.tell(fmt.Sprintf("%s holds the lock but is not renewing it; going on if that lasts for its TTL of %s", r.Lock.Holder, r.Lock.TTL()))
+		w.tell(progress.HolderSilent, r.Lock)
 	case w.renewed && !time.Now().Before(patience):
 		return &BusyError{Lock: *r.Lock, Record: r}
 	case w.renewed:
-		w.tell(fmt.Sprintf("waiting for %s to free the lock", r.Lock.Holder))
+		w.tell(progress.HolderAlive, r.Lock)
 	default:
-		w.tell(fmt.Sprintf("%s holds the lock; watching whether it is renewed", r.Lock.Holder))
+		w.tell(progress.HolderUnknown, r.Lock)
 	}
 	return Sleep(ctx, pollInterval)
 }
 
-func (w *watch) tell(message string) {
-	if message != w.told {
-		w.told = message
-		w.locker.Log.Info().Msg(message)
+// tell reports a wait, unless it is the same as last time.
+func (w *watch) tell(state progress.HolderState, lock *Lock) {
+	if event := (progress.LockWait{State: state, Holder: lock.Holder.String(), TTL: lock.TTL()}); event != w.told {
+		w.told = event
+		w.locker.Progress.Emit(event)
 	}
 }
 
@@ -250,7 +243,7 @@ func (k *Locker) Unlock(ctx context.Context, force bool, reason string) (*Lock, 
 		if w.proof(snapshot) != "" || force {
 			r.clearLock()
 		} else if found.Revoked != nil {
-			w.tell(fmt.Sprintf("asked %s to stop; waiting for that, or for its TTL of %s", found.Holder, found.TTL()))
+			w.tell(progress.HolderAskedToStop, found)
 			if err := Sleep(ctx, pollInterval); err != nil {
 				return nil, err
 			}

@@ -1,18 +1,32 @@
 package checkpoint
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-// Format is the newest record format that this build reads, and the one that it writes.
-const Format = 1
+// The formats have the same fields. A record is written as NewestFormat only while it needs a
+// feature, so that at all other times every release of step can read it.
+const (
+	plainFormat  = 1
+	NewestFormat = 2
+)
+
+// Feature is something in a record that a runner must not ignore. A runner that does not know
+// one of a record's features refuses that record.
+type Feature string
+
+// knownFeatures lists the features that this build can act on.
+func knownFeatures() []Feature { return nil }
 
 // maxSize leaves room for the ConfigMap's other keys under Kubernetes' limit of 1 MiB.
 const maxSize = 1000 << 10
@@ -20,11 +34,13 @@ const maxSize = 1000 << 10
 // ErrTooLarge is a record that does not fit even without history.
 var ErrTooLarge = errors.New("the record would pass its limit of 1 MiB; use fewer steps, or shorter names")
 
-// NewerFormatError is a record that a later version of step wrote. It is never written over.
-type NewerFormatError struct{ Format int }
+// TooNewError is a record that only a later version of step understands. It is never written over.
+type TooNewError struct{ Reason string }
 
-func (e *NewerFormatError) Error() string {
-	return fmt.Sprintf("it has format %d, and this version of step reads up to format %d; use a newer step", e.Format, Format)
+func (e *TooNewError) Error() string { return e.Reason + "; use a newer step" }
+
+func tooNewf(format string, args ...any) error {
+	return &TooNewError{Reason: fmt.Sprintf(format, args...)}
 }
 
 // CorruptError is stored data that is no record.
@@ -36,44 +52,86 @@ type CorruptError struct {
 func (e *CorruptError) Error() string { return "it is corrupt: " + e.Cause.Error() }
 func (e *CorruptError) Unwrap() error { return e.Cause }
 
+// dialect is the JSON of encoding/json, in which format 1 was defined. That package cannot keep unknown fields.
+func dialect() json.Options {
+	return json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
+}
+
 // Encode returns the stored form. It drops the oldest history, and nothing else, to make that fit.
 func Encode(r *Record) ([]byte, error) {
-	for fitted := *r; ; fitted.trim((len(fitted.History) + 3) / 4) {
-		var data bytes.Buffer
-		encoder := json.NewEncoder(&data)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(&fitted); err != nil {
+	fitted := *r
+	if fitted.Format = plainFormat; len(r.Needs) > 0 {
+		fitted.Format = NewestFormat
+	}
+	for ; ; fitted.trim((len(fitted.History) + 3) / 4) {
+		data, err := json.Marshal(&fitted, dialect())
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if data.Len() <= maxSize {
-			return data.Bytes(), nil
-		}
-		if len(fitted.History) == 0 {
+		case len(data) < maxSize:
+			return append(data, '\n'), nil
+		case len(fitted.History) == 0:
 			return nil, ErrTooLarge
 		}
 	}
 }
 
-// Decode reads the stored form. It fails with a [NewerFormatError] or a [CorruptError].
+// Decode reads the stored form. It fails with a [TooNewError] or a [CorruptError].
 func Decode(data []byte) (*Record, error) {
 	var r Record
-	err := json.Unmarshal(data, &r)
+	err := json.Unmarshal(data, &r, dialect())
 	if err != nil {
-		// A newer format need not fit this one's types.
-		var header struct{ Format int }
-		_ = json.Unmarshal(data, &header)
-		r.Format = header.Format
+		// A later version's record need not fit this one's types.
+		var header struct {
+			Format int
+			Needs  []Feature
+		}
+		_ = json.Unmarshal(data, &header, dialect())
+		r = Record{Format: header.Format, Needs: header.Needs}
 	}
-	if r.Format > Format {
-		return nil, &NewerFormatError{Format: r.Format}
+	if err := r.checkUnderstood(); err != nil {
+		return nil, err
 	}
 	if err == nil {
 		err = r.validate()
 	}
-	if err != nil {
-		return nil, &CorruptError{Cause: err, data: data}
+	switch {
+	case err == nil:
+		return &r, nil
+	case r.Format == NewestFormat:
+		return nil, tooNewf("it has format %d, in a form that this version of step cannot read (%v)", r.Format, err)
 	}
-	return &r, nil
+	return nil, &CorruptError{Cause: err, data: data}
+}
+
+// checkUnderstood refuses a record on which this build could act wrongly.
+func (r *Record) checkUnderstood() error {
+	if r.Format > NewestFormat {
+		return tooNewf("it has format %d, and this version of step reads up to format %d", r.Format, NewestFormat)
+	}
+	var unknown []string
+	for _, feature := range r.Needs {
+		if !slices.Contains(knownFeatures(), feature) {
+			unknown = append(unknown, fmt.Sprintf("%.40q", feature))
+		}
+	}
+	if unknown != nil {
+		return tooNewf("it needs %s, which this version of step does not know", strings.Join(unknown, " and "))
+	}
+	for _, u := range []*Upgrade{r.Upgrade, r.Last} {
+		if u == nil {
+			continue
+		}
+		if !slices.Contains([]Gate{GateUnpublished, GatePublished, GateClaimed, GatePassed}, u.Gate) {
+			return tooNewf("an upgrade has the gate %.40q, which this version of step does not know", u.Gate)
+		}
+		for _, s := range u.Steps {
+			if s.State != "" && !slices.Contains(States(), s.State) {
+				return tooNewf("step %.80q has the state %.40q, which this version of step does not know", s.ID, s.State)
+			}
+		}
+	}
+	return nil
 }
 
 // Salvage is a new record with what can still be read of the corrupt one that err reports:
@@ -85,7 +143,7 @@ func Salvage(name steps.Component, err error) *Record {
 			ClusterName string
 			History     []Event
 		}
-		if json.Unmarshal(corrupt.data, &kept) == nil {
+		if json.Unmarshal(corrupt.data, &kept, dialect()) == nil {
 			r.ClusterName, r.History = kept.ClusterName, kept.History
 		}
 	}
@@ -94,7 +152,7 @@ func Salvage(name steps.Component, err error) *Record {
 
 func (r *Record) validate() error {
 	switch {
-	case r.Format != Format:
+	case r.Format < plainFormat:
 		return errors.New("it names no format")
 	case r.Name == "":
 		return errors.New("it names no component")
@@ -114,15 +172,13 @@ func (u *Upgrade) validate() error {
 		return nil
 	case u.ID == "" || u.To.Version.IsZero() || u.Steps == nil:
 		return errors.New("an upgrade lacks its id, target or steps")
-	case !slices.Contains([]Gate{GateUnpublished, GatePublished, GateClaimed, GatePassed}, u.Gate):
-		return fmt.Errorf("an upgrade has the unknown gate %.40q", u.Gate)
 	}
 	for i, s := range u.Steps {
 		switch {
 		case !s.ID.Valid() || (i > 0 && u.Steps[i-1].ID.Compare(s.ID) >= 0):
 			return fmt.Errorf("step %.80q is misnamed, repeated or out of order", s.ID)
-		case !slices.Contains(States(), s.State):
-			return fmt.Errorf("step %.80q has the unknown state %.40q", s.ID, s.State)
+		case s.State == "":
+			return fmt.Errorf("step %.80q has no state", s.ID)
 		case s.State == Running && s.Stamp == nil:
 			return fmt.Errorf("step %.80q is running, but names no runner", s.ID)
 		}

@@ -23,8 +23,8 @@ func largestRecord(t *testing.T, b backend) {
 	r.Upgrade = &checkpoint.Upgrade{ID: "u", To: target(t, "v1.1")}
 	for i := range steps.MaxSteps {
 		id := steps.ID(fmt.Sprintf("migrate/%d-%s.sh", i, strings.Repeat("n", 245)))
-		r.Applied.Steps = append(r.Applied.Steps, checkpoint.Known{ID: id, Digest: "0123456789abcdef"})
-		r.Upgrade.Put(checkpoint.Step{ID: id, State: checkpoint.Pending, Digest: "0123456789abcdef"})
+		r.Applied.Steps = append(r.Applied.Steps, checkpoint.AppliedStep{ID: id, Digest: "0123456789abcdef", Kind: steps.Manifest, Why: checkpoint.Baselined})
+		r.Upgrade.Put(checkpoint.Step{ID: id, State: checkpoint.Pending, Digest: "0123456789abcdef", Kind: steps.Manifest})
 	}
 	for i, s := range r.Upgrade.Steps {
 		for range 5 {
@@ -81,7 +81,7 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			return
 		}
-		r.Orphan()
+		r.InterruptOrphans()
 		written, err := checkpoint.Encode(r)
 		if err != nil {
 			return

@@ -59,7 +59,12 @@ func (s *ConfigMapStore) Load(ctx context.Context) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, &StoreError{Op: OpRead, Where: s.String(), Cause: err}
 	}
-	snapshot := Snapshot{Revision: s.remember(object)}
+	s.remember(object)
+	return s.snapshot(s.name, object)
+}
+
+func (s *ConfigMapStore) snapshot(name steps.Component, object *corev1.ConfigMap) (snapshot Snapshot, err error) {
+	snapshot.Revision = Revision(object.ResourceVersion)
 	var written time.Time
 	for _, entry := range object.ManagedFields {
 		if entry.Manager == fieldManager && entry.Time != nil && entry.Time.After(written) {
@@ -69,7 +74,7 @@ func (s *ConfigMapStore) Load(ctx context.Context) (Snapshot, error) {
 	if now := s.serverNow(); !written.IsZero() && now.After(written) {
 		snapshot.Idle = now.Sub(written)
 	}
-	snapshot.Record, err = s.decode(s.name, object)
+	snapshot.Record, err = s.decode(name, object)
 	return snapshot, err
 }
 
@@ -155,7 +160,7 @@ func (s *ConfigMapStore) List(ctx context.Context) ([]Listed, error) {
 		// A copy kept under another name is a backup, not a component.
 		if name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix); ok && name == list.Items[i].Labels[recordLabel] {
 			entry := Listed{Name: steps.Component(name)}
-			entry.Record, entry.Err = s.decode(entry.Name, &list.Items[i])
+			entry.Snapshot, entry.Err = s.snapshot(entry.Name, &list.Items[i])
 			all = append(all, entry)
 		}
 	}
@@ -200,6 +205,3 @@ func (s *ConfigMapStore) KeptLog(ctx context.Context) ([]byte, error) {
 	}
 	return secret.Data["log"], nil
 }
-
-// Denied reports whether the API server refused a request for lack of rights.
-func Denied(err error) bool { return apierrors.IsForbidden(err) }

@@ -161,7 +161,7 @@ func (s *FileStore) List(context.Context) ([]Listed, error) {
 	var all []Listed
 	for _, d := range documents {
 		r, err := decodeFor(d.Name, d.data)
-		all = append(all, Listed{Name: d.Name, Record: r, Err: s.fail(OpRead, err)})
+		all = append(all, Listed{Name: d.Name, Snapshot: Snapshot{Record: r, Revision: d.revision()}, Err: s.fail(OpRead, err)})
 	}
 	slices.SortFunc(all, func(a, b Listed) int { return cmp.Compare(a.Name, b.Name) })
 	return all, nil

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -22,6 +23,7 @@ type Actor struct {
 	PipelineRun string `json:"pipelineRun,omitempty"` // namespace/name
 	TaskRun     string `json:"taskRun,omitempty"`     // namespace/name, outside a Pipeline
 	Workflow    string `json:"workflow,omitempty"`    // the URL of a GitHub Actions run
+	Extra       Extra  `json:",embed"`
 }
 
 func (a Actor) String() string {
@@ -100,4 +102,20 @@ func Brief(text string) string {
 		text = text[:maxDetail-3] + "..."
 	}
 	return strings.ToValidUTF8(text, "")
+}
+
+// LastPipelineRun is the namespace/name of the PipelineRun that last worked on the open upgrade, or "".
+func (r *Record) LastPipelineRun() string {
+	if r.Upgrade == nil {
+		return ""
+	}
+	if r.Lock != nil && r.Lock.Holder.PipelineRun != "" {
+		return r.Lock.Holder.PipelineRun
+	}
+	for _, e := range slices.Backward(r.History) {
+		if e.By.PipelineRun != "" || e.Kind == EventOpened {
+			return e.By.PipelineRun
+		}
+	}
+	return ""
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/step-upgrade/step/internal/progress"
 )
 
 func renewInterval(ttl time.Duration) time.Duration  { return min(ttl/8, 3*time.Second) }
@@ -97,7 +99,7 @@ func (l *Lease) extend(sent time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.trouble != nil {
-		l.locker.Log.Info().Msg("the record can be written again")
+		l.locker.Progress.Emit(progress.StoreRecovered{})
 	}
 	l.expiry, l.trouble = Expiry{Stop: end.Add(-margin), Kill: end.Add(-margin / 2)}, nil
 	if l.timer != nil {
@@ -236,7 +238,7 @@ func (l *Lease) note(err error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.trouble == nil && l.dead.Err() == nil {
-		l.locker.Log.Warn().Msgf("%v; retrying for up to %s", err, time.Until(l.expiry.Stop).Round(time.Second))
+		l.locker.Progress.Emit(progress.StoreRetry{Cause: err, Left: time.Until(l.expiry.Stop)})
 	}
 	l.trouble = err
 	return err

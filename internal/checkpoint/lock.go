@@ -33,12 +33,13 @@ type Lock struct {
 	Beat     int64       `json:"beat"`
 	Presence Presence    `json:"presence,omitzero"`
 	Revoked  *Revocation `json:"revoked,omitempty"`
+	Extra    Extra       `json:",embed"`
 }
 
 // Presence lets a runner on the holder's own machine prove that the holder and its step are gone.
 type Presence struct {
-	Machine string `json:"machine"` // one boot of one machine
-	File    string `json:"file"`    // locked for as long as any of the holder's processes lives
+	BootID string `json:"machine"` // one boot of one machine
+	File   string `json:"file"`    // locked for as long as any of the holder's processes lives
 }
 
 // Revocation is a person's request that the holder stop.
@@ -49,6 +50,9 @@ type Revocation struct {
 
 // TTL is how long the lock outlives its holder's last write.
 func (l *Lock) TTL() time.Duration { return time.Duration(l.TTLMillis) * time.Millisecond }
+
+// DropLock takes the lock out of this copy of the record, whose holder has freed it or is dead.
+func (r *Record) DropLock() { r.Lock = nil }
 
 // clearLock frees the lock, and records a revocation that asked for that.
 func (r *Record) clearLock() {

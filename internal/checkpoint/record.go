@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -45,10 +47,28 @@ func (s State) Settled() bool { return s == Done || s == Skipped }
 // Stopped reports whether a step began and did not succeed.
 func (s State) Stopped() bool { return s == Failed || s == Interrupted }
 
+// Why says how a step came to be settled.
+type Why string
+
+// The ways in which a step is settled.
+const (
+	Ran       Why = "ran"
+	Baselined Why = "baselined" // it was in the release's folder when a person recorded the version
+	Condition Why = "condition" // a rule left it out, such as its "from" range
+	Waived    Why = "waived"    // a person recorded it as done or skipped
+	Vanished  Why = "vanished"  // it left the tree before it had succeeded
+)
+
+// Extra holds the fields of a JSON object that a later version of step wrote and this one does
+// not know. They are written back for as long as that object is kept.
+type Extra = *jsontext.Value
+
 // Record is all that the cluster knows of one component. Its JSON form is stored data:
 // a field may be added, but never renamed or given another meaning within one format.
+// Other packages only read it. They change it through the transitions of this package.
 type Record struct {
 	Format      int             `json:"format"`
+	Needs       []Feature       `json:"needs,omitempty"`
 	Name        steps.Component `json:"name"`
 	ClusterName string          `json:"clusterName,omitempty"`
 	Applied     *Applied        `json:"applied,omitempty"`
@@ -60,6 +80,7 @@ type Record struct {
 	Released []LockID `json:"released,omitempty"`
 	History  []Event  `json:"history,omitempty"`
 	Trimmed  int      `json:"trimmed,omitempty"` // events dropped from the front of History
+	Extra    Extra    `json:",embed"`
 }
 
 // Applied is the version that the cluster runs.
@@ -68,38 +89,26 @@ type Applied struct {
 	At    time.Time   `json:"at"`
 	Terms steps.Terms `json:"terms,omitzero"`
 	// Steps are the release's steps as applied. Its migrations count as seen.
-	Steps []Known `json:"steps,omitempty"`
-	// Unlisted is set when a baseline had no folder for its release, so Steps is unknown, not empty.
-	Unlisted   bool             `json:"unlisted,omitempty"`
-	Superseded []version.Target `json:"superseded,omitempty"`
-	ReliesOn   []UpgradeID      `json:"reliesOn,omitempty"`
+	Steps []AppliedStep `json:"steps,omitempty"`
+	// StepsUnknown is set when a baseline had no folder for its release.
+	StepsUnknown bool             `json:"unlisted,omitempty"`
+	Superseded   []version.Target `json:"superseded,omitempty"`
+	ReliesOn     []UpgradeID      `json:"reliesOn,omitempty"`
+	Extra        Extra            `json:",embed"`
 }
 
-// Known is a step of the applied release.
-type Known struct {
+// AppliedStep is a step of the applied release. The first release of step stored neither Kind nor Why.
+type AppliedStep struct {
 	ID      steps.ID     `json:"id"`
 	Digest  steps.Digest `json:"digest,omitempty"`
 	Skipped bool         `json:"skipped,omitempty"`
+	Kind    steps.Kind   `json:"kind,omitempty"`
+	Why     Why          `json:"why,omitempty"`
+	Extra   Extra        `json:",embed"`
 }
 
 // UpgradeID tells one upgrade from every other, of any component.
 type UpgradeID string
-
-// Gate is how far an upgrade is through the check against other components.
-type Gate string
-
-// Starting and aborting each write their intent, and only then read their peers. Of two
-// that race, at least one therefore sees the other.
-const (
-	// GateUnpublished: prepare has never finished, so peers go by the applied release.
-	GateUnpublished Gate = ""
-	// GatePublished: peers may rely on the target.
-	GatePublished Gate = "published"
-	// GateClaimed: about to start, if a second look at the peers still allows it.
-	GateClaimed Gate = "claimed"
-	// GatePassed: the check is behind it.
-	GatePassed Gate = "passed"
-)
 
 // Upgrade is one move to a target.
 type Upgrade struct {
@@ -118,6 +127,7 @@ type Upgrade struct {
 	Gate     Gate        `json:"gate,omitempty"`
 	Aborting bool        `json:"aborting,omitempty"`
 	ReliesOn []UpgradeID `json:"reliesOn,omitempty"` // peers' upgrades that must now be finished
+	Extra    Extra       `json:",embed"`
 }
 
 // Edit is a configuration file's digests: those that prepare changed it from, and the one it left.
@@ -125,12 +135,14 @@ type Upgrade struct {
 type Edit struct {
 	Before []steps.Digest `json:"before,omitempty"`
 	After  steps.Digest   `json:"after,omitempty"`
+	Extra  Extra          `json:",embed"`
 }
 
 // Stamp says who did something, and when by their clock. It is shown, and decides nothing.
 type Stamp struct {
-	By Actor     `json:"by"`
-	At time.Time `json:"at"`
+	By    Actor     `json:"by"`
+	At    time.Time `json:"at"`
+	Extra Extra     `json:",embed"`
 }
 
 // Outputs are the key=value pairs that a step hands to later ones. A map is never changed once set.
@@ -154,10 +166,34 @@ type Step struct {
 	Was      State        `json:"was,omitempty"`    // the state from which it was made pending again
 	Round    int          `json:"round,omitempty"`  // how often it was made pending after being done
 	Log      bool         `json:"log,omitempty"`    // its last lines are in the Secret
+	Kind     steps.Kind   `json:"kind,omitempty"`
+	Why      Why          `json:"why,omitempty"` // read it with SettledBy
+	Extra    Extra        `json:",embed"`
 }
 
+// SettledBy says why the step is settled, or is empty if it is not. The first release of step
+// does not store that, and drops it when it writes, so it is then worked out from the other fields.
+func (s *Step) SettledBy() Why {
+	switch {
+	case !s.State.Settled():
+		return ""
+	case s.Why != "":
+		return s.Why
+	case s.ByHand:
+		return Waived
+	case s.State == Done:
+		return Ran
+	case s.Detail == vanishedDetail:
+		return Vanished
+	}
+	return Condition
+}
+
+// NeedsResolve reports whether the step stopped and may not run again until a person has looked.
+func (s *Step) NeedsResolve() bool { return s.Once && s.State.Stopped() }
+
 // New is the record of a component of which nothing is known.
-func New(name steps.Component) *Record { return &Record{Format: Format, Name: name} }
+func New(name steps.Component) *Record { return &Record{Format: plainFormat, Name: name} }
 
 // Phase derives the phase; it is not stored.
 func (r *Record) Phase() Phase {

@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -20,9 +19,6 @@ type Snapshot struct {
 	Idle time.Duration
 }
 
-// ErrConflict is a write that was refused because the record had changed since it was read.
-var ErrConflict = errors.New("the record changed since it was read")
-
 // Store keeps one component's record beside those of its peers. Its errors are [StoreError]s.
 type Store interface {
 	// Load reads the record. For a corrupt one it returns the Revision along with the error.
@@ -36,32 +32,18 @@ type Store interface {
 	String() string
 }
 
+// LogStore keeps the last lines of the step that stopped. They may hold anything, so they stay out of the record.
+type LogStore interface {
+	KeepLog(ctx context.Context, id steps.ID, tail []byte) error
+	KeptLog(ctx context.Context) ([]byte, error)
+}
+
 // Listed is one component in a listing: its record, or why that cannot be read.
 type Listed struct {
-	Name   steps.Component
-	Record *Record
-	Err    error
+	Snapshot
+	Name steps.Component
+	Err  error
 }
-
-// Operation is what a store was asked to do.
-type Operation string
-
-// The operations.
-const (
-	OpRead  Operation = "read"
-	OpWrite Operation = "write"
-	OpList  Operation = "list"
-)
-
-// StoreError is a record that cannot be reached, read or written. It never means "no record".
-type StoreError struct {
-	Op    Operation
-	Where string
-	Cause error
-}
-
-func (e *StoreError) Error() string { return fmt.Sprintf("cannot %s %s: %v", e.Op, e.Where, e.Cause) }
-func (e *StoreError) Unwrap() error { return e.Cause }
 
 // decodeFor decodes a record that has to be the named component's.
 func decodeFor(name steps.Component, data []byte) (*Record, error) {

@@ -145,7 +145,7 @@ func unreadable(t *testing.T, b backend) {
 		same(t, load(t, store).Record, at(t, "app", "v1.0"))
 	}
 	b.overwrite(`{"format":2,"name":{"of":"another shape"}}`)
-	if _, err := store.Load(t.Context()); errors.As(err, new(*checkpoint.CorruptError)) || !errors.As(err, new(*checkpoint.NewerFormatError)) {
+	if _, err := store.Load(t.Context()); errors.As(err, new(*checkpoint.CorruptError)) || !errors.As(err, new(*checkpoint.TooNewError)) {
 		t.Fatalf("format 2 gave %v", err)
 	}
 }

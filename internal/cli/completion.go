@@ -6,18 +6,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
-	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
 )
 
 func (a *app) addCompletions(root *cobra.Command) {
-	complete := func(words func(context.Context) []string) cobra.CompletionFunc {
+	complete := func(words func(*cobra.Command) []string) cobra.CompletionFunc {
 		return func(cmd *cobra.Command, _ []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			_ = a.fillFlags(cmd.Flags()) // Complete what can be.
-			found := words(cmd.Context())
-			a.site = nil
-			return found, cobra.ShellCompDirectiveNoFileComp
+			return words(cmd), cobra.ShellCompDirectiveNoFileComp
 		}
 	}
 	register := func(cmd *cobra.Command, flag string, completion cobra.CompletionFunc) {
@@ -43,7 +40,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 	}
 }
 
-func (a *app) contexts(context.Context) []string {
+func (a *app) contexts(*cobra.Command) []string {
 	kubeconfig, err := cluster.Load(a.flags.kubeconfig)
 	if err != nil {
 		return nil
@@ -51,20 +48,25 @@ func (a *app) contexts(context.Context) []string {
 	return kubeconfig.Contexts()
 }
 
-func (a *app) versions(context.Context) []string {
+func (a *app) versions(*cobra.Command) []string {
 	s, _ := a.readTree()
 	var words []string
-	for _, release := range s.tree.Releases {
-		words = append(words, release.Version.String())
+	for _, folder := range s.tree.Folders {
+		words = append(words, folder.Version.String())
 	}
 	return words
 }
 
-func (a *app) treeIDs(context.Context) []string {
+func (a *app) treeIDs(cmd *cobra.Command) []string {
+	var to version.Version
+	if flag := cmd.Flag("to"); flag != nil {
+		to, _ = version.Parse(flag.Value.String())
+	}
 	s, _ := a.readTree()
 	var words []string
-	for _, release := range s.tree.Releases {
-		if to := a.flags.to.Version; to.IsZero() || to.Release() == release.Version {
+	for _, folder := range s.tree.Folders {
+		if to.IsZero() || to.Release() == folder.Version {
+			release, _ := s.tree.Read(folder.Version)
 			for _, id := range release.IDs() {
 				words = append(words, string(id))
 			}
@@ -75,16 +77,12 @@ func (a *app) treeIDs(context.Context) []string {
 }
 
 // recordedIDs offers the open upgrade's steps, or the tree's if the record cannot be had quickly.
-func (a *app) recordedIDs(ctx context.Context) []string {
-	ctx, cancel := context.WithTimeout(ctx, hintTimeout)
+func (a *app) recordedIDs(cmd *cobra.Command) []string {
+	ctx, cancel := context.WithTimeout(cmd.Context(), hintTimeout)
 	defer cancel()
-	s, err := a.openRecord(steps.NeedRecord)
-	if err != nil {
-		return a.treeIDs(ctx)
-	}
-	snapshot, err := checkpoint.Read(ctx, s.store)
+	_, snapshot, err := a.readRecord(ctx)
 	if err != nil || snapshot.Record.Upgrade == nil {
-		return a.treeIDs(ctx)
+		return a.treeIDs(cmd)
 	}
 	var words []string
 	for _, step := range snapshot.Record.Upgrade.Steps {

@@ -18,51 +18,52 @@ const maxAnnotations = 10
 
 // finish prints a command's result, hands it to the CI system, and returns the exit code.
 // Every path through the program ends here, so results are written on every path.
-func (a *app) finish(ctx context.Context, err error) int {
-	status, known := a.view.(*report.Status)
-	if !known && a.summary.Record != nil {
+func (a *app) finish(ctx context.Context, r result, err error) int {
+	shell := a.shell(a.flags, r.site, r.Record)
+	status, known := r.view.(*report.Status)
+	if !known && r.Record != nil {
 		hold, _ := errors.AsType[*plan.Hold](err)
-		status = report.NewStatus(a.summary.Record, report.Sight{Hold: hold}, a.shell())
+		status = report.NewStatus(plan.NewSituation(r.Record, "", hold), shell)
 	}
-	var problem *report.Problem
+	var failure *report.Problem
 	code := 0
 	if err != nil {
-		problem = a.problem(ctx, err)
-		code = problem.ExitCode
-		if a.view == nil {
-			a.view = &report.Outcome{}
+		failure = problem(ctx, r, err, shell)
+		if code = failure.ExitCode; r.view == nil {
+			r.view = &report.Outcome{}
 		}
 	}
-	switch view := a.view.(type) {
+	switch view := r.view.(type) {
 	case *report.Outcome:
-		view.Status, view.Error, view.Ran = status, problem, append([]steps.ID{}, a.summary.Ran...)
+		view.Status, view.Error, view.Ran = status, failure, append([]steps.ID{}, r.Ran...)
 	case *report.Plan:
-		view.Error = problem
+		view.Error = failure
 	}
 
-	switch out := a.printer(a.Stdout, a.flags.output); {
-	case a.view == nil:
+	switch out := a.printer(a.Stdout, a.flags.output, shell); {
+	case r.view == nil:
 	case a.flags.output == formatJSON:
-		out.JSON(a.view)
+		out.JSON(r.view)
 	default:
-		a.view.Print(out)
+		r.view.Print(out)
 	}
+	stderr := a.printer(a.Stderr, formatText, shell)
 	switch {
-	case problem == nil:
+	case failure == nil:
 	case a.flags.logFormat == formatJSON:
 		log := a.logger()
-		log.Error().Int("exitCode", code).Strs("details", problem.Details).Strs("commands", problem.Commands).Msg(problem.Message)
+		log.Error().Int("exitCode", code).Strs("details", failure.Details).Strs("commands", failure.Commands).Msg(failure.Message)
 	default:
-		problem.Print(a.printer(a.Stderr, formatText))
+		failure.Print(stderr)
 	}
 
-	if err := a.tellCI(status, problem, code); err != nil {
-		a.printer(a.Stderr, formatText).Linef("Warning: %v", err)
+	if err := a.tellCI(r, status, failure, code, shell); err != nil {
+		stderr.Linef("Warning: %v", err)
 	}
 	return code
 }
 
-func (a *app) tellCI(status *report.Status, problem *report.Problem, code int) error {
+func (a *app) tellCI(r result, status *report.Status, problem *report.Problem, code int, shell report.Shell) error {
 	var results tekton.Results
 	if status != nil {
 		results.Phase, results.FailedStep = status.Phase, status.Stopped()
@@ -71,7 +72,7 @@ func (a *app) tellCI(status *report.Status, problem *report.Problem, code int) e
 		}
 	}
 	err := results.Write(a.getenv)
-	if a.job == nil || (a.site == nil && problem == nil && !a.asAction) {
+	if a.job == nil || (r.site == nil && problem == nil && !a.asAction) {
 		return err
 	}
 
@@ -84,9 +85,9 @@ func (a *app) tellCI(status *report.Status, problem *report.Problem, code int) e
 		}
 	}
 	var summary strings.Builder
-	page := a.printer(a.Stdout, formatText)
+	page := a.printer(a.Stdout, formatText, shell)
 	page.Out = &summary
-	if planned, ok := a.view.(*report.Plan); ok {
+	if planned, ok := r.view.(*report.Plan); ok {
 		page.MarkdownPlan(planned)
 		status = nil
 	}

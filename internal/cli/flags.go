@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"golang.org/x/text/unicode/norm"
 
@@ -30,8 +31,8 @@ const (
 	formatJSON format = "json"
 )
 
-// flags holds what more than one command takes.
-type flags struct {
+// globalFlags are those that every command takes.
+type globalFlags struct {
 	dir, settings       string
 	name                steps.Component
 	namespace           string
@@ -40,13 +41,9 @@ type flags struct {
 	stateFile           string
 	wait, ttl, grace    time.Duration
 	output, logFormat   format
-
-	to             version.Target
-	reason         string
-	forceConflicts bool
 }
 
-func (f *flags) addGlobal(set *pflag.FlagSet) {
+func (f *globalFlags) add(set *pflag.FlagSet) {
 	f.dir, f.ttl, f.grace = defaultDir, checkpoint.DefaultTTL, defaultGrace
 	set.Var(textValue("folder", &f.dir), "dir", "the tree of releases")
 	set.Var(textValue("file", &f.settings), "settings", "the settings, if not step.yaml in the tree")
@@ -65,39 +62,56 @@ func (f *flags) addGlobal(set *pflag.FlagSet) {
 	set.Var(choiceValue(&f.logFormat, formatText, formatJSON), "log-format", "the format of progress")
 }
 
-func (f *flags) addTarget(set *pflag.FlagSet, usage string) {
-	set.Var(&value{kind: "version", accept: f.setVersion}, "to", usage)
-	f.addRevision(set)
+func addTarget(set *pflag.FlagSet, to *version.Target, usage string) {
+	set.Var(&value{kind: "version", accept: func(text string) (err error) { to.Version, err = parseVersion(text); return err }}, "to", usage)
+	addRevision(set, &to.Revision)
 }
 
-func (f *flags) setVersion(text string) (err error) {
-	if f.to.Version, err = version.Parse(text); err != nil {
-		return fmt.Errorf("%w; for a commit or a branch, give its release and add --revision", err)
+func parseVersion(text string) (version.Version, error) {
+	v, err := version.Parse(text)
+	if err != nil {
+		return v, fmt.Errorf("%w; for a commit or a branch, give its release and add --revision", err)
 	}
-	return nil
+	return v, nil
 }
 
-func (f *flags) addRevision(set *pflag.FlagSet) {
+func addRevision(set *pflag.FlagSet, revision *string) {
 	set.Var(&value{kind: "commit", accept: func(text string) error {
-		f.to.Revision = strings.TrimSpace(text)
-		return version.CheckRevision(f.to.Revision)
+		*revision = strings.TrimSpace(text)
+		return version.CheckRevision(*revision)
 	}}, "revision", "the revision of the source, when it is not a tag")
 }
 
-func (f *flags) addReason(set *pflag.FlagSet) {
+func addReason(set *pflag.FlagSet, reason *string) {
 	set.Var(&value{kind: "text", accept: func(text string) error {
-		if f.reason = strings.TrimSpace(text); len(f.reason) > checkpoint.MaxReason {
+		if *reason = strings.TrimSpace(text); len(*reason) > checkpoint.MaxReason {
 			return fmt.Errorf("is longer than the limit of %d bytes", checkpoint.MaxReason)
 		}
 		return nil
 	}}, "reason", "why, for the history")
 }
 
-func (f *flags) needReason(what string) error {
-	if f.reason == "" {
-		return plan.Usagef("%s goes on record, so say why with --reason", what)
+func missingReason(what string) error {
+	return plan.Usagef("%s goes on record, so say why with --reason", what)
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case cmd.Flags().Lookup("to") != nil:
+		return plan.Usagef("%s takes no arguments; did you mean --to %s?", cmd.Name(), args[0])
 	}
-	return nil
+	return plan.Usagef("%s takes no arguments, but got %q", cmd.Name(), args[0])
+}
+
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return plan.Usagef("%s takes one argument: %s", cmd.Name(), what)
+		}
+		return nil
+	}
 }
 
 func parseID(text string) steps.ID { return steps.ID(norm.NFC.String(strings.TrimSpace(text))) }

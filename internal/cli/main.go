@@ -12,13 +12,13 @@ import (
 	"strings"
 
 	"github.com/go-logr/logr"
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
 	"github.com/step-upgrade/step/internal/actions"
 	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/tekton"
@@ -34,22 +34,43 @@ type Process struct {
 	Version string
 }
 
-// app is the state of one invocation.
+// app is what every command of one invocation shares. What a command does is in its [result].
 type app struct {
 	Process
-	flags flags
+	flags globalFlags
 	job   *actions.Job // nil outside GitHub Actions
 	// asAction is set when flags also come from the action's inputs.
 	asAction bool
-	log      zerolog.Logger
+	progress progress.Sink
 
 	loaded   *cluster.Kubeconfig // read once, as it may be a pipe
-	site     *site               // where the record is, once known
-	summary  upgrade.Summary
-	asked    plan.Request // for a command that runs steps
-	again    plan.Command // offered after a failure that left no trace of what was asked
-	view     report.View  // what to print
 	cleanups []func()
+	// deliver takes the result of the command that cobra chose, as cobra itself passes on only errors.
+	deliver func(result)
+}
+
+// result is what a command did, whether or not it succeeded.
+type result struct {
+	site *site // nil if the command did not get as far as finding the record's place
+	upgrade.Summary
+	asked plan.Request // for a command that runs or plans steps
+	view  report.View  // what to print
+}
+
+// saying is the result, with the message of a command that succeeded.
+func (r result) saying(format string, args ...any) result {
+	r.view = &report.Outcome{Message: string(r.site.settings.Name) + ": " + fmt.Sprintf(format, args...)}
+	return r
+}
+
+// runs makes run the work of a command.
+func (a *app) runs(cmd *cobra.Command, run func(ctx context.Context, args []string) (result, error)) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r, err := run(cmd.Context(), args)
+		a.deliver(r)
+		return err
+	}
+	return cmd
 }
 
 // Main runs the program and returns its exit code.
@@ -71,10 +92,12 @@ func Main(p Process) int {
 	// toward its goal without being resident, and unlike GOGC does not grow with a large manifest.
 	defer runtime.KeepAlive(make([]byte, 16<<20))
 
-	a := &app{Process: p, log: zerolog.Nop()}
+	var r result
+	a := &app{Process: p, deliver: func(delivered result) { r = delivered }}
 	a.job = actions.Detect(a.getenv)
 	ctx := script.WithSignals(context.Background())
-	code := a.finish(ctx, a.execute(ctx, p.Args[1:]))
+	err := a.execute(ctx, p.Args[1:])
+	code := a.finish(ctx, r, err)
 	for _, cleanup := range a.cleanups {
 		cleanup()
 	}
@@ -119,7 +142,7 @@ func (a *app) commands() *cobra.Command {
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return a.start(cmd) },
 	}
-	a.flags.addGlobal(root.PersistentFlags())
+	a.flags.add(root.PersistentFlags())
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
@@ -146,7 +169,7 @@ func (a *app) start(cmd *cobra.Command) error {
 		return err
 	}
 	a.flags.kubeconfig = cmp.Or(a.flags.kubeconfig, tekton.Kubeconfig(a.getenv))
-	a.log = a.logger()
+	a.progress = progress.Log(a.logger())
 	if a.job != nil && cmd.GroupID != "" {
 		return a.job.CheckFiles()
 	}

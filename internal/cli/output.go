@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"time"
@@ -9,6 +10,9 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
 
+	"github.com/step-upgrade/step/internal/actions"
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/tekton"
 )
@@ -17,25 +21,37 @@ func (a *app) colors(f *os.File) bool {
 	return a.getenv("NO_COLOR") == "" && a.getenv("TERM") != "dumb" && term.IsTerminal(int(f.Fd()))
 }
 
+// stream is a file as step's own text is written to it.
+func (a *app) stream(f *os.File, as format) io.Writer {
+	if a.job == nil {
+		return f
+	}
+	return actions.Inert(f, as == formatJSON)
+}
+
+func (a *app) warnf(format string, args ...any) {
+	a.progress.Emit(progress.Warning{Text: fmt.Sprintf(format, args...)})
+}
+
 func (a *app) logger() zerolog.Logger {
 	out := a.stream(a.Stderr, a.flags.logFormat)
 	if a.flags.logFormat == formatText {
 		out = zerolog.ConsoleWriter{
 			Out: out, NoColor: !a.colors(a.Stderr), TimeFormat: time.TimeOnly,
-			FieldsExclude: []string{"step"}, // The message names it.
+			FieldsExclude: []string{progress.FieldStep, progress.FieldEvent},
 			FormatMessage: func(message any) string { return report.Plain(fmt.Sprint(message)) },
 		}
 	}
 	return zerolog.New(zerolog.SyncWriter(out)).With().Timestamp().Logger()
 }
 
-func (a *app) printer(f *os.File, as format) report.Printer {
-	return report.Printer{Out: a.stream(f, as), Color: a.colors(f), Now: time.Now(), Shell: a.shell()}
+func (a *app) printer(f *os.File, as format, shell report.Shell) report.Printer {
+	return report.Printer{Out: a.stream(f, as), Color: a.colors(f), Now: time.Now(), Shell: shell}
 }
 
 // shell says how to write commands that work when pasted: with the flags that this run was given.
-func (a *app) shell() report.Shell {
-	f := &a.flags
+// The site and the record may be nil.
+func (a *app) shell(f globalFlags, s *site, r *checkpoint.Record) report.Shell {
 	shell := report.Shell{Program: a.program()}
 	add := func(flag, value, usual string) {
 		if value != "" && value != usual {
@@ -55,7 +71,7 @@ func (a *app) shell() report.Shell {
 	add("--state-file", f.stateFile, "")
 
 	shell.ClusterName = f.clusterName
-	if r := a.summary.Record; r != nil && r.ClusterName != "" && a.site.settings.ClusterName != r.ClusterName {
+	if r != nil && r.ClusterName != "" && s.settings.ClusterName != r.ClusterName {
 		shell.ClusterName = r.ClusterName
 	}
 	return shell

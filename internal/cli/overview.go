@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
@@ -14,39 +16,43 @@ import (
 
 const parallelContexts = 64
 
-func (a *app) components(ctx context.Context, s *site) (report.Overview, error) {
+func (a *app) namespaceStatus(ctx context.Context) (r result, err error) {
+	if r.site, err = a.openRecord(steps.NeedRecord); err != nil {
+		return r, err
+	}
+	rows, err := a.components(ctx, a.flags, r.site)
+	if err == nil {
+		r.view = rows
+	}
+	return r, err
+}
+
+func (a *app) components(ctx context.Context, flags globalFlags, s *site) (report.Overview, error) {
 	listed, err := checkpoint.ReadAll(ctx, s.store)
 	rows := report.Overview{}
 	for _, entry := range listed {
 		row := report.Row{Name: entry.Name}
-		if entry.Err != nil {
+		if flags.name = entry.Name; entry.Err != nil {
 			row.Error = entry.Err.Error()
 		} else {
-			row.Status = a.about(entry.Name, a.flags.context).describe(ctx, s, checkpoint.Snapshot{Record: entry.Record}, nil)
+			row.Status = a.describe(ctx, flags, s, entry.Snapshot, false)
 		}
 		rows = append(rows, row)
 	}
 	return rows, err
 }
 
-// about is this invocation, as if it had been given another component and context.
-func (a *app) about(name steps.Component, context string) *app {
-	other := *a
-	other.flags.name, other.flags.context = name, context
-	return &other
-}
-
-func (a *app) showFleet(ctx context.Context, all bool) error {
+func (a *app) fleetStatus(ctx context.Context, all bool) (result, error) {
 	if a.flags.stateFile != "" {
-		return plan.Usagef("--all-contexts reads clusters, so it cannot be used with --state-file")
+		return result{}, plan.Usagef("--all-contexts reads clusters, so it cannot be used with --state-file")
 	}
 	common, err := a.locate(steps.NeedRecord)
 	if err != nil {
-		return err
+		return result{}, err
 	}
 	kubeconfig, err := a.kubeconfig()
 	if err != nil {
-		return err
+		return result{}, err
 	}
 	contexts := kubeconfig.Contexts()
 	parts := make([]report.Overview, len(contexts))
@@ -54,13 +60,14 @@ func (a *app) showFleet(ctx context.Context, all bool) error {
 	group.SetLimit(parallelContexts)
 	for i, name := range contexts {
 		group.Go(func() error {
-			s := *common
+			s, flags := *common, a.flags
+			flags.context = name
 			err := s.connect(kubeconfig, name)
 			if err == nil {
-				parts[i], err = a.about(a.flags.name, name).rows(ctx, &s, all)
+				parts[i], err = a.rows(ctx, flags, &s, all)
 			}
 			if err != nil {
-				parts[i] = report.Overview{{Name: s.name, Error: err.Error(), Unreachable: checkpoint.Transient(err) && !checkpoint.Denied(err)}}
+				parts[i] = report.Overview{{Name: s.settings.Name, Error: err.Error(), Unreachable: checkpoint.FaultOf(err) == checkpoint.Unavailable || errors.As(err, new(*cluster.Error))}}
 			}
 			for j := range parts[i] {
 				parts[i][j].Context = name
@@ -69,16 +76,15 @@ func (a *app) showFleet(ctx context.Context, all bool) error {
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return err
+		return result{}, err
 	}
-	a.view = slices.Concat(parts...)
-	return nil
+	return result{view: slices.Concat(parts...)}, nil
 }
 
 // rows is one cluster's part of the fleet's table. It is never empty.
-func (a *app) rows(ctx context.Context, s *site, all bool) (report.Overview, error) {
+func (a *app) rows(ctx context.Context, flags globalFlags, s *site, all bool) (report.Overview, error) {
 	if all {
-		if rows, err := a.components(ctx, s); err != nil || len(rows) > 0 {
+		if rows, err := a.components(ctx, flags, s); err != nil || len(rows) > 0 {
 			return rows, err
 		}
 	}
@@ -86,5 +92,5 @@ func (a *app) rows(ctx context.Context, s *site, all bool) (report.Overview, err
 	if err != nil {
 		return nil, err
 	}
-	return report.Overview{{Name: s.name, Status: a.describe(ctx, s, snapshot, nil)}}, nil
+	return report.Overview{{Name: s.settings.Name, Status: a.describe(ctx, flags, s, snapshot, false)}}, nil
 }

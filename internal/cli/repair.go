@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -8,178 +9,180 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
 )
 
-func oneArgument(what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return plan.Usagef("%s takes one argument: %s", cmd.Name(), what)
-		}
-		return nil
-	}
-}
-
 func (a *app) baselineCommand() *cobra.Command {
-	var replace bool
+	var request plan.BaselineRequest
 	cmd := &cobra.Command{
 		Use: "baseline VERSION", Short: "Record the version of a cluster that has no record, or correct a wrong one",
 		Args: oneArgument("the version that the cluster runs, such as v1.2.3"),
 	}
-	a.flags.addRevision(cmd.Flags())
-	a.flags.addReason(cmd.Flags())
-	addSwitch(cmd.Flags(), &replace, "replace", "correct a wrong or corrupt record, and close any open upgrade; needs --reason")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := a.flags.setVersion(args[0]); err != nil {
-			return err
+	addRevision(cmd.Flags(), &request.To.Revision)
+	addReason(cmd.Flags(), &request.Reason)
+	addSwitch(cmd.Flags(), &request.Replace, "replace", "correct a wrong or corrupt record, and close any open upgrade; needs --reason")
+	return a.runs(cmd, func(ctx context.Context, args []string) (r result, err error) {
+		if request.To.Version, err = parseVersion(args[0]); err != nil {
+			return r, err
 		}
-		if err := a.flags.needReason("--replace"); err != nil && replace {
-			return err
-		}
-		open := a.openTree
-		if !a.hasTree() {
-			open = func() (*site, error) { return a.openRecord(steps.NeedCluster) }
-		}
-		s, err := open()
-		if err != nil {
-			return err
-		}
-		if a.summary, err = a.writer(s).Baseline(cmd.Context(), s.name, a.flags.to, replace, a.flags.reason); err != nil {
-			return err
-		}
-		if applied := a.summary.Record.Applied; a.summary.Wrote {
-			if applied.Unlisted && s.tree == nil {
-				a.log.Warn().Msgf("there is no tree at %s, so this release's migrations, requirements and contract were not read", a.flags.dir)
-			}
-			a.sayf("recorded %s as applied, in %s.", applied, s.store)
-		} else {
-			a.sayf("%s is already recorded. Nothing to do.", applied)
-		}
-		return nil
+		return a.baseline(ctx, request)
+	})
+}
+
+func (a *app) baseline(ctx context.Context, request plan.BaselineRequest) (r result, err error) {
+	switch {
+	case request.Replace && request.Reason == "":
+		err = missingReason("--replace")
+	case a.hasTree():
+		r.site, err = a.openTree(request.To.Version)
+	default:
+		r.site, err = a.openRecord(steps.NeedCluster)
 	}
-	return cmd
+	if err != nil {
+		return r, err
+	}
+	if r.Summary, err = a.engine(r.site).Baseline(ctx, request); err != nil {
+		return r, err
+	}
+	if !r.Wrote {
+		return r.saying("%s is already recorded. Nothing to do.", r.Record.Applied), nil
+	}
+	if r.site.tree == nil {
+		a.warnf("there is no tree at %s, so this release's migrations, requirements and contract were not read", a.flags.dir)
+	}
+	return r.saying("recorded %s as applied, in %s.", r.Record.Applied, r.site.store), nil
+}
+
+type resolveOptions struct {
+	chosen  map[plan.Choice]*bool
+	outputs []string
+	reason  string
 }
 
 func (a *app) resolveCommand() *cobra.Command {
+	o := resolveOptions{chosen: map[plan.Choice]*bool{}}
 	cmd := &cobra.Command{
 		Use: "resolve ID", Short: "Settle one step by hand, on record",
 		Args: oneArgument("a step's id, such as migrate/20-schema.sh"),
 	}
-	chosen := map[plan.Action]*bool{}
-	for action, usage := range map[plan.Action]string{
+	for choice, usage := range map[plan.Choice]string{
 		plan.MarkDone: "record the step as done",
 		plan.MarkSkip: "leave the step out",
 		plan.Redo:     "have the next run run the step, even if it is done",
 		plan.Accept:   "accept that the step was edited, removed or inserted; needs the tree",
 	} {
-		chosen[action] = new(bool)
-		addSwitch(cmd.Flags(), chosen[action], string(action), usage)
+		o.chosen[choice] = new(bool)
+		addSwitch(cmd.Flags(), o.chosen[choice], string(choice), usage)
 	}
-	var lines []string
-	cmd.Flags().Var(&value{kind: "key=value", accept: func(text string) error { lines = append(lines, text); return nil }},
+	cmd.Flags().Var(&value{kind: "key=value", accept: func(text string) error { o.outputs = append(o.outputs, text); return nil }},
 		"set", "an output of the step, with --done; may be repeated")
-	a.flags.addReason(cmd.Flags())
-
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		res := plan.Resolution{ID: parseID(args[0]), Reason: a.flags.reason}
-		count := 0
-		for action, given := range chosen {
-			if *given {
-				res.Action = action
-				count++
-			}
-		}
-		switch res.Outputs, err = checkpoint.ParseOutputs(strings.Join(lines, "\n")); {
-		case count != 1:
-			return plan.Usagef("give exactly one of --done, --skip, --redo and --accept")
-		case err != nil:
-			return plan.Usagef("--set: %v", err)
-		case len(lines) > 0 && res.Action != plan.MarkDone:
-			return plan.Usagef("--set goes with --done")
-		}
-		if err := a.flags.needReason("resolve"); err != nil {
-			return err
-		}
-		var s *site
-		if res.Action == plan.Accept {
-			s, err = a.openTree()
-		} else if s, err = a.openRecord(steps.NeedCluster); err == nil {
-			_ = a.addWhatIsReadable(s) // The tree serves only to know a step that the record lacks.
-		}
+	addReason(cmd.Flags(), &o.reason)
+	return a.runs(cmd, func(ctx context.Context, args []string) (result, error) {
+		request, err := o.request(parseID(args[0]))
 		if err != nil {
-			return err
+			return result{}, err
 		}
-		if a.summary, err = a.writer(s).Resolve(cmd.Context(), res); err == nil {
-			a.sayf("%s is %s.", res.ID, a.summary.Record.Upgrade.Step(res.ID).State)
+		return a.resolve(ctx, request)
+	})
+}
+
+func (o resolveOptions) request(id steps.ID) (request plan.ResolveRequest, err error) {
+	request = plan.ResolveRequest{ID: id, Reason: o.reason}
+	count := 0
+	for choice, given := range o.chosen {
+		if *given {
+			request.Choice = choice
+			count++
 		}
-		return err
 	}
-	return cmd
+	switch request.Outputs, err = checkpoint.ParseOutputs(strings.Join(o.outputs, "\n")); {
+	case count != 1:
+		err = plan.Usagef("give exactly one of --done, --skip, --redo and --accept")
+	case err != nil:
+		err = plan.Usagef("--set: %v", err)
+	case len(o.outputs) > 0 && request.Choice != plan.MarkDone:
+		err = plan.Usagef("--set goes with --done")
+	case o.reason == "":
+		err = missingReason("resolve")
+	}
+	return request, err
+}
+
+func (a *app) resolve(ctx context.Context, request plan.ResolveRequest) (r result, err error) {
+	if request.Choice == plan.Accept {
+		r.site, err = a.openTree(version.Version{})
+	} else if r.site, err = a.openRecord(steps.NeedCluster); err == nil {
+		_ = a.addWhatIsReadable(r.site) // The tree serves only to know a step that the record lacks.
+	}
+	if err != nil {
+		return r, err
+	}
+	if r.Summary, err = a.engine(r.site).Resolve(ctx, request); err != nil {
+		return r, err
+	}
+	return r.saying("%s is %s.", request.ID, r.Record.Upgrade.Step(request.ID).State), nil
 }
 
 // addWhatIsReadable gives a repair the tree, if there is one, however faulty. It returns the settings' faults.
 func (a *app) addWhatIsReadable(s *site) error {
 	full, err := a.readSettings(steps.NeedAll)
 	s.settings = full.settings
-	s.tree, _ = steps.Load(a.flags.dir, s.settings)
+	s.tree, _ = steps.Open(a.flags.dir, s.settings)
 	return err
 }
 
 func (a *app) abortCommand() *cobra.Command {
-	var restored bool
+	var request plan.AbortRequest
 	cmd := &cobra.Command{Use: "abort", Short: "Close the open upgrade without applying it", Args: noArguments}
-	addSwitch(cmd.Flags(), &restored, "restored", "your word that the cluster is back at the applied version; needs --reason")
-	a.flags.addReason(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := a.flags.needReason("--restored"); err != nil && restored {
-			return err
-		}
-		s, err := a.openRecord(steps.NeedCluster)
-		if err != nil {
-			return err
-		}
-		// Faulty settings matter only if there is a hook to run with them.
-		faults := a.addWhatIsReadable(s)
-		if _, hooked := s.settings.Hooks[steps.HookAborted]; hooked && faults != nil {
-			return faults
-		}
-		// Once the cluster is restored, resuming would take undone steps for done.
-		if a.again = (plan.Command{"abort"}); restored {
-			a.again = append(a.again, "--restored", "--reason", a.flags.reason)
-		}
-		if a.summary, err = a.writer(s).Abort(cmd.Context(), restored, a.flags.reason); err != nil {
-			return err
-		}
-		if a.summary.Wrote {
-			a.sayf("the upgrade to %s is aborted.", a.summary.Record.Last.To)
-		} else {
-			a.sayf("no upgrade is open. Nothing to do.")
-		}
-		return nil
+	addSwitch(cmd.Flags(), &request.Restored, "restored", "your word that the cluster is back at the applied version; needs --reason")
+	addReason(cmd.Flags(), &request.Reason)
+	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) { return a.abort(ctx, request) })
+}
+
+func (a *app) abort(ctx context.Context, request plan.AbortRequest) (r result, err error) {
+	if request.Restored && request.Reason == "" {
+		return r, missingReason("--restored")
 	}
-	return cmd
+	if r.site, err = a.openRecord(steps.NeedCluster); err != nil {
+		return r, err
+	}
+	// Faulty settings matter only if there is a hook to run with them.
+	faults := a.addWhatIsReadable(r.site)
+	if _, hooked := r.site.settings.Hooks[steps.HookAborted]; hooked && faults != nil {
+		return r, faults
+	}
+	if r.Summary, err = a.engine(r.site).Abort(ctx, request); err != nil {
+		return r, err
+	}
+	if !r.Wrote {
+		return r.saying("no upgrade is open. Nothing to do."), nil
+	}
+	return r.saying("the upgrade to %s is aborted.", r.Record.Last.To), nil
+}
+
+type unlockOptions struct {
+	force  bool
+	reason string
 }
 
 func (a *app) unlockCommand() *cobra.Command {
-	var force bool
+	var o unlockOptions
 	cmd := &cobra.Command{Use: "unlock", Short: "Revoke the lock, and wait for its holder to stop; progress is not touched", Args: noArguments}
-	addSwitch(cmd.Flags(), &force, "force", "do not wait; a holder that is alive may run on for a few seconds")
-	a.flags.addReason(cmd.Flags())
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		s, err := a.openRecord(steps.NeedCluster)
-		if err != nil {
-			return err
-		}
-		runner := a.reader(s)
-		runner.Locker.Self = a.actor()
-		var lock *checkpoint.Lock
-		switch a.summary, lock, err = runner.Unlock(cmd.Context(), force, a.flags.reason); {
-		case err != nil:
-		case lock == nil:
-			a.sayf("the lock is free. Nothing to do.")
-		default:
-			a.sayf("freed the lock of %s.", lock.Holder)
-		}
-		return err
+	addSwitch(cmd.Flags(), &o.force, "force", "do not wait; a holder that is alive may run on for a few seconds")
+	addReason(cmd.Flags(), &o.reason)
+	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) { return a.unlock(ctx, o) })
+}
+
+func (a *app) unlock(ctx context.Context, o unlockOptions) (r result, err error) {
+	if r.site, err = a.openRecord(steps.NeedCluster); err != nil {
+		return r, err
 	}
-	return cmd
+	var lock *checkpoint.Lock
+	switch r.Summary, lock, err = a.engine(r.site).Unlock(ctx, o.force, o.reason); {
+	case err != nil:
+		return r, err
+	case lock == nil:
+		return r.saying("the lock is free. Nothing to do."), nil
+	}
+	return r.saying("freed the lock of %s.", lock.Holder), nil
 }

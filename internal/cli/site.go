@@ -10,20 +10,19 @@ import (
 	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
 )
 
 // store keeps a record, and a failed step's last lines.
 type store interface {
 	checkpoint.Store
-	KeepLog(ctx context.Context, id steps.ID, tail []byte) error
-	KeptLog(ctx context.Context) ([]byte, error)
+	checkpoint.LogStore
 }
 
 // site is one component on one cluster, as flags and settings select it.
 type site struct {
 	settings    *steps.Settings
 	tree        *steps.Tree // nil for a command that reads none
-	name        steps.Component
 	namespace   string
 	clusterName string
 	cluster     *cluster.Cluster // nil with --state-file alone
@@ -47,33 +46,34 @@ func (a *app) readSettings(need steps.Need) (*site, error) {
 	settings.Name = cmp.Or(f.name, settings.Name, defaultName)
 	return &site{
 		settings:    settings,
-		name:        settings.Name,
 		namespace:   cmp.Or(f.namespace, settings.Namespace, defaultNamespace),
 		clusterName: cmp.Or(strings.TrimSpace(f.clusterName), settings.ClusterName),
 	}, cmp.Or(err, loadErr)
 }
 
-// readTree reads the settings and the tree, and reports the faults of both together.
+// readTree reads the settings and lists the releases, and reports the faults of both together.
 func (a *app) readTree() (*site, error) {
 	var problems steps.Problems
 	s, err := a.readSettings(steps.NeedAll)
 	problems.Add(err)
-	s.tree, err = steps.Load(a.flags.dir, s.settings)
+	s.tree, err = steps.Open(a.flags.dir, s.settings)
 	problems.Add(err)
 	return s, problems.Err()
 }
 
-// openTree is for commands that need the whole tree.
-func (a *app) openTree() (*site, error) {
+// openTree is for commands that need the tree. If they name a version, the faults of its
+// release are reported with the others, before the cluster is asked.
+func (a *app) openTree(named version.Version) (*site, error) {
+	var problems steps.Problems
 	s, err := a.readTree()
-	if err != nil {
-		// Add what the run would have found next, so that one round of fixes is enough.
-		var problems steps.Problems
-		problems.Add(err)
-		if release := s.tree.Release(a.flags.to.Version.Release()); release != nil {
-			problems.Add(a.machine(s).Check(release, release.Readable()))
+	if problems.Add(err); !named.IsZero() {
+		release, err := s.tree.Read(named.Release())
+		if problems.Add(err); release != nil && problems.Err() != nil {
+			problems.Add(a.engine(s).CheckRelease(release))
 		}
-		return nil, problems.Err()
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
 	}
 	return s, a.connect(s)
 }
@@ -101,12 +101,21 @@ func (a *app) openRecord(need steps.Need) (*site, error) {
 	return s, a.connect(s)
 }
 
+// readRecord locates the record, connects to it, and reads it.
+func (a *app) readRecord(ctx context.Context) (*site, checkpoint.Snapshot, error) {
+	s, err := a.openRecord(steps.NeedRecord)
+	if err != nil {
+		return s, checkpoint.Snapshot{}, err
+	}
+	snapshot, err := checkpoint.Read(ctx, s.store)
+	return s, snapshot, err
+}
+
 // connect gives a site its cluster and its store. It sends nothing.
 func (a *app) connect(s *site) error {
 	f := &a.flags
-	a.site = s
 	if f.stateFile != "" {
-		s.store = checkpoint.NewFileStore(f.stateFile, s.name)
+		s.store = checkpoint.NewFileStore(f.stateFile, s.settings.Name)
 		if f.kubeconfig == "" && f.context == "" {
 			return nil
 		}
@@ -132,7 +141,7 @@ func (s *site) connect(kubeconfig *cluster.Kubeconfig, context string) (err erro
 	}
 	core, err := s.cluster.Core()
 	if err == nil {
-		s.store = checkpoint.NewConfigMapStore(core, s.namespace, s.name, s.cluster.Now)
+		s.store = checkpoint.NewConfigMapStore(core, s.namespace, s.settings.Name, s.cluster.Now)
 	}
 	return unreachable(err)
 }
@@ -141,5 +150,5 @@ func unreachable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &checkpoint.StoreError{Op: checkpoint.OpRead, Where: "the record", Cause: err}
+	return &cluster.Error{Doing: "read the record", Cause: err}
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"embed"
 	"fmt"
 	"io/fs"
@@ -24,27 +25,28 @@ var starter embed.FS
 
 func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "init [RELEASE]", Short: "Start a tree, or add a release to one (default: v1.0)", Args: cobra.MaximumNArgs(1)}
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		v, err := version.Parse(append(args, "v1.0")[0])
-		if err != nil {
-			return err
-		}
-		s, _ := a.readTree()
-		if existing := s.tree.Release(v.Release()); existing != nil {
-			return plan.Usagef("%s already exists, and was left as it is", existing.Dir)
-		}
-		if len(args) == 0 && len(s.tree.Releases) > 0 {
-			return plan.Usagef("%s is already a tree; to add a release, name it: %s init RELEASE", a.flags.dir, a.program())
-		}
-		folder := filepath.Join(a.flags.dir, v.Release().String())
-		if err := a.writeStarter(folder, s.settings.Path == "" && len(s.tree.Releases) == 0); err != nil {
-			return err
-		}
-		try := a.shell().Line(plan.Command{"upgrade", "--to", v.Release().String(), "--install", "--state-file", "state.json"})
-		a.view = &report.Outcome{Message: fmt.Sprintf("Created %s. Try it without a cluster: %s", folder, try)}
-		return nil
+	return a.runs(cmd, func(_ context.Context, args []string) (result, error) { return a.initTree(args) })
+}
+
+func (a *app) initTree(args []string) (r result, err error) {
+	v, err := version.Parse(append(args, "v1.0")[0])
+	if err != nil {
+		return r, err
 	}
-	return cmd
+	s, _ := a.readTree()
+	if existing := s.tree.Folder(v.Release()); existing != nil {
+		return r, plan.Usagef("%s already exists, and was left as it is", existing.Dir)
+	}
+	if len(args) == 0 && len(s.tree.Folders) > 0 {
+		return r, plan.Usagef("%s is already a tree; to add a release, name it: %s init RELEASE", a.flags.dir, a.program())
+	}
+	folder := filepath.Join(a.flags.dir, v.Release().String())
+	if err := a.writeStarter(folder, s.settings.Path == "" && len(s.tree.Folders) == 0); err != nil {
+		return r, err
+	}
+	try := a.shell(a.flags, nil, nil).Line(plan.Words{"upgrade", "--to", v.Release().String(), "--install", "--state-file", "state.json"})
+	r.view = &report.Outcome{Message: fmt.Sprintf("Created %s. Try it without a cluster: %s", folder, try)}
+	return r, nil
 }
 
 func (a *app) writeStarter(folder string, withSettings bool) error {
@@ -74,29 +76,30 @@ func (a *app) writeStarter(folder string, withSettings bool) error {
 }
 
 func (a *app) validateCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "validate", Short: "Check a tree, without a cluster", Args: noArguments,
-		RunE: func(*cobra.Command, []string) error {
-			var problems steps.Problems
-			s, err := a.readTree()
-			problems.Add(err)
-			_, err = s.settings.ReadWorkspace()
-			problems.Add(err)
-			if a.hasTree() && len(s.tree.Releases) == 0 {
-				problems.Addf(a.flags.dir, 0, "has no release folder, such as v1.0")
-			}
-			view := &report.Validation{Dir: a.flags.dir}
-			machine := a.machine(s)
-			for _, release := range s.tree.Releases {
-				problems.Add(machine.Check(release, release.Readable()))
-				view.Warnings = append(view.Warnings, machine.Manifests.Warnings(release)...)
-				view.Releases = append(view.Releases, report.ValidRelease{Name: release.Name, Steps: release.IDs()})
-			}
-			if err := problems.Err(); err != nil {
-				return err
-			}
-			a.view = view
-			return nil
-		},
+	cmd := &cobra.Command{Use: "validate", Short: "Check a tree, without a cluster", Args: noArguments}
+	return a.runs(cmd, func(context.Context, []string) (result, error) { return a.validate() })
+}
+
+func (a *app) validate() (result, error) {
+	var problems steps.Problems
+	s, err := a.readTree()
+	problems.Add(err)
+	releases, err := s.tree.ReadAll()
+	problems.Add(err)
+	_, err = s.settings.ReadWorkspace()
+	problems.Add(err)
+	if a.hasTree() && len(releases) == 0 {
+		problems.Addf(a.flags.dir, 0, "has no release folder, such as v1.0")
 	}
+	view := &report.Validation{Dir: a.flags.dir}
+	engine := a.engine(s)
+	for _, release := range releases {
+		problems.Add(engine.CheckRelease(release))
+		view.Warnings = append(view.Warnings, engine.Drivers.Lint(release)...)
+		view.Releases = append(view.Releases, report.ValidRelease{Name: release.Name, Steps: release.IDs()})
+	}
+	if err := problems.Err(); err != nil {
+		return result{}, err
+	}
+	return result{view: view}, nil
 }

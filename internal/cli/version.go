@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"runtime"
 	"runtime/debug"
 
@@ -18,13 +19,11 @@ func (a *app) build() *report.Build {
 	}
 	return &report.Build{
 		Version: cmp.Or(a.Version, module, "(devel)"), Go: runtime.Version(),
-		Platform: runtime.GOOS + "/" + runtime.GOARCH, RecordFormat: checkpoint.Format,
+		Platform: runtime.GOOS + "/" + runtime.GOARCH, RecordFormat: checkpoint.NewestFormat,
 	}
 }
 
 func (a *app) versionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "version", Short: "Show which build of step this is", Args: noArguments,
-		Run: func(*cobra.Command, []string) { a.view = a.build() },
-	}
+	cmd := &cobra.Command{Use: "version", Short: "Show which build of step this is", Args: noArguments}
+	return a.runs(cmd, func(context.Context, []string) (result, error) { return result{view: a.build()}, nil })
 }

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -45,19 +45,19 @@ const (
 // Applier applies one component's manifests to one cluster.
 type Applier struct {
 	*Library
-	client  *client
-	manager string
-	now     func() time.Time
-	log     zerolog.Logger
+	client   *client
+	manager  string
+	now      func() time.Time
+	progress progress.Sink
 	// previewed holds the versions that earlier steps of a dry run would have made.
 	previewed map[identity]string
 }
 
 // NewApplier makes an applier. serverNow gives the API server's time as of its latest reply.
-func NewApplier(library *Library, config *rest.Config, httpClient *http.Client, serverNow func() time.Time, log zerolog.Logger) (*Applier, error) {
+func NewApplier(library *Library, config *rest.Config, httpClient *http.Client, serverNow func() time.Time, sink progress.Sink) (*Applier, error) {
 	c, err := newClient(config, httpClient)
 	return &Applier{
-		Library: library, client: c, manager: "step-" + string(library.settings.Name), now: serverNow, log: log, previewed: map[identity]string{},
+		Library: library, client: c, manager: "step-" + string(library.settings.Name), now: serverNow, progress: sink, previewed: map[identity]string{},
 	}, err
 }
 
@@ -74,7 +74,7 @@ type Request struct {
 
 // Outcome is what became of one object.
 type Outcome struct {
-	Name   string
+	Ref    Ref
 	Change Change
 	// Due is when the object is next renewed by age, by the API server's clock, or zero.
 	Due time.Time
@@ -137,14 +137,14 @@ func (p *pass) applyAll(ctx context.Context, objects []*Object) []*Outcome {
 		var wave []*Object
 		if wave, objects = p.nextWave(objects); wave == nil {
 			for _, o := range objects {
-				outcomes = append(outcomes, &Outcome{Name: describe(o.Unstructured), object: o, err: errors.New("waits for versioned objects that refer to each other in a cycle")})
+				outcomes = append(outcomes, &Outcome{Ref: refOf(o.Unstructured), object: o, err: errors.New("waits for versioned objects that refer to each other in a cycle")})
 			}
 			p.dry = true
 			break
 		}
 		results := make([]*Outcome, len(wave))
 		parallel(len(wave), func(i int) {
-			results[i] = &Outcome{Name: describe(wave[i].Unstructured), object: wave[i]}
+			results[i] = &Outcome{Ref: refOf(wave[i].Unstructured), object: wave[i]}
 			if results[i].err = p.applyOne(ctx, results[i]); results[i].err != nil || (p.dry && !p.preview) {
 				results[i].Change = ""
 			}
@@ -226,7 +226,7 @@ func (p *pass) failure(ctx context.Context, outcomes []*Outcome) error {
 	var lines []string
 	for _, o := range outcomes {
 		if o.err != nil {
-			lines = append(lines, fmt.Sprintf("%s: %s", o.Name, mask().Replace(o.err.Error())))
+			lines = append(lines, fmt.Sprintf("%s: %s", o.Ref, mask().Replace(o.err.Error())))
 		}
 	}
 	headline := fmt.Errorf("%d objects failed", len(lines))

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
+
+	"github.com/step-upgrade/step/internal/progress"
 )
 
 // applyOne brings one object to what its manifest asks, and fills in its outcome.
@@ -29,7 +31,7 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 		return err
 	}
 	want.SetNamespace(out.resource.scope(o.GetNamespace()))
-	out.Name = describe(want)
+	out.Ref = refOf(want)
 
 	isJob := kindOf(want) == kindJob
 	if (p.Compare || isJob || o.policy.maxAge > 0) && out.before == nil {
@@ -54,13 +56,13 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	switch {
 	case out.Change != "":
 		if !p.dry {
-			p.log.Info().Msgf("%s: %s", out.Name, out.Change)
+			p.progress.Emit(progress.ObjectChanged{Object: out.Ref, Change: string(out.Change)})
 		}
 	case !p.Compare:
 		out.Change = Applied
 	case out.before == nil:
 		out.Change = Created
-	case reflect.DeepEqual(essence(out.before), essence(out.after)):
+	case reflect.DeepEqual(withoutServerFields(out.before), withoutServerFields(out.after)):
 		out.Change = Unchanged
 	default:
 		out.Change = Configured
@@ -68,8 +70,8 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	return nil
 }
 
-// essence is an object without what the server keeps about it.
-func essence(u *unstructured.Unstructured) fields {
+// withoutServerFields is a copy of an object without what the server keeps about it.
+func withoutServerFields(u *unstructured.Unstructured) fields {
 	u = u.DeepCopy()
 	stripServerFields(u)
 	return u.Object

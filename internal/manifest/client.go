@@ -62,13 +62,14 @@ func call[T any](ctx context.Context, request func(context.Context) (T, error)) 
 		if seconds, told := apierrors.SuggestsClientDelay(err); told {
 			pause = max(pause, time.Duration(seconds)*time.Second)
 		}
-		if !passing(err) || checkpoint.Sleep(ctx, pause) != nil {
+		if !temporary(err) || checkpoint.Sleep(ctx, pause) != nil {
 			return result, err
 		}
 	}
 }
 
-func passing(err error) bool {
+// temporary reports an error that the same request may not meet next time.
+func temporary(err error) bool {
 	_, transport := errors.AsType[*url.Error](err)
 	return transport || utilnet.IsProbableEOF(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) ||
 		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) || apierrors.IsUnauthorized(err)

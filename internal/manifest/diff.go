@@ -26,16 +26,16 @@ func (a *Applier) Diff(ctx context.Context, request Request) (string, error) {
 	for _, o := range outcomes {
 		switch {
 		case uncheckable(o.err):
-			fmt.Fprintf(&text, "%s: cannot be checked yet: %v\n", o.Name, o.err)
+			fmt.Fprintf(&text, "%s: cannot be checked yet: %v\n", o.Ref, o.err)
 		case o.err != nil:
-			fmt.Fprintf(&text, "%s: would fail: %s\n", o.Name, mask.Replace(o.err.Error()))
+			fmt.Fprintf(&text, "%s: would fail: %s\n", o.Ref, mask.Replace(o.err.Error()))
 		case fromClientSide(o.before) && (o.Change == Unchanged || o.Change == Configured):
-			fmt.Fprintf(&text, "%s: adopted from kubectl apply, which also removes the fields that the manifest lacks; a dry run cannot show those\n", o.Name)
+			fmt.Fprintf(&text, "%s: adopted from kubectl apply, which also removes the fields that the manifest lacks; a dry run cannot show those\n", o.Ref)
 			text.WriteString(mask.Replace(unified(o)))
 		case o.Change == Unchanged:
 			unchanged++
 		default:
-			fmt.Fprintf(&text, "%s: %s\n", o.Name, o.Change)
+			fmt.Fprintf(&text, "%s: %s\n", o.Ref, o.Change)
 			text.WriteString(mask.Replace(unified(o)))
 		}
 	}
@@ -62,7 +62,7 @@ func render(u, other *unstructured.Unstructured, side string) string {
 	if u == nil {
 		return ""
 	}
-	object := essence(u)
+	object := withoutServerFields(u)
 	if data := secretData(u); data != nil {
 		theirs, hidden := secretData(other), fields{}
 		for key, value := range data {

@@ -55,7 +55,7 @@ func (l *Library) mask(release *steps.Release, outcomes []*Outcome) *strings.Rep
 // learnSecret reads the live Secret behind a failure, whose message may repeat values that the manifest no longer has.
 func (o *Outcome) learnSecret(ctx context.Context) {
 	if o.err != nil && o.before == nil && o.api != nil && kindOf(o.object.Unstructured) == kindSecret {
-		o.before, _ = get(ctx, o.api, o.Name[strings.LastIndexAny(o.Name, "/ ")+1:])
+		o.before, _ = get(ctx, o.api, o.Ref.Name)
 	}
 }
 

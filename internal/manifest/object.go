@@ -128,11 +128,18 @@ func (o *Object) identity() identity {
 	return identity{kind: o.GroupVersionKind().GroupKind(), namespace: o.GetNamespace(), name: o.GetName()}
 }
 
-func describe(u *unstructured.Unstructured) string {
-	if u.GetNamespace() == "" {
-		return u.GetKind() + " " + u.GetName()
+// Ref names an object for people. A cluster-scoped one has no Namespace.
+type Ref struct{ Kind, Namespace, Name string }
+
+func refOf(u *unstructured.Unstructured) Ref {
+	return Ref{Kind: u.GetKind(), Namespace: u.GetNamespace(), Name: u.GetName()}
+}
+
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
 	}
-	return u.GetKind() + " " + u.GetNamespace() + "/" + u.GetName()
+	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
 func (o *Object) problem(format string, args ...any) *steps.Problem {

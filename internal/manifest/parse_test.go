@@ -16,9 +16,11 @@ func release(t *testing.T, files map[string]string) (*Library, *steps.Release) {
 	for name, text := range files {
 		s.Write("v1.1/apply/"+name, text)
 	}
-	tree, err := steps.Load(s.Dir, &steps.Settings{})
+	tree, err := steps.Open(s.Dir, &steps.Settings{})
 	harness.Must(t, err)
-	return NewLibrary(tree.Settings), tree.Releases[0]
+	releases, err := tree.ReadAll()
+	harness.Must(t, err)
+	return NewLibrary(tree.Settings), releases[0]
 }
 
 const (

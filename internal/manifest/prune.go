@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -33,7 +34,7 @@ func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []step
 			}
 			names, err := a.pruneOne(ctx, o, cache)
 			if pruned = append(pruned, names...); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", describe(o.Unstructured), err))
+				errs = append(errs, fmt.Errorf("%s: %w", refOf(o.Unstructured), err))
 			}
 		}
 	}
@@ -58,13 +59,13 @@ func (a *Applier) pruneOne(ctx context.Context, o *Object, cache *versionCache) 
 			continue
 		}
 		if i := slices.IndexFunc(users, func(u *unstructured.Unstructured) bool { return u.GetUID() != old.UID && uses(u, old.Name) }); i >= 0 {
-			a.log.Info().Msgf("%s %s is kept, as %s uses it", o.GetKind(), old.Name, describe(users[i]))
+			a.progress.Emit(progress.ObjectKept{Object: Ref{Kind: o.GetKind(), Name: old.Name}, User: refOf(users[i])})
 			continue
 		}
 		if err := remove(ctx, a.client.objects(r, o.GetNamespace()), old, metav1.DeletePropagationBackground); err != nil {
 			return pruned, err
 		}
-		a.log.Info().Msgf("%s %s: pruned", o.GetKind(), old.Name)
+		a.progress.Emit(progress.ObjectChanged{Object: Ref{Kind: o.GetKind(), Name: old.Name}, Change: "pruned"})
 		pruned = append(pruned, old.Name)
 	}
 	return pruned, nil

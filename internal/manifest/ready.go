@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/progress"
 )
 
 const (
@@ -115,10 +116,10 @@ func (p *pass) reportWaiting(ctx context.Context, pending []*Outcome) {
 	mask := p.mask(p.Release, pending)
 	for _, o := range pending[:min(len(pending), maxListed)] {
 		o.hint = p.podTrouble(ctx, o.after)
-		p.log.Info().Msgf("waiting for %s: %s", o.Name, mask.Replace(o.why+o.hint))
+		p.progress.Emit(progress.ObjectNotReady{Object: o.Ref, Why: mask.Replace(o.why + o.hint)})
 	}
 	if len(pending) > maxListed {
-		p.log.Info().Msgf("waiting for %d more", len(pending)-maxListed)
+		p.progress.Emit(progress.MoreNotReady{Count: len(pending) - maxListed})
 	}
 }
 
@@ -175,7 +176,7 @@ func (p *pass) until(ctx context.Context, o *Outcome, what string, done func(liv
 		}
 		if time.Since(start) >= nextReport {
 			nextReport += reportEvery
-			p.log.Info().Msgf("waiting for %s %s", o.Name, what)
+			p.progress.Emit(progress.ObjectInTheWay{Object: o.Ref, Until: what})
 		}
 		if checkpoint.Sleep(ctx, pause) != nil {
 			return fmt.Errorf("has yet %s", what)

@@ -24,7 +24,7 @@ type liveVersion struct {
 	number int
 }
 
-type shelf struct {
+type listKey struct {
 	resource  resource
 	namespace string
 }
@@ -33,12 +33,12 @@ type shelf struct {
 type versionCache struct {
 	client *client
 	mu     sync.Mutex
-	listed map[shelf][]metav1.PartialObjectMetadata
+	listed map[listKey][]metav1.PartialObjectMetadata
 	chosen map[identity]string
 }
 
 func newVersionCache(c *client) *versionCache {
-	return &versionCache{client: c, listed: map[shelf][]metav1.PartialObjectMetadata{}, chosen: map[identity]string{}}
+	return &versionCache{client: c, listed: map[listKey][]metav1.PartialObjectMetadata{}, chosen: map[identity]string{}}
 }
 
 // live lists an object's versions, newest first.
@@ -49,7 +49,7 @@ func (v *versionCache) live(ctx context.Context, o *Object) ([]liveVersion, erro
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	key := shelf{resource: r, namespace: r.scope(o.GetNamespace())}
+	key := listKey{resource: r, namespace: r.scope(o.GetNamespace())}
 	if _, known := v.listed[key]; !known {
 		list, err := call(ctx, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
 			return v.client.metadata.Resource(r.GroupVersionResource).Namespace(key.namespace).List(ctx, metav1.ListOptions{})

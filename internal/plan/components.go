@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -45,15 +44,6 @@ func (h *Hold) Error() string {
 	return fmt.Sprintf("the upgrade to %s is held: %s", h.To, strings.Join(parts, "; "))
 }
 
-// Ways is the ways forward from a hold.
-func (h *Hold) Ways() []Way {
-	if h.Cycle != nil {
-		return []Way{way(`"requires" is judged against applied versions, so one of them has to go first. `+
-			`Loosen its range in release.yaml, or express the joint move as a contract, then`, toward(Upgrade, h.To))}
-	}
-	return []Way{way("To go on as soon as they have moved", toward(Upgrade, h.To, "--wait", "1h"))}
-}
-
 // Judge decides whether an upgrade of the named component may leave prepare. If it may,
 // Judge returns the peers' upgrades that it relies on to be finished.
 func Judge(self *checkpoint.Record, u *checkpoint.Upgrade, world World) ([]checkpoint.UpgradeID, *Hold) {
@@ -61,9 +51,9 @@ func Judge(self *checkpoint.Record, u *checkpoint.Upgrade, world World) ([]check
 	if len(blockers) == 0 {
 		return relies, nil
 	}
-	planned := *self
-	planned.Upgrade = u
-	world.Peers = append(slices.DeleteFunc(slices.Clone(world.Peers), func(r *checkpoint.Record) bool { return r.Name == self.Name }), &planned)
+	planned := self.Clone()
+	planned.Open(u, nil, checkpoint.Stamp{})
+	world.Peers = append(slices.DeleteFunc(slices.Clone(world.Peers), func(r *checkpoint.Record) bool { return r.Name == self.Name }), planned)
 	return nil, &Hold{Name: self.Name, To: u.To, Blockers: blockers, Cycle: cycle([]steps.Component{self.Name}, world, map[steps.Component]bool{})}
 }
 
@@ -78,8 +68,8 @@ func published(r *checkpoint.Record) bool {
 	return r.Upgrade != nil && r.Upgrade.Gate != checkpoint.GateUnpublished
 }
 
-// departed reports whether a component may already be running its target.
-func departed(r *checkpoint.Record) bool {
+// mayHaveStarted reports whether a component may already be running its target.
+func mayHaveStarted(r *checkpoint.Record) bool {
 	u := r.Upgrade
 	return u != nil && (u.Started || u.Gate == checkpoint.GateClaimed || u.Gate == checkpoint.GatePassed)
 }
@@ -123,7 +113,7 @@ func meets(name steps.Component, want version.Range, world World) (has string, m
 		return "has no record", false
 	case peer.Applied == nil:
 		return "is not installed yet", false
-	case departed(peer) && !want.Contains(peer.Upgrade.To.Version):
+	case mayHaveStarted(peer) && !want.Contains(peer.Upgrade.To.Version):
 		return "is on its way to " + peer.Upgrade.To.Version.String(), false
 	default:
 		return "is at " + peer.Applied.Version.String(), want.Contains(peer.Applied.Version)
@@ -142,7 +132,7 @@ func breaksRequirement(self *checkpoint.Record, to version.Version, peer *checkp
 	switch {
 	case peer.Applied != nil && breaks(peer.Applied.Terms):
 		b.Has = fmt.Sprintf("is at %s, which requires %s %s", peer.Applied.Version, self.Name, peer.Applied.Terms.Requires[self.Name])
-	case departed(peer) && breaks(peer.Upgrade.Terms):
+	case mayHaveStarted(peer) && breaks(peer.Upgrade.Terms):
 		b.Has = fmt.Sprintf("is on its way to %s, which requires %s %s", peer.Upgrade.To.Version, self.Name, peer.Upgrade.Terms.Requires[self.Name])
 	}
 	return b, b.Has != ""
@@ -206,7 +196,7 @@ func CheckReliance(self *checkpoint.Record, peers []*checkpoint.Record) error {
 		Cause:    ReliedOn,
 		Headline: fmt.Sprintf("other components rely on %s reaching %s", self.Name, self.Upgrade.To),
 		Evidence: evidence,
-		Ways:     Next(self),
+		Offers:   Next(self, Request{}),
 	}
 }
 
@@ -215,16 +205,13 @@ func CheckReliance(self *checkpoint.Record, peers []*checkpoint.Record) error {
 func (p *planner) adoptTerms() error {
 	u, terms := p.Upgrade, p.Release.Terms
 	if u.Gate != checkpoint.GateUnpublished && (terms.Contract != u.Terms.Contract || !slices.Equal(terms.Accepts, u.Terms.Accepts)) {
-		refusal := unfinished(p.record)
+		refusal := unfinished(p.Record, p.Request)
 		refusal.Cause, refusal.Headline = Drift, fmt.Sprintf("the contracts in %s are not those that prepare published", p.Release.Dir)
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: "published", Text: fmt.Sprintf("contract: %s, accepts: %v", u.Terms.Contract, u.Terms.Accepts)})
-		refusal.Ways[0].Advice = "Put those back in release.yaml and finish; a later patch may change them"
+		refusal.Offers[0].Advice = "Put those back in release.yaml and finish; a later patch may change them"
 		return refusal
 	}
-	if u.Gate == checkpoint.GatePassed && (p.moved || !reflect.DeepEqual(terms.Requires, u.Terms.Requires)) {
-		u.Gate = checkpoint.GateClaimed
-	}
-	u.Terms = terms
+	u.AdoptTerms(terms)
 	return nil
 }
 
@@ -239,6 +226,6 @@ func CheckStillOpen(r *checkpoint.Record, id checkpoint.UpgradeID) error {
 		Cause:    NotOpen,
 		Headline: "the upgrade was closed while this run waited",
 		Evidence: Standing(r),
-		Ways:     []Way{way("See who closed it, and why", Command{"history"})},
+		Offers:   []Offer{Advise("See who closed it, and why", Words{"history"})},
 	}
 }

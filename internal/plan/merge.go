@@ -3,75 +3,10 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
 )
-
-// change is a step in which the tree and the record differ.
-type change struct {
-	id   steps.ID
-	kind changeKind
-}
-
-type changeKind string
-
-const (
-	edited   changeKind = "changed"
-	removed  changeKind = "removed"
-	inserted changeKind = "new"
-)
-
-func summarize(changes []change) string {
-	const shown = 5
-	var parts []string
-	for _, c := range changes[:min(len(changes), shown)] {
-		parts = append(parts, fmt.Sprintf("%s is %s", c.id, c.kind))
-	}
-	if len(changes) > shown {
-		parts = append(parts, fmt.Sprintf("and %d more", len(changes)-shown))
-	}
-	return strings.Join(parts, ", ")
-}
-
-// changesSince compares a release's folder with the steps that were applied from it.
-func changesSince(applied *checkpoint.Applied, release *steps.Release, matters func(steps.ID) bool) []change {
-	var changes []change
-	known := map[steps.ID]bool{}
-	for _, k := range applied.Steps {
-		known[k.ID] = true
-		switch s, present := release.Step(k.ID); {
-		case !matters(k.ID) || k.Skipped || k.Digest == "":
-		case !present:
-			changes = append(changes, change{k.ID, removed})
-		case s.Digest != k.Digest:
-			changes = append(changes, change{k.ID, edited})
-		}
-	}
-	for _, s := range release.Steps {
-		if !known[s.ID] && matters(s.ID) {
-			changes = append(changes, change{s.ID, inserted})
-		}
-	}
-	return changes
-}
-
-func prepareChanged(u *checkpoint.Upgrade, release *steps.Release) bool {
-	for _, s := range release.Steps {
-		if s.ID.Stage() == steps.Prepare && u.Step(s.ID) == nil {
-			return true
-		}
-	}
-	return slices.ContainsFunc(u.Steps, func(recorded checkpoint.Step) bool {
-		s, _ := release.Step(recorded.ID)
-		return recorded.ID.Stage() == steps.Prepare && drifted(recorded, s.Digest)
-	})
-}
-
-func drifted(recorded checkpoint.Step, now steps.Digest) bool {
-	return recorded.State == checkpoint.Done && recorded.Digest != "" && recorded.Digest != now
-}
 
 // repeats reports whether this run makes a done step pending again.
 func (p *planner) repeats(s checkpoint.Step) bool {
@@ -79,9 +14,9 @@ func (p *planner) repeats(s checkpoint.Step) bool {
 		return false
 	}
 	if s.ID.Stage() == steps.Prepare {
-		return p.reprepare && !s.ByHand
+		return p.Mode.preparesFromTheStart() && !s.ByHand
 	}
-	return s.ID.Stage() == steps.Apply && p.moved
+	return s.ID.Stage() == steps.Apply && p.Mode.movesTarget()
 }
 
 // merge joins the release's steps with the upgrade's checkpoints.
@@ -91,7 +26,7 @@ func (p *planner) merge() error {
 	}
 	u := p.Upgrade
 	// A step that would have been repeated is free to have gone.
-	u.Steps = slices.DeleteFunc(u.Steps, func(s checkpoint.Step) bool {
+	u.Forget(func(s checkpoint.Step) bool {
 		_, present := p.Release.Step(s.ID)
 		return !present && p.repeats(s)
 	})
@@ -105,31 +40,27 @@ func (p *planner) merge() error {
 			lastDone = s.ID
 		}
 	}
-	before := u.Clone()
-	changes, unsafe := p.keepVanished(before)
+	changes, unsafe := p.settleVanished()
 
-	seen := p.seen()
+	seen := map[steps.ID]bool{}
+	for _, s := range p.Record.SeenMigrations(u.To.Version) {
+		seen[s.ID] = true
+	}
 	for _, step := range p.Release.Steps {
-		s := checkpoint.Step{ID: step.ID, State: checkpoint.Pending}
-		recorded := before.Step(step.ID)
-		if recorded != nil {
-			s = *recorded
+		recorded := u.Step(step.ID)
+		isNew := recorded == nil || recorded.State == checkpoint.Skipped
+		if recorded != nil && drifted(*recorded, step.Digest) {
+			changes = append(changes, change{step.ID, edited})
 		}
-		if drifted(s, step.Digest) {
-			changes = append(changes, change{s.ID, edited})
-		}
-		// The attempt that stopped ran as "once", whatever the file says now.
-		s.Digest, s.Once = step.Digest, step.Options.Once || (s.Once && s.State.Stopped())
-		item := p.place(step, &s, seen)
-		if s.Once && s.State.Stopped() {
+		s := u.Track(step)
+		item := p.place(step, s, seen)
+		if s.NeedsResolve() {
 			unsafe = append(unsafe, s.ID)
 		}
-		fresh := recorded == nil || recorded.State == checkpoint.Skipped
-		repeatable := p.reprepare && s.ID.Stage() == steps.Prepare
-		if item.Fate == Run && fresh && !repeatable && lastDone != "" && s.ID.Compare(lastDone) < 0 {
+		repeatable := p.Mode.preparesFromTheStart() && s.ID.Stage() == steps.Prepare
+		if item.Fate == Run && isNew && !repeatable && lastDone != "" && s.ID.Compare(lastDone) < 0 {
 			changes = append(changes, change{s.ID, inserted})
 		}
-		u.Put(s)
 		p.Items = append(p.Items, item)
 	}
 
@@ -140,50 +71,36 @@ func (p *planner) merge() error {
 		return &Refusal{
 			Cause:    NeedsResolve,
 			Headline: fmt.Sprintf("%s did not finish, and is marked as unsafe to repeat", unsafe[0]),
-			Evidence: Standing(p.record),
-			Ways:     settleOnce(unsafe[0], toward(Upgrade, p.To)),
+			Evidence: Standing(p.Record),
+			Offers:   settleOnce(unsafe[0], p.then(Upgrade)),
 		}
 	}
 	return nil
 }
 
-// keepVanished starts the upgrade's new list of steps with those that the tree has lost but the record must keep.
-func (p *planner) keepVanished(before *checkpoint.Upgrade) (changes []change, unsafe []steps.ID) {
-	p.Upgrade.Steps = make([]checkpoint.Step, 0, len(p.Release.Steps))
-	for _, s := range before.Steps {
+// settleVanished deals with the steps that the record has and the tree has lost.
+func (p *planner) settleVanished() (changes []change, unsafe []steps.ID) {
+	for i := range p.Upgrade.Steps {
+		s := &p.Upgrade.Steps[i]
 		switch _, present := p.Release.Step(s.ID); {
 		case present:
-		case drifted(s, ""):
+		case drifted(*s, ""):
 			changes = append(changes, change{s.ID, removed})
-		case s.Once && s.State.Stopped():
+		case s.NeedsResolve():
 			unsafe = append(unsafe, s.ID)
-		case s.State == checkpoint.Done || s.ByHand:
-			s.Digest = ""
-			p.Upgrade.Put(s)
 		default:
-			const gone = "no longer in the tree"
-			if s.State != checkpoint.Skipped {
-				p.warnf("%s was %s and is %s, so it is skipped", s.ID, s.State, gone)
-				p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Detail: gone})
+			was := s.State
+			if s.Vanish(); !was.Settled() {
+				p.warnf("%s was %s and is %s, so it is skipped", s.ID, was, s.Detail)
+				p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Detail: s.Detail})
 			}
-			p.Upgrade.Put(checkpoint.Step{ID: s.ID, State: checkpoint.Skipped, Detail: gone, Attempts: s.Attempts, Round: s.Round})
 		}
 	}
 	return changes, unsafe
 }
 
-func (p *planner) seen() map[steps.ID]bool {
-	seen := map[steps.ID]bool{}
-	if p.patches() {
-		for _, known := range p.record.Applied.Steps {
-			seen[known.ID] = isMigration(known.ID)
-		}
-	}
-	return seen
-}
-
 func (p *planner) checkSkips() error {
-	for _, id := range p.request.Skip {
+	for _, id := range p.Request.Skip {
 		if _, found := p.Release.Step(id); !found {
 			return unknownStep(id, p.Release.IDs())
 		}
@@ -198,9 +115,9 @@ func unknownStep(id steps.ID, known []steps.ID) error {
 	return Usagef("there is no step %q; did you mean %q?", id, steps.Nearest(id, known))
 }
 
-// place decides one step's fate, and brings its checkpoint in line. Earlier steps are already in p.Upgrade.
+// place decides one step's fate, and brings its checkpoint in line. Earlier steps have been placed.
 func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]bool) Item {
-	optedOut := slices.Contains(p.request.Skip, step.ID)
+	optedOut := slices.Contains(p.Request.Skip, step.ID)
 	switch {
 	case s.State == checkpoint.Done:
 		if optedOut {
@@ -210,8 +127,8 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]b
 	case s.State == checkpoint.Skipped && s.ByHand:
 		return Item{Step: step, Fate: Skip, Why: s.Detail}
 	case optedOut:
-		s.SetByHand(checkpoint.Skipped, p.request.Reason)
-		p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Reason: p.request.Reason})
+		s.Waive(checkpoint.Skipped, p.Request.Reason, nil)
+		p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Reason: p.Request.Reason})
 		return Item{Step: step, Fate: Skip, Why: s.Detail}
 	case s.Asked:
 		return Item{Step: step, Fate: Run, Why: "asked for with step resolve"}
@@ -219,12 +136,12 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]b
 
 	applies, why := p.condition(step, seen)
 	switch {
-	case s.Once && s.State.Stopped():
+	case s.NeedsResolve():
 	case !applies:
-		s.State, s.Detail, s.Exit, s.Stamp = checkpoint.Skipped, checkpoint.Brief(why), 0, nil
+		s.Skip(why)
 		return Item{Step: step, Fate: Skip, Why: why}
 	case s.State == checkpoint.Skipped:
-		s.State, s.Detail = checkpoint.Pending, ""
+		s.Unskip()
 	case s.State.Stopped():
 		why = fmt.Sprintf("%s before: %s", s.State, s.Detail)
 	}
@@ -254,23 +171,4 @@ func (p *planner) condition(step steps.Step, seen map[steps.ID]bool) (applies bo
 		return false, fmt.Sprintf("only if %s ran, and that is skipped", o.IfRan)
 	}
 	return true, fmt.Sprintf("follows %s", o.IfRan)
-}
-
-func (p *planner) drift(changes []change) *Refusal {
-	slices.SortFunc(changes, func(a, b change) int { return a.id.Compare(b.id) })
-	refusal := &Refusal{Cause: Drift, Headline: fmt.Sprintf("the tree no longer matches what has run for %s", p.record.Upgrade.To)}
-	var accept []Command
-	for _, c := range changes {
-		text, reason := "after it was done", "the change needs no rerun"
-		if c.kind == inserted {
-			text, reason = "but ordered before a step that is done", "safe to run out of order"
-		}
-		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: fmt.Sprintf("%s, %s", c.id, text)})
-		accept = append(accept, resolving(c.id, Accept, reason))
-	}
-	refusal.Ways = []Way{
-		way("Restore the tree, or accept it as it is (done steps stay done, new ones run)", append(accept, toward(Upgrade, p.To))...),
-		way("In place of --accept, --redo runs a step again, --done records it as done, and --skip leaves it out"),
-	}
-	return refusal
 }

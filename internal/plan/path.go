@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
 
 // checkPath judges a move from the applied version.
-func checkPath(tree *steps.Tree, r *checkpoint.Record, to version.Target) error {
+func (p *planner) checkPath() error {
+	tree, r, to := p.Tree, p.Record, p.Request.To
 	from := r.Applied.Version
 	evidence := append(Standing(r), Fact{Label: "asked", Text: to.String()})
 	if to.Version.Compare(from) < 0 {
@@ -18,10 +18,10 @@ func checkPath(tree *steps.Tree, r *checkpoint.Record, to version.Target) error 
 			Cause:    Downgrade,
 			Headline: fmt.Sprintf("%s is older than the applied version, and step never downgrades", to),
 			Evidence: evidence,
-			Ways: []Way{
-				way("Ship the fix as a later version. To see how the cluster got here", Command{"history"}),
-				way("Only if the record is wrong, and the cluster really runs "+to.String(),
-					withRevision(Command{"baseline", to.Version.String(), "--replace", "--reason", "the record was wrong"}, to)),
+			Offers: []Offer{
+				Advise("Ship the fix as a later version. To see how the cluster got here", Words{"history"}),
+				Advise("Only if the record is wrong, and the cluster really runs "+to.String(),
+					BaselineRequest{To: to, Replace: true, Reason: "the record was wrong"}),
 			},
 		}
 	}
@@ -29,25 +29,25 @@ func checkPath(tree *steps.Tree, r *checkpoint.Record, to version.Target) error 
 	if enters(tree, from, goal) {
 		return nil
 	}
-	if release := tree.Release(goal); release != nil && !release.From.IsZero() {
+	if release := tree.Folder(goal); release != nil && !release.From.IsZero() {
 		evidence = append(evidence, Fact{Label: "entered", Text: "only from " + release.From.String()})
 	}
 	refusal := &Refusal{Cause: NoPath, Headline: fmt.Sprintf("%s cannot be reached from %s in one upgrade", to, from), Evidence: evidence}
 	stops := route(tree, from, to.Version)
 	if stops == nil {
-		refusal.Ways = []Way{way("No release in this tree leads there. To list its releases", Command{"validate"})}
+		refusal.Offers = []Offer{Advise("No release in this tree leads there. To list its releases", Words{"validate"})}
 		return refusal
 	}
 	var commands []Command
 	for _, stop := range stops[:len(stops)-1] {
-		commands = append(commands, toward(Upgrade, version.Target{Version: stop}))
+		commands = append(commands, Request{Verb: Upgrade, To: version.Target{Version: stop}})
 	}
 	for _, stop := range stops {
-		if tree.Release(stop.Release()) == nil {
+		if tree.Folder(stop.Release()) == nil {
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: fmt.Sprintf("%s has no folder for %s", tree.Dir, stop.Release())})
 		}
 	}
-	refusal.Ways = []Way{way("Take this route", append(commands, toward(Upgrade, to))...)}
+	refusal.Offers = []Offer{Advise("Take this route", append(commands, p.then(Upgrade))...)}
 	return refusal
 }
 
@@ -57,22 +57,11 @@ func enters(tree *steps.Tree, from version.Version, to version.Release) bool {
 	if at == to {
 		return true
 	}
-	if release := tree.Release(to); release != nil && !release.From.IsZero() {
+	if release := tree.Folder(to); release != nil && !release.From.IsZero() {
 		return release.From.Contains(from)
 	}
 	return to == version.Release{Major: at.Major, Minor: at.Minor + 1} ||
-		(to == version.Release{Major: at.Major + 1} && len(between(tree, at, to)) == 0)
-}
-
-// between lists the tree's releases after one and before another.
-func between(tree *steps.Tree, after, before version.Release) []version.Release {
-	var list []version.Release
-	for _, r := range tree.Releases {
-		if r.Version.Compare(after) > 0 && r.Version.Compare(before) < 0 {
-			list = append(list, r.Version)
-		}
-	}
-	return list
+		(to == version.Release{Major: at.Major + 1} && len(tree.Between(at, to)) == 0)
 }
 
 // route finds the fewest upgrades that lead to a version, or nil. It keeps to the tree's
@@ -102,7 +91,10 @@ func route(tree *steps.Tree, from, to version.Version) []version.Version {
 // the patches that a later release's range names.
 func onward(tree *steps.Tree, at version.Version, goal version.Release, inTree bool) []version.Version {
 	here := at.Release()
-	releases := between(tree, here, goal)
+	var releases []version.Release
+	for _, folder := range tree.Between(here, goal) {
+		releases = append(releases, folder.Version)
+	}
 	if !inTree {
 		releases = append(releases, version.Release{Major: here.Major + 1}, version.Release{Major: here.Major, Minor: here.Minor + 1})
 	}
@@ -110,10 +102,10 @@ func onward(tree *steps.Tree, at version.Version, goal version.Release, inTree b
 	for _, release := range releases {
 		stops = append(stops, release.First())
 	}
-	for _, release := range tree.Releases {
+	for _, release := range tree.Folders {
 		stops = append(stops, release.From.Floors()...)
 	}
 	return slices.DeleteFunc(stops, func(v version.Version) bool {
-		return v.Compare(at) <= 0 || v.Release().Compare(goal) >= 0 || (inTree && tree.Release(v.Release()) == nil)
+		return v.Compare(at) <= 0 || v.Release().Compare(goal) >= 0 || (inTree && tree.Folder(v.Release()) == nil)
 	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/version"
 )
 
 // Fate is what a run does with a step.
@@ -31,68 +30,82 @@ type Item struct {
 
 // Plan is what a run will do.
 type Plan struct {
-	To      version.Target
+	// Request is what was asked for, with its target filled in.
+	Request Request
+	Mode    Mode
 	Release *steps.Release
-	// Upgrade is the record's open upgrade as the run begins. It is nil when To is already
-	// applied, and has no ID when the run opens it.
+	// Upgrade is the record's open upgrade as the run begins. It is nil when no upgrade is run,
+	// and has no ID when the run opens it.
 	Upgrade  *checkpoint.Upgrade
 	Items    []Item
-	Prepares bool // the run completes prepare
-	Applies  bool // the run records the version
-	// Replays is set when prepare runs only to bring its edits to this workspace.
-	Replays  bool
+	Actions  []Action
 	Events   []checkpoint.Event
 	Warnings []string
 }
 
-// Steps lists the steps to run in the given stages.
-func (p *Plan) Steps(stages ...steps.Stage) []steps.Step {
+// Steps lists the steps that have one of the fates.
+func (p *Plan) Steps(fates ...Fate) []steps.Step {
 	var list []steps.Step
 	for _, item := range p.Items {
-		if item.Fate == Run && slices.Contains(stages, item.Step.ID.Stage()) {
+		if slices.Contains(fates, item.Fate) {
 			list = append(list, item.Step)
 		}
 	}
 	return list
 }
 
-// Departs reports whether the run goes beyond prepare.
-func (p *Plan) Departs() bool { return p.Applies || len(p.Steps(steps.Migrate, steps.Apply)) > 0 }
-
 // Idle reports whether the run has nothing to run or to record.
-func (p *Plan) Idle() bool { return !p.Prepares && !p.Departs() && len(p.Events) == 0 }
+func (p *Plan) Idle() bool { return len(p.Actions) == 0 }
 
-type planner struct {
-	tree      *steps.Tree
-	record    *checkpoint.Record
-	request   Request
-	workspace steps.Workspace
-
-	Plan
-	moved     bool // the open upgrade's target changes
-	reprepare bool // prepare runs from its first step
+// Input is all that a decision depends on, beside the request.
+type Input struct {
+	// Tree has been outlined between the applied release and the target.
+	Tree *steps.Tree
+	// Release is the target's, or nil if the tree has no folder for it.
+	Release   *steps.Release
+	Record    *checkpoint.Record
+	Workspace steps.Workspace
 }
 
-// Decide plans a run. Its errors are [Refusal]s and [UsageError]s. It changes none of its arguments.
-func Decide(tree *steps.Tree, r *checkpoint.Record, request Request, workspace steps.Workspace) (*Plan, error) {
-	p := &planner{tree: tree, record: r, request: request, workspace: workspace}
-	if err := CheckCluster(r, request.ClusterName); err != nil {
-		return nil, err
+type planner struct {
+	Plan
+	Tree      *steps.Tree
+	Record    *checkpoint.Record
+	Workspace steps.Workspace
+}
+
+// ChooseTarget fills in a request's target, which says what has to be read of the tree.
+func ChooseTarget(r *checkpoint.Record, workspace steps.Workspace, request Request) (Request, error) {
+	switch {
+	case !request.To.Version.IsZero():
+	case r.Upgrade != nil:
+		request.To.Version = r.Upgrade.To.Version
+	case !workspace.Version.IsZero():
+		request.To.Version = workspace.Version
+	case r.Applied == nil && !request.Install:
+		return request, noRecord(r, nil, request)
+	case !request.Verb.covers(steps.Prepare):
+		return request, notOpen(r)
+	default:
+		return request, Usagef("no upgrade is open, so say where to go with --to VERSION")
 	}
-	if err := p.chooseTarget(); err != nil {
-		return nil, err
-	}
-	p.Release = tree.Release(p.To.Version.Release())
-	if r.Phase() == checkpoint.Current && p.To.Names(r.Applied.Target) {
-		p.To = r.Applied.Target
+	return request, nil
+}
+
+// Decide plans a run that has a target. Its errors are [Refusal]s and [UsageError]s. It changes none of its arguments.
+func Decide(in Input, request Request) (*Plan, error) {
+	p := &planner{Plan: Plan{Request: request, Release: in.Release}, Tree: in.Tree, Record: in.Record, Workspace: in.Workspace}
+	r := in.Record
+	if r.Phase() == checkpoint.Current && request.To.Names(r.Applied.Target) {
+		p.Mode, p.Request.To = AlreadyApplied, r.Applied.Target
 		p.warnIfChanged()
 		return &p.Plan, nil
 	}
-	enter := p.open
+	enter := p.start
 	if r.Upgrade != nil {
 		enter = p.resume
 	}
-	for _, decide := range []func() error{enter, p.adoptTerms, p.judgeWorkspace, p.merge, p.scope} {
+	for _, decide := range []func() error{enter, p.adoptTerms, p.checkWorkspace, p.merge, p.limitToVerb, p.listActions, p.checkConfigVersion} {
 		if err := decide(); err != nil {
 			return nil, err
 		}
@@ -104,153 +117,12 @@ func (p *planner) warnf(format string, args ...any) {
 	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
 }
 
-func (p *planner) chooseTarget() error {
-	r := p.record
-	switch p.To = p.request.To; {
-	case !p.To.Version.IsZero():
-	case r.Upgrade != nil:
-		p.To.Version = r.Upgrade.To.Version
-	case !p.workspace.Version.IsZero():
-		p.To.Version = p.workspace.Version
-	case r.Applied == nil && !p.request.Install:
-		return noRecord(r, p.tree, p.To)
-	case !p.request.Verb.covers(steps.Prepare):
-		return notOpen(r)
-	default:
-		return Usagef("no upgrade is open, so say where to go with --to VERSION")
-	}
-	return nil
-}
+// then is the run to offer for the same target.
+func (p *planner) then(verb Verb) Request { return p.Request.followUp(p.Record, verb, p.Request.To) }
 
-func (p *planner) needRelease() error {
-	if p.Release != nil {
-		return nil
-	}
-	return Usagef("%s has no folder for %s", p.tree.Dir, p.To.Version.Release())
-}
-
-// open plans a new upgrade.
-func (p *planner) open() error {
-	r := p.record
-	u := &checkpoint.Upgrade{To: p.To}
-	if r.Applied == nil && !p.request.Install {
-		return noRecord(r, p.tree, p.To)
-	}
-	if r.Applied != nil {
-		if err := checkPath(p.tree, r, p.To); err != nil {
-			return err
-		}
-		if err := p.checkSuperseded(r.Applied.Superseded); err != nil {
-			return err
-		}
-		u.From, u.Superseded = r.Applied.Target, checkpoint.Supersede(r.Applied.Superseded, r.Applied.Target)
-	}
-	if err := p.needRelease(); err != nil {
-		return err
-	}
-	if !p.request.Verb.covers(steps.Prepare) {
-		var install []string
-		if r.Applied == nil {
-			install = []string{"--install"}
-		}
-		return &Refusal{
-			Cause:    EarlierStage,
-			Headline: fmt.Sprintf("the upgrade to %s has not been prepared", p.To),
-			Evidence: Standing(r),
-			Ways:     []Way{way("Prepare it first", toward(Prepare, p.To, install...))},
-		}
-	}
-	if p.patches() && r.Applied.Unlisted && slices.ContainsFunc(p.Release.IDs(), isMigration) {
-		return &Refusal{
-			Cause:    Unlisted,
-			Headline: fmt.Sprintf("the record cannot tell which migrations of %s have run", p.Release.Name),
-			Evidence: append(Standing(r), Fact{Label: "baseline", Text: "was recorded without that release's folder"}),
-			Ways: []Way{way("With the tree of the applied version, have its migrations count as seen",
-				withRevision(Command{"baseline", r.Applied.Version.String(), "--replace", "--reason", "list the migrations that have run"}, r.Applied.Target))},
-		}
-	}
-	opened := checkpoint.Event{Kind: checkpoint.EventOpened, Detail: "installation", Reason: p.request.Reason}
-	if r.Applied != nil {
-		opened.Detail = "from " + r.Applied.String()
-	}
-	p.Upgrade, p.reprepare, p.Events = u, true, append(p.Events, opened)
-	return nil
-}
-
-func isMigration(id steps.ID) bool { return id.Stage() == steps.Migrate }
-
-// patches reports whether the upgrade stays within the applied release.
-func (p *planner) patches() bool {
-	return p.record.Applied != nil && p.record.Applied.Version.Release() == p.To.Version.Release()
-}
-
-// resume plans the rest of the open upgrade.
-func (p *planner) resume() error {
-	u := p.record.Upgrade.Clone()
-	prepares := p.request.Verb.covers(steps.Prepare)
-	resumes := p.request.Resume || p.request.Verb == Upgrade
-	lacking := len(unprepared(u, p.workspace)) > 0
-
-	if p.To.Names(u.To) {
-		p.To = u.To
-	} else {
-		if p.To.Version.Release() != u.To.Version.Release() || p.To.Version.Compare(u.To.Version) < 0 {
-			return unfinished(p.record)
-		}
-		p.moved = true
-	}
-	if (prepares && u.Started && !resumes && (p.moved || !lacking)) || (p.moved && !prepares) {
-		refusal := unfinished(p.record)
-		if p.moved {
-			refusal.Ways = append(refusal.Ways, way("Or move its target", toward(Upgrade, p.To)))
-		}
-		return refusal
-	}
-	if err := p.needRelease(); err != nil {
-		return err
-	}
-	if p.moved {
-		if err := p.checkSuperseded(u.Superseded); err != nil {
-			return err
-		}
-		p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventMoved, Detail: "from " + u.To.String(), Reason: p.request.Reason})
-		u.To, u.Superseded = p.To, checkpoint.Supersede(u.Superseded, u.To)
-	}
-
-	switch {
-	case !prepares:
-	case lacking:
-		p.reprepare, p.Replays = true, !p.moved
-	case u.Started:
-		p.reprepare = p.moved && p.workspace.Files != nil
-	default:
-		p.reprepare = u.Prepared == nil || !resumes || p.moved || prepareChanged(u, p.Release)
-	}
-	// A pass of prepare that stopped starts over: its edits may have gone with its workspace.
-	p.reprepare = p.reprepare || (prepares && u.Prepared == nil && p.workspace.Files != nil)
-	if u.Aborting {
-		u.Aborting = false
-		p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventInterrupted, Detail: "an abort did not finish; the upgrade goes on"})
-	}
-	p.Upgrade = u
-	return nil
-}
-
-func (p *planner) checkSuperseded(superseded []version.Target) error {
-	if p.request.Reason != "" || !slices.ContainsFunc(superseded, p.To.Is) {
-		return nil
-	}
-	return &Refusal{
-		Cause:    Superseded,
-		Headline: fmt.Sprintf("%s has been superseded by a later revision", p.To),
-		Evidence: Standing(p.record),
-		Ways:     []Way{way("If you mean to go back to it, say why", toward(Upgrade, p.To, "--reason", "going back to an earlier revision"))},
-	}
-}
-
-// scope limits the plan to the command's stages, and refuses while an earlier one is incomplete.
-func (p *planner) scope() error {
-	verb, u := p.request.Verb, p.Upgrade
+// limitToVerb leaves other stages' steps for later, and refuses while an earlier stage is incomplete.
+func (p *planner) limitToVerb() error {
+	verb, u := p.Request.Verb, p.Upgrade
 	var missing steps.Stage
 	if u.Prepared == nil {
 		missing = steps.Prepare
@@ -264,28 +136,24 @@ func (p *planner) scope() error {
 			missing = stage
 		}
 	}
-	if missing != "" && !verb.covers(steps.Prepare) {
-		first := toward(Verb(missing), p.To)
-		if missing == steps.Prepare && u.Started {
-			first = append(first, "--resume")
-		}
-		return &Refusal{
-			Cause:    EarlierStage,
-			Headline: fmt.Sprintf("%s is not complete for %s, so %s cannot start", missing, p.To, verb),
-			Evidence: Standing(p.record),
-			Ways:     []Way{way("Complete it first", first), way("Or run all that is left", toward(Upgrade, p.To))},
-		}
+	if missing == "" || verb.covers(steps.Prepare) {
+		return nil
 	}
-	p.Prepares = verb.covers(steps.Prepare) && (p.reprepare || u.Prepared == nil || len(p.Steps(steps.Prepare)) > 0)
-	p.Applies = verb.covers(steps.Apply)
-	return p.judgeConfigVersion()
+	first := p.then(Verb(missing))
+	first.Resume = missing == steps.Prepare && u.Started
+	return &Refusal{
+		Cause:    EarlierStage,
+		Headline: fmt.Sprintf("%s is not complete for %s, so %s cannot start", missing, p.Request.To, verb),
+		Evidence: Standing(p.Record),
+		Offers:   []Offer{Advise("Complete it first", first), Advise("Or run all that is left", p.then(Upgrade))},
+	}
 }
 
 func (p *planner) warnIfChanged() {
-	if p.Release == nil || p.record.Applied.Unlisted {
+	if p.Release == nil || p.Record.Applied.StepsUnknown {
 		return
 	}
-	if changes := changesSince(p.record.Applied, p.Release, func(steps.ID) bool { return true }); len(changes) > 0 {
-		p.warnf("the tree has changed since %s was applied (%s); a later patch or --revision would run it", p.To, summarize(changes))
+	if changes := changesSince(p.Record.Applied, p.Release, func(steps.ID, steps.Kind) bool { return true }); len(changes) > 0 {
+		p.warnf("the tree has changed since %s was applied (%s); a later patch or --revision would run it", p.Request.To, summarize(changes))
 	}
 }

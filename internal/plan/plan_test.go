@@ -31,11 +31,11 @@ func TestPaths(t *testing.T) {
 	tree := &steps.Tree{Settings: &steps.Settings{}}
 	for _, folder := range []string{"1.1", "1.2", "1.3 >=1.2.4", "1.5 >=1.3", "2.0", "2.2", "4.0 v9"} {
 		name, from, _ := strings.Cut(folder, " ")
-		release := &steps.Release{Version: target(name).Version.Release()}
+		release := &steps.Folder{Version: target(name).Version.Release()}
 		if from != "" {
 			release.From = must(version.ParseRange(from))
 		}
-		tree.Releases = append(tree.Releases, release)
+		tree.Folders = append(tree.Folders, release)
 	}
 	for move, want := range map[string]string{
 		"1.1.2 1.1.3":      "allowed",
@@ -51,12 +51,13 @@ func TestPaths(t *testing.T) {
 		"2.2 4.0":          "no-path",
 	} {
 		from, to, _ := strings.Cut(move, " ")
-		_, err := plan.Decide(tree, applied("app", from, steps.Terms{}), plan.Request{Verb: plan.Upgrade, To: target(to)}, steps.Workspace{})
+		in := plan.Input{Tree: tree, Release: &steps.Release{Folder: tree.Folder(target(to).Version.Release())}, Record: applied("app", from, steps.Terms{})}
+		_, err := plan.Decide(in, plan.Request{Verb: plan.Upgrade, To: target(to)})
 		got := "allowed"
 		if refusal, refused := errors.AsType[*plan.Refusal](err); refused {
 			got = string(refusal.Cause)
-			for _, command := range refusal.Ways[0].Commands {
-				if command[0] == "upgrade" {
+			for _, command := range refusal.Offers[0].Commands {
+				if command := command.Args(); command[0] == "upgrade" {
 					got += " " + command[2]
 				}
 			}

@@ -1,12 +1,47 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
+
+// Command is a request that can be offered to a person.
+type Command interface {
+	// Args is its command line, without the flags that say which tree and cluster.
+	Args() []string
+}
+
+// Words is a command that has no request type of its own, such as status.
+type Words []string
+
+// Args implements [Command].
+func (w Words) Args() []string { return w }
+
+// commandLine builds arguments, and leaves out flags that are not set.
+type commandLine []string
+
+func (c commandLine) with(flag, value string) commandLine {
+	if value == "" {
+		return c
+	}
+	return append(c, flag, value)
+}
+
+func (c commandLine) when(set bool, flag string) commandLine {
+	if !set {
+		return c
+	}
+	return append(c, flag)
+}
+
+// someVersion stands in an offer for a version that only the operator knows. It does not parse as one.
+const someVersion = "VERSION"
 
 // Verb is a command that runs steps.
 type Verb string
@@ -21,59 +56,116 @@ const (
 
 func (v Verb) covers(stage steps.Stage) bool { return v == Upgrade || v == Verb(stage) }
 
-// Request is what a person or a pipeline asked for.
+// Request asks for a run. The zero value stands for no run, as when status looks for a command to offer.
 type Request struct {
-	Verb        Verb
-	To          version.Target // a zero Version asks for the default
-	Install     bool
-	Resume      bool
-	Skip        []steps.ID
-	Reason      string
-	ClusterName string
+	Verb           Verb
+	To             version.Target // a zero Version asks for the default
+	Install        bool
+	Resume         bool
+	ForceConflicts bool
+	Skip           []steps.ID
+	Reason         string
+	// Wait is set only in offers. The engine has its own limit, for all commands.
+	Wait time.Duration
 }
 
-// Command is the command that makes this request, for a target.
-func (r Request) Command(to version.Target) Command {
-	c := toward(r.Verb, to)
-	if r.Install {
-		c = append(c, "--install")
-	}
-	if r.Resume {
-		c = append(c, "--resume")
-	}
-	return r.withSkips(c)
-}
-
-func (r Request) withSkips(c Command) Command {
+// Args implements [Command].
+func (r Request) Args() []string {
+	c := commandLine{string(r.Verb)}.
+		with("--to", cmp.Or(r.To.Version.String(), someVersion)).with("--revision", r.To.Revision).
+		when(r.Install, "--install").when(r.Resume, "--resume").when(r.ForceConflicts, "--force-conflicts")
 	for _, id := range r.Skip {
-		c = append(c, "--skip", string(id))
+		c = c.with("--skip", string(id))
 	}
-	if r.Reason != "" && !slices.Contains(c, "--reason") {
-		c = append(c, "--reason", r.Reason)
+	c = c.with("--reason", r.Reason)
+	if r.Wait > 0 {
+		c = c.with("--wait", strings.TrimSuffix(r.Wait.String(), "0m0s"))
 	}
 	return c
 }
 
-// Carry adds the request's skips, while they are not on record, to the offered commands
-// that go to its release. Pasting one must not run a step that was opted out of.
-func (r Request) Carry(ways []Way, record *checkpoint.Record) {
-	to, u := r.To.Version, record.Upgrade
-	if to.IsZero() && u != nil {
-		to = u.To.Version
+// followUp is the run to offer after this one. Toward the same release it keeps the flags that the
+// record does not hold yet, so that pasting it cannot run a step that was opted out of.
+func (r Request) followUp(record *checkpoint.Record, verb Verb, to version.Target) Request {
+	u := record.Upgrade
+	if r.To.Version.IsZero() && u != nil {
+		r.To = u.To
 	}
-	if !slices.ContainsFunc(r.Skip, func(id steps.ID) bool {
-		return u == nil || u.To.Version.Release() != to.Release() || u.Step(id) == nil || !u.Step(id).State.Settled()
-	}) {
-		return
+	if !r.To.Version.IsZero() && r.To.Version.Release() != to.Version.Release() {
+		return Request{Verb: verb, To: to}
 	}
-	for _, way := range ways {
-		for i, c := range way.Commands {
-			if len(c) < 3 || c[1] != "--to" || slices.Contains(c, "--skip") {
-				continue
-			}
-			if v, _ := version.Parse(c[2]); to.IsZero() || v.Release() == to.Release() {
-				way.Commands[i] = r.withSkips(slices.Clone(c))
-			}
+	r.Verb, r.To, r.Resume = verb, to, false
+	r.Install = r.Install && record.Phase() == checkpoint.Unknown
+	unrecorded := func(id steps.ID) bool { return u.Step(id) == nil || !u.Step(id).State.Settled() }
+	if u != nil && u.To.Version.Release() == to.Version.Release() && !slices.ContainsFunc(r.Skip, unrecorded) {
+		if len(r.Skip) > 0 || to.Names(u.To) {
+			r.Reason = ""
 		}
+		r.Skip = nil
 	}
+	return r
+}
+
+func (r Request) waiting() Request {
+	r.Wait = time.Hour
+	return r
+}
+
+// SyncRequest asks for the applied release's manifests to be applied again.
+type SyncRequest struct {
+	To version.Target // if given, it has to be the applied version
+}
+
+// Args implements [Command].
+func (r SyncRequest) Args() []string {
+	return commandLine{"sync"}.with("--to", r.To.Version.String()).with("--revision", r.To.Revision)
+}
+
+// BaselineRequest asks for a version to be recorded on a person's word.
+type BaselineRequest struct {
+	To      version.Target
+	Replace bool
+	Reason  string
+}
+
+// Args implements [Command].
+func (r BaselineRequest) Args() []string {
+	return commandLine{"baseline", cmp.Or(r.To.Version.String(), someVersion)}.
+		when(r.Replace, "--replace").with("--reason", r.Reason).with("--revision", r.To.Revision)
+}
+
+// AbortRequest asks for the open upgrade to be closed.
+type AbortRequest struct {
+	Restored bool
+	Reason   string
+}
+
+// Args implements [Command].
+func (r AbortRequest) Args() []string {
+	return commandLine{"abort"}.when(r.Restored, "--restored").with("--reason", r.Reason)
+}
+
+// Choice is how a person settles a step.
+type Choice string
+
+// The choices.
+const (
+	MarkDone Choice = "done"
+	MarkSkip Choice = "skip"
+	Redo     Choice = "redo"
+	Accept   Choice = "accept"
+)
+
+// ResolveRequest asks for one step to be settled by hand.
+type ResolveRequest struct {
+	ID     steps.ID
+	Choice Choice
+	Reason string
+	// Outputs are never offered, as only a person knows them.
+	Outputs checkpoint.Outputs
+}
+
+// Args implements [Command].
+func (r ResolveRequest) Args() []string {
+	return commandLine{"resolve", string(r.ID), "--" + string(r.Choice)}.with("--reason", r.Reason)
 }

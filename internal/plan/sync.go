@@ -4,42 +4,51 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
 
-// Sync returns the applied release, and those of its manifest steps that are applied again.
-func Sync(tree *steps.Tree, r *checkpoint.Record, to version.Target) (*steps.Release, []steps.Step, error) {
-	if err := Check(r, to); err != nil {
-		return nil, nil, err
+// DecideSync plans a sync. The input's release is the applied one.
+func DecideSync(in Input, request SyncRequest) (*Plan, error) {
+	r, release := in.Record, in.Release
+	if err := Check(r, request.To); err != nil {
+		return nil, err
 	}
-	release := tree.Release(r.Applied.Version.Release())
 	if release == nil {
-		return nil, nil, Usagef("%s has no folder for %s, the applied release", tree.Dir, r.Applied.Version.Release())
+		return nil, Usagef("%s has no folder for %s, the applied release", in.Tree.Dir, r.Applied.Version.Release())
 	}
-	isManifest := func(id steps.ID) bool {
-		s, present := release.Step(id)
-		// The record does not say what a vanished step was; a folder's name has no extension.
-		return id.Stage() == steps.Apply && (s.Kind == steps.Manifest || (!present && (steps.IsManifestName(id.Name()) || path.Ext(id.Name()) == "")))
-	}
-	if changes := changesSince(r.Applied, release, isManifest); len(changes) > 0 {
+	if changes := changesSince(r.Applied, release, isSynced); len(changes) > 0 {
 		refusal := &Refusal{
 			Cause:    Drift,
 			Headline: fmt.Sprintf("these are not the manifests that %s applied", r.Applied),
-			Ways: []Way{way("Check out the applied version's tree, or ship the change as a new revision",
-				toward(Upgrade, version.Target{Version: r.Applied.Version, Revision: "tree-" + string(release.Digest())}))},
+			Offers: []Offer{Advise("Check out the applied version's tree, or ship the change as a new revision",
+				Request{Verb: Upgrade, To: version.Target{Version: r.Applied.Version, Revision: "tree-" + string(release.Digest())}})},
 		}
 		for _, c := range changes {
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: string(c.id)})
 		}
-		return nil, nil, refusal
+		return nil, refusal
 	}
-	var list []steps.Step
-	for _, known := range r.Applied.Steps {
-		if s, present := release.Step(known.ID); present && isManifest(known.ID) && !known.Skipped && !s.Options.Once {
-			list = append(list, s)
+	p := &Plan{Request: Request{To: r.Applied.Target}, Mode: Sync, Release: release}
+	for _, applied := range r.Applied.Steps {
+		if s, present := release.Step(applied.ID); present && isSynced(s.ID, s.Kind) && !applied.Skipped && !s.Options.Once {
+			p.Items = append(p.Items, Item{Step: s, Fate: Run})
 		}
 	}
-	return release, list, nil
+	list := actionList{Plan: p, total: len(p.Items)}
+	for _, item := range p.Items {
+		list.add(SyncStep(list.numbered(item.Step)))
+	}
+	if len(p.Items) > 0 {
+		list.add(CleanUp{p.Steps(Run)})
+	}
+	return p, nil
+}
+
+func isSynced(id steps.ID, kind steps.Kind) bool {
+	// A record need not have the kind of a step that has left the tree. A folder's name has no extension.
+	if kind == "" && (steps.IsManifestName(id.Name()) || path.Ext(id.Name()) == "") {
+		kind = steps.Manifest
+	}
+	return id.Stage() == steps.Apply && kind.Traits().Declarative
 }

@@ -24,28 +24,28 @@ func unprepared(u *checkpoint.Upgrade, w steps.Workspace) []string {
 	return names
 }
 
-func (p *planner) judgeWorkspace() error {
+func (p *planner) checkWorkspace() error {
 	u := p.Upgrade
-	if p.reprepare || u.Prepared == nil || p.workspace.Files == nil {
+	if p.Mode.preparesFromTheStart() || u.Prepared == nil || p.Workspace.Files == nil {
 		return nil
 	}
-	if names := unprepared(u, p.workspace); len(names) > 0 {
-		return lacksEdits(u, names, way("Bring those edits here, or prepare again and resume", toward(Upgrade, p.To)))
+	if names := unprepared(u, p.Workspace); len(names) > 0 {
+		return lacksEdits(u, names, Advise("Bring those edits here, or prepare again and resume", p.then(Upgrade)))
 	}
 	for _, name := range slices.Sorted(maps.Keys(u.Config)) {
-		if p.workspace.Files[name] != u.Config[name].After {
+		if p.Workspace.Files[name] != u.Config[name].After {
 			p.warnf("%s has been edited since prepare", name)
 		}
 	}
 	return nil
 }
 
-func lacksEdits(u *checkpoint.Upgrade, names []string, forward Way) *Refusal {
+func lacksEdits(u *checkpoint.Upgrade, names []string, forward Offer) *Refusal {
 	refusal := &Refusal{
 		Cause:    Unprepared,
 		Headline: "this workspace lacks the edits that prepare made",
 		Evidence: []Fact{{Label: "prepared", Text: u.Prepared.By.Phrase(), At: u.Prepared.At}},
-		Ways:     []Way{forward},
+		Offers:   []Offer{forward},
 	}
 	for _, name := range names {
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: "unedited", Text: name})
@@ -55,7 +55,10 @@ func lacksEdits(u *checkpoint.Upgrade, names []string, forward Way) *Refusal {
 
 // CheckReplay refuses a workspace that still lacks the earlier prepare's edits after a replay
 // that left steps out, as it does those that are "once" or were done by hand.
-func (p *Plan) CheckReplay(earlier *checkpoint.Upgrade, after steps.Workspace) error {
+func (p *Plan) CheckReplay(r *checkpoint.Record, earlier *checkpoint.Upgrade, after steps.Workspace) error {
+	if p.Mode != Replay {
+		return nil
+	}
 	var redo []Command
 	for _, item := range p.Items {
 		if item.Fate == Keep && item.Step.ID.Stage() == steps.Prepare {
@@ -63,25 +66,25 @@ func (p *Plan) CheckReplay(earlier *checkpoint.Upgrade, after steps.Workspace) e
 		}
 	}
 	if names := unprepared(earlier, after); len(names) > 0 && len(redo) > 0 {
-		return lacksEdits(earlier, names, way("Bring those edits here, or run the steps that are not repeated unasked", append(redo, toward(Upgrade, p.To))...))
+		return lacksEdits(earlier, names, Advise("Bring those edits here, or run the steps that are not repeated unasked", append(redo, p.Request.followUp(r, Upgrade, p.Request.To))...))
 	}
 	return nil
 }
 
-func (p *planner) judgeConfigVersion() error {
-	w := p.workspace
+func (p *planner) checkConfigVersion() error {
+	w := p.Workspace
 	switch {
 	case w.VersionFile == "":
 		return nil
 	case w.Version.IsZero():
 		p.warnf("%s has %.60q, which is no version, so it is not checked against the target", w.VersionFile, w.VersionText)
 		return nil
-	case !p.Prepares && p.request.Verb != Prepare:
-		return CheckConfigVersion(w, p.To)
+	case !Has[EndPrepare](&p.Plan) && p.Request.Verb != Prepare:
+		return p.CheckConfigVersion(p.Record, w)
 	}
-	allowed := []version.Release{p.To.Version.Release()}
-	if p.record.Applied != nil {
-		allowed = append(allowed, p.record.Applied.Version.Release())
+	allowed := []version.Release{p.Request.To.Version.Release()}
+	if p.Record.Applied != nil {
+		allowed = append(allowed, p.Record.Applied.Version.Release())
 	}
 	if slices.Contains(allowed, w.Version.Release()) {
 		return nil
@@ -89,13 +92,14 @@ func (p *planner) judgeConfigVersion() error {
 	return &Refusal{
 		Cause:    ConfigVersion,
 		Headline: "the configuration is at neither the applied nor the target release",
-		Evidence: append(Standing(p.record), configFacts(w, p.To)...),
-		Ways:     []Way{way("Check out this cluster's configuration, then", toward(Upgrade, p.To))},
+		Evidence: append(Standing(p.Record), configFacts(w, p.Request.To)...),
+		Offers:   []Offer{Advise("Check out this cluster's configuration, then", p.then(Upgrade))},
 	}
 }
 
 // CheckConfigVersion refuses to go beyond prepare with a configuration for another release.
-func CheckConfigVersion(w steps.Workspace, to version.Target) error {
+func (p *Plan) CheckConfigVersion(r *checkpoint.Record, w steps.Workspace) error {
+	to := p.Request.To
 	if w.Version.IsZero() || w.Version.Release() == to.Version.Release() {
 		return nil
 	}
@@ -103,7 +107,7 @@ func CheckConfigVersion(w steps.Workspace, to version.Target) error {
 		Cause:    ConfigVersion,
 		Headline: "the configuration is not at the target release",
 		Evidence: configFacts(w, to),
-		Ways:     []Way{way(fmt.Sprintf("Bring it to %s, by hand or with a prepare step, then", to.Version.Release()), toward(Upgrade, to))},
+		Offers:   []Offer{Advise(fmt.Sprintf("Bring it to %s, by hand or with a prepare step, then", to.Version.Release()), p.Request.followUp(r, Upgrade, to))},
 	}
 }
 

@@ -9,10 +9,10 @@ import (
 
 // Markdown writes a summary for a CI system's page. Either argument may be nil.
 func (p Printer) Markdown(status *Status, problem *Problem) {
-	var ways []plan.Way
+	var offers []plan.Offer
 	if status != nil {
 		fmt.Fprintf(p.Out, "### %s\n\n", markdownText(status.Headline()))
-		ways = status.ways
+		offers = status.offers
 	}
 	if problem != nil {
 		fmt.Fprintf(p.Out, "**%s:** %s\n\n", problem.Label, markdownText(problem.Message))
@@ -24,14 +24,14 @@ func (p Printer) Markdown(status *Status, problem *Problem) {
 			fmt.Fprintf(p.Out, "- %s\n", markdownText(line))
 		}
 		fmt.Fprintln(p.Out)
-		ways = problem.Ways
+		offers = problem.Offers
 	}
 	if status != nil && len(status.Steps) > 0 {
 		p.markdownTable(p.stepRows(status.Steps))
 	}
-	for _, way := range ways {
-		fmt.Fprintf(p.Out, "%s:\n\n", markdownText(way.Advice))
-		for _, c := range way.Commands {
+	for _, offer := range offers {
+		fmt.Fprintf(p.Out, "%s:\n\n", markdownText(offer.Advice))
+		for _, c := range offer.Commands {
 			// An indented block has no closing fence for its text to imitate.
 			p.Linef("    %s", p.Shell.Line(c))
 		}

@@ -34,9 +34,9 @@ type PlannedStep struct {
 	Diff   string     `json:"diff,omitempty"`
 }
 
-// NewPlan describes a plan, which command would run.
-func NewPlan(r *checkpoint.Record, p *plan.Plan, command plan.Command, diffs map[steps.ID]string, shell Shell) *Plan {
-	view := &Plan{Name: r.Name, Phase: r.Phase(), Target: p.To.Version, Revision: p.To.Revision, Steps: []PlannedStep{}, Warnings: p.Warnings, plan: p}
+// NewPlan describes a plan.
+func NewPlan(r *checkpoint.Record, p *plan.Plan, diffs map[steps.ID]string, shell Shell) *Plan {
+	view := &Plan{Name: r.Name, Phase: r.Phase(), Target: p.Request.To.Version, Revision: p.Request.To.Revision, Steps: []PlannedStep{}, Warnings: p.Warnings, plan: p}
 	if r.Applied != nil {
 		view.Applied = &r.Applied.Version
 	}
@@ -44,7 +44,7 @@ func NewPlan(r *checkpoint.Record, p *plan.Plan, command plan.Command, diffs map
 		view.Warnings = append(view.Warnings, fmt.Sprintf("%s holds the lock, so this plan may not last", r.Lock.Holder))
 	}
 	if !p.Idle() {
-		view.Next = new(shell.Line(command))
+		view.Next = new(shell.Line(p.Request))
 	}
 	for _, item := range p.Items {
 		view.Steps = append(view.Steps, PlannedStep{ID: item.Step.ID, Kind: item.Step.Kind, Action: item.Fate, Why: item.Why, Diff: diffs[item.Step.ID]})
@@ -55,7 +55,7 @@ func NewPlan(r *checkpoint.Record, p *plan.Plan, command plan.Command, diffs map
 // Print implements [View].
 func (v *Plan) Print(p Printer) {
 	if v.plan.Upgrade == nil {
-		p.Linef("%s: %s is already applied. Nothing to do.", v.Name, v.plan.To)
+		p.Linef("%s: %s is already applied. Nothing to do.", v.Name, v.plan.Request.To)
 	} else {
 		p.Linef("%s: %s", v.Name, move(v.plan.Upgrade))
 		v.printSteps(p)

@@ -35,25 +35,26 @@ type Shell struct {
 
 // Line is one command, quoted for a POSIX shell.
 func (s Shell) Line(c plan.Command) string {
-	words := append([]string{s.Program}, c...)
+	args := c.Args()
+	words := append([]string{s.Program}, args...)
 	for _, flag := range s.Flags {
-		if !slices.Contains(c, flag[0]) {
+		if !slices.Contains(args, flag[0]) {
 			words = append(words, flag[:]...)
 		}
 	}
-	if s.ClusterName != "" && !slices.Contains([]string{"status", "history", "validate", "rerun"}, c[0]) {
+	if s.ClusterName != "" && !slices.Contains([]string{"status", "history", "validate", "rerun"}, args[0]) {
 		words = append(words, "--cluster-name", s.ClusterName)
 	}
 	return shellescape.QuoteCommand(words)
 }
 
-// Next is the first way's commands as one line, or nil when there are none.
-func (s Shell) Next(ways []plan.Way) *string {
-	if len(ways) == 0 || len(ways[0].Commands) == 0 {
+// Next is the first offer's commands as one line, or nil when there are none.
+func (s Shell) Next(offers []plan.Offer) *string {
+	if len(offers) == 0 || len(offers[0].Commands) == 0 {
 		return nil
 	}
 	var lines []string
-	for _, c := range ways[0].Commands {
+	for _, c := range offers[0].Commands {
 		lines = append(lines, s.Line(c))
 	}
 	return new(strings.Join(lines, " && "))
@@ -140,14 +141,14 @@ func columns(text string) int {
 	return n
 }
 
-func (p Printer) ways(lead string, ways []plan.Way) {
-	for _, way := range ways {
-		if len(way.Commands) == 0 {
-			p.Linef("%s%s.", lead, way.Advice)
+func (p Printer) offers(lead string, offers []plan.Offer) {
+	for _, offer := range offers {
+		if len(offer.Commands) == 0 {
+			p.Linef("%s%s.", lead, offer.Advice)
 		} else {
-			p.Linef("%s%s:", lead, way.Advice)
+			p.Linef("%s%s:", lead, offer.Advice)
 		}
-		for _, c := range way.Commands {
+		for _, c := range offer.Commands {
 			p.Linef("  %s", p.Shell.Line(c))
 		}
 		lead = ""

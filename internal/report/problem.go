@@ -12,15 +12,17 @@ import (
 type Problem struct {
 	ExitCode int        `json:"exitCode"`
 	Cause    plan.Cause `json:"cause"`
-	Message  string     `json:"message"`
+	// Kind tells the errors of exit code 5 apart.
+	Kind    string `json:"kind,omitempty"`
+	Message string `json:"message"`
 	// Details are further lines of the message, such as each fault in a tree.
 	Details  []string `json:"details,omitempty"`
 	Commands []string `json:"commands,omitempty"`
 
-	Label    string      `json:"-"` // such as "Refused"
-	Evidence []plan.Fact `json:"evidence,omitempty"`
-	Touched  string      `json:"touched,omitempty"`
-	Ways     []plan.Way  `json:"-"`
+	Label    string       `json:"-"` // such as "Refused"
+	Evidence []plan.Fact  `json:"evidence,omitempty"`
+	Touched  string       `json:"touched,omitempty"`
+	Offers   []plan.Offer `json:"-"`
 	// Places are the faults that lie in the user's files.
 	Places []*steps.Problem `json:"-"`
 }
@@ -43,7 +45,7 @@ func (v *Problem) Print(p Printer) {
 	if v.Touched != "" {
 		lead = v.Touched + " "
 	}
-	p.ways(lead, v.Ways)
+	p.offers(lead, v.Offers)
 }
 
 func (p Printer) facts(facts []plan.Fact) {
@@ -59,7 +61,7 @@ func (p Printer) facts(facts []plan.Fact) {
 
 // HoldProblem describes a hold.
 func HoldProblem(h *plan.Hold) Problem {
-	v := Problem{Label: "Held", Cause: "held", Message: fmt.Sprintf("the upgrade to %s waits for other components", h.To), Evidence: blockerFacts(h.Blockers), Ways: h.Ways()}
+	v := Problem{Label: "Held", Cause: "held", Message: fmt.Sprintf("the upgrade to %s waits for other components", h.To), Evidence: blockerFacts(h.Blockers)}
 	if h.Cycle != nil {
 		names := make([]string, len(h.Cycle))
 		for i, name := range h.Cycle {

@@ -27,8 +27,8 @@ type Status struct {
 	Warnings        []string         `json:"warnings,omitempty"`
 	Log             string           `json:"log,omitempty"`
 
-	record *checkpoint.Record
-	ways   []plan.Way
+	situation plan.Situation
+	offers    []plan.Offer
 }
 
 // Lock is who holds the lock.
@@ -51,6 +51,8 @@ type Held struct {
 type Step struct {
 	ID       steps.ID           `json:"id"`
 	State    checkpoint.State   `json:"state"`
+	Kind     steps.Kind         `json:"kind,omitempty"`
+	Why      checkpoint.Why     `json:"why,omitempty"`
 	Attempts int                `json:"attempts"`
 	ExitCode int                `json:"exitCode,omitempty"`
 	Seconds  float64            `json:"seconds,omitempty"`
@@ -62,19 +64,10 @@ type Step struct {
 	phrase string
 }
 
-// Sight is what was learned about a record from outside it.
-type Sight struct {
-	Stale string // why its lock is known to be dead
-	Hold  *plan.Hold
-	Ways  []plan.Way // further ways forward
-}
-
-// NewStatus describes a record.
-func NewStatus(r *checkpoint.Record, sight Sight, shell Shell) *Status {
-	if r = r.Clone(); r.Lock == nil || sight.Stale != "" {
-		r.Orphan()
-	}
-	s := &Status{Name: r.Name, Phase: r.Phase(), ClusterName: r.ClusterName, Steps: []Step{}, record: r, ways: plan.Next(r)}
+// NewStatus describes a situation.
+func NewStatus(situation plan.Situation, shell Shell) *Status {
+	r := situation.Record
+	s := &Status{Name: r.Name, Phase: r.Phase(), ClusterName: r.ClusterName, Steps: []Step{}, situation: situation, offers: situation.Offers()}
 	if r.Applied != nil {
 		s.Applied, s.AppliedRevision = &r.Applied.Version, r.Applied.Revision
 	}
@@ -88,42 +81,37 @@ func NewStatus(r *checkpoint.Record, sight Sight, shell Shell) *Status {
 		}
 	}
 	if l := r.Lock; l != nil {
-		s.Lock = &Lock{Holder: l.Holder.String(), Since: l.Since, TTLSeconds: l.TTL().Seconds(), Revoked: l.Revoked != nil, Stale: sight.Stale}
+		s.Lock = &Lock{Holder: l.Holder.String(), Since: l.Since, TTLSeconds: l.TTL().Seconds(), Revoked: l.Revoked != nil, Stale: situation.StaleLock}
 	}
-	switch {
-	case sight.Hold != nil:
-		s.Held, s.ways = &Held{Blockers: sight.Hold.Blockers, Cycle: sight.Hold.Cycle}, sight.Hold.Ways()
-	case s.locked() && len(s.ways) == 1:
-		s.ways = plan.AfterHolder(r)
-	case s.Phase == checkpoint.Prepared:
-		s.ways[0].Advice = "Go on with"
+	if hold := situation.Hold; hold != nil {
+		s.Held = &Held{Blockers: hold.Blockers, Cycle: hold.Cycle}
 	}
-	s.Next = shell.Next(s.ways)
-	s.ways = append(s.ways, sight.Ways...)
+	s.Next = shell.Next(s.offers)
 	return s
 }
 
 func newStep(s checkpoint.Step) Step {
-	view := Step{ID: s.ID, State: s.State, Attempts: s.Attempts, ExitCode: s.Exit, Seconds: float64(s.Millis) / 1000, Detail: s.Detail, Outputs: s.Outputs}
+	view := Step{ID: s.ID, State: s.State, Kind: s.Kind, Why: s.SettledBy(), Attempts: s.Attempts, ExitCode: s.Exit, Seconds: float64(s.Millis) / 1000, Detail: s.Detail, Outputs: s.Outputs}
 	if s.Stamp != nil {
 		view.By, view.At, view.phrase = s.Stamp.By.String(), s.Stamp.At, s.Stamp.By.Phrase()
 	}
 	return view
 }
 
-func (s *Status) locked() bool { return s.Lock != nil && s.Lock.Stale == "" }
-
 // Stopped is the step at which the open upgrade stopped, or "".
 func (s *Status) Stopped() steps.ID {
-	if u := s.record.Upgrade; u != nil && u.First(checkpoint.State.Stopped) != nil {
-		return u.First(checkpoint.State.Stopped).ID
+	if step := s.situation.Stopped(); step != nil {
+		return step.ID
 	}
 	return ""
 }
 
+// HasLog reports whether the last lines of the stopped step were kept.
+func (s *Status) HasLog() bool { return s.situation.Stopped() != nil && s.situation.Stopped().Log }
+
 // state is a few words on where the open upgrade stands.
 func (s *Status) state() string {
-	u := s.record.Upgrade
+	u := s.situation.Record.Upgrade
 	if u == nil {
 		return ""
 	}
@@ -154,7 +142,7 @@ func (s *Status) state() string {
 
 // Headline is the status in one line.
 func (s *Status) Headline() string {
-	r := s.record
+	r := s.situation.Record
 	switch {
 	case r.Upgrade != nil:
 		return fmt.Sprintf("%s: %s %s", s.Name, move(r.Upgrade), s.state())
@@ -220,7 +208,7 @@ func (s *Status) Print(p Printer) {
 		}
 	}
 	switch {
-	case s.locked():
+	case s.situation.Locked():
 		p.Linef("Locked by %s, %s.", s.Lock.Holder, p.ago(s.Lock.Since))
 	case s.Lock != nil:
 		p.Linef("The lock of %s is stale: %s. The next run takes it over.", s.Lock.Holder, s.Lock.Stale)
@@ -232,52 +220,11 @@ func (s *Status) Print(p Printer) {
 	for _, warning := range s.Warnings {
 		p.Linef("Note: %s.", warning)
 	}
-	for _, way := range s.ways {
-		if len(way.Commands) == 1 {
-			p.Linef("%s: %s", way.Advice, p.Shell.Line(way.Commands[0]))
+	for _, offer := range s.offers {
+		if len(offer.Commands) == 1 {
+			p.Linef("%s: %s", offer.Advice, p.Shell.Line(offer.Commands[0]))
 		} else {
-			p.ways("", []plan.Way{way})
+			p.offers("", []plan.Offer{offer})
 		}
 	}
-}
-
-// Row is one line of an [Overview]: a status, or why there is none.
-type Row struct {
-	Context string `json:"context,omitempty"`
-	*Status
-	Name  steps.Component `json:"name"`
-	Error string          `json:"error,omitempty"`
-	// Unreachable tells a cluster that gave no answer from a record that cannot be read.
-	Unreachable bool `json:"unreachable,omitempty"`
-}
-
-// Overview is many components or clusters in one table.
-type Overview []Row
-
-// Print implements [View].
-func (o Overview) Print(p Printer) {
-	if len(o) == 0 {
-		p.Linef("No records were found.")
-		return
-	}
-	rows := [][]string{{"CONTEXT", "NAME", "PHASE", "APPLIED", "TARGET", "DETAIL"}}
-	for _, r := range o {
-		row := []string{r.Context, string(r.Name), "unreadable", "-", "-", r.Error}
-		if r.Unreachable {
-			row[2] = "unreachable"
-		}
-		if r.Status != nil {
-			row[2], row[5] = string(r.Phase), r.state()
-			for i, v := range []*version.Version{r.Applied, r.Target} {
-				if v != nil {
-					row[3+i] = v.String()
-				}
-			}
-		}
-		rows = append(rows, row)
-	}
-	for i := 0; o[0].Context == "" && i < len(rows); i++ {
-		rows[i] = rows[i][1:]
-	}
-	p.table("", 2, rows)
 }

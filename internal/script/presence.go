@@ -15,14 +15,14 @@ const presencePrefix = "step-presence-"
 // Presence is a file that stays locked while the runner, its supervisor or any script
 // lives, as they all inherit it. Unlike a pid, it is not reused and means the same in every container.
 type Presence struct {
-	Machine string
-	file    *os.File
+	BootID string
+	file   *os.File
 }
 
 // NewPresence creates and locks the file.
 func NewPresence() (*Presence, error) {
-	machine := bootID()
-	if machine == "" {
+	boot := bootID()
+	if boot == "" {
 		return nil, errors.New("this machine has no boot id")
 	}
 	dir, err := filepath.Abs(os.TempDir())
@@ -33,7 +33,7 @@ func NewPresence() (*Presence, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Presence{Machine: machine, file: file}
+	p := &Presence{BootID: boot, file: file}
 	// Readable by all, so that a colleague on the same machine has the proof too.
 	if err := errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), file.Chmod(0o644)); err != nil {
 		p.Remove()
@@ -53,8 +53,8 @@ func (p *Presence) Remove() {
 
 // Gone reports whether every process that held a presence is provably gone. A file that
 // is missing, or is on another machine, proves nothing.
-func Gone(machine, path string) bool {
-	if machine == "" || machine != bootID() || !strings.HasPrefix(filepath.Base(path), presencePrefix) {
+func Gone(boot, path string) bool {
+	if boot == "" || boot != bootID() || !strings.HasPrefix(filepath.Base(path), presencePrefix) {
 		return false
 	}
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,9 +27,46 @@ func kustomizationIn(dir string) string {
 	return ""
 }
 
+// build is a kustomization's output, and the files from which it came.
+type build struct {
+	text  []byte
+	err   error
+	files map[string][sha256.Size]byte
+}
+
+// stale reports whether building again could give another result.
+func (b *build) stale() bool {
+	for path, sum := range b.files {
+		if data, err := os.ReadFile(path); err != nil || sha256.Sum256(data) != sum {
+			return true
+		}
+	}
+	return false
+}
+
+// notingDisk is the file system as kustomize sees it. It notes each file that is read.
+type notingDisk struct {
+	filesys.FileSystem
+	files map[string][sha256.Size]byte
+}
+
+func (d notingDisk) ReadFile(path string) ([]byte, error) {
+	data, err := d.FileSystem.ReadFile(path)
+	if err == nil {
+		d.files[path] = sha256.Sum256(data)
+	}
+	return data, err
+}
+
 // buildKustomization builds a folder from local files alone: a step's digest has to
 // describe what is applied, and loading a tree must neither fetch nor run anything.
-func buildKustomization(dir string) (text []byte, err error) {
+func buildKustomization(dir string) *build {
+	b := &build{files: map[string][sha256.Size]byte{}}
+	b.text, b.err = kustomize(dir, notingDisk{filesys.MakeFsOnDisk(), b.files})
+	return b
+}
+
+func kustomize(dir string, disk filesys.FileSystem) (text []byte, err error) {
 	defer func() {
 		// The library panics on some malformed objects, such as one whose annotations are a list.
 		if recover() != nil {
@@ -38,7 +76,7 @@ func buildKustomization(dir string) (text []byte, err error) {
 	if err := checkLocal(dir, map[string]bool{}); err != nil {
 		return nil, err
 	}
-	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
+	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, dir)
 	if err == nil {
 		text, err = resources.AsYaml()
 	}

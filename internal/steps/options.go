@@ -122,8 +122,8 @@ func parseOptions(path string, r io.Reader, kind Kind, o *Options, problems *Pro
 			problems.Addf(path, number, "unknown option %.40q; did you mean %q?", m[1], Nearest(name, slices.Sorted(maps.Keys(setters))))
 		case set[name] != 0:
 			problems.Addf(path, number, "option %q is already set on line %d", name, set[name])
-		case kind == Script && (name == "force-conflicts" || name == "no-wait"):
-			problems.Addf(path, number, "option %q is for manifests, not scripts", name)
+		case slices.Contains(Manifest.Traits().Options, name) && !slices.Contains(kind.Traits().Options, name):
+			problems.Addf(path, number, "option %q is for manifests, not %ss", name, kind)
 		default:
 			set[name] = number
 			if err := setter(value); err != nil {

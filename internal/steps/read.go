@@ -1,21 +1,18 @@
 package steps
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 )
 
-const (
-	defaultManifestTimeout = 10 * time.Minute
-	maxFolderDepth         = 16
-)
+const maxFolderDepth = 16
 
 // Source is the text of one file of a manifest step.
 type Source struct {
@@ -34,9 +31,8 @@ func (s Step) Sources() ([]Source, error) {
 }
 
 func (s Step) readSources() ([]Source, error) {
-	if s.kustomize {
-		text, err := buildKustomization(s.Path)
-		return []Source{{Path: s.files[0], Text: text, Built: true}}, err
+	if s.build != nil {
+		return []Source{{Path: s.files[0], Text: s.build.text, Built: true}}, s.build.err
 	}
 	sources := make([]Source, len(s.files))
 	for i, path := range s.files {
@@ -62,15 +58,12 @@ func digestSources(sources []Source) Digest {
 
 // read fills in a step's options and digest, given the steps before it.
 func (l *loader) read(s *Step, earlier []Step) {
-	s.Options = Options{Timeout: l.settings.Timeout, Retries: l.settings.Retries}
+	s.Options = Options{Timeout: cmp.Or(l.settings.Timeout, s.Kind.Traits().Timeout), Retries: l.settings.Retries}
 	files := []string{s.Path}
 	var err error
 	if s.Kind == Script {
 		s.Digest, err = DigestFile(s.Path)
 	} else {
-		if s.Options.Timeout == 0 {
-			s.Options.Timeout = defaultManifestTimeout
-		}
 		err = l.readManifest(s)
 		files = s.files
 	}
@@ -131,9 +124,10 @@ func (l *loader) resolveIfRan(s *Step, earlier []Step, path string, line int) {
 
 func (l *loader) readManifest(s *Step) error {
 	s.files = []string{s.Path}
+	kustomized := false
 	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
 		if root := kustomizationIn(s.Path); root != "" {
-			s.files, s.kustomize = l.kustomizeFiles(root), true
+			s.files, kustomized = l.kustomizeFiles(root), true
 		} else if s.files = l.manifestsIn(s.Path, 0); len(s.files) == 0 {
 			return &Problem{Path: s.Path, Text: "is a folder without manifests"}
 		}
@@ -146,6 +140,12 @@ func (l *loader) readManifest(s *Step) error {
 	}
 	if size > MaxManifestSize {
 		return &Problem{Path: s.Path, Text: "is larger than the limit of 64 MiB a manifest step"}
+	}
+	if kustomized {
+		if l.builds[s.Path] == nil {
+			l.builds[s.Path] = buildKustomization(s.Path)
+		}
+		s.build = l.builds[s.Path]
 	}
 	sources, err := s.readSources()
 	if err == nil {

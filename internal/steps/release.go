@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -17,12 +19,9 @@ const (
 
 // Release is one folder of the tree, with the common steps merged in.
 type Release struct {
-	Version version.Release
-	Name    string // the folder's name
-	Dir     string
-	From    version.Range // when given, replaces the usual rule for entering the release
-	Terms   Terms
-	Steps   []Step // in running order
+	*Folder
+	Terms Terms
+	Steps []Step // in running order
 }
 
 // Step finds a step by its id.
@@ -54,6 +53,8 @@ type Terms struct {
 	Requires map[Component]version.Range `json:"requires,omitempty"`
 	Contract Contract                    `json:"contract,omitempty"`
 	Accepts  []Contract                  `json:"accepts,omitempty"`
+	// Extra keeps, in a record, the terms that only a later version of step knows.
+	Extra *jsontext.Value `json:",embed"`
 }
 
 // Agrees reports whether two releases can run side by side, as far as contracts go.

@@ -68,15 +68,6 @@ func leadingNumber(name string) string {
 	return name[:len(name)-len(strings.TrimLeft(name, "0123456789"))]
 }
 
-// Kind says how a step is run.
-type Kind string
-
-// The kinds of step.
-const (
-	Script   Kind = "script"
-	Manifest Kind = "manifest"
-)
-
 // Step is one file, or one numbered folder, of a stage.
 type Step struct {
 	ID      ID
@@ -85,21 +76,28 @@ type Step struct {
 	Digest  Digest
 	Options Options
 
-	files     []string // a manifest step's files, in order
-	kustomize bool
+	files []string // a manifest step's files, in order
+	build *build   // set for a kustomization
 }
 
 // Verify reports whether the step still has the content that it was planned with.
 func (s Step) Verify() error {
-	if s.Kind == Manifest {
-		_, err := s.Sources()
-		return err
-	}
-	digest, err := DigestFile(s.Path)
+	now, err := s.digestNow()
 	if err != nil {
 		return err
 	}
-	return s.unchanged(digest)
+	return s.unchanged(now)
+}
+
+func (s Step) digestNow() (Digest, error) {
+	switch {
+	case s.Kind == Script:
+		return DigestFile(s.Path)
+	case s.build != nil && s.build.stale():
+		s.build = buildKustomization(s.Path)
+	}
+	sources, err := s.readSources()
+	return digestSources(sources), err
 }
 
 func (s Step) unchanged(now Digest) error {

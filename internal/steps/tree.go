@@ -5,51 +5,70 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/step-upgrade/step/internal/version"
 )
 
-// Tree is a folder of releases.
+// Tree is a folder of releases. A release is read only when it is asked for, so a fault in
+// one does not stand in the way of another.
 type Tree struct {
 	Dir      string
 	Settings *Settings
-	Releases []*Release // oldest first
+	Folders  []*Folder // oldest first
+
+	common  []entry
+	misfits map[version.Release][]error // faults at the top of the tree that concern one release
+	read    map[version.Release]readRelease
+	builds  map[string]*build
 }
 
-// Release finds a release. It returns nil when the tree has no folder for it.
-func (t *Tree) Release(v version.Release) *Release {
-	for _, r := range t.Releases {
-		if r.Version == v {
-			return r
-		}
+type readRelease struct {
+	release *Release
+	err     error
+}
+
+// Folder is a release whose steps have not been read.
+type Folder struct {
+	Version version.Release
+	Name    string
+	Dir     string
+	// From, when given, replaces the usual rule for entering the release. [Tree.Read] and [Tree.Outline] set it.
+	From version.Range
+
+	outlined bool
+}
+
+// Folder finds a release's folder, or returns nil.
+func (t *Tree) Folder(v version.Release) *Folder {
+	if i := slices.IndexFunc(t.Folders, func(f *Folder) bool { return f.Version == v }); i >= 0 {
+		return t.Folders[i]
 	}
 	return nil
 }
 
-type loader struct {
-	root     string
-	settings *Settings
-	problems Problems
+// Between lists the folders after one release and before another.
+func (t *Tree) Between(after, before version.Release) []*Folder {
+	return slices.DeleteFunc(slices.Clone(t.Folders), func(f *Folder) bool { return f.Version.Compare(after) <= 0 || f.Version.Compare(before) >= 0 })
 }
 
-// Load reads the tree in dir. On error, it also returns what could be read.
-func Load(dir string, settings *Settings) (*Tree, error) {
-	tree := &Tree{Dir: dir, Settings: settings}
+func (t *Tree) loader() *loader { return &loader{root: t.Dir, settings: t.Settings, builds: t.builds} }
+
+// Open lists the releases in dir. Its error has the faults that concern all of them. On error, it also returns what could be read.
+func Open(dir string, settings *Settings) (*Tree, error) {
+	t := &Tree{Dir: dir, Settings: settings, misfits: map[version.Release][]error{}, read: map[version.Release]readRelease{}, builds: map[string]*build{}}
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return tree, &Problem{Path: dir, Text: "no such folder; name the tree with --dir, or start one with: step init"}
+		return t, &Problem{Path: dir, Text: "no such folder; name the tree with --dir, or start one with: step init"}
 	}
-	l := &loader{root: dir, settings: settings}
-	var common []Step
+	l := t.loader()
 	for _, e := range l.entries(dir) {
 		v, err := version.Parse(e.name)
+		isCommon := strings.EqualFold(e.name, "common")
 		switch {
-		case e.err != nil && (err == nil || strings.EqualFold(e.name, "common")):
+		case err == nil && (e.folder || e.err != nil):
+			t.addFolder(e, v)
+		case e.err != nil && isCommon:
 			l.problems.Add(e.err)
 		case !e.folder:
 			if settings.Path == "" && !strings.EqualFold(e.name, "setup.yaml") {
@@ -58,169 +77,101 @@ func Load(dir string, settings *Settings) (*Tree, error) {
 			if leadingNumber(e.name) != "" && (IsManifestName(e.name) || strings.HasSuffix(e.name, ".sh")) {
 				l.stray(e)
 			}
-		case strings.EqualFold(e.name, "common"):
-			common = append(common, l.stages(e.path)...)
+		case isCommon:
+			t.common = append(t.common, e)
 			if path, _ := findFile(e.path, "release"); path != "" {
 				l.problems.Addf(path, 0, "is not read; each release needs its own")
 			}
-		case err != nil:
-			if distance(e.name, "common") <= 1 || slices.Contains(Stages(), Stage(e.name)) {
-				l.problems.Addf(e.path, 0, "is not read: stages belong in a release's folder, such as v1.1/, or in common/")
-			}
-		case v != v.Release().First():
-			l.problems.Addf(e.path, 0, "names a patch, but one folder serves all patches of a release; move its steps to %s", v.Release())
-		case tree.Release(v.Release()) != nil:
-			l.problems.Addf(e.path, 0, "names the same release as %s; keep one folder", tree.Release(v.Release()).Dir)
-		default:
-			tree.Releases = append(tree.Releases, &Release{Version: v.Release(), Name: e.name, Dir: e.path})
+		case distance(e.name, "common") <= 1 || slices.Contains(Stages(), Stage(e.name)):
+			l.problems.Addf(e.path, 0, "is not read: stages belong in a release's folder, such as v1.1/, or in common/")
 		}
 	}
-	slices.SortFunc(tree.Releases, func(a, b *Release) int { return a.Version.Compare(b.Version) })
-	for _, r := range tree.Releases {
-		l.release(r, common)
-	}
-	return tree, l.problems.Err()
+	slices.SortFunc(t.Folders, func(a, b *Folder) int { return a.Version.Compare(b.Version) })
+	return t, l.problems.Err()
 }
 
-func (l *loader) release(r *Release, common []Step) {
-	r.readSettings(l.settings.Name, &l.problems)
+func (t *Tree) addFolder(e entry, v version.Version) {
+	release, fault := v.Release(), e.err
+	switch {
+	case v != release.First():
+		fault = &Problem{Path: e.path, Text: "names a patch, but one folder serves all patches of a release; move its steps to " + release.String()}
+	case t.Folder(release) != nil:
+		fault = &Problem{Path: e.path, Text: "names the same release as " + t.Folder(release).Dir + "; keep one folder"}
+	default:
+		t.Folders = append(t.Folders, &Folder{Version: release, Name: e.name, Dir: e.path})
+	}
+	if fault != nil {
+		t.misfits[release] = append(t.misfits[release], fault)
+	}
+}
+
+// Read reads a release, once. It returns nil when the tree has no folder for it. On error, it also returns what could be read.
+func (t *Tree) Read(v version.Release) (*Release, error) {
+	if t.Folder(v) == nil && t.misfits[v] == nil {
+		return nil, nil
+	}
+	if _, known := t.read[v]; !known {
+		l := t.loader()
+		for _, fault := range t.misfits[v] {
+			l.problems.Add(fault)
+		}
+		var release *Release
+		if folder := t.Folder(v); folder != nil {
+			release = t.readRelease(l, folder)
+		}
+		t.read[v] = readRelease{release, l.problems.Err()}
+	}
+	return t.read[v].release, t.read[v].err
+}
+
+func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
+	r := &Release{Folder: folder}
+	if _, err := os.Stat(folder.Dir); err != nil {
+		l.problems.Add(err)
+		return r
+	}
+	folder.outlined = true
+	r.readSettings(t.Settings.Name, &l.problems)
 	byID := map[ID]Step{}
-	for _, s := range slices.Concat(common, l.stages(r.Dir)) {
-		byID[s.ID] = s
+	for _, e := range append(slices.Clone(t.common), entry{path: folder.Dir}) {
+		for _, s := range l.stages(e.path) {
+			byID[s.ID] = s
+		}
 	}
 	if len(byID) > MaxSteps {
 		l.problems.Addf(r.Dir, 0, "has %d steps; the limit is 1,000 a release", len(byID))
-		return
+		return r
 	}
 	r.Steps = slices.SortedFunc(maps.Values(byID), func(a, b Step) int { return a.ID.Compare(b.ID) })
 	for i := range r.Steps {
 		l.read(&r.Steps[i], r.Steps[:i])
 	}
+	return r
 }
 
-// stages finds the steps below a release's folder, or below common/, without reading them.
-func (l *loader) stages(dir string) []Step {
-	var found []Step
-	folders := map[Stage]string{}
-	for _, e := range l.entries(dir) {
-		stage := Stage(strings.ToLower(e.name))
-		switch near := nearStage(stage); {
-		case near == "" && leadingNumber(e.name) != "":
-			l.stray(e)
-		case near == "":
-			l.nearSettings(e, "release")
-		case e.err != nil:
-			l.problems.Add(e.err)
-		case near != stage:
-			l.problems.Addf(e.path, 0, "is not a stage; did you mean the folder %q? If not, list it under ignore", near)
-		case !e.folder:
-			l.problems.Addf(e.path, 0, "must be a folder of steps")
-		case folders[stage] != "":
-			l.problems.Addf(e.path, 0, "names the same stage as %s; keep one folder", folders[stage])
-		default:
-			folders[stage] = e.path
-			found = append(found, l.stage(stage, e.path)...)
+// ReadAll reads every release, and reports every fault that [Open] has not. On error, it also returns what could be read.
+func (t *Tree) ReadAll() ([]*Release, error) {
+	var problems Problems
+	for _, v := range slices.SortedFunc(maps.Keys(t.misfits), version.Release.Compare) {
+		_, err := t.Read(v)
+		problems.Add(err)
+	}
+	var releases []*Release
+	for _, folder := range t.Folders {
+		release, err := t.Read(folder.Version)
+		problems.Add(err)
+		releases = append(releases, release)
+	}
+	return releases, problems.Err()
+}
+
+// Outline reads just enough of the folders between two releases to find a route through them.
+// None of their steps is about to run, so their faults are passed over.
+func (t *Tree) Outline(after, before version.Release) {
+	for _, folder := range t.Between(after, before) {
+		if !folder.outlined {
+			folder.outlined = true
+			(&Release{Folder: folder}).readSettings(t.Settings.Name, new(Problems))
 		}
 	}
-	return found
-}
-
-func (l *loader) stray(e entry) {
-	l.problems.Addf(e.path, 0, "looks like a step but is in no stage; move it into prepare/, migrate/ or apply/, or list it under ignore")
-}
-
-// nearSettings reports a file that was probably meant to be base.yaml.
-func (l *loader) nearSettings(e entry, base string) {
-	name := strings.ToLower(e.name)
-	if !e.folder && name != base+".yaml" && name != base+".yml" && (distance(name, base+".yaml") <= 2 || distance(name, base+".yml") <= 1 || name == base+".yaml.txt") {
-		l.problems.Addf(e.path, 0, `is not read; did you mean "%s.yaml"?`, base)
-	}
-}
-
-// nearStage is the stage that name is, or was probably meant to be.
-func nearStage(name Stage) Stage {
-	word := strings.TrimLeft(string(name), "0123456789-_. ")
-	stems := map[Stage]string{Prepare: "prepar", Migrate: "migrat", Apply: "apply"}
-	for _, stage := range Stages() {
-		// "app" and "apps" are two edits from "apply", but are names in their own right.
-		if strings.HasPrefix(word, stems[stage]) || (distance(word, string(stage)) <= 2 && word != "app" && word != "apps") {
-			return stage
-		}
-	}
-	return ""
-}
-
-func (l *loader) stage(stage Stage, dir string) []Step {
-	var found []Step
-	for _, e := range l.entries(dir) {
-		s := Step{ID: ID(string(stage) + "/" + e.name), Kind: Script, Path: e.path}
-		switch {
-		case e.err != nil:
-			l.problems.Add(e.err)
-		case leadingNumber(e.name) == "":
-			l.problems.Addf(e.path, 0, "is not a step, as its name does not begin with a number; rename it (10-%s), or begin it with _ to have it passed over", e.name)
-		case !printable(e.name):
-			l.problems.Addf(dir, 0, "the name %q holds a control character or is not UTF-8", e.name)
-		case slices.ContainsFunc(found, func(o Step) bool { return o.ID == s.ID }):
-			l.problems.Addf(e.path, 0, "has the same name as another file, but for how its accents are encoded")
-		default:
-			if e.folder || IsManifestName(e.name) {
-				s.Kind = Manifest
-			}
-			found = append(found, s)
-		}
-		if len(found) > MaxSteps {
-			l.problems.Addf(dir, 0, "has more than the limit of 1,000 steps a release")
-			return nil
-		}
-	}
-	return found
-}
-
-type entry struct {
-	name   string // in NFC, so that macOS and Linux agree on a step's id
-	path   string
-	folder bool
-	err    error // a link that leads nowhere
-}
-
-// entries lists a folder, following links and leaving out what is passed over.
-func (l *loader) entries(dir string) []entry {
-	all, err := os.ReadDir(dir)
-	l.problems.Add(err)
-	var kept []entry
-	for _, found := range all {
-		e := entry{name: norm.NFC.String(found.Name()), path: filepath.Join(dir, found.Name()), folder: found.IsDir()}
-		if l.passedOver(e) {
-			continue
-		}
-		if found.Type()&fs.ModeSymlink != 0 {
-			info, err := os.Stat(e.path)
-			if e.folder = err == nil && info.IsDir(); err != nil {
-				e.err = &Problem{Path: e.path, Text: "is a link that leads nowhere"}
-			}
-		}
-		kept = append(kept, e)
-	}
-	return kept
-}
-
-func (l *loader) passedOver(e entry) bool {
-	lower := strings.ToLower(e.name)
-	for _, pattern := range []string{".*", "_*", "*.md", "*~", "#*#", "*.bak", "*.orig", "*.rej", "*.sw[op]", "thumbs.db", "desktop.ini"} {
-		if matched, _ := path.Match(pattern, lower); matched {
-			return true
-		}
-	}
-	// A glob may match the name, or any longer end of the path below the tree.
-	relative, _ := filepath.Rel(l.root, e.path)
-	parts := strings.Split(norm.NFC.String(relative), "/")
-	for _, pattern := range l.settings.Ignore {
-		for i := range parts {
-			if matched, _ := path.Match(path.Clean(norm.NFC.String(pattern)), path.Join(parts[i:]...)); matched {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -26,15 +26,22 @@ func write(t *testing.T, tree files) string {
 	return s.Path("mes mises à jour")
 }
 
-func load(dir string) (*steps.Tree, error) {
+type loaded struct {
+	*steps.Tree
+	Releases []*steps.Release
+}
+
+func load(dir string) (loaded, error) {
 	var problems steps.Problems
 	path, err := steps.FindSettings(dir)
 	problems.Add(err)
 	settings, err := steps.LoadSettings(path, steps.NeedAll, nil, func(name string) (string, bool) { return "prod", name == "CLUSTER" })
 	problems.Add(err)
-	tree, err := steps.Load(dir, settings)
+	tree, err := steps.Open(dir, settings)
 	problems.Add(err)
-	return tree, problems.Err()
+	releases, err := tree.ReadAll()
+	problems.Add(err)
+	return loaded{tree, releases}, problems.Err()
 }
 
 // meaning is what a tree says, wherever it lies.
@@ -162,4 +169,29 @@ func TestFaultsAndLimits(t *testing.T) {
 	harness.Must(t, os.Truncate(filepath.Join(dir, "v1.1/apply/10-big.yaml"), 1<<40))
 	_, err := load(dir)
 	harness.Contains(t, fmt.Sprint(err), "limit of 64 MiB")
+}
+
+func TestAKustomizationIsBuiltAgainOnlyAfterAnEdit(t *testing.T) {
+	const object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
+	dir := write(t, files{
+		"common/apply/10-k/kustomization.yaml": "resources: [../../../_base]", "_base/kustomization.yaml": "resources: [a.yaml]", "_base/a.yaml": object,
+		"v1.1/README.md": "", "v1.2/README.md": "",
+	})
+	tree, err := load(dir)
+	harness.Must(t, err)
+	step := tree.Releases[0].Steps[0]
+	one, err := step.Sources()
+	harness.Must(t, err)
+	other, err := tree.Releases[1].Steps[0].Sources()
+	harness.Must(t, err)
+	harness.Equal(t, "the build that two releases share", &one[0].Text[0], &other[0].Text[0])
+	// A build takes thousands of allocations.
+	if allocations := testing.AllocsPerRun(1, func() { harness.Must(t, step.Verify()) }); allocations > 200 {
+		t.Errorf("checking an unchanged kustomization took %.0f allocations", allocations)
+	}
+
+	harness.Must(t, os.WriteFile(filepath.Join(dir, "_base/a.yaml"), []byte("# A comment changes nothing.\n"+object), 0o644))
+	harness.Must(t, step.Verify())
+	harness.Must(t, os.WriteFile(filepath.Join(dir, "_base/a.yaml"), []byte(object+"data: {a: b}\n"), 0o644))
+	harness.Contains(t, fmt.Sprint(step.Verify()), "changed after this run was planned")
 }

@@ -39,22 +39,6 @@ func NewRuns(config *rest.Config, httpClient *http.Client, namespace string) (*R
 	return &Runs{client: c.PipelineRuns(namespace)}, nil
 }
 
-// LastRun is the namespace/name of the PipelineRun that last worked on the open upgrade, or "".
-func LastRun(r *checkpoint.Record) string {
-	if r.Upgrade == nil {
-		return ""
-	}
-	if r.Lock != nil && r.Lock.Holder.PipelineRun != "" {
-		return r.Lock.Holder.PipelineRun
-	}
-	for _, e := range slices.Backward(r.History) {
-		if e.By.PipelineRun != "" || e.Kind == checkpoint.EventOpened {
-			return e.By.PipelineRun
-		}
-	}
-	return ""
-}
-
 // NotFailedError is a PipelineRun that is still running, or has succeeded.
 type NotFailedError struct {
 	Name    string

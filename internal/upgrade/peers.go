@@ -6,8 +6,12 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -15,8 +19,8 @@ const peerInterval = time.Second
 
 // peers reads the other components' records. One that cannot be read might require this
 // component, so it is an error.
-func (r *Runner) peers(ctx context.Context, self steps.Component) ([]*checkpoint.Record, error) {
-	listed, err := checkpoint.ReadAll(ctx, r.Locker.Store)
+func (e *Engine) peers(ctx context.Context, self steps.Component) ([]*checkpoint.Record, error) {
+	listed, err := checkpoint.ReadAll(ctx, e.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -33,37 +37,31 @@ func (r *Runner) peers(ctx context.Context, self steps.Component) ([]*checkpoint
 	return records, nil
 }
 
-// PeerError is another component's record that cannot be read.
-type PeerError struct {
-	Name  steps.Component
-	Cause error
-}
-
-func (e *PeerError) Error() string { return e.Cause.Error() }
-func (e *PeerError) Unwrap() error { return e.Cause }
-
-// Held returns a [plan.Hold] if the record's prepared upgrade may not start yet.
-func (r *Runner) Held(ctx context.Context, record *checkpoint.Record) error {
+// hold says what keeps the record's prepared upgrade from starting, or is nil.
+func (e *Engine) hold(ctx context.Context, record *checkpoint.Record) (*plan.Hold, error) {
 	if record.Upgrade == nil || record.Upgrade.Prepared == nil {
-		return nil
+		return nil, nil
 	}
-	_, err := r.judge(ctx, record, record.Upgrade)
-	return err
+	_, err := e.judge(ctx, record, record.Upgrade)
+	if hold, held := errors.AsType[*plan.Hold](err); held {
+		return hold, nil
+	}
+	return nil, err
 }
 
 // judge reads the world and returns a [plan.Hold], or the peers' upgrades that u relies on.
-func (r *Runner) judge(ctx context.Context, record *checkpoint.Record, u *checkpoint.Upgrade) ([]checkpoint.UpgradeID, error) {
+func (e *Engine) judge(ctx context.Context, record *checkpoint.Record, u *checkpoint.Upgrade) ([]checkpoint.UpgradeID, error) {
 	if u.Gate == checkpoint.GatePassed {
 		return u.ReliesOn, nil
 	}
 	var world plan.World
 	var err error
-	if world.Peers, err = r.peers(ctx, record.Name); err != nil {
+	if world.Peers, err = e.peers(ctx, record.Name); err != nil {
 		return nil, err
 	}
-	if _, asked := u.Terms.Requires[steps.Kubernetes]; asked && r.Kubernetes != nil {
-		if world.Kubernetes, err = r.Kubernetes(ctx); err != nil {
-			return nil, &checkpoint.StoreError{Op: checkpoint.OpRead, Where: "the API server's version", Cause: err}
+	if _, asked := u.Terms.Requires[steps.Kubernetes]; asked && e.Cluster != nil {
+		if world.Kubernetes, err = e.Cluster.Version(ctx); err != nil {
+			return nil, &cluster.Error{Doing: "read the API server's version", Cause: err}
 		}
 	}
 	relies, hold := plan.Judge(record, u, world)
@@ -85,18 +83,13 @@ func (s *session) passGate() error {
 			return err
 		})
 		if err != nil {
-			u.Gate, u.ReliesOn = checkpoint.GatePublished, nil
-			if u.Started {
-				u.ReliesOn = earlier
-			}
+			u.WithdrawClaim(earlier)
 			return err
 		}
-		relies = slices.DeleteFunc(relies, func(id checkpoint.UpgradeID) bool { return slices.Contains(u.ReliesOn, id) })
-		if claimed && len(relies) == 0 {
-			u.Gate = checkpoint.GatePassed
+		if added := u.ClaimGate(relies); claimed && !added {
+			u.PassGate()
 			break
 		}
-		u.Gate, u.ReliesOn = checkpoint.GateClaimed, append(u.ReliesOn, relies...)
 		if err := s.save(0); err != nil {
 			return err
 		}
@@ -104,11 +97,14 @@ func (s *session) passGate() error {
 	return nil
 }
 
+// mayPass reports an error of a read that could succeed later.
+func mayPass(err error) bool { return checkpoint.Transient(err) || errors.As(err, new(*cluster.Error)) }
+
 // persist repeats a read through an outage, for as long as the lock lasts. A denial is an answer, not an outage.
 func (s *session) persist(read func() error) error {
 	for start := time.Now(); ; {
 		err := read()
-		if !checkpoint.Transient(err) || checkpoint.Denied(err) || time.Since(start) > s.Locker.TTL {
+		if !mayPass(err) || apierrors.IsForbidden(err) || time.Since(start) > s.TTL {
 			return err
 		}
 		if err := checkpoint.Sleep(s.work, peerInterval); err != nil {
@@ -117,27 +113,27 @@ func (s *session) persist(read func() error) error {
 	}
 }
 
-// awaitPeers returns nil once the hold is worth another run, or else why the wait ended.
-func (r *Runner) awaitPeers(ctx context.Context, hold *plan.Hold, patience time.Time, summary *Summary) error {
-	id := summary.Record.Upgrade.ID
+// awaitPeers returns nil once the hold on an upgrade is worth another run, or else why the wait ended.
+func (e *Engine) awaitPeers(ctx context.Context, hold *plan.Hold, patience time.Time, id checkpoint.UpgradeID) error {
 	for told := ""; hold.Cycle == nil && time.Now().Before(patience); {
 		if told != hold.Error() {
 			told = hold.Error()
-			r.Log.Info().Msgf("%s; waiting for up to %s", told, time.Until(patience).Round(time.Second))
+			e.Progress.Emit(progress.Held{Why: told, Left: time.Until(patience)})
 		}
 		if err := checkpoint.Sleep(ctx, min(peerInterval, time.Until(patience))); err != nil {
 			return err
 		}
-		snapshot, err := checkpoint.Read(ctx, r.Locker.Store)
+		var again *plan.Hold
+		snapshot, err := checkpoint.Read(ctx, e.Store)
 		if err == nil {
 			if u := snapshot.Record.Upgrade; u == nil || u.ID != id {
 				return nil
 			}
-			err = r.Held(ctx, snapshot.Record)
+			again, err = e.hold(ctx, snapshot.Record)
 		}
-		if again, held := errors.AsType[*plan.Hold](err); held {
+		if again != nil {
 			hold = again
-		} else if !checkpoint.Transient(err) {
+		} else if !mayPass(err) {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/upgrade"
@@ -48,7 +49,10 @@ func loadTree(t *testing.T, files map[string]string) *steps.Tree {
 	for name, content := range files {
 		s.Write(name, content)
 	}
-	tree, err := steps.Load(s.Dir, &steps.Settings{})
+	tree, err := steps.Open(s.Dir, &steps.Settings{})
+	harness.Must(t, err)
+	// Runners share it, so it is read before they start.
+	_, err = tree.ReadAll()
 	harness.Must(t, err)
 	return tree
 }
@@ -65,7 +69,7 @@ type tester interface {
 
 func (w *world) baseline(t tester, name steps.Component, tree *steps.Tree) {
 	p := &process{world: w, name: name, user: "admin"}
-	if _, err := p.runner(tree, ttl, 0).Baseline(context.Background(), name, to("v1.0"), false, ""); err != nil {
+	if _, err := p.runner(tree, ttl, 0).Baseline(context.Background(), plan.BaselineRequest{To: to("v1.0")}); err != nil {
 		t.Fatalf("baseline: %v", err)
 	}
 }
@@ -74,10 +78,11 @@ func (w *world) baseline(t tester, name steps.Component, tree *steps.Tree) {
 func watched(t tester, tree *steps.Tree) *world {
 	w := newWorld()
 	w.baseline(t, "app", tree)
+	release, _ := tree.Read(to("v1.1").Version.Release())
 	recorded := map[steps.ID]bool{}
 	w.onCommit = func(r *checkpoint.Record) {
 		applied := r.Applied.Target == to("v1.1")
-		for _, id := range tree.Releases[0].IDs() {
+		for _, id := range release.IDs() {
 			done := applied || (r.Upgrade != nil && r.Upgrade.Step(id).State == checkpoint.Done)
 			if done && !w.succeeded[id] {
 				w.violatef("%s is recorded (the version is %s) but never succeeded", id, r.Applied)
@@ -88,7 +93,7 @@ func watched(t tester, tree *steps.Tree) *world {
 			recorded[id] = done && id.Stage() != steps.Prepare
 		}
 	}
-	w.onLaunch = func(p *process, a upgrade.Attempt) {
+	w.onLaunch = func(p *process, a driver.Attempt) {
 		if recorded[a.Step.ID] {
 			w.violatef("%s ran again after it was recorded", a.Step.ID)
 		}
@@ -166,7 +171,7 @@ func TestPassingFaultsRepeatNothing(t *testing.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := watched(t, tree)
 			launches, judge := 0, w.onLaunch
-			w.onLaunch = func(p *process, a upgrade.Attempt) { launches++; judge(p, a) }
+			w.onLaunch = func(p *process, a driver.Attempt) { launches++; judge(p, a) }
 			// The first write takes the lock, which gives up early so that a 403 is reported at once.
 			writes := append([]fault{{Kind: rapid.SampledFrom([]faultKind{none, loseReply}).Draw(t, "first")}, {Kind: none}},
 				faults(15, none, loseReply, refuse, slow).Draw(t, "writes")...)
@@ -195,6 +200,18 @@ func TestACrashBeforeAndAfterEveryWrite(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestALongOutageAcrossACheckpointRepeatsNothing(t *testing.T) {
+	tree := fourSteps(t)
+	synctest.Test(t, func(t *testing.T) {
+		w := watched(t, tree)
+		p := &process{world: w, name: "app", user: "runner", stepTime: 10 * time.Second, awayFrom: time.Now().Add(15 * time.Second)}
+		p.awayUntil = p.awayFrom.Add(100 * time.Second)
+		harness.Must(t, p.upgrade(tree, checkpoint.DefaultTTL, 0))
+		harness.Equal(t, "attempts at the step that ended in the outage", w.record("app").Last.Step("migrate/2.sh").Attempts, 1)
+		w.settle(t, tree)
+	})
 }
 
 func TestAnUnsavedStepIsNamed(t *testing.T) {
@@ -239,7 +256,7 @@ func TestNoComponentStartsOnAContractThatAPeerCanLeave(t *testing.T) {
 					}
 				}
 			}
-			w.onLaunch = func(*process, upgrade.Attempt) { starts++ }
+			w.onLaunch = func(*process, driver.Attempt) { starts++ }
 			for range rapid.IntRange(2, 6).Draw(t, "rounds") {
 				var runs []func()
 				for _, name := range names {
@@ -272,7 +289,7 @@ func TestNoComponentStartsOnAContractThatAPeerCanLeave(t *testing.T) {
 func (p *process) command(tree *steps.Tree, verb plan.Verb) {
 	runner := p.runner(tree, ttl, 0)
 	if verb == "abort" {
-		_, _ = runner.Abort(p.life, true, "test")
+		_, _ = runner.Abort(p.life, plan.AbortRequest{Restored: true, Reason: "test"})
 		return
 	}
 	p.mu.Lock()

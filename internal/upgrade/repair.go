@@ -2,98 +2,109 @@ package upgrade
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
 
 // change runs act under the lock, unless needed refuses or finds nothing to do.
-func (r *Runner) change(ctx context.Context, needed func(*checkpoint.Record) (bool, error), act func(*session) error) (Summary, error) {
+func (e *Engine) change(ctx context.Context, needed func(*checkpoint.Record) (bool, error), act func(*session) error) (Summary, error) {
 	var summary Summary
-	s, err := r.lock(ctx, time.Now().Add(r.Wait), &summary, needed)
+	s, err := e.lock(ctx, time.Now().Add(e.Wait), &summary, needed)
 	if s != nil {
 		err = s.close(act(s))
+		summary.Offers = plan.Next(summary.Record, plan.Request{})
 	}
 	return summary, err
 }
 
-// Baseline records the version that the cluster runs. With replace, it corrects a wrong or a corrupt record.
-func (r *Runner) Baseline(ctx context.Context, name steps.Component, to version.Target, replace bool, reason string) (Summary, error) {
-	var applied *checkpoint.Applied
-	decide := func(record *checkpoint.Record) (needed bool, err error) {
-		applied, err = plan.Baseline(r.Tree, record, to, replace)
-		return applied != nil, err
+// releaseAtHand reads a version's release, or returns nil without a tree or a folder for it.
+func (e *Engine) releaseAtHand(v version.Version) (*steps.Release, error) {
+	if e.Tree == nil {
+		return nil, nil
 	}
-	act := func(s *session) error {
-		s.record.Baseline(applied, reason, r.Locker.Stamp())
-		return nil
-	}
-	snapshot, err := checkpoint.Read(ctx, r.Locker.Store)
-	if _, corrupt := errors.AsType[*checkpoint.CorruptError](err); !corrupt || !replace {
-		if err != nil {
-			return Summary{}, err
-		}
-		return r.change(ctx, decide, act)
-	}
+	return e.ReadRelease(v.Release())
+}
 
-	// A corrupt record has no lock to take. One conditional write replaces it, so that it is never seen as empty.
-	record := checkpoint.Salvage(name, err)
-	if err := plan.CheckCluster(record, r.ClusterName); err != nil {
+// Baseline records the version that the cluster runs, or corrects a wrong or a corrupt record.
+func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Summary, error) {
+	release, err := e.releaseAtHand(request.To.Version)
+	if err != nil {
 		return Summary{}, err
 	}
-	if applied, err = plan.Baseline(r.Tree, record, to, true); err != nil {
+	snapshot, err := checkpoint.Read(ctx, e.Store)
+	if checkpoint.FaultOf(err) == checkpoint.Corrupt && request.Replace {
+		return e.replaceCorrupt(ctx, checkpoint.Salvage(e.Settings.Name, err), snapshot.Revision, release, request)
+	} else if err != nil {
 		return Summary{}, err
 	}
-	record.ClusterName = r.ClusterName
-	record.Baseline(applied, reason, r.Locker.Stamp())
-	record.History[len(record.History)-1].Detail = "replaces a corrupt record"
-	return Summary{Record: record, Wrote: true}, r.Locker.Overwrite(ctx, record, snapshot.Revision)
+	var applied *checkpoint.Applied
+	return e.change(ctx, func(record *checkpoint.Record) (needed bool, err error) {
+		applied, err = plan.Baseline(release, record, request)
+		return applied != nil, err
+	}, func(s *session) error {
+		s.record.Baseline(applied, request.Reason, e.locker.Stamp())
+		return nil
+	})
+}
+
+// replaceCorrupt has no lock to take. One conditional write replaces the record, so that it is never seen as empty.
+func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, at checkpoint.Revision, release *steps.Release, request plan.BaselineRequest) (Summary, error) {
+	if err := plan.CheckCluster(record, e.ClusterName); err != nil {
+		return Summary{}, err
+	}
+	record.NameCluster(e.ClusterName)
+	record.BaselineSalvaged(checkpoint.NewBaseline(nil, request.To, release), request.Reason, e.locker.Stamp())
+	return Summary{Record: record, Wrote: true}, e.locker.Overwrite(ctx, record, at)
 }
 
 // Resolve settles one step by hand.
-func (r *Runner) Resolve(ctx context.Context, res plan.Resolution) (Summary, error) {
+func (e *Engine) Resolve(ctx context.Context, request plan.ResolveRequest) (Summary, error) {
 	var settled checkpoint.Step
-	return r.change(ctx, func(record *checkpoint.Record) (needed bool, err error) {
-		settled, err = plan.Resolve(r.Tree, record, res)
+	return e.change(ctx, func(record *checkpoint.Record) (needed bool, err error) {
+		var release *steps.Release
+		if record.Upgrade != nil {
+			// But for --accept, the release serves only to know a step that the record lacks, however faulty it is.
+			if release, err = e.releaseAtHand(record.Upgrade.To.Version); err != nil && request.Choice == plan.Accept {
+				return false, err
+			}
+		}
+		settled, err = plan.Resolve(release, record, request)
 		return true, err
 	}, func(s *session) error {
-		s.record.Upgrade.Put(settled)
-		if settled.State == checkpoint.Done && res.ID.Stage() != steps.Prepare {
-			s.record.Upgrade.Started = true
-		}
-		s.record.Log(r.Locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventResolved, Step: res.ID, Detail: string(res.Action), Reason: res.Reason})
+		s.record.Resolve(settled, string(request.Choice), request.Reason, e.locker.Stamp())
 		return nil
 	})
 }
 
 // Abort closes the open upgrade without applying it.
-func (r *Runner) Abort(ctx context.Context, restored bool, reason string) (Summary, error) {
+func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary, error) {
 	reliance := func(ctx context.Context, record *checkpoint.Record) error {
 		if record.Upgrade.Gate == checkpoint.GateUnpublished {
 			return nil
 		}
-		peers, err := r.peers(ctx, record.Name)
+		peers, err := e.peers(ctx, record.Name)
 		if err != nil {
 			return err
 		}
 		return plan.CheckReliance(record, peers)
 	}
-	return r.change(ctx, func(record *checkpoint.Record) (bool, error) {
+	summary, err := e.change(ctx, func(record *checkpoint.Record) (bool, error) {
 		if record.Upgrade == nil {
 			return false, nil
 		}
 		if err := reliance(ctx, record); err != nil {
 			return false, err
 		}
-		return true, plan.CheckAbort(record, restored)
+		return true, plan.CheckAbort(record, request.Restored)
 	}, func(s *session) error {
 		u := s.record.Upgrade
 		// Say so first, then look again: a peer that starts meanwhile either sees this, or is seen.
-		u.Aborting = true
+		u.BeginAbort()
 		if err := s.save(0); err != nil {
 			return err
 		}
@@ -101,37 +112,41 @@ func (r *Runner) Abort(ctx context.Context, restored bool, reason string) (Summa
 		if err == nil {
 			err = s.abortedHook()
 		}
-		if u.Aborting = false; err == nil {
-			s.record.Abort(reason, r.Locker.Stamp())
+		if u.CancelAbort(); err == nil {
+			s.record.Abort(request.Reason, e.locker.Stamp())
 		}
 		return err
 	})
+	// Never a resume: once the cluster is restored, that would take undone steps for done.
+	summary.Offers = plan.Again(request)
+	return summary, err
 }
 
 func (s *session) abortedHook() error {
-	if s.Tree == nil || s.Tree.Settings.Hooks[steps.HookAborted] == "" {
+	if s.Settings.Hooks[steps.HookAborted] == "" {
 		return nil
 	}
-	if err := s.Executor.Bind(s.lease); err != nil {
+	if err := s.Drivers.Bind(s.lease, driver.Work{Hooks: true}); err != nil {
 		return err
 	}
 	u := s.record.Upgrade
-	return s.hook(steps.HookAborted, Attempt{Upgrade: u, Release: s.Tree.Release(u.To.Version.Release())})
+	release, _ := s.releaseAtHand(u.To.Version) // The hook gets only its folder's name.
+	return s.hook(steps.HookAborted, driver.Attempt{Upgrade: u, Release: release})
 }
 
 // Unlock frees the lock, and returns it as it was found, or nil.
-func (r *Runner) Unlock(ctx context.Context, force bool, reason string) (Summary, *checkpoint.Lock, error) {
-	snapshot, err := checkpoint.Read(ctx, r.Locker.Store)
+func (e *Engine) Unlock(ctx context.Context, force bool, reason string) (Summary, *checkpoint.Lock, error) {
+	snapshot, err := checkpoint.Read(ctx, e.Store)
 	summary := Summary{Record: snapshot.Record}
 	if err != nil || snapshot.Record.Lock == nil {
 		return summary, nil, err
 	}
-	if err := plan.CheckCluster(snapshot.Record, r.ClusterName); err != nil {
+	if err := plan.CheckCluster(snapshot.Record, e.ClusterName); err != nil {
 		return summary, nil, err
 	}
-	lock, err := r.Locker.Unlock(ctx, force, reason)
+	lock, err := e.locker.Unlock(ctx, force, reason)
 	if err == nil {
-		snapshot, err = checkpoint.Read(ctx, r.Locker.Store)
+		snapshot, err = checkpoint.Read(ctx, e.Store)
 	}
 	return Summary{Record: snapshot.Record}, lock, err
 }

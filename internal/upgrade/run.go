@@ -1,280 +1,195 @@
 package upgrade
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/driver"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-const (
-	firstBackoff = time.Second
-	maxBackoff   = 30 * time.Second
-	heartbeat    = 10 * time.Second
-)
-
-// run carries out a plan that was decided from the record as locked.
-func (s *session) run(p *plan.Plan) error {
-	if err := s.Executor.Bind(s.lease); err != nil {
-		return err
-	}
-	u := p.Upgrade.Clone()
-	if u.ID == "" {
-		u.ID, u.Opened = checkpoint.UpgradeID(checkpoint.RandomID()), s.Locker.Stamp().At
-	}
-	// Before the upgrade is opened or changed, so that a failed check leaves the record as it was.
-	if err := s.hook(steps.HookCheck, Attempt{Upgrade: u, Release: p.Release}); err != nil {
-		return err
-	}
-	earlier := s.record.Upgrade
-	s.record.Upgrade, s.record.Last = u, nil
-	for _, event := range p.Events {
-		s.record.Log(s.Locker.Stamp(), event)
-	}
-
-	r := &run{session: s, plan: p, total: len(p.Steps(steps.Stages()...))}
-	if p.Prepares {
-		if err := r.prepare(earlier); err != nil {
-			if p.Replays && u.Prepared == nil {
-				u.RestorePrepare(earlier)
+// Run runs a request. While other components hold it up, it waits without the lock, and then plans again.
+func (e *Engine) Run(ctx context.Context, request plan.Request) (Summary, error) {
+	patience := time.Now().Add(e.Wait)
+	var summary Summary
+	var awaited checkpoint.UpgradeID
+	for {
+		err := e.planAndRun(ctx, patience, &summary, func(record *checkpoint.Record) (*plan.Plan, error) {
+			if err := plan.CheckStillOpen(record, awaited); err != nil {
+				return nil, err
 			}
-			return err
+			return e.decide(record, request)
+		})
+		hold, held := errors.AsType[*plan.Hold](err)
+		if !held {
+			return summary, err
+		}
+		request.To, awaited = hold.To, summary.Record.Upgrade.ID
+		if err := e.awaitPeers(ctx, hold, patience, awaited); err != nil {
+			return summary, err
 		}
 	}
-	if !p.Departs() {
-		return nil
-	}
-	if err := s.passGate(); err != nil {
-		return err
-	}
-	for _, stage := range []steps.Stage{steps.Migrate, steps.Apply} {
-		if err := r.stage(stage); err != nil {
-			return err
-		}
-	}
-	if !p.Applies {
-		return nil
-	}
-	if err := s.hook(steps.HookApplied, Attempt{Upgrade: u, Release: p.Release}); err != nil {
-		return err
-	}
-	return s.record.Finish(s.Locker.Stamp())
 }
 
-// run counts a plan's steps as they go.
+// Sync applies the applied release's manifests again. It adds to the history only if something changed or failed.
+func (e *Engine) Sync(ctx context.Context, request plan.SyncRequest) (Summary, error) {
+	var summary Summary
+	err := e.planAndRun(ctx, time.Now().Add(e.Wait), &summary, func(record *checkpoint.Record) (*plan.Plan, error) {
+		return e.decideSync(record, request)
+	})
+	summary.Offers = plan.Again(request)
+	return summary, err
+}
+
+// planAndRun takes the lock, unless the plan is idle or refused, and carries out the plan that was decided from the record as locked.
+func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Summary, decide func(*checkpoint.Record) (*plan.Plan, error)) error {
+	var checked *plan.Plan
+	s, err := e.lock(ctx, patience, summary, func(record *checkpoint.Record) (bool, error) {
+		p, err := decide(record)
+		if summary.Plan = p; err != nil || p.Idle() {
+			return false, err
+		}
+		// Once is enough while waiting for the lock.
+		if checked == nil || record.Lock == nil {
+			if err = e.check(p, true); err == nil {
+				checked = p
+			}
+		}
+		return true, err
+	})
+	p := summary.Plan
+	if p != nil {
+		for _, warning := range p.Warnings {
+			e.Progress.Emit(progress.Warning{Text: warning})
+		}
+	}
+	if s == nil {
+		return err
+	}
+	r := &run{session: s, plan: p, upgrade: p.Upgrade.Clone(), earlier: s.record.Upgrade}
+	if checked != p {
+		err = e.check(p, true)
+	}
+	if err == nil {
+		err = r.carryOut()
+	}
+	err = s.close(err)
+	if summary.Offers = plan.Again(p.Request); r.opened {
+		summary.Offers = plan.Next(summary.Record, p.Request)
+	}
+	return err
+}
+
+// run is one plan being carried out.
 type run struct {
 	*session
-	plan          *plan.Plan
-	number, total int
+	plan    *plan.Plan
+	upgrade *checkpoint.Upgrade // the plan's, which Open puts in the record; nil in a sync
+	earlier *checkpoint.Upgrade // the open upgrade as the run found it
+	opened  bool
 }
 
-func (r *run) prepare(earlier *checkpoint.Upgrade) error {
-	before, err := r.Tree.Settings.ReadWorkspace()
-	if err != nil {
+func (r *run) carryOut() error {
+	if err := r.Drivers.Bind(r.lease, driver.Work{Release: r.plan.Release, Steps: r.plan.Steps(plan.Run, plan.Keep), Hooks: r.plan.Mode != plan.Sync}); err != nil {
 		return err
 	}
-	r.record.Upgrade.BeginPrepare(before.Files)
-	if err := r.stage(steps.Prepare); err != nil {
-		return err
+	if r.upgrade != nil {
+		r.upgrade.Identify(r.locker.Stamp())
 	}
-	if err := r.hook(steps.HookPrepared, Attempt{Upgrade: r.record.Upgrade, Release: r.plan.Release}); err != nil {
-		return err
-	}
-	after, err := r.Tree.Settings.ReadWorkspace()
-	if err == nil && r.plan.Replays {
-		err = r.plan.CheckReplay(earlier, after)
-	}
-	if err != nil {
-		return err
-	}
-	r.record.EndPrepare(after.Files, r.Locker.Stamp())
-	if r.plan.Departs() {
-		return plan.CheckConfigVersion(after, r.plan.To)
+	defer r.conclude()
+	for _, action := range r.plan.Actions {
+		if err := r.do(action); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func (r *run) stage(stage steps.Stage) error {
-	ran := false
-	var manifests []steps.Step
-	for _, item := range r.plan.Items {
-		if item.Step.ID.Stage() != stage {
-			continue
-		}
-		if item.Fate == plan.Skip && (stage == steps.Prepare || r.plan.Departs()) {
-			r.Log.Info().Str("step", string(item.Step.ID)).Msgf("%s skipped: %s", item.Step.ID, item.Why)
-		}
-		if item.Step.Kind == steps.Manifest && item.Fate != plan.Skip {
-			manifests = append(manifests, item.Step)
-		}
-		if item.Fate == plan.Run {
-			if err := r.step(item.Step); err != nil {
-				return err
-			}
-			ran = true
-		}
-	}
-	if !ran || len(manifests) == 0 {
-		return nil
-	}
-	if err := r.save(0); err != nil {
-		return err
-	}
-	r.tidy(r.plan.Release, manifests)
-	return nil
-}
-
-// tidy prunes old versions. Its failure is no failure of the upgrade: the next run prunes again.
-func (s *session) tidy(release *steps.Release, list []steps.Step) []string {
-	pruned, err := s.Executor.Tidy(s.work, release, list)
-	if err != nil && s.stopped() == nil {
-		s.Log.Warn().Msgf("old versions were kept: %v", err)
-	}
-	return pruned
-}
-
-// step runs one step, with its retries.
-func (r *run) step(step steps.Step) error {
-	r.number++
-	a := Attempt{Upgrade: r.record.Upgrade, Release: r.plan.Release, Step: step, Title: fmt.Sprintf("[%d/%d] %s", r.number, r.total, step.ID)}
-	err := r.retry(a, func() error { return r.attempt(a) })
-	if _, failed := errors.AsType[*StepError](err); failed {
-		return r.afterFailure(a, err)
-	}
-	return err
-}
-
-// retry repeats an attempt that failed, as often as its step allows. Nothing else is repeated.
-func (s *session) retry(a Attempt, attempt func() error) error {
-	for left, backoff := a.Step.Options.Retries, firstBackoff; ; left, backoff = left-1, min(2*backoff, maxBackoff) {
-		err := attempt()
-		// A script that exited 0 with bad outputs has done its work.
-		if failure, failed := errors.AsType[*StepError](err); !failed || left == 0 || errors.As(failure.Cause, new(outputError)) {
-			return err
-		}
-		if err := s.save(0); err != nil {
-			return err
-		}
-		s.Log.Warn().Str("step", string(a.Step.ID)).Msgf("%s will be tried again in %s; tries left: %d", a.Title, backoff, left)
-		if err := checkpoint.Sleep(s.work, backoff); err != nil {
-			return err
-		}
-	}
-}
-
-// afterFailure runs the failed hook, which cannot turn the failure into success.
-func (r *run) afterFailure(a Attempt, failure error) error {
-	a.Previous = checkpoint.Failed
-	err := r.hook(steps.HookFailed, a)
-	if _, failed := errors.AsType[*StepError](err); err == nil || failed {
-		return failure
-	}
-	return err
-}
-
-func (r *run) attempt(a Attempt) error {
-	if err := r.stopped(); err != nil {
-		return err
-	}
-	id, u := a.Step.ID, r.record.Upgrade
-	before, started := *u.Step(id), u.Started
-	a.Previous = before.Previous()
-	r.record.Begin(id, r.Locker.Stamp())
-	if err := r.save(a.Step.Options.Outage); err != nil {
-		return err
-	}
-	if err := cmp.Or(a.Step.Verify(), r.stopped()); err != nil {
-		// It was never launched, so it must not look interrupted.
-		*u.Step(id), u.Started = before, started
-		return err
-	}
-
-	if a.Previous == checkpoint.Interrupted {
-		r.Log.Warn().Str("step", string(id)).Msgf("%s was interrupted, and runs again from its start", id)
-	}
-	if n := len(r.summary.Ran); n == 0 || r.summary.Ran[n-1] != id {
-		r.summary.Ran = append(r.summary.Ran, id)
-	}
-	result, took := r.execute(a, a.Step.Options.Timeout)
-	if err := u.CheckRoom(id, result.Outputs); err != nil {
-		result.Failure = outputError{err}
-	}
-	outcome := checkpoint.Outcome{State: checkpoint.Done, Exit: result.Exit, Took: took, Outputs: result.Outputs, Log: result.Logged}
-	var err error
-	switch {
-	case result.Interruption != nil:
-		outcome.State, outcome.Detail, err = checkpoint.Interrupted, result.Interruption.Error(), result.Interruption
-	case result.Failure != nil:
-		outcome.State, outcome.Detail = checkpoint.Failed, result.Failure.Error()
-		err = &StepError{Step: id, Path: a.Step.Path, Cause: result.Failure}
-	}
-	r.record.End(id, outcome, r.Locker.Stamp())
-	r.unsaved = &UnrecordedError{Step: id, State: outcome.State}
-	return err
-}
-
-// hook runs a hook, if the settings have it.
-func (s *session) hook(hook steps.Hook, a Attempt) error {
-	if s.Tree == nil || s.Tree.Settings.Hooks[hook] == "" {
-		return nil
-	}
-	if err := s.save(0); err != nil {
-		return err
-	}
-	if err := s.stopped(); err != nil {
-		return err
-	}
-	a.Hook, a.Title = hook, fmt.Sprintf("hook %s", hook)
-	result, _ := s.execute(a, s.Tree.Settings.Timeout)
-	if result.Interruption != nil || result.Failure == nil {
-		return result.Interruption
-	}
-	s.record.Log(s.Locker.Stamp(), checkpoint.Event{
-		Kind: checkpoint.EventFailed, Target: a.Upgrade.To, Exit: result.Exit, Detail: fmt.Sprintf("%s: %v", a.Title, result.Failure),
-	})
-	return &StepError{Hook: hook, Path: s.Tree.Settings.Hooks[hook], Cause: result.Failure}
-}
-
-// execute runs an attempt under its timeout, and shows its progress. What was asked to stop
-// has not succeeded, whatever its exit code.
-func (s *session) execute(a Attempt, timeout time.Duration) (Result, time.Duration) {
-	ctx, cancel := context.WithCancelCause(s.work)
-	defer cancel(nil)
-	timedOut := fmt.Errorf("timed out after %s", timeout)
-	if timeout > 0 {
-		defer time.AfterFunc(timeout, func() { cancel(timedOut) }).Stop()
-	}
-	log := s.Log.With().Str("step", string(a.Step.ID)).Logger()
-	start := time.Now()
-	log.Info().Msgf("%s started", a.Title)
-	go func() {
-		for pause := heartbeat; checkpoint.Sleep(ctx, pause) == nil; pause = 3 * heartbeat {
-			log.Info().Msgf("%s still running, for %s", a.Title, time.Since(start).Round(time.Second))
-		}
-	}()
-
-	result := s.Executor.Run(ctx, a)
-	took := time.Since(start)
-	if result.Interruption != nil {
-		s.interrupt(result.Interruption)
-	}
-	result.Interruption = context.Cause(s.work)
-	if errors.Is(context.Cause(ctx), timedOut) && !result.InTime && !errors.Is(result.Failure, timedOut) {
-		result.Failure = timedOut
-	}
-
-	switch rounded := took.Round(time.Millisecond); {
-	case result.Interruption != nil:
-		log.Warn().Msgf("%s interrupted after %s: %v", a.Title, rounded, result.Interruption)
-	case result.Failure != nil:
-		log.Error().Msgf("%s failed after %s: %s", a.Title, rounded, checkpoint.Brief(result.Failure.Error()))
+func (r *run) do(action plan.Action) error {
+	switch a := action.(type) {
+	case plan.RunHook:
+		return r.hook(a.Hook, r.attemptAt(plan.RunStep{}))
+	case plan.Open:
+		r.record.Open(r.upgrade, r.plan.Events, r.locker.Stamp())
+		r.opened = true
+	case plan.BeginPrepare:
+		return r.beginPrepare()
+	case plan.EndPrepare:
+		return r.endPrepare()
+	case plan.PassGate:
+		return r.passGate()
+	case plan.RunStep:
+		return r.step(r.attemptAt(a))
+	case plan.SyncStep:
+		return r.syncStep(r.attemptAt(plan.RunStep(a)))
+	case plan.SkipStep:
+		r.Progress.Emit(progress.Skipped{Step: a.ID, Why: a.Why})
+	case plan.CleanUp:
+		return r.cleanUp(a.Steps)
+	case plan.Finish:
+		return r.record.Finish(r.locker.Stamp())
 	default:
-		log.Info().Msgf("%s done in %s", a.Title, rounded)
+		return fmt.Errorf("the engine cannot carry out a %T", action)
 	}
-	return result, took
+	return nil
+}
+
+// conclude leaves the record as the run's mode wants it, however the run ended.
+func (r *run) conclude() {
+	switch {
+	case r.plan.Mode == plan.Replay && r.upgrade.Prepared == nil:
+		r.upgrade.RestorePrepare(r.earlier)
+	case r.plan.Mode == plan.Sync && len(r.summary.Changes) > 0:
+		r.record.Log(r.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventSynced, Target: r.record.Applied.Target, Detail: strings.Join(r.summary.Changes, ", ")})
+	}
+}
+
+func (r *run) attemptAt(a plan.RunStep) driver.Attempt {
+	return driver.Attempt{Upgrade: r.upgrade, Release: r.plan.Release, Step: a.Step, Task: a.Task, ForceConflicts: r.plan.Request.ForceConflicts}
+}
+
+func (r *run) beginPrepare() error {
+	before, err := r.Settings.ReadWorkspace()
+	if err == nil {
+		r.upgrade.BeginPrepare(before.Files)
+	}
+	return err
+}
+
+func (r *run) endPrepare() error {
+	after, err := r.Settings.ReadWorkspace()
+	if err == nil {
+		err = r.plan.CheckReplay(r.record, r.earlier, after)
+	}
+	if err != nil {
+		return err
+	}
+	if r.record.EndPrepare(after.Files, r.locker.Stamp()); plan.Has[plan.PassGate](r.plan) {
+		return r.plan.CheckConfigVersion(r.record, after)
+	}
+	return nil
+}
+
+// cleanUp comes after the last step's checkpoint. Its failure is no failure of the run: the next run cleans up again.
+func (r *run) cleanUp(list []steps.Step) error {
+	if r.unsaved != nil {
+		if err := r.save(0); err != nil {
+			return err
+		}
+	}
+	changes, err := r.Drivers.CleanUp(r.work, r.plan.Release, list)
+	if err != nil && r.stopped() == nil {
+		r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("old versions were kept: %v", err)})
+	}
+	if r.plan.Mode != plan.Sync {
+		return nil
+	}
+	r.summary.Changes = append(r.summary.Changes, changes...)
+	return r.stopped()
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
 )
 
 // saveAllowance is how long past a step's grace a signalled runner tries to save. With the
@@ -16,7 +17,7 @@ const saveAllowance = 2500 * time.Millisecond
 // session is the time during which a runner holds the lock. Transitions change record in
 // memory; a save comes before anything is launched, so one write ends a step and starts the next.
 type session struct {
-	*Runner
+	*Engine
 	lease   *checkpoint.Lease
 	record  *checkpoint.Record
 	summary *Summary
@@ -31,10 +32,11 @@ type session struct {
 }
 
 // lock starts a session. It returns none when needed finds nothing to do.
-func (r *Runner) lock(ctx context.Context, patience time.Time, summary *Summary, needed func(*checkpoint.Record) (bool, error)) (*session, error) {
-	lease, err := r.Locker.Acquire(ctx, patience, func(record *checkpoint.Record) (bool, error) {
+func (e *Engine) lock(ctx context.Context, patience time.Time, summary *Summary, needed func(*checkpoint.Record) (bool, error)) (*session, error) {
+	e.showPresence()
+	lease, err := e.locker.Acquire(ctx, patience, func(record *checkpoint.Record) (bool, error) {
 		summary.Record = record.Clone()
-		if err := plan.CheckCluster(record, r.ClusterName); err != nil {
+		if err := plan.CheckCluster(record, e.ClusterName); err != nil {
 			return false, checkpoint.Final(err)
 		}
 		return needed(record)
@@ -42,21 +44,22 @@ func (r *Runner) lock(ctx context.Context, patience time.Time, summary *Summary,
 	if lease == nil {
 		return nil, err
 	}
-	return r.begin(ctx, lease, summary), nil
+	return e.begin(ctx, lease, summary), nil
 }
 
-func (r *Runner) begin(ctx context.Context, lease *checkpoint.Lease, summary *Summary) *session {
-	s := &session{Runner: r, lease: lease, record: lease.Record(), summary: summary}
+func (e *Engine) begin(ctx context.Context, lease *checkpoint.Lease, summary *Summary) *session {
+	s := &session{Engine: e, lease: lease, record: lease.Record(), summary: summary}
 	summary.Record, summary.Wrote = lease.Record(), true
 	if s.record.ClusterName == "" {
-		s.record.ClusterName = r.ClusterName
+		s.record.NameCluster(e.ClusterName)
 	}
+	e.lockLeft = true
 
 	s.work, s.interrupt = context.WithCancelCause(ctx)
 	stopLease := context.AfterFunc(lease.Context(), func() { s.interrupt(context.Cause(lease.Context())) })
 	saving, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	stopSignal := context.AfterFunc(ctx, func() {
-		if checkpoint.Sleep(saving, r.Grace+saveAllowance) == nil {
+		if checkpoint.Sleep(saving, e.Grace+saveAllowance) == nil {
 			giveUp()
 		}
 	})
@@ -97,16 +100,17 @@ func (s *session) close(result error) error {
 		s.lease.Abandon()
 		return result
 	}
-	s.record.Lock = nil
+	s.record.DropLock()
 	err := s.saved(s.lease.Release(s.saving, s.record))
 	if err == nil {
+		s.lockLeft = false
 		return result
 	}
 	// A step that was stopped for a lost lock ended for that reason, not for the write that followed.
 	if lost, ok := errors.AsType[*checkpoint.LostError](result); ok && s.unsaved != nil {
 		s.unsaved.Cause = lost
 	} else if result != nil {
-		s.Log.Error().Msg(result.Error())
+		s.Progress.Emit(progress.EarlierError{Cause: result})
 	}
 	return err
 }

@@ -10,9 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/driver"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
@@ -26,15 +25,16 @@ type world struct {
 	succeeded map[steps.ID]bool
 	broken    []string
 
-	onCommit func(*checkpoint.Record)
-	onLaunch func(*process, upgrade.Attempt)
-	late     sync.WaitGroup
+	onCommit  func(*checkpoint.Record)
+	onLaunch  func(*process, driver.Attempt)
+	onSuccess func(driver.Attempt)
+	late      sync.WaitGroup
 }
 
 func newWorld() *world {
 	return &world{
 		stored: map[steps.Component][]byte{}, revisions: map[steps.Component]int{}, running: map[steps.Component]steps.ID{}, succeeded: map[steps.ID]bool{},
-		onCommit: func(*checkpoint.Record) {}, onLaunch: func(*process, upgrade.Attempt) {},
+		onCommit: func(*checkpoint.Record) {}, onLaunch: func(*process, driver.Attempt) {}, onSuccess: func(driver.Attempt) {},
 	}
 }
 
@@ -89,15 +89,18 @@ type fault struct {
 	Delay time.Duration
 }
 
-// process is one runner: its view of the store, and its executor.
+// process is one runner: its view of the store, and its drivers.
 type process struct {
 	*world
-	name     steps.Component
-	user     string
-	writes   []fault // used up, one for each write
-	reads    []fault
-	stepTime time.Duration
-	failures int // how many attempts fail
+	name   steps.Component
+	user   string
+	writes []fault // used up, one for each write
+	reads  []fault
+	// The store is away between these two times.
+	awayFrom, awayUntil time.Time
+	stepTime            time.Duration
+	passes              int // how many attempts succeed first
+	failures            int // and how many then fail
 
 	life   context.Context
 	die    context.CancelFunc
@@ -106,16 +109,15 @@ type process struct {
 
 var errInjected = errors.New("injected")
 
-func (p *process) runner(tree *steps.Tree, ttl, wait time.Duration) *upgrade.Runner {
+func (p *process) runner(tree *steps.Tree, ttl, wait time.Duration) *upgrade.Engine {
 	p.life, p.die = context.WithCancel(context.Background())
-	locker := &checkpoint.Locker{Store: p, Self: checkpoint.Actor{User: p.user}, TTL: ttl, Log: zerolog.Nop()}
-	return &upgrade.Runner{Locker: locker, Tree: tree, Executor: p, Log: zerolog.Nop(), Wait: wait}
+	return upgrade.New(upgrade.Config{Settings: tree.Settings, Tree: tree, Store: p, Actor: checkpoint.Actor{User: p.user}, TTL: ttl, Wait: wait, Drivers: p})
 }
 
 func (p *process) next(faults *[]fault) fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.life.Err() != nil {
+	if now := time.Now(); p.life.Err() != nil || (now.After(p.awayFrom) && now.Before(p.awayUntil)) {
 		return fault{Kind: refuse}
 	}
 	if len(*faults) == 0 {
@@ -158,7 +160,7 @@ func (p *process) Load(ctx context.Context) (s checkpoint.Snapshot, err error) {
 func (p *process) List(ctx context.Context) (all []checkpoint.Listed, err error) {
 	err = p.reading(ctx, func() {
 		for _, name := range slices.Sorted(maps.Keys(p.stored)) {
-			all = append(all, checkpoint.Listed{Name: name, Record: p.record(name)})
+			all = append(all, checkpoint.Listed{Name: name, Snapshot: checkpoint.Snapshot{Record: p.record(name)}})
 		}
 	})
 	return all, err
@@ -195,20 +197,23 @@ func (p *process) Save(ctx context.Context, r *checkpoint.Record, at checkpoint.
 	return revision, p.fail(checkpoint.OpWrite, err)
 }
 
-func (p *process) Check(*steps.Release, []steps.Step) error { return nil }
+func (p *process) Check(driver.Work) error                                 { return nil }
+func (p *process) Lint(*steps.Release) []string                            { return nil }
+func (p *process) Preview(context.Context, driver.Attempt) (string, error) { return "", nil }
+func (p *process) Close()                                                  {}
 
-func (p *process) Tidy(context.Context, *steps.Release, []steps.Step) ([]string, error) {
+func (p *process) CleanUp(context.Context, *steps.Release, []steps.Step) ([]string, error) {
 	return nil, nil
 }
 
-func (p *process) Bind(lease *checkpoint.Lease) error {
+func (p *process) Bind(lease *checkpoint.Lease, _ driver.Work) error {
 	lease.OnExtend(func(e checkpoint.Expiry) { p.mu.Lock(); defer p.mu.Unlock(); p.expiry = e })
 	return nil
 }
 
 // Run is the worst script that the supervisor allows: it ignores every request to stop, and
 // ends early only with its runner's death or at the lease's kill time.
-func (p *process) Run(_ context.Context, a upgrade.Attempt) upgrade.Result {
+func (p *process) Run(_ context.Context, a driver.Attempt) driver.Result {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if other := p.running[p.name]; other != "" {
@@ -223,13 +228,14 @@ func (p *process) Run(_ context.Context, a upgrade.Attempt) upgrade.Result {
 		err := checkpoint.Sleep(p.life, pause)
 		p.mu.Lock()
 		if err != nil || pause <= 0 {
-			return upgrade.Result{Interruption: &checkpoint.LostError{Why: "killed"}}
+			return driver.Result{Interruption: &checkpoint.LostError{Why: "killed"}}
 		}
 	}
-	if p.failures > 0 {
+	if p.passes--; p.passes < 0 && p.failures > 0 {
 		p.failures--
-		return upgrade.Result{Exit: 7, Failure: errInjected}
+		return driver.Result{Exit: 7, Failure: errInjected}
 	}
 	p.succeeded[a.Step.ID] = true
-	return upgrade.Result{}
+	p.onSuccess(a)
+	return driver.Result{}
 }

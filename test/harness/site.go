@@ -119,8 +119,8 @@ type Status struct {
 
 // StepStatus is one step in a [Status].
 type StepStatus struct {
-	ID, State string
-	Attempts  int
+	ID, State, Kind, Why string
+	Attempts             int
 }
 
 // Step finds a step, or returns the zero value.

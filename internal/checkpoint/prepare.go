@@ -1,0 +1,65 @@
+package checkpoint
+
+import (
+	"slices"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file has the transitions of a pass through prepare.
+
+const maxBefore = 4
+
+// BeginPrepare notes the configuration that prepare starts from.
+func (u *Upgrade) BeginPrepare(files map[string]steps.Digest) {
+	u.Prepared = nil
+	if u.Config == nil && files != nil {
+		u.Config = map[string]Edit{}
+	}
+	for name, digest := range files {
+		edit, known := u.Config[name]
+		if !known {
+			edit.After = digest
+		}
+		if !slices.Contains(edit.Before, digest) {
+			// The first digest is the unprepared file, which a fresh checkout has. It always stays.
+			edit.Before = append(slices.Clone(edit.Before[:min(len(edit.Before), maxBefore-1)]), digest)
+		}
+		u.Config[name] = edit
+	}
+}
+
+// EndPrepare records that prepare is complete, and the configuration that it left.
+func (r *Record) EndPrepare(files map[string]steps.Digest, stamp Stamp) {
+	u := r.Upgrade
+	edits := map[string]Edit{}
+	for name, edit := range u.Config {
+		edit.After = ""
+		edits[name] = edit
+	}
+	for name, digest := range files {
+		edit, existed := edits[name]
+		if !existed {
+			edit.Before = []steps.Digest{""}
+		}
+		edit.Before, edit.After = slices.DeleteFunc(slices.Clone(edit.Before), func(d steps.Digest) bool { return d == digest }), digest
+		edits[name] = edit
+	}
+	if u.Config = edits; files == nil {
+		u.Config = nil
+	}
+	u.Prepared = &stamp
+	u.publish()
+	r.Log(stamp, Event{Kind: EventPrepared})
+}
+
+// RestorePrepare puts back an earlier, complete prepare. Failing to repeat it in one
+// workspace takes nothing from the workspace that has its edits.
+func (u *Upgrade) RestorePrepare(earlier *Upgrade) {
+	u.Prepared, u.Config = earlier.Prepared, earlier.Config
+	for _, s := range earlier.Steps {
+		if s.ID.Stage() == steps.Prepare && s.State == Done {
+			u.Put(s)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package checkpoint
+
+import (
+	"maps"
+	"time"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file has the transitions of one step.
+
+const vanishedDetail = "no longer in the tree"
+
+// reset gives a step a new state. It keeps only what describes the step rather than one attempt at it.
+func (s *Step) reset(state State, why Why) {
+	*s = Step{ID: s.ID, State: state, Why: why, Digest: s.Digest, Kind: s.Kind, Once: s.Once, Attempts: s.Attempts, Round: s.Round, Extra: s.Extra}
+}
+
+// Track brings a step's checkpoint in line with the tree. A new step is added as pending.
+func (u *Upgrade) Track(step steps.Step) *Step {
+	if u.Step(step.ID) == nil {
+		u.Put(Step{ID: step.ID, State: Pending})
+	}
+	s := u.Step(step.ID)
+	// An attempt that stopped ran as "once", whatever the file says now.
+	s.Digest, s.Kind, s.Once = step.Digest, step.Kind, step.Options.Once || s.NeedsResolve()
+	return s
+}
+
+// Outcome is how one attempt at a step ended.
+type Outcome struct {
+	State   State // Done, Failed or Interrupted
+	Exit    int
+	Detail  string
+	Took    time.Duration
+	Outputs Outputs
+	Log     bool
+}
+
+// Begin records that an attempt at a step starts. Calling cancel takes that back, for an attempt that was never launched.
+func (r *Record) Begin(id steps.ID, stamp Stamp) (cancel func()) {
+	u := r.Upgrade
+	s := u.Step(id)
+	before, started := *s, u.Started
+	s.reset(Running, "")
+	s.Attempts, s.Stamp, s.Asked = s.Attempts+1, &stamp, before.Asked
+	u.Started = started || id.Stage() != steps.Prepare
+	return func() { *u.Step(id), u.Started = before, started }
+}
+
+// End records how the running attempt at a step ended.
+func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {
+	s := r.Upgrade.Step(id)
+	s.State, s.Exit, s.Detail, s.Millis, s.Log = o.State, o.Exit, Brief(o.Detail), o.Took.Milliseconds(), o.Log
+	if o.State == Done {
+		s.Why, s.Stamp, s.Outputs, s.Asked = Ran, nil, o.Outputs, false
+		return
+	}
+	s.Stamp = &stamp
+	r.Log(stamp, Event{Kind: EventKind(o.State), Step: id, Exit: o.Exit, Detail: o.Detail})
+}
+
+// InterruptOrphans marks as interrupted a step that is recorded as running. Call it when the
+// step's runner is known to hold the lock no more.
+func (r *Record) InterruptOrphans() {
+	if r.Upgrade == nil {
+		return
+	}
+	for _, s := range r.Upgrade.Steps {
+		if s.State == Running {
+			r.End(s.ID, Outcome{State: Interrupted, Detail: "its runner was lost"}, *s.Stamp)
+		}
+	}
+}
+
+// Reopen makes a step pending again.
+func (s *Step) Reopen() {
+	was := s.Previous()
+	if s.State == Done {
+		s.Round++
+	}
+	s.reset(Pending, "")
+	s.Was = was
+}
+
+// Previous is the state that the step's next attempt follows.
+func (s *Step) Previous() State {
+	if s.State == Pending && s.Was != "" {
+		return s.Was
+	}
+	return s.State
+}
+
+// Skip leaves a step out because a rule says so. The next plan judges that rule again.
+func (s *Step) Skip(rule string) {
+	s.State, s.Why, s.Detail, s.Exit, s.Stamp = Skipped, Condition, Brief(rule), 0, nil
+}
+
+// Unskip makes a step pending that a rule had left out, or that had vanished.
+func (s *Step) Unskip() { s.State, s.Why, s.Detail = Pending, "", "" }
+
+// Vanish settles a step that has left the tree. One that was done, or that a person settled, stays so.
+func (s *Step) Vanish() {
+	if s.State != Done && !s.ByHand {
+		s.reset(Skipped, Vanished)
+		s.Detail, s.Once = vanishedDetail, false
+	}
+	s.Digest = ""
+}
+
+// Waive settles a step on a person's word, with any outputs that they give. History has the whole reason.
+func (s *Step) Waive(state State, reason string, given Outputs) {
+	outputs := s.Outputs
+	if len(given) > 0 {
+		outputs = Outputs{}
+		maps.Copy(outputs, s.Outputs)
+		maps.Copy(outputs, given)
+	}
+	s.reset(state, Waived)
+	s.Digest, s.ByHand, s.Detail, s.Outputs = "", true, Brief("by hand: "+reason), outputs
+}
+
+// Redo has the next run run a step, whatever its state, conditions or place.
+func (s *Step) Redo() {
+	s.Reopen()
+	s.Asked = true
+}
+
+// Accept takes a step as the tree has it now. A done step stays done. Any other becomes pending,
+// so that its place is no longer in question, though its conditions still are.
+func (s *Step) Accept(now steps.Digest) {
+	if s.State != Done {
+		s.reset(Pending, "")
+	}
+	s.Digest = now
+}
+
+// Resolve stores a step as a person has settled it. The choice is the flag that they gave.
+func (r *Record) Resolve(s Step, choice, reason string, stamp Stamp) {
+	r.Upgrade.Put(s)
+	if s.State == Done && s.ID.Stage() != steps.Prepare {
+		r.Upgrade.Started = true
+	}
+	r.Log(stamp, Event{Kind: EventResolved, Step: s.ID, Detail: choice, Reason: reason})
+}

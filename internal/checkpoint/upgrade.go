@@ -1,0 +1,158 @@
+package checkpoint
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// This file has the transitions that open, move and close an upgrade.
+
+const maxSuperseded = 50
+
+// NewUpgrade is a move from the applied version, or an installation if that is nil. It has no ID until it is identified.
+func NewUpgrade(from *Applied, to version.Target) *Upgrade {
+	u := &Upgrade{To: to, Steps: []Step{}}
+	if from != nil {
+		u.From, u.Superseded = from.Target, supersede(from.Superseded, from.Target)
+	}
+	return u
+}
+
+// Identify gives a new upgrade its ID and its time of opening. It leaves an open one as it is.
+func (u *Upgrade) Identify(stamp Stamp) {
+	if u.ID == "" {
+		u.ID, u.Opened = UpgradeID(RandomID()), stamp.At
+	}
+}
+
+// MoveTarget aims an open upgrade at another patch or revision.
+func (u *Upgrade) MoveTarget(to version.Target) {
+	u.To, u.Superseded = to, supersede(u.Superseded, u.To)
+	u.doubtGate()
+}
+
+// supersede adds a target to a bounded list of those that were left behind.
+func supersede(list []version.Target, old version.Target) []version.Target {
+	list = append(slices.DeleteFunc(slices.Clone(list), old.Is), old)
+	return list[max(0, len(list)-maxSuperseded):]
+}
+
+// Forget removes the checkpoints that match.
+func (u *Upgrade) Forget(match func(Step) bool) { u.Steps = slices.DeleteFunc(u.Steps, match) }
+
+// Open makes a planned upgrade the open one, and logs what its plan decided.
+func (r *Record) Open(u *Upgrade, events []Event, stamp Stamp) {
+	r.Upgrade, r.Last = u, nil
+	for _, event := range events {
+		r.Log(stamp, event)
+	}
+}
+
+// Finish closes the open upgrade and moves the applied version. It is the only transition
+// of an upgrade that does so, and it refuses while any step is unsettled.
+func (r *Record) Finish(stamp Stamp) error {
+	u := r.Upgrade
+	if s := u.First(func(s State) bool { return !s.Settled() }); s != nil {
+		return fmt.Errorf("cannot record %s as applied: %s is %s", u.To, s.ID, s.State)
+	}
+	applied := &Applied{Target: u.To, At: stamp.At, Terms: u.Terms, ReliesOn: u.ReliesOn, Steps: r.appliedSteps()}
+	for _, old := range u.Superseded {
+		if old.Version.Compare(u.To.Version) == 0 && !old.Is(u.To) {
+			applied.Superseded = append(applied.Superseded, old)
+		}
+	}
+	r.Log(stamp, Event{Kind: EventApplied})
+	r.Applied, r.Last, r.Upgrade = applied, u, nil
+	return nil
+}
+
+// SeenMigrations lists the migrations that a move to a version does not run again: the applied ones, if that move is a patch.
+func (r *Record) SeenMigrations(to version.Version) []AppliedStep {
+	if r.Applied == nil || r.Applied.Version.Release() != to.Release() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.Applied.Steps), func(s AppliedStep) bool { return s.ID.Stage() != steps.Migrate })
+}
+
+// appliedSteps lists the open upgrade's steps as they stand once it is applied.
+func (r *Record) appliedSteps() []AppliedStep {
+	u := r.Upgrade
+	var list []AppliedStep
+	for _, s := range u.Steps {
+		list = append(list, AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: s.State == Skipped, Kind: s.Kind, Why: s.SettledBy()})
+	}
+	for _, seen := range r.SeenMigrations(u.To.Version) {
+		switch i, listed := u.find(seen.ID); {
+		case !listed:
+			// A migration that a patch drops has still been seen, should a later patch bring it back.
+			list = append(list, seen)
+		case list[i].Why == Condition:
+			// It was left out for having been seen, so the earlier reason still holds.
+			list[i].Skipped, list[i].Why, list[i].Extra = seen.Skipped, seen.Why, seen.Extra
+		}
+	}
+	return list
+}
+
+// BeginAbort says that the upgrade is about to be closed, so that no peer starts in reliance on it.
+func (u *Upgrade) BeginAbort() { u.Aborting = true }
+
+// CancelAbort lets the upgrade go on after all.
+func (u *Upgrade) CancelAbort() { u.Aborting = false }
+
+// Abort closes the open upgrade and leaves the applied version where it is.
+func (r *Record) Abort(reason string, stamp Stamp) {
+	e := Event{Kind: EventAborted, Reason: reason}
+	if r.Upgrade.Started {
+		e.Detail = "the cluster was restored"
+	}
+	r.Log(stamp, e)
+	r.Last, r.Upgrade = r.Upgrade, nil
+}
+
+// NewBaseline is what a person's word makes the applied version. The release is nil if its folder is not at hand.
+func NewBaseline(old *Applied, to version.Target, release *steps.Release) *Applied {
+	applied := &Applied{Target: to, StepsUnknown: release == nil}
+	if release == nil {
+		if old != nil && old.Version.Release() == to.Version.Release() {
+			applied.Terms = old.Terms // Peers go on being held to them.
+		}
+		return applied
+	}
+	applied.Terms = release.Terms
+	for _, s := range release.Steps {
+		// Nothing says whether a step with a condition ever applied here.
+		conditional := !s.Options.From.IsZero() || s.Options.IfRan != ""
+		applied.Steps = append(applied.Steps, AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: conditional, Kind: s.Kind, Why: Baselined})
+	}
+	return applied
+}
+
+// Baseline sets the applied version on a person's word, and closes any open upgrade.
+func (r *Record) Baseline(applied *Applied, reason string, stamp Stamp) {
+	detail := ""
+	if r.Applied != nil {
+		detail = "replaces " + r.Applied.String()
+	}
+	if r.Upgrade != nil {
+		detail += " and closes the upgrade to " + r.Upgrade.To.String()
+	}
+	r.baseline(applied, Event{Detail: detail, Reason: reason}, stamp)
+}
+
+// BaselineSalvaged is Baseline for a record that [Salvage] made.
+func (r *Record) BaselineSalvaged(applied *Applied, reason string, stamp Stamp) {
+	r.baseline(applied, Event{Detail: "replaces a corrupt record", Reason: reason}, stamp)
+}
+
+func (r *Record) baseline(applied *Applied, e Event, stamp Stamp) {
+	e.Kind, e.Target, applied.At = EventBaseline, applied.Target, stamp.At
+	r.Applied, r.Upgrade, r.Last = applied, nil, nil
+	r.Log(stamp, e)
+}
+
+// NameCluster records the name that every later write has to give.
+func (r *Record) NameCluster(name string) { r.ClusterName = name }

@@ -1,0 +1,71 @@
+// Package driver checks, runs and previews steps. It has one driver for each kind of step, and
+// knows nothing of plans or of when checkpoints are saved.
+package driver
+
+import (
+	"context"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Driver does the work of one kind of step.
+type Driver interface {
+	// Check finds, before anything runs, whatever would keep these steps from running. It needs no cluster.
+	Check(release *steps.Release, list []steps.Step) error
+	// Bind comes before Run. It ties all later work to a lease, so that none goes on past its expiry.
+	Bind(lease *checkpoint.Lease) error
+	// Run makes one attempt. It stops that, and returns, when ctx ends.
+	Run(ctx context.Context, a Attempt) Result
+	// Preview shows what Run would change, or is empty if it cannot tell. It is called for a plan's steps in order.
+	Preview(ctx context.Context, a Attempt) (string, error)
+}
+
+// linter is a driver that can tell what is allowed in a checked release, but is probably not meant.
+type linter interface {
+	Lint(release *steps.Release) []string
+}
+
+// cleaner is a driver that has work to do once a stage has succeeded. It says what it changed.
+type cleaner interface {
+	CleanUp(ctx context.Context, release *steps.Release, list []steps.Step) ([]string, error)
+}
+
+// Attempt is one run of a step or a hook.
+type Attempt struct {
+	Upgrade  *checkpoint.Upgrade // nil in a sync
+	Release  *steps.Release
+	Step     steps.Step // for a hook, the step that failed, if any
+	Task     progress.Task
+	Previous checkpoint.State
+	// ForceConflicts is the flag of that name.
+	ForceConflicts bool
+}
+
+// Result is how an attempt ended.
+type Result struct {
+	Exit    int
+	Failure error // nil on success
+	// Interruption is set when something other than the context stopped the attempt, such as Ctrl-C.
+	Interruption error
+	// InTime is set when a script exited before it was asked to, however long its leftovers then took.
+	InTime  bool
+	Outputs checkpoint.Outputs
+	Logged  bool // its last lines were kept
+	// Changes and Renewals are filled in by a sync, which reads each object first.
+	Changes  []string
+	Renewals []Renewal
+}
+
+// Renewal is when an object with a maximum age is next replaced, by the API server's clock.
+type Renewal struct {
+	Object string
+	Due    time.Time
+}
+
+// OutputError is the failure of a step that did its work, but whose outputs cannot be kept.
+type OutputError struct{ Cause error }
+
+func (e *OutputError) Error() string { return e.Cause.Error() }

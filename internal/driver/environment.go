@@ -1,0 +1,71 @@
+package driver
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// environment is the variables that a script gets.
+type environment map[string]string
+
+func (e environment) lookup(name string) (string, bool) {
+	value, set := e[name]
+	return value, set
+}
+
+func (d *scriptDriver) environment(a Attempt) (environment, error) {
+	env := environment{}
+	for _, entry := range d.Environ {
+		// Outputs of an enclosing run of step are not this upgrade's.
+		if name, value, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, steps.VarOutputPrefix) {
+			env[name] = value
+		}
+	}
+	u := a.Upgrade
+	maps.Copy(env, environment{
+		steps.VarFromVersion:   u.From.Version.String(),
+		steps.VarToVersion:     u.To.Version.String(),
+		steps.VarRelease:       u.To.Version.Release().String(),
+		steps.VarReleaseDir:    "",
+		steps.VarStage:         string(a.Step.ID.Stage()),
+		steps.VarID:            string(a.Step.ID),
+		steps.VarFile:          absolute(a.Step.Path),
+		steps.VarAttempt:       "",
+		steps.VarPreviousState: string(a.Previous),
+		steps.VarHook:          string(a.Task.Hook),
+		steps.VarOutputFile:    d.scratch("outputs"),
+		steps.VarKubeconfig:    d.scratch("kubeconfig"),
+	})
+	if a.Release != nil {
+		env[steps.VarRelease], env[steps.VarReleaseDir] = a.Release.Name, absolute(a.Release.Dir)
+	}
+	if s := u.Step(a.Step.ID); s != nil {
+		env[steps.VarAttempt] = strconv.Itoa(s.Attempts)
+	}
+	for key, value := range u.Outputs(a.Step.ID) {
+		env[steps.VarOutputPrefix+key] = value
+	}
+
+	// All are expanded against the same variables, so their order cannot matter.
+	added := environment{}
+	for name, template := range d.Settings.Env {
+		var err error
+		if added[name], err = template.Expand(env.lookup); err != nil {
+			return nil, fmt.Errorf("env %s: %w", name, err)
+		}
+	}
+	maps.Copy(env, added)
+	return env, nil
+}
+
+func absolute(path string) string {
+	if resolved, err := filepath.Abs(path); err == nil && path != "" {
+		return resolved
+	}
+	return path
+}

@@ -1,0 +1,143 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/script"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Host is this machine, as steps see it.
+type Host struct {
+	Environ               []string
+	Stdin, Stdout, Stderr *os.File
+	// Enclose, if set, is called before an attempt's output begins, and what it returns once that has ended.
+	Enclose func(title string) (end func())
+}
+
+// Options are what the drivers are made with.
+type Options struct {
+	Host
+	Settings *steps.Settings
+	Cluster  *cluster.Cluster // nil with a state file alone
+	Logs     checkpoint.LogStore
+	Grace    time.Duration
+	Progress progress.Sink
+	// Presence gives the file that scripts inherit, or nil.
+	Presence func() *script.Presence
+}
+
+// Set hands each step to the driver of its kind. Hooks are scripts.
+type Set struct {
+	options Options
+	scripts *scriptDriver
+	byKind  map[steps.Kind]Driver
+}
+
+// New makes every driver. It starts nothing and sends nothing.
+func New(o Options) *Set {
+	scripts := &scriptDriver{Options: o}
+	return &Set{options: o, scripts: scripts, byKind: map[steps.Kind]Driver{
+		steps.Script:   scripts,
+		steps.Manifest: newManifestDriver(o),
+	}}
+}
+
+// each calls visit for each kind among the steps, in order of first appearance, with the steps of that kind.
+func (s *Set) each(list []steps.Step, visit func(Driver, []steps.Step)) {
+	var kinds []steps.Kind
+	byKind := map[steps.Kind][]steps.Step{}
+	for _, step := range list {
+		if byKind[step.Kind] == nil {
+			kinds = append(kinds, step.Kind)
+		}
+		byKind[step.Kind] = append(byKind[step.Kind], step)
+	}
+	for _, kind := range kinds {
+		visit(s.byKind[kind], byKind[kind])
+	}
+}
+
+// Work is what a command is about to do.
+type Work struct {
+	Release *steps.Release
+	Steps   []steps.Step
+	Hooks   bool
+	// ForReal is false for a command that only looks, and so can do without a cluster.
+	ForReal bool
+}
+
+// Check finds, before anything runs, whatever would keep the work from being done.
+func (s *Set) Check(w Work) error {
+	var problems steps.Problems
+	if w.Hooks {
+		problems.Add(s.scripts.checkHooks(w.Release))
+	}
+	s.each(w.Steps, func(d Driver, list []steps.Step) {
+		problems.Add(d.Check(w.Release, list))
+		if first := list[0]; w.ForReal && s.options.Cluster == nil && first.Kind.Traits().NeedsCluster {
+			problems.Addf(first.Path, 0, "is a %s, and with --state-file steps get no cluster unless --kubeconfig or --context names one", first.Kind)
+		}
+	})
+	return problems.Err()
+}
+
+// Lint lists what is allowed in a checked release, but is probably not meant.
+func (s *Set) Lint(release *steps.Release) []string {
+	var warnings []string
+	for _, kind := range slices.Sorted(maps.Keys(s.byKind)) {
+		if l, ok := s.byKind[kind].(linter); ok {
+			warnings = append(warnings, l.Lint(release)...)
+		}
+	}
+	return warnings
+}
+
+// Bind readies the drivers that the work needs, and ties them to a lease.
+func (s *Set) Bind(lease *checkpoint.Lease, w Work) error {
+	list := w.Steps
+	if w.Hooks && len(s.options.Settings.Hooks) > 0 {
+		list = append(slices.Clone(list), steps.Step{Kind: steps.Script})
+	}
+	var errs []error
+	s.each(list, func(d Driver, _ []steps.Step) { errs = append(errs, d.Bind(lease)) })
+	return errors.Join(errs...)
+}
+
+// Run makes one attempt at a step or a hook.
+func (s *Set) Run(ctx context.Context, a Attempt) Result {
+	if s.options.Enclose != nil {
+		defer s.options.Enclose(a.Task.String())()
+	}
+	if a.Task.Hook != "" {
+		return s.scripts.Run(ctx, a)
+	}
+	return s.byKind[a.Step.Kind].Run(ctx, a)
+}
+
+// Preview shows what an attempt at a step would change.
+func (s *Set) Preview(ctx context.Context, a Attempt) (string, error) {
+	return s.byKind[a.Step.Kind].Preview(ctx, a)
+}
+
+// CleanUp follows a stage whose steps have all succeeded, and says what it changed.
+func (s *Set) CleanUp(ctx context.Context, release *steps.Release, list []steps.Step) (changes []string, err error) {
+	s.each(list, func(d Driver, list []steps.Step) {
+		if c, ok := d.(cleaner); ok {
+			more, failure := c.CleanUp(ctx, release, list)
+			changes, err = append(changes, more...), errors.Join(err, failure)
+		}
+	})
+	return changes, err
+}
+
+// Close ends the processes and removes the files that the drivers made.
+func (s *Set) Close() { s.scripts.close() }

@@ -1,0 +1,134 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Action is one thing that a run does. The engine carries a plan's actions out in order, and stops at the first that fails.
+type Action interface{ isAction() }
+
+// The actions.
+type (
+	// RunHook runs a hook that the settings have.
+	RunHook struct{ Hook steps.Hook }
+	// Open puts the plan's upgrade and events in the record. Before it, a failure leaves the record as it was.
+	Open struct{}
+	// BeginPrepare notes the workspace as prepare finds it.
+	BeginPrepare struct{}
+	// EndPrepare records that prepare is complete, and the workspace that it left.
+	EndPrepare struct{}
+	// PassGate goes on only if the other components allow it.
+	PassGate struct{}
+	// RunStep runs a step and checkpoints it.
+	RunStep struct {
+		Step steps.Step
+		Task progress.Task
+	}
+	// SyncStep applies a step of the applied release again, with no checkpoint.
+	SyncStep RunStep
+	// SkipStep says that a step is left out. The plan's upgrade already has it so.
+	SkipStep struct {
+		ID  steps.ID
+		Why string
+	}
+	// CleanUp follows a stage that has succeeded, and removes what its steps have made obsolete.
+	CleanUp struct{ Steps []steps.Step }
+	// Finish records the version as applied.
+	Finish struct{}
+)
+
+func (RunHook) isAction()      {}
+func (Open) isAction()         {}
+func (BeginPrepare) isAction() {}
+func (EndPrepare) isAction()   {}
+func (PassGate) isAction()     {}
+func (RunStep) isAction()      {}
+func (SyncStep) isAction()     {}
+func (SkipStep) isAction()     {}
+func (CleanUp) isAction()      {}
+func (Finish) isAction()       {}
+
+// Has reports whether a plan has an action of a type.
+func Has[A Action](p *Plan) bool {
+	return slices.ContainsFunc(p.Actions, func(a Action) bool { _, is := a.(A); return is })
+}
+
+// listActions turns the steps' fates into what the run does.
+func (p *planner) listActions() error {
+	verb := p.Request.Verb
+	prepares := verb.covers(steps.Prepare) && (p.Mode.preparesFromTheStart() || p.Upgrade.Prepared == nil || p.runsIn(steps.Prepare))
+	finishes := verb.covers(steps.Apply)
+	changesCluster := finishes || p.runsIn(steps.Migrate) || p.runsIn(steps.Apply)
+	if !prepares && !changesCluster && len(p.Events) == 0 {
+		return nil
+	}
+
+	list := actionList{Plan: &p.Plan, hooks: p.Tree.Settings.Hooks, total: len(p.Steps(Run))}
+	list.hook(steps.HookCheck)
+	list.add(Open{})
+	if prepares {
+		list.add(BeginPrepare{})
+		list.stage(steps.Prepare)
+		list.hook(steps.HookPrepared)
+		list.add(EndPrepare{})
+	}
+	if changesCluster {
+		list.add(PassGate{})
+		list.stage(steps.Migrate)
+		list.stage(steps.Apply)
+	}
+	if finishes {
+		list.hook(steps.HookApplied)
+		list.add(Finish{})
+	}
+	return nil
+}
+
+func (p *planner) runsIn(stage steps.Stage) bool {
+	return slices.ContainsFunc(p.Items, func(item Item) bool { return item.Fate == Run && item.Step.ID.Stage() == stage })
+}
+
+// actionList adds actions to a plan, and numbers its steps.
+type actionList struct {
+	*Plan
+	hooks         map[steps.Hook]string
+	number, total int
+}
+
+func (l *actionList) add(a Action) { l.Actions = append(l.Actions, a) }
+
+func (l *actionList) hook(hook steps.Hook) {
+	if l.hooks[hook] != "" {
+		l.add(RunHook{hook})
+	}
+}
+
+func (l *actionList) numbered(step steps.Step) RunStep {
+	l.number++
+	return RunStep{Step: step, Task: progress.Task{Step: step.ID, Number: l.number, Total: l.total}}
+}
+
+func (l *actionList) stage(stage steps.Stage) {
+	first := l.number
+	var declarative []steps.Step
+	for _, item := range l.Items {
+		switch {
+		case item.Step.ID.Stage() != stage:
+			continue
+		case item.Fate == Skip:
+			l.add(SkipStep{ID: item.Step.ID, Why: item.Why})
+			continue
+		case item.Fate == Run:
+			l.add(l.numbered(item.Step))
+		}
+		if item.Step.Kind.Traits().Declarative {
+			declarative = append(declarative, item.Step)
+		}
+	}
+	if l.number > first && declarative != nil {
+		l.add(CleanUp{declarative})
+	}
+}

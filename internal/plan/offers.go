@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"fmt"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Offer is one way forward: a sentence, and commands to run in order.
+type Offer struct {
+	Advice   string
+	Commands []Command
+}
+
+// Advise makes an [Offer].
+func Advise(advice string, commands ...Command) Offer {
+	return Offer{Advice: advice, Commands: commands}
+}
+
+func resolving(id steps.ID, choice Choice, reason string) ResolveRequest {
+	return ResolveRequest{ID: id, Choice: choice, Reason: reason}
+}
+
+// Next is the ways forward from a record, best first, after the run that was asked for, if any.
+// It is empty when no upgrade is open.
+func Next(r *checkpoint.Record, asked Request) []Offer { return next(r, asked, "Resume with") }
+
+// next is Next, with the advice to give if all that is needed is to resume.
+func next(r *checkpoint.Record, asked Request, advice string) []Offer {
+	u := r.Upgrade
+	if u == nil {
+		return nil
+	}
+	resume := asked.followUp(r, Upgrade, u.To)
+	if s := awaitingResolve(u); s != nil {
+		return settleOnce(s.ID, resume)
+	}
+	return []Offer{Advise(advice, resume)}
+}
+
+func awaitingResolve(u *checkpoint.Upgrade) *checkpoint.Step {
+	for i := range u.Steps {
+		if u.Steps[i].NeedsResolve() {
+			return &u.Steps[i]
+		}
+	}
+	return nil
+}
+
+func settleOnce(id steps.ID, resume Command) []Offer {
+	return []Offer{
+		Advise(fmt.Sprintf("Look at what %s did. If it is safe to run again", id), resolving(id, Redo, "checked; safe to run again"), resume),
+		Advise("If its work is complete", resolving(id, MarkDone, "checked; its work is complete"), resume),
+	}
+}
+
+// Again is the way forward after a command that failed without putting its request on record.
+func Again(asked Command) []Offer { return []Offer{Advise("Fix the cause, then", asked)} }
+
+// AfterHolder is the ways forward while another runner holds the lock.
+func AfterHolder(r *checkpoint.Record, asked Request) []Offer {
+	stop := Advise("To stop it", Words{"unlock"})
+	switch {
+	case !asked.To.Version.IsZero():
+		return []Offer{Advise("To wait for it", asked.waiting()), stop}
+	case r.Upgrade == nil:
+		return []Offer{Advise("Run this again with --wait to wait for it"), stop}
+	}
+	return []Offer{Advise("To wait for it, and finish what it leaves", asked.followUp(r, Upgrade, r.Upgrade.To).waiting()), stop}
+}
+
+// AfterHold is the ways forward while other components hold the upgrade up.
+func AfterHold(r *checkpoint.Record, h *Hold, asked Request) []Offer {
+	resume := asked.followUp(r, Upgrade, h.To)
+	if h.Cycle != nil {
+		return []Offer{Advise(`"requires" is judged against applied versions, so one of them has to go first. `+
+			`Loosen its range in release.yaml, or express the joint move as a contract, then`, resume)}
+	}
+	return []Offer{Advise("To go on as soon as they have moved", resume.waiting())}
+}
+
+// AfterLostCheckpoint is the ways forward after a step whose end could not be saved.
+func AfterLostCheckpoint(r *checkpoint.Record, asked Request, id steps.ID, ended checkpoint.State) []Offer {
+	offers := Next(r, asked)
+	if ended == checkpoint.Done {
+		offers = append(offers, Advise("To keep it from running again, first", resolving(id, MarkDone, "it succeeded, but its checkpoint was lost")))
+	}
+	return offers
+}
+
+// Situation is a record, with what only its surroundings can tell.
+type Situation struct {
+	Record *checkpoint.Record
+	// StaleLock says why the lock's holder is known to be dead.
+	StaleLock string
+	Hold      *Hold
+	// LogShown is set when the person is already looking at the kept lines.
+	LogShown bool
+}
+
+// NewSituation shows a step that has no live runner as interrupted. It leaves the given record as it is.
+func NewSituation(r *checkpoint.Record, staleLock string, hold *Hold) Situation {
+	s := Situation{Record: r.Clone(), StaleLock: staleLock, Hold: hold}
+	if !s.Locked() {
+		s.Record.InterruptOrphans()
+	}
+	return s
+}
+
+// Locked reports whether a runner that may be alive holds the lock.
+func (s Situation) Locked() bool { return s.Record.Lock != nil && s.StaleLock == "" }
+
+// Stopped is the step at which the open upgrade stopped, or nil.
+func (s Situation) Stopped() *checkpoint.Step {
+	if s.Record.Upgrade == nil {
+		return nil
+	}
+	return s.Record.Upgrade.First(checkpoint.State.Stopped)
+}
+
+// Offers is what status advises, best first.
+func (s Situation) Offers() []Offer {
+	r := s.Record
+	var offers []Offer
+	switch {
+	case r.Upgrade == nil:
+		return nil
+	case s.Hold != nil:
+		offers = AfterHold(r, s.Hold, Request{})
+	case s.Locked() && awaitingResolve(r.Upgrade) == nil:
+		offers = AfterHolder(r, Request{})
+	case r.Phase() == checkpoint.Prepared:
+		offers = next(r, Request{}, "Go on with")
+	default:
+		offers = Next(r, Request{})
+	}
+	stopped := s.Stopped()
+	if stopped != nil && !stopped.Once && r.Lock == nil && r.LastPipelineRun() != "" {
+		offers = append(offers, Advise("Or in Tekton", Words{"rerun"}))
+	}
+	if stopped != nil && stopped.Log && !s.LogShown {
+		offers = append(offers, Advise("See its last lines with", Words{"status", "--log"}))
+	}
+	return offers
+}

@@ -1,0 +1,52 @@
+package progress
+
+import (
+	"fmt"
+
+	"github.com/rs/zerolog"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// The fields that a JSON log has beside the message. A text log leaves them out, as the message says the same.
+const (
+	FieldStep  = "step"
+	FieldEvent = "event"
+)
+
+// line is an event as a log has it.
+type line struct {
+	level   zerolog.Level
+	event   string
+	step    steps.ID
+	message string
+}
+
+func newLine(level zerolog.Level, event, format string, args ...any) line {
+	return line{level: level, event: event, message: fmt.Sprintf(format, args...)}
+}
+
+func info(event, format string, args ...any) line {
+	return newLine(zerolog.InfoLevel, event, format, args...)
+}
+
+func warn(event, format string, args ...any) line {
+	return newLine(zerolog.WarnLevel, event, format, args...)
+}
+
+func (l line) of(step steps.ID) line {
+	l.step = step
+	return l
+}
+
+// Log is a sink that writes each event as one line.
+func Log(logger zerolog.Logger) Sink {
+	return func(e Event) {
+		l := e.line()
+		entry := logger.WithLevel(l.level)
+		if l.step != "" {
+			entry = entry.Str(FieldStep, string(l.step))
+		}
+		entry.Str(FieldEvent, l.event).Msg(l.message)
+	}
+}

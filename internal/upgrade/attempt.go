@@ -1,0 +1,181 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file runs one step or hook: its checkpoints, retries and timeout.
+
+const (
+	firstBackoff = time.Second
+	maxBackoff   = 30 * time.Second
+	heartbeat    = 10 * time.Second
+)
+
+// step runs one step, with its retries. The failed hook follows, and cannot turn a failure into success.
+func (s *session) step(a driver.Attempt) error {
+	failure := s.retry(a, s.attempt)
+	if _, failed := errors.AsType[*StepError](failure); !failed {
+		return failure
+	}
+	a.Previous = checkpoint.Failed
+	if err := s.hook(steps.HookFailed, a); err != nil && !errors.As(err, new(*StepError)) {
+		return err
+	}
+	return failure
+}
+
+// retry repeats an attempt that failed, as often as its step allows. Nothing else is repeated.
+func (s *session) retry(a driver.Attempt, attempt func(driver.Attempt) error) error {
+	for left, backoff := a.Step.Options.Retries, firstBackoff; ; left, backoff = left-1, min(2*backoff, maxBackoff) {
+		err := attempt(a)
+		// A script that exited 0 with bad outputs has done its work.
+		if failure, failed := errors.AsType[*StepError](err); !failed || left == 0 || errors.As(failure.Cause, new(*driver.OutputError)) {
+			return err
+		}
+		if err := s.save(0); err != nil {
+			return err
+		}
+		s.Progress.Emit(progress.Retry{Task: a.Task, In: backoff, Left: left})
+		if err := checkpoint.Sleep(s.work, backoff); err != nil {
+			return err
+		}
+	}
+}
+
+// attempt saves a step's start, launches it, and notes its end for the next save.
+func (s *session) attempt(a driver.Attempt) error {
+	if err := s.stopped(); err != nil {
+		return err
+	}
+	id, u := a.Step.ID, s.record.Upgrade
+	a.Previous = u.Step(id).Previous()
+	cancel := s.record.Begin(id, s.locker.Stamp())
+	if err := s.save(a.Step.Options.Outage); err != nil {
+		return err
+	}
+	if err := cmp.Or(a.Step.Verify(), s.stopped()); err != nil {
+		cancel() // It was never launched, so it must not look interrupted.
+		return err
+	}
+
+	if a.Previous == checkpoint.Interrupted {
+		s.Progress.Emit(progress.Restarted{Step: id})
+	}
+	s.noteRan(id)
+	result, took := s.execute(a, a.Step.Options.Timeout)
+	if err := u.CheckRoom(id, result.Outputs); err != nil {
+		result.Failure = &driver.OutputError{Cause: err}
+	}
+	outcome := checkpoint.Outcome{State: checkpoint.Done, Exit: result.Exit, Took: took, Outputs: result.Outputs, Log: result.Logged}
+	var err error
+	switch {
+	case result.Interruption != nil:
+		outcome.State, outcome.Detail, err = checkpoint.Interrupted, result.Interruption.Error(), result.Interruption
+	case result.Failure != nil:
+		outcome.State, outcome.Detail = checkpoint.Failed, result.Failure.Error()
+		err = &StepError{Step: id, Path: a.Step.Path, Cause: result.Failure}
+	}
+	s.record.End(id, outcome, s.locker.Stamp())
+	s.unsaved = &UnrecordedError{Step: id, State: outcome.State}
+	return err
+}
+
+func (s *session) noteRan(id steps.ID) {
+	if n := len(s.summary.Ran); n == 0 || s.summary.Ran[n-1] != id {
+		s.summary.Ran = append(s.summary.Ran, id)
+	}
+}
+
+// syncStep applies a step again, with its retries. It has no checkpoint, so a failure goes to the history.
+func (s *session) syncStep(a driver.Attempt) error {
+	s.noteRan(a.Step.ID)
+	return s.retry(a, func(a driver.Attempt) error {
+		if outage := a.Step.Options.Outage; outage > 0 {
+			if err := s.save(outage); err != nil {
+				return err
+			}
+		}
+		result, _ := s.execute(a, a.Step.Options.Timeout)
+		s.summary.Changes = append(s.summary.Changes, result.Changes...)
+		switch {
+		case result.Interruption != nil:
+			return result.Interruption
+		case result.Failure != nil:
+			s.record.Log(s.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventFailed, Target: s.record.Applied.Target, Step: a.Step.ID, Detail: "in sync: " + result.Failure.Error()})
+			return &StepError{Step: a.Step.ID, Path: a.Step.Path, Cause: result.Failure}
+		}
+		s.summary.Renewals = append(s.summary.Renewals, result.Renewals...)
+		return nil
+	})
+}
+
+// hook runs a hook, if the settings have it.
+func (s *session) hook(hook steps.Hook, a driver.Attempt) error {
+	path := s.Settings.Hooks[hook]
+	if path == "" {
+		return nil
+	}
+	if err := s.save(0); err != nil {
+		return err
+	}
+	if err := s.stopped(); err != nil {
+		return err
+	}
+	a.Task = progress.Task{Step: a.Step.ID, Hook: hook}
+	result, _ := s.execute(a, s.Settings.Timeout)
+	if result.Interruption != nil || result.Failure == nil {
+		return result.Interruption
+	}
+	s.record.Log(s.locker.Stamp(), checkpoint.Event{
+		Kind: checkpoint.EventFailed, Target: a.Upgrade.To, Exit: result.Exit, Detail: fmt.Sprintf("%s: %v", a.Task, result.Failure),
+	})
+	return &StepError{Hook: hook, Path: path, Cause: result.Failure}
+}
+
+// execute runs an attempt under its timeout, and shows its progress. What was asked to stop
+// has not succeeded, whatever its exit code.
+func (s *session) execute(a driver.Attempt, timeout time.Duration) (driver.Result, time.Duration) {
+	ctx, cancel := context.WithCancelCause(s.work)
+	defer cancel(nil)
+	timedOut := fmt.Errorf("timed out after %s", timeout)
+	if timeout > 0 {
+		defer time.AfterFunc(timeout, func() { cancel(timedOut) }).Stop()
+	}
+	start := time.Now()
+	s.Progress.Emit(progress.Started{Task: a.Task})
+	go func() {
+		for pause := heartbeat; checkpoint.Sleep(ctx, pause) == nil; pause = 3 * heartbeat {
+			s.Progress.Emit(progress.StillRunning{Task: a.Task, For: time.Since(start)})
+		}
+	}()
+
+	result := s.Drivers.Run(ctx, a)
+	took := time.Since(start)
+	if result.Interruption != nil {
+		s.interrupt(result.Interruption)
+	}
+	result.Interruption = context.Cause(s.work)
+	if errors.Is(context.Cause(ctx), timedOut) && !result.InTime && !errors.Is(result.Failure, timedOut) {
+		result.Failure = timedOut
+	}
+
+	switch {
+	case result.Interruption != nil:
+		s.Progress.Emit(progress.Interrupted{Task: a.Task, Took: took, Cause: result.Interruption})
+	case result.Failure != nil:
+		s.Progress.Emit(progress.Failed{Task: a.Task, Took: took, Detail: checkpoint.Brief(result.Failure.Error())})
+	default:
+		s.Progress.Emit(progress.Done{Task: a.Task, Took: took})
+	}
+	return result, took
+}

@@ -1,0 +1,122 @@
+package upgrade
+
+import (
+	"context"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// This file gathers what the planner needs, and has the commands that only look.
+
+// ReadRelease reads a release, or returns nil if the tree has no folder for it. To the faults of its files it
+// adds what a run would have found next, so that one round of fixes is enough.
+func (e *Engine) ReadRelease(v version.Release) (*steps.Release, error) {
+	release, err := e.Tree.Read(v)
+	if err == nil || release == nil {
+		return release, err
+	}
+	var problems steps.Problems
+	problems.Add(err)
+	problems.Add(e.CheckRelease(release))
+	return release, problems.Err()
+}
+
+// CheckRelease finds whatever would keep a release's steps, or the hooks, from running. It needs no cluster.
+func (e *Engine) CheckRelease(release *steps.Release) error {
+	return e.Drivers.Check(driver.Work{Release: release, Steps: release.Readable(), Hooks: true})
+}
+
+func (e *Engine) decide(record *checkpoint.Record, request plan.Request) (*plan.Plan, error) {
+	workspace, err := e.Settings.ReadWorkspace()
+	if err != nil {
+		return nil, err
+	}
+	if request, err = plan.ChooseTarget(record, workspace, request); err != nil {
+		return nil, err
+	}
+	target := request.To.Version.Release()
+	release, err := e.ReadRelease(target)
+	if err != nil {
+		return nil, err
+	}
+	if record.Applied != nil {
+		e.Tree.Outline(record.Applied.Version.Release(), target)
+	}
+	return plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record, Workspace: workspace}, request)
+}
+
+func (e *Engine) decideSync(record *checkpoint.Record, request plan.SyncRequest) (p *plan.Plan, err error) {
+	in := plan.Input{Tree: e.Tree, Record: record}
+	if record.Phase() == checkpoint.Current {
+		if in.Release, err = e.ReadRelease(record.Applied.Version.Release()); err != nil {
+			return nil, err
+		}
+	}
+	return plan.DecideSync(in, request)
+}
+
+// check covers later stages too, so that prepare does not open an upgrade that cannot be finished.
+func (e *Engine) check(p *plan.Plan, forReal bool) error {
+	return e.Drivers.Check(driver.Work{Release: p.Release, Steps: p.Steps(plan.Run, plan.Later), Hooks: p.Mode != plan.Sync, ForReal: forReal})
+}
+
+// Plan decides what a run would do. It writes nothing, and refuses as the run would.
+func (e *Engine) Plan(ctx context.Context, request plan.Request) (Summary, error) {
+	record, err := e.locker.Look(ctx)
+	if err != nil {
+		return Summary{}, err
+	}
+	summary := Summary{Record: record}
+	if err := plan.CheckCluster(record, e.ClusterName); err != nil {
+		return summary, err
+	}
+	if summary.Plan, err = e.decide(record, request); err != nil || summary.Plan.Idle() {
+		return summary, err
+	}
+	if plan.Has[plan.PassGate](summary.Plan) {
+		if _, err := e.judge(ctx, record, summary.Plan.Upgrade); err != nil {
+			return summary, err
+		}
+	}
+	return summary, e.check(summary.Plan, false)
+}
+
+// Previews shows what each of a plan's steps would change, where its driver can tell.
+func (e *Engine) Previews(ctx context.Context, p *plan.Plan) (map[steps.ID]string, error) {
+	if e.Cluster == nil {
+		return nil, plan.Usagef("--diff asks the cluster, and with --state-file there is none unless --kubeconfig or --context names one")
+	}
+	previews := map[steps.ID]string{}
+	for _, step := range p.Steps(plan.Run) {
+		preview, err := e.Drivers.Preview(ctx, driver.Attempt{Upgrade: p.Upgrade, Release: p.Release, Step: step, ForceConflicts: p.Request.ForceConflicts})
+		if err != nil {
+			return nil, err
+		}
+		previews[step.ID] = preview
+	}
+	return previews, nil
+}
+
+// Check is the guard for ordinary deploys: no upgrade is open and, unless to is zero, to is applied.
+func (e *Engine) Check(ctx context.Context, to version.Target) (Summary, error) {
+	record, err := e.locker.Look(ctx)
+	if err != nil {
+		return Summary{}, err
+	}
+	// It writes nothing, so it may leave the cluster's name out, but not get it wrong.
+	if err := plan.CheckCluster(record, e.ClusterName); err != nil && e.ClusterName != "" {
+		return Summary{Record: record}, err
+	}
+	return Summary{Record: record}, plan.Check(record, to)
+}
+
+// Situation adds to a record what only its surroundings can tell: a dead lock, and a hold.
+// Its error is why it could not tell whether there is a hold.
+func (e *Engine) Situation(ctx context.Context, snapshot checkpoint.Snapshot) (plan.Situation, error) {
+	hold, err := e.hold(ctx, snapshot.Record)
+	return plan.NewSituation(snapshot.Record, e.locker.Stale(snapshot), hold), err
+}

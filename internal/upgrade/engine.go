@@ -1,0 +1,108 @@
+// Package upgrade is the engine. It reads what a decision needs, has package plan make it, takes
+// the lock, carries the plan's actions out, and saves checkpoints.
+package upgrade
+
+import (
+	"context"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/script"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Config is one component on one cluster, and who acts on it.
+type Config struct {
+	Settings *steps.Settings
+	Tree     *steps.Tree // nil for a command that was given none
+	// Store and Logs are nil for a command that only checks the tree.
+	Store       checkpoint.Store
+	Logs        checkpoint.LogStore
+	Cluster     *cluster.Cluster // nil with a state file alone
+	ClusterName string
+
+	Actor    checkpoint.Actor
+	Host     driver.Host
+	Progress progress.Sink
+	// TTL is how long the lock outlives a silent runner.
+	TTL time.Duration
+	// Wait is how long to wait for the lock and for other components, in all.
+	Wait time.Duration
+	// Grace is how long a step has to stop after a signal.
+	Grace time.Duration
+
+	// Drivers replaces the real drivers, for tests that inject faults.
+	Drivers Drivers
+}
+
+// Drivers does the work that a plan names. [driver.Set] describes the methods.
+type Drivers interface {
+	Check(w driver.Work) error
+	Lint(release *steps.Release) []string
+	Bind(lease *checkpoint.Lease, w driver.Work) error
+	Run(ctx context.Context, a driver.Attempt) driver.Result
+	Preview(ctx context.Context, a driver.Attempt) (string, error)
+	CleanUp(ctx context.Context, release *steps.Release, list []steps.Step) ([]string, error)
+	Close()
+}
+
+// Engine runs commands for one component.
+type Engine struct {
+	Config
+	locker *checkpoint.Locker
+	// presence lets the next runner on this machine see at once that this one is dead. It is made with the first lock.
+	presence     *script.Presence
+	wantPresence bool
+	lockLeft     bool // the record may still name this runner as the lock's holder
+}
+
+// New assembles an engine. It starts nothing and sends nothing. Close it when done.
+func New(c Config) *Engine {
+	e := &Engine{Config: c, wantPresence: c.Drivers == nil}
+	e.locker = &checkpoint.Locker{
+		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
+		Gone: func(p checkpoint.Presence) bool { return script.Gone(p.BootID, p.File) },
+	}
+	if e.Drivers == nil {
+		e.Drivers = driver.New(driver.Options{
+			Host: c.Host, Settings: c.Settings, Cluster: c.Cluster, Logs: c.Logs, Grace: c.Grace, Progress: c.Progress,
+			Presence: func() *script.Presence { return e.presence },
+		})
+	}
+	return e
+}
+
+// showPresence makes the presence file. Without one, a rerun after a crash waits out the TTL, which is slower but as safe.
+func (e *Engine) showPresence() {
+	if e.wantPresence {
+		e.wantPresence = false
+		if e.presence, _ = script.NewPresence(); e.presence != nil {
+			e.locker.Presence = checkpoint.Presence{BootID: e.presence.BootID, File: e.presence.Path()}
+		}
+	}
+}
+
+// Close ends the processes and removes the files that the engine made.
+func (e *Engine) Close() {
+	e.Drivers.Close()
+	if e.presence != nil && !e.lockLeft {
+		e.presence.Remove()
+	}
+}
+
+// Summary is what a command did, whether or not it succeeded.
+type Summary struct {
+	Record *checkpoint.Record // as last known to be stored; nil if it was never read
+	Plan   *plan.Plan
+	Ran    []steps.ID
+	Wrote  bool
+	// Offers are the ways forward if the command failed after it had taken the lock.
+	Offers []plan.Offer
+	// Changes and Renewals are what a sync did, and what it will replace by age.
+	Changes  []string
+	Renewals []driver.Renewal
+}

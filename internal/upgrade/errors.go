@@ -1,0 +1,42 @@
+package upgrade
+
+import (
+	"fmt"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// StepError is a step or a hook that failed.
+type StepError struct {
+	Step  steps.ID
+	Hook  steps.Hook
+	Path  string
+	Cause error
+}
+
+func (e *StepError) Error() string {
+	if e.Hook != "" {
+		return fmt.Sprintf("the %s hook failed: %v", e.Hook, e.Cause)
+	}
+	return fmt.Sprintf("%s failed: %v", e.Step, e.Cause)
+}
+
+// UnrecordedError is a step that ran, but whose checkpoint could not be saved.
+type UnrecordedError struct {
+	Step  steps.ID
+	State checkpoint.State
+	Cause error
+}
+
+func (e *UnrecordedError) Error() string { return e.Cause.Error() }
+func (e *UnrecordedError) Unwrap() error { return e.Cause }
+
+// PeerError is another component's record that cannot be read.
+type PeerError struct {
+	Name  steps.Component
+	Cause error
+}
+
+func (e *PeerError) Error() string { return e.Cause.Error() }
+func (e *PeerError) Unwrap() error { return e.Cause }
