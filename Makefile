@@ -47,6 +47,6 @@ image:
 dist:
 	hack/dist $(VERSION) $(DIST) $(PLATFORMS)
 
-# Rewrites the command reference and the JSON Schemas from the code.
+# Rewrites the command reference, the JSON Schemas, the Tekton resources and action.yml from the code.
 generate:
-	TEST_UPDATE=1 go test -count=1 ./internal/cli ./internal/steps -run Generated
+	TEST_UPDATE=1 go test -count=1 ./internal/catalog ./internal/cli ./internal/steps -run Generated

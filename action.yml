@@ -1,3 +1,4 @@
+# Written by `make generate`, from internal/catalog.
 name: step
 description: Upgrade software on Kubernetes in checkpointed steps. Running the job again resumes where it stopped.
 branding: {icon: chevrons-up, color: blue}
@@ -8,10 +9,6 @@ inputs:
     default: upgrade
   argument:
     description: The command's argument, such as the version of baseline.
-  kubeconfig:
-    description: A kubeconfig's path in the workspace, or its content.
-  context:
-    description: The kubeconfig's context.
   to:
     description: The version to reach.
   revision:
@@ -26,6 +23,8 @@ inputs:
     description: The namespace of the record. Default is the one in step.yaml, else kube-system.
   cluster-name:
     description: A name for the cluster. Once recorded, every write must give the same.
+  context:
+    description: The kubeconfig's context.
   install:
     description: '"true" allows a first installation.'
   resume:
@@ -36,16 +35,16 @@ inputs:
     description: Why, for the history.
   force-conflicts:
     description: '"true" lets manifests take fields from other managers.'
+  wait:
+    description: How long to wait for the lock and for other components.
+  lock-ttl:
+    description: How long the lock outlives a silent runner. Default is 2m.
   diff:
     description: '"true" makes plan show what manifests would change.'
   all:
     description: '"true" makes status show every component.'
   all-contexts:
     description: '"true" makes status show every context of the kubeconfig.'
-  wait:
-    description: How long to wait for the lock and for other components.
-  lock-ttl:
-    description: How long the lock outlives a silent runner. Default is 2m.
   grace:
     description: How long a script has to stop. Above the default of 4s, a cancelled job may end before it has saved.
   state-file:
@@ -54,6 +53,8 @@ inputs:
     description: The format of results, text or json.
   log-format:
     description: The format of progress, text or json.
+  kubeconfig:
+    description: A kubeconfig's path in the workspace, or its content.
 
 outputs:
   phase:

@@ -1,3 +1,4 @@
+# Written by `make generate`, from internal/catalog.
 apiVersion: tekton.dev/v1
 kind: Pipeline
 metadata:
@@ -69,7 +70,7 @@ spec:
       default: localhost/step:dev
     - name: toolbox
       description: The image in which the scripts run, if they need other tools. It need not contain step.
-      default: "$(params.image)"
+      default: $(params.image)
     - name: git-url
       description: A repository to clone into the source workspace first.
       default: ""
@@ -175,6 +176,7 @@ spec:
         - {name: kubeconfig, workspace: kubeconfig}
       params:
         - {name: command, value: status}
+        - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
@@ -185,4 +187,3 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
-        - {name: revision, value: $(params.revision)}

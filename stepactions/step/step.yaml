@@ -1,3 +1,4 @@
+# Written by `make generate`, from internal/catalog.
 apiVersion: tekton.dev/v1beta1
 kind: StepAction
 metadata:

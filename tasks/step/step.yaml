@@ -1,3 +1,4 @@
+# Written by `make generate`, from internal/catalog.
 apiVersion: tekton.dev/v1
 kind: Task
 metadata:
@@ -81,7 +82,7 @@ spec:
       default: localhost/step:dev
     - name: toolbox
       description: The image in which the scripts run, if they need other tools. It need not contain step.
-      default: "$(params.image)"
+      default: $(params.image)
     - name: git-url
       description: A repository to clone into the source workspace first.
       default: ""

@@ -1,0 +1,88 @@
+package catalog
+
+// place is a set of the files that have a param.
+type place int
+
+const (
+	task place = 1 << iota
+	stepAction
+	upgrade       // the Pipeline step-upgrade, which hands the param to its prepare, migrate and apply tasks
+	upgradeStatus // and to its status task
+	fleet         // the Pipeline step-fleet, which hands the param to its upgrade tasks
+	fleetStatus   // and to its status task
+	action
+
+	commands  = task | stepAction | action // all that run any one command
+	pipelines = upgrade | fleet
+	statuses  = upgradeStatus | fleetStatus
+	tekton    = task | stepAction | pipelines
+	runs      = commands | pipelines
+)
+
+// param is a Tekton param, or an input of the action. Two rows share a name where their words or defaults differ.
+type param struct {
+	Name        string
+	Description string
+	Default     string
+	Required    bool
+	in          place
+	// notAFlag is set for a param that its file uses itself. Any other reaches the binary as the flag of its name.
+	notAFlag bool
+}
+
+// params is the one table from which every file is written. Released names and defaults have to keep working.
+func params() []param {
+	return []param{
+		{Name: "source", in: stepAction, notAFlag: true, Required: true, Description: "The path of the workspace that holds the tree. It is the scripts' working directory."},
+		{Name: "command", in: task | stepAction, notAFlag: true, Default: "upgrade", Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check or sync."},
+		{Name: "command", in: action, notAFlag: true, Default: "upgrade", Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, sync or validate."},
+		{Name: "argument", in: action, notAFlag: true, Description: "The command's argument, such as the version of baseline."},
+		{Name: "to", in: commands, Description: "The version to reach."},
+		{Name: "to", in: pipelines, Required: true, Description: "The version to reach."},
+		{Name: "revision", in: runs | statuses, Description: "The revision of the source, when it is not a tag."},
+		{Name: "dir", in: tekton | statuses, Default: "upgrades", Description: "The tree, relative to the source."},
+		{Name: "dir", in: action, Description: "The tree. Default is upgrades."},
+		{Name: "settings", in: runs | statuses, Description: "The settings file, if not step.yaml in the tree."},
+		{Name: "name", in: runs | statuses, Description: `The component. Default is the name in step.yaml, else "default".`},
+		{Name: "namespace", in: runs | statuses, Description: "The namespace of the record. Default is the one in step.yaml, else kube-system."},
+		{Name: "cluster-name", in: commands | upgrade, Description: "A name for the cluster. Once recorded, every write must give the same."},
+		{Name: "context", in: commands | upgrade | upgradeStatus, Description: "The kubeconfig's context."},
+		{Name: "install", in: runs, Description: `"true" allows a first installation.`},
+		{Name: "resume", in: commands, Description: `"true" lets prepare accept a partial upgrade to the same release.`},
+		{Name: "skip", in: runs, Description: "Ids of steps to leave out, one a line. Needs reason."},
+		{Name: "reason", in: runs, Description: "Why, for the history."},
+		{Name: "force-conflicts", in: runs, Description: `"true" lets manifests take fields from other managers.`},
+		{Name: "wait", in: tekton, Default: "5m", Description: "How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock."},
+		{Name: "wait", in: action, Description: "How long to wait for the lock and for other components."},
+		{Name: "lock-ttl", in: runs, Description: "How long the lock outlives a silent runner. Default is 2m."},
+		{Name: "diff", in: action, Description: `"true" makes plan show what manifests would change.`},
+		{Name: "all", in: action, Description: `"true" makes status show every component.`},
+		{Name: "all-contexts", in: commands, Description: `"true" makes status show every context of the kubeconfig.`},
+		{Name: "grace", in: action, Description: "How long a script has to stop. Above the default of 4s, a cancelled job may end before it has saved."},
+		{Name: "state-file", in: action, Description: "Keeps the record in this file, to try a tree without a cluster."},
+		{Name: "output", in: action, Description: "The format of results, text or json."},
+		{Name: "log-format", in: action, Description: "The format of progress, text or json."},
+		{Name: "kubeconfig", in: task | pipelines | statuses, notAFlag: true, Default: "kubeconfig", Description: "The file's name in the kubeconfig workspace."},
+		{Name: "kubeconfig", in: stepAction, Description: "The path of a kubeconfig, when the cluster to upgrade is not the one that runs Tekton."},
+		{Name: "kubeconfig", in: action, Description: "A kubeconfig's path in the workspace, or its content."},
+		{Name: "image", in: task | pipelines | statuses, notAFlag: true, Default: defaultImage, Description: "An image built from step's Dockerfile."},
+		{Name: "image", in: stepAction, notAFlag: true, Default: defaultImage, Description: "The image in which the scripts run."},
+		{Name: "binary", in: stepAction, notAFlag: true, Default: "/usr/local/bin/step", Description: "The path of step, in that image or in a volume of the Task."},
+		{Name: "toolbox", in: task | pipelines | statuses, notAFlag: true, Default: "$(params.image)", Description: "The image in which the scripts run, if they need other tools. It need not contain step."},
+		{Name: "git-url", in: task | pipelines | statuses, notAFlag: true, Description: "A repository to clone into the source workspace first."},
+		{Name: "git-revision", in: task | pipelines | statuses, notAFlag: true, Description: "The commit, tag or branch to clone. Default is revision, else HEAD."},
+	}
+}
+
+const defaultImage = "localhost/step:dev"
+
+// result is what a Task reports, and an output of the action.
+type result struct{ Name, Description string }
+
+func results() []result {
+	return []result{
+		{"phase", "unknown, current, preparing, prepared or partial. Empty if the record was not read."},
+		{"version", "The applied version, or empty."},
+		{"failed-step", "The step at which the open upgrade stopped, or empty."},
+	}
+}
