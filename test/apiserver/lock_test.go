@@ -61,6 +61,30 @@ func foreignLock(s *harness.Site, years int, beat int64) {
 	harness.Must(s.T, err)
 }
 
+// backdate makes the API server's own timestamps say that the record was last written two hours ago.
+func backdate(s *harness.Site) {
+	configMaps := server.Client.CoreV1().ConfigMaps(s.Namespace)
+	object, err := configMaps.Get(s.T.Context(), "step-default", metav1.GetOptions{})
+	harness.Must(s.T, err)
+	object.ManagedFields[0].Time = &metav1.Time{Time: time.Now().Add(-2 * time.Hour)}
+	object.Labels["changed"] = "too" // A change of timestamps alone is dropped.
+	_, err = configMaps.Update(s.T.Context(), object, metav1.UpdateOptions{})
+	harness.Must(s.T, err)
+}
+
+func TestEveryStatusShowsADeadRunnersStepAsInterrupted(t *testing.T) {
+	s, runner := midStep(t)
+	runner.Signal(syscall.SIGKILL)
+	runner.Wait()
+	foreignLock(s, 0, 1)
+	s.Step(0, "status", "--all").Says("running migrate/20-b.sh")
+	backdate(s)
+	for _, flags := range []string{"", "--all", "--all-contexts", "--all --all-contexts"} {
+		s.Shell(0, "step status "+flags).Says("stopped at migrate/20-b.sh")
+		s.Shell(0, "step status -o json "+flags).Says(`"state": "interrupted"`, `"stale": "by the API server's clock`)
+	}
+}
+
 func TestOnlyTheServersClockProvesExpiry(t *testing.T) {
 	for _, years := range []int{-10, 10} {
 		t.Run(fmt.Sprint(years, " years"), func(t *testing.T) {
@@ -71,13 +95,7 @@ func TestOnlyTheServersClockProvesExpiry(t *testing.T) {
 			foreignLock(s, years, 2)
 			contender.Exits(4)
 
-			configMaps := server.Client.CoreV1().ConfigMaps(s.Namespace)
-			object, err := configMaps.Get(t.Context(), "step-default", metav1.GetOptions{})
-			harness.Must(t, err)
-			object.ManagedFields[0].Time = &metav1.Time{Time: time.Now().Add(-2 * time.Hour)}
-			object.Labels["changed"] = "too" // A change of timestamps alone is dropped.
-			_, err = configMaps.Update(t.Context(), object, metav1.UpdateOptions{})
-			harness.Must(t, err)
+			backdate(s)
 			s.Step(0, "upgrade", "--to", "v1.1").Says("by the API server's clock")
 		})
 	}

@@ -237,8 +237,9 @@ func TestAReferrerFollowsARenewalAfterAResume(t *testing.T) {
 	s.Scripts("v1.1/apply/20-between.sh")
 	s.Write("upgrades/v1.1/apply/30-app.yaml", deployment("app", "conf"))
 	s.Step(0, "upgrade", "--to", "v1.1.0")
-	// Timestamps and the server's clock are read in whole seconds.
-	time.Sleep(7 * time.Second)
+	harness.Slowly(t, "the first version to age", func() bool {
+		return strings.Contains(s.Step(0, "plan", "--to", "v1.1.1", "--diff").Stdout, "conf-ver-2: new version")
+	})
 
 	s.Write("fail-20-between.sh", "")
 	s.Step(1, "upgrade", "--to", "v1.1.1")

@@ -33,7 +33,8 @@ func TestAnOutageAcrossACheckpoint(t *testing.T) {
 			s, relay, runner := relayed(t)
 			relay.Set(fault)
 			s.Remove("hold-10-a.sh")
-			time.Sleep(30 * time.Second) // The outage itself.
+			runner.AwaitLog("migrate/10-a.sh done")
+			runner.AwaitLog("retrying")
 			s.Ran("migrate/10-a.sh")
 			relay.Set(harness.Pass)
 			runner.Exits(0).Says("retrying", "can be written again")

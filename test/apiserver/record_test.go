@@ -104,33 +104,33 @@ func TestGuardsFailClosed(t *testing.T) {
 		return other
 	}
 	for name, c := range map[string]struct {
-		breakIt func(*harness.Site) *harness.Site
-		says    string
+		breakIt    func(*harness.Site) *harness.Site
+		says, kind string
 	}{
 		"unreachable": {func(s *harness.Site) *harness.Site {
 			relay, config := server.Relay(s.T, 0)
 			relay.Set(harness.Drop)
 			return via(s, config)
-		}, "cannot read ConfigMap"},
+		}, "cannot read ConfigMap", "unavailable"},
 		"a proxy's 404": {func(s *harness.Site) *harness.Site {
 			proxy := httptest.NewServer(http.NotFoundHandler())
 			s.T.Cleanup(proxy.Close)
 			config := server.Kubeconfig("test")
 			config.Clusters["test"] = &api.Cluster{Server: proxy.URL}
 			return via(s, config)
-		}, "cannot read ConfigMap"},
-		"no kubeconfig": {func(s *harness.Site) *harness.Site { return s.With("KUBECONFIG=" + s.Path("typo")) }, "no cluster is configured"},
-		"no rights":     {func(s *harness.Site) *harness.Site { return as(s, "nobody") }, "get, list, create and update"},
-		"read only":     {func(s *harness.Site) *harness.Site { return as(s, "viewer", "get", "list") }, "forbidden"},
-		"corrupt":       {overwrite(`{"data":{"record":"{\"format\":1,"}}`), "corrupt"},
-		"emptied":       {overwrite(`{"data":{"record":null}}`), "corrupt"},
-		"newer":         {overwrite(`{"data":{"record":"{\"format\":2,\"applied\":7}"}}`), "use a newer step"},
+		}, "cannot read ConfigMap", "unavailable"},
+		"no kubeconfig": {func(s *harness.Site) *harness.Site { return s.With("KUBECONFIG=" + s.Path("typo")) }, "no cluster is configured", "cluster"},
+		"no rights":     {func(s *harness.Site) *harness.Site { return as(s, "nobody") }, "get, list, create and update", "denied"},
+		"read only":     {func(s *harness.Site) *harness.Site { return as(s, "viewer", "get", "list") }, "forbidden", "denied"},
+		"corrupt":       {overwrite(`{"data":{"record":"{\"format\":1,"}}`), "corrupt", "corrupt"},
+		"emptied":       {overwrite(`{"data":{"record":null}}`), "corrupt", "corrupt"},
+		"newer":         {overwrite(`{"data":{"record":"{\"format\":2,\"applied\":7}"}}`), "use a newer step", "too-new"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := site(t, "v1.1/prepare/10-p.sh", "v1.1/apply/10-a.sh")
 			broken := c.breakIt(s)
 			before := resourceVersion(s)
-			broken.Step(5, "upgrade", "--to", "v1.1", "--install").Says(c.says)
+			broken.Step(5, "upgrade", "--to", "v1.1", "--install", "-o", "json").Says(c.says, `"kind": "`+c.kind+`"`)
 			s.Ran()
 			if name == "newer" {
 				s.Step(5, "baseline", "v1.0", "--replace", "--reason", "try")

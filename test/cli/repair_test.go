@@ -3,6 +3,7 @@ package cli_test
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -156,8 +157,44 @@ func TestEveryOfferWorks(t *testing.T) {
 				if c.state == "running" && !strings.Contains(offers[n], "unlock") {
 					s.Remove("hold-10-a.sh")
 				}
+				ran := bare.Read("trace")
 				bare.Shell(0, offers[n])
+				checkPasted(s, offers[n], status, strings.Fields(strings.TrimPrefix(bare.Read("trace"), ran)))
 			}
 		})
+	}
+}
+
+// checkPasted holds the record, and the steps that ran, to what an offer's last command promises.
+func checkPasted(s *harness.Site, offer string, before harness.Status, ran []string) {
+	s.T.Helper()
+	commands := regexp.MustCompile(`step (\w+)(?: --to)? ?(v[\d.]+)?`).FindAllStringSubmatch(offer, -1)
+	verb, named := commands[len(commands)-1][1], commands[len(commands)-1][2]
+	if strings.Count(named, ".") == 1 {
+		named += ".0"
+	}
+	after := s.Status()
+	want, known := map[string]string{
+		"upgrade":  "current " + named + " ",
+		"baseline": "current " + named + " ",
+		"abort":    "current " + before.Applied + " ",
+		"prepare":  "prepared " + before.Applied + " " + named,
+		"migrate":  "partial " + before.Applied + " " + named,
+		"unlock":   "partial " + before.Applied + " " + before.Target,
+	}[verb]
+	if !known {
+		want = before.Phase + " " + before.Applied + " " + before.Target
+	}
+	harness.Equal(s.T, "the state after "+offer, after.Phase+" "+after.Applied+" "+after.Target, want)
+	harness.Equal(s.T, "whether it is locked after "+offer, after.Lock != nil, false)
+
+	for _, id := range []string{first, second} {
+		was, count := before.Step(id).State, strings.Count(strings.Join(ran, " "), id)
+		// A running step is finished by its own runner, and an installation runs no migrations.
+		runs := (verb == "upgrade" || verb == "migrate") && was != "done" && was != "skipped" && was != "running" &&
+			!strings.Contains(offer, id+" --done") && !strings.Contains(offer, "--install")
+		if count > 1 || (count == 1) != runs && before.Step(first).State != "running" {
+			s.T.Fatalf("%s was %q, and ran %d times after: %s", id, was, count, offer)
+		}
 	}
 }

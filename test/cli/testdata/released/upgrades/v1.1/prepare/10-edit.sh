@@ -1,0 +1,5 @@
+#!/bin/sh
+echo "$STEP_ID" >>trace
+echo "prepared: true" >config.yaml
+while [ -e "hold-${STEP_ID##*/}" ]; do sleep 0.05; done
+[ ! -e "fail-${STEP_ID##*/}" ]
