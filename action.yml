@@ -33,6 +33,8 @@ inputs:
     description: Ids of steps to leave out, one a line. Needs reason.
   reason:
     description: Why, for the history.
+  go-back:
+    description: '"true" lets reason cover going back to a superseded revision, as well as skip.'
   force-conflicts:
     description: '"true" lets manifests take fields from other managers.'
   wait:

@@ -53,6 +53,9 @@ spec:
     - name: reason
       description: Why, for the history.
       default: ""
+    - name: go-back
+      description: '"true" lets reason cover going back to a superseded revision, as well as skip.'
+      default: ""
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'
       default: ""
@@ -106,6 +109,7 @@ spec:
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
+        - {name: go-back, value: $(params.go-back)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
@@ -133,6 +137,7 @@ spec:
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
+        - {name: go-back, value: $(params.go-back)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
@@ -160,6 +165,7 @@ spec:
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
+        - {name: go-back, value: $(params.go-back)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}

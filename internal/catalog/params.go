@@ -51,6 +51,7 @@ func params() []param {
 		{Name: "resume", in: commands, Description: `"true" lets prepare accept a partial upgrade to the same release.`},
 		{Name: "skip", in: runs, Description: "Ids of steps to leave out, one a line. Needs reason."},
 		{Name: "reason", in: runs, Description: "Why, for the history."},
+		{Name: "go-back", in: runs, Description: `"true" lets reason cover going back to a superseded revision, as well as skip.`},
 		{Name: "force-conflicts", in: runs, Description: `"true" lets manifests take fields from other managers.`},
 		{Name: "wait", in: tekton, Default: "5m", Description: "How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock."},
 		{Name: "wait", in: action, Description: "How long to wait for the lock and for other components."},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/step-upgrade/step/internal/progress"
@@ -14,6 +15,9 @@ const (
 	// skewAllowance covers API servers of one cluster whose clocks differ.
 	skewAllowance = time.Minute
 	readTimeout   = 10 * time.Second
+	// slowWriteTimeout is above the 34 s after which the API server itself gives a write up.
+	slowWriteTimeout = 40 * time.Second
+	signalAllowance  = 2 * time.Second
 )
 
 // Locker takes and frees the lock of one record.
@@ -26,6 +30,8 @@ type Locker struct {
 	// provably over. Both are optional.
 	Presence Presence
 	Gone     func(Presence) bool
+
+	slow atomic.Bool // a write has timed out
 }
 
 // Stamp is this runner, now.
@@ -118,7 +124,9 @@ func (k *Locker) Acquire(ctx context.Context, patience time.Time, needed func(*R
 		case !Transient(err) || failures == 2:
 			return nil, err
 		default:
-			failures++
+			if failures++; errors.Is(err, context.DeadlineExceeded) {
+				k.Progress.Emit(progress.Warning{Text: "the record's write got no answer in time; trying again, with more patience"})
+			}
 			if err := Sleep(ctx, pollInterval); err != nil {
 				return nil, err
 			}
@@ -263,8 +271,18 @@ func (k *Locker) Overwrite(ctx context.Context, r *Record, at Revision) error {
 	return err
 }
 
+// save gives up early at first, which gets past a connection that has gone silent. After that it is
+// patient, since admission webhooks that time out can make every write slow.
 func (k *Locker) save(ctx context.Context, r *Record, at Revision) (Revision, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout(k.TTL))
+	limit := readTimeout
+	if k.slow.Load() {
+		limit = slowWriteTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(k.TTL/3, limit))
 	defer cancel()
-	return k.Store.Save(ctx, r, at)
+	revision, err := k.Store.Save(ctx, r, at)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		k.slow.Store(true)
+	}
+	return revision, err
 }

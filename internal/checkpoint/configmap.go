@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type ConfigMapStore struct {
 	namespace string
 	name      steps.Component
 	serverNow func() time.Time
+	// Labels are put on every object that the store writes.
+	Labels map[string]string
 
 	mu   sync.Mutex
 	seen *corev1.ConfigMap // as last read or written, so that a write keeps others' labels and keys
@@ -74,8 +77,17 @@ func (s *ConfigMapStore) snapshot(name steps.Component, object *corev1.ConfigMap
 	if now := s.serverNow(); !written.IsZero() && now.After(written) {
 		snapshot.Idle = now.Sub(written)
 	}
-	snapshot.Record, err = s.decode(name, object)
+	if snapshot.Record = New(name); !madeAhead(object) {
+		snapshot.Record, err = s.decode(name, object)
+	}
 	return snapshot, err
+}
+
+// madeAhead recognises an empty ConfigMap that someone made for the record, as to satisfy a policy.
+// One that step has written to, and that was emptied since, is a damaged record.
+func madeAhead(object *corev1.ConfigMap) bool {
+	return len(object.Data)+len(object.BinaryData) == 0 &&
+		!slices.ContainsFunc(object.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == fieldManager })
 }
 
 func names(err error, name string) bool {
@@ -134,6 +146,7 @@ func (s *ConfigMapStore) object(r *Record, at Revision) (*corev1.ConfigMap, erro
 	// Without a resourceVersion, an update would be unconditional.
 	object.Name, object.ResourceVersion, object.ManagedFields = s.objectName(), string(at), nil
 	metav1.SetMetaDataLabel(&object.ObjectMeta, recordLabel, string(s.name))
+	maps.Copy(object.Labels, s.Labels)
 
 	keys := map[string]string{recordKey: string(data), "phase": string(r.Phase()), "version": "", "target": ""}
 	if r.Applied != nil {
@@ -158,7 +171,7 @@ func (s *ConfigMapStore) List(ctx context.Context) ([]Listed, error) {
 	var all []Listed
 	for i := range list.Items {
 		// A copy kept under another name is a backup, not a component.
-		if name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix); ok && name == list.Items[i].Labels[recordLabel] {
+		if name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix); ok && name == list.Items[i].Labels[recordLabel] && !madeAhead(&list.Items[i]) {
 			entry := Listed{Name: steps.Component(name)}
 			entry.Snapshot, entry.Err = s.snapshot(entry.Name, &list.Items[i])
 			all = append(all, entry)
@@ -186,7 +199,7 @@ func (s *ConfigMapStore) Elsewhere(ctx context.Context) map[string][]steps.Compo
 // anything, and so stay out of the ConfigMap.
 func (s *ConfigMapStore) KeepLog(ctx context.Context, id steps.ID, tail []byte) error {
 	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: s.objectName() + "-log"},
+		ObjectMeta: metav1.ObjectMeta{Name: s.objectName() + "-log", Labels: s.Labels},
 		Data:       map[string][]byte{"step": []byte(id), "log": tail},
 	}
 	secrets := s.client.Secrets(s.namespace)

@@ -63,6 +63,8 @@ const (
 	EventAborted     EventKind = "aborted"
 	EventSynced      EventKind = "synced"
 	EventUnlocked    EventKind = "unlocked"
+	EventReplaced    EventKind = "replaced"
+	EventRenamed     EventKind = "renamed"
 	EventTookOver    EventKind = "took-over"
 )
 
@@ -75,6 +77,7 @@ type Event struct {
 	Exit   int            `json:"exit,omitempty"`
 	Detail string         `json:"detail,omitempty"`
 	Reason string         `json:"reason,omitempty"`
+	Extra  Extra          `json:",embed"`
 }
 
 // Log adds an event, about the open upgrade unless it names another target.

@@ -11,8 +11,7 @@ import (
 	"github.com/step-upgrade/step/internal/progress"
 )
 
-func renewInterval(ttl time.Duration) time.Duration  { return min(ttl/8, 3*time.Second) }
-func requestTimeout(ttl time.Duration) time.Duration { return min(ttl/3, readTimeout) }
+func renewInterval(ttl time.Duration) time.Duration { return min(ttl/8, 3*time.Second) }
 
 // Expiry is when a holder that cannot renew has to act, so that its step is gone before
 // any contender can have watched a whole TTL.
@@ -37,6 +36,12 @@ type Lease struct {
 	revision Revision
 	unsure   bool // a write failed, so the store must be read before the next
 	written  time.Time
+	took     time.Duration // by the last write that was acknowledged
+	// stored is the beat and the number of events of that write. A record with less has gone back in time.
+	stored struct {
+		beat   int64
+		events int
+	}
 
 	mu       sync.Mutex // guards the fields below
 	expiry   Expiry
@@ -54,14 +59,18 @@ func (k *Locker) begin(ctx context.Context, id LockID, r *Record, at Revision) (
 	lock.Beat++
 	r.Lock = &lock
 	sent := time.Now()
-	revision, err := k.save(context.WithoutCancel(ctx), r, at)
+	// After a signal, the write gets a moment to land, so that its lock can be freed.
+	saving, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { _ = Sleep(saving, signalAllowance); giveUp() })()
+	revision, err := k.save(saving, r, at)
 	if err != nil {
 		return nil, err
 	}
-	l := &Lease{locker: k, turn: make(chan struct{}, 1), lock: lock, record: r, revision: revision, written: sent}
+	l := &Lease{locker: k, turn: make(chan struct{}, 1), lock: lock, record: r}
 	l.dead, l.kill = context.WithCancelCause(context.Background())
 	l.ended, l.end = context.WithCancelCause(l.dead)
-	l.extend(sent)
+	l.acknowledge(r, revision, sent)
 	l.obey(lock.Revoked)
 	go l.renew()
 	return l, nil
@@ -82,6 +91,20 @@ func (l *Lease) Context() context.Context { return l.ended }
 func (l *Lease) Err() error {
 	l.expire()
 	return context.Cause(l.ended)
+}
+
+// Replaced returns the loss of the lock, if the cause was that the record was replaced.
+func (l *Lease) Replaced() *LostError {
+	if lost, ok := errors.AsType[*LostError](context.Cause(l.dead)); ok && lost.Replaced {
+		return lost
+	}
+	return nil
+}
+
+// MayWrite reports whether the holder may still write. One that was revoked may, to say how its step ended.
+func (l *Lease) MayWrite() bool {
+	l.expire()
+	return l.dead.Err() == nil
 }
 
 // OnExtend calls f with the current expiry, and again whenever it moves.
@@ -158,7 +181,7 @@ func (l *Lease) commit(ctx context.Context, r *Record, outage time.Duration, rel
 			}
 			err = l.unwritten(err)
 		}
-		if lost, ok := errors.AsType[*LostError](err); ok && lost.Cause != nil {
+		if lost, ok := errors.AsType[*LostError](err); ok && lost.Cause != nil && !lost.Replaced {
 			err = lost.Cause
 		}
 		if err != nil || release {
@@ -200,15 +223,20 @@ func (l *Lease) write(ctx context.Context, release bool) error {
 	if l.unsure = err != nil; l.unsure {
 		return l.note(err)
 	}
-	l.revision, l.written = revision, sent
-	l.extend(sent)
+	l.acknowledge(r, revision, sent)
 	return nil
+}
+
+func (l *Lease) acknowledge(r *Record, revision Revision, sent time.Time) {
+	l.revision, l.written, l.took = revision, sent, time.Since(sent)
+	l.stored.beat, l.stored.events = l.lock.Beat, r.events()
+	l.extend(sent)
 }
 
 // readBack learns what became of a failed write. It reports whether that was the releasing
 // write and has landed; otherwise the lock is either still ours, at a revision now known, or lost.
 func (l *Lease) readBack(ctx context.Context) (released bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout(l.locker.TTL))
+	ctx, cancel := context.WithTimeout(ctx, min(l.locker.TTL/3, readTimeout))
 	defer cancel()
 	snapshot, err := l.locker.Store.Load(ctx)
 	if Transient(err) {
@@ -217,13 +245,19 @@ func (l *Lease) readBack(ctx context.Context) (released bool, err error) {
 	lost := &LostError{Why: "it was removed from the record"}
 	switch r := snapshot.Record; {
 	case err != nil:
-		lost = &LostError{Why: "the record was overwritten", Cause: err}
+		lost = &LostError{Why: "the record was overwritten", Cause: err, Replaced: FaultOf(err) == Corrupt}
+	case snapshot.Revision == "":
+		lost = &LostError{Why: "the record was deleted", Replaced: true}
+	case r.Lock != nil && r.Lock.ID == l.lock.ID && r.Lock.Beat < l.stored.beat:
+		lost = &LostError{Why: "the record was replaced by an earlier copy", Replaced: true}
 	case r.Lock != nil && r.Lock.ID == l.lock.ID:
 		l.revision = snapshot.Revision
 		l.obey(r.Lock.Revoked)
 		return false, nil
 	case slices.Contains(r.Released, l.lock.ID):
 		return true, nil
+	case !r.freedSince(l.stored.events):
+		lost = &LostError{Why: "the record was replaced by another copy", Replaced: true}
 	case r.Lock != nil:
 		lost.Why = r.Lock.Holder.String() + " holds it now"
 	}
@@ -244,17 +278,20 @@ func (l *Lease) note(err error) error {
 	return err
 }
 
+// gap is the rest after a write. Where writes are slow, it lets in another's, such as unlock's, as far as the TTL allows.
+func (l *Lease) gap() time.Duration { return min(l.took*3/2, (l.locker.TTL*4/5-2*l.took)/2) }
+
 func (l *Lease) renew() {
 	interval := renewInterval(l.locker.TTL)
 	for pause := interval; Sleep(l.dead, pause) == nil; {
 		l.turn <- struct{}{}
-		if time.Since(l.written) >= interval {
+		if time.Since(l.written) >= max(interval, l.took+l.gap()) {
 			// A failure is noted, and shows as expiry if it lasts.
 			if err := l.write(l.dead, false); errors.Is(err, ErrConflict) {
 				_ = l.write(l.dead, false)
 			}
 		}
-		pause = max(interval-time.Since(l.written), interval/4)
+		pause = max(max(interval, l.took+l.gap())-time.Since(l.written), interval/4)
 		<-l.turn
 	}
 }

@@ -46,6 +46,7 @@ type Presence struct {
 type Revocation struct {
 	Stamp
 	Reason string `json:"reason,omitempty"`
+	Extra  Extra  `json:",embed"`
 }
 
 // TTL is how long the lock outlives its holder's last write.
@@ -75,6 +76,8 @@ type LostError struct {
 	Why string
 	// Cause is the store's last error, when that is why the lock ran out.
 	Cause error
+	// Replaced is set when no runner took the lock: the record itself was deleted, rolled back or overwritten.
+	Replaced bool
 }
 
 func (e *LostError) Error() string {

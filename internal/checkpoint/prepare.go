@@ -53,10 +53,38 @@ func (r *Record) EndPrepare(files map[string]steps.Digest, stamp Stamp) {
 	r.Log(stamp, Event{Kind: EventPrepared})
 }
 
+// NoteEdits records what a complete pass of prepare changed, beyond the declared configuration.
+// now has the digests that it left of whatever earlier passes had changed.
+func (u *Upgrade) NoteEdits(changed map[Watched]Edit, now map[Watched]steps.Digest) {
+	edits := map[Watched]Edit{}
+	for name, edit := range u.Edits {
+		edit.After = now[name]
+		edits[name] = edit
+	}
+	for name, edit := range changed {
+		earlier := edits[name].Before
+		edit.Before = slices.Concat(earlier[:min(len(earlier), maxBefore)], edit.Before)
+		edits[name] = edit
+	}
+	u.Edits = nil
+	for name, edit := range edits {
+		edit.Before = slices.DeleteFunc(slices.Compact(slices.Clone(edit.Before)), func(d steps.Digest) bool { return d == edit.After })
+		if edits[name] = edit; len(edit.Before) == 0 {
+			delete(edits, name)
+		}
+	}
+	if len(edits) > 0 {
+		u.Edits = edits
+	}
+}
+
+// Undone reports whether content is as it was before the edit.
+func (e Edit) Undone(now steps.Digest) bool { return now != e.After && slices.Contains(e.Before, now) }
+
 // RestorePrepare puts back an earlier, complete prepare. Failing to repeat it in one
 // workspace takes nothing from the workspace that has its edits.
 func (u *Upgrade) RestorePrepare(earlier *Upgrade) {
-	u.Prepared, u.Config = earlier.Prepared, earlier.Config
+	u.Prepared, u.Config, u.Source = earlier.Prepared, earlier.Config, earlier.Source
 	for _, s := range earlier.Steps {
 		if s.ID.Stage() == steps.Prepare && s.State == Done {
 			u.Put(s)

@@ -3,6 +3,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -123,6 +124,12 @@ type Upgrade struct {
 	// Config is what prepare did to the local configuration.
 	Config     map[string]Edit  `json:"config,omitempty"`
 	Superseded []version.Target `json:"superseded,omitempty"`
+	// Edits are what prepare was seen to do to files that the settings do not declare.
+	Edits map[Watched]Edit `json:"edits,omitempty"`
+	// Source is where the tree came from that listed the steps.
+	Source Source `json:"source,omitzero"`
+	// OtherFiles are the digests of the release's files that belong to no step, as the last run left them.
+	OtherFiles map[string]steps.Digest `json:"otherFiles,omitzero"`
 
 	Gate     Gate        `json:"gate,omitempty"`
 	Aborting bool        `json:"aborting,omitempty"`
@@ -168,8 +175,31 @@ type Step struct {
 	Log      bool         `json:"log,omitempty"`    // its last lines are in the Secret
 	Kind     steps.Kind   `json:"kind,omitempty"`
 	Why      Why          `json:"why,omitempty"` // read it with SettledBy
-	Extra    Extra        `json:",embed"`
+	// LogError says why its last lines were not kept, although the settings ask for that.
+	LogError string `json:"logError,omitempty"`
+	// Doubt says why a step that is not marked "once" waits for a person all the same. Once is set too, which every runner obeys.
+	Doubt Doubt `json:"doubt,omitempty"`
+	// FirstID is the id under which the record first knew a step that has been renamed.
+	FirstID steps.ID `json:"firstId,omitempty"`
+	// LastDigest stands in for an empty Digest, to know the step again under another name.
+	LastDigest steps.Digest `json:"lastDigest,omitempty"`
+	Extra      Extra        `json:",embed"`
 }
+
+// Doubt is a reason to think that a step has done its work, though it is not on record as done.
+type Doubt string
+
+// The doubts.
+const (
+	BadOutputs     Doubt = "bad-outputs"     // it succeeded, but its outputs could not be kept
+	RecordReplaced Doubt = "record-replaced" // it had run when the record was deleted or rolled back
+)
+
+// KnownDigest is the content that the step had when it was last in the tree.
+func (s *Step) KnownDigest() steps.Digest { return cmp.Or(s.Digest, s.LastDigest) }
+
+// OriginalID is an id that stays the same when the step is renamed.
+func (s *Step) OriginalID() steps.ID { return cmp.Or(s.FirstID, s.ID) }
 
 // SettledBy says why the step is settled, or is empty if it is not. The first release of step
 // does not store that, and drops it when it writes, so it is then worked out from the other fields.
@@ -254,7 +284,12 @@ func (u *Upgrade) Outputs(before steps.ID) Outputs {
 	return all
 }
 
-// Clone copies all that transitions change in place. Applied and Last are only ever replaced.
+// AwaitingResolve lists the steps that may not run again until a person has looked.
+func (u *Upgrade) AwaitingResolve() []Step {
+	return slices.DeleteFunc(slices.Clone(u.Steps), func(s Step) bool { return !s.NeedsResolve() })
+}
+
+// Clone copies all that transitions change in place. Applied, Last, Edits and OtherFiles are only ever replaced.
 func (r *Record) Clone() *Record {
 	c := *r
 	c.Upgrade = r.Upgrade.Clone()

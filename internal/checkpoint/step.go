@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/step-upgrade/step/internal/steps"
@@ -13,7 +14,14 @@ const vanishedDetail = "no longer in the tree"
 
 // reset gives a step a new state. It keeps only what describes the step rather than one attempt at it.
 func (s *Step) reset(state State, why Why) {
-	*s = Step{ID: s.ID, State: state, Why: why, Digest: s.Digest, Kind: s.Kind, Once: s.Once, Attempts: s.Attempts, Round: s.Round, Extra: s.Extra}
+	next := Step{
+		ID: s.ID, FirstID: s.FirstID, Kind: s.Kind, Digest: s.Digest, LastDigest: s.LastDigest, Extra: s.Extra,
+		State: state, Why: why, Once: s.Once && s.Doubt == "", Attempts: s.Attempts, Round: s.Round,
+	}
+	if s.ID.Stage() == steps.Prepare {
+		next.Outputs = s.Outputs // See standingOutputs.
+	}
+	*s = next
 }
 
 // Track brings a step's checkpoint in line with the tree. A new step is added as pending.
@@ -23,18 +31,33 @@ func (u *Upgrade) Track(step steps.Step) *Step {
 	}
 	s := u.Step(step.ID)
 	// An attempt that stopped ran as "once", whatever the file says now.
-	s.Digest, s.Kind, s.Once = step.Digest, step.Kind, step.Options.Once || s.NeedsResolve()
+	s.Digest, s.LastDigest, s.Kind, s.Once = step.Digest, "", step.Kind, step.Options.Once || s.NeedsResolve()
 	return s
+}
+
+// Rename moves a checkpoint to the name that its step has now. If the upgrade has none under the old
+// name, as for a migration that an earlier upgrade ran, it adds one that remembers that name.
+func (u *Upgrade) Rename(old, now steps.ID) {
+	s := Step{ID: old, State: Pending}
+	if i, found := u.find(old); found {
+		s = u.Steps[i]
+		u.Steps = slices.Delete(u.Steps, i, i+1)
+	}
+	s.FirstID, s.ID = s.OriginalID(), now
+	u.Put(s)
 }
 
 // Outcome is how one attempt at a step ended.
 type Outcome struct {
-	State   State // Done, Failed or Interrupted
-	Exit    int
-	Detail  string
-	Took    time.Duration
-	Outputs Outputs
-	Log     bool
+	State    State // Done, Failed or Interrupted
+	Exit     int
+	Detail   string
+	Took     time.Duration
+	Outputs  Outputs
+	Log      bool
+	LogError string
+	// Doubt is set for a step that must not run again until a person has looked.
+	Doubt Doubt
 }
 
 // Begin records that an attempt at a step starts. Calling cancel takes that back, for an attempt that was never launched.
@@ -44,6 +67,9 @@ func (r *Record) Begin(id steps.ID, stamp Stamp) (cancel func()) {
 	before, started := *s, u.Started
 	s.reset(Running, "")
 	s.Attempts, s.Stamp, s.Asked = s.Attempts+1, &stamp, before.Asked
+	if !started {
+		s.Outputs = nil
+	}
 	u.Started = started || id.Stage() != steps.Prepare
 	return func() { *u.Step(id), u.Started = before, started }
 }
@@ -53,11 +79,28 @@ func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {
 	s := r.Upgrade.Step(id)
 	s.State, s.Exit, s.Detail, s.Millis, s.Log = o.State, o.Exit, Brief(o.Detail), o.Took.Milliseconds(), o.Log
 	if o.State == Done {
-		s.Why, s.Stamp, s.Outputs, s.Asked = Ran, nil, o.Outputs, false
+		s.Why, s.Stamp, s.Outputs, s.Asked = Ran, nil, r.Upgrade.standingOutputs(s, o.Outputs), false
 		return
 	}
-	s.Stamp = &stamp
+	s.Stamp, s.LogError, s.Doubt, s.Once = &stamp, Brief(o.LogError), o.Doubt, s.Once || o.Doubt != ""
 	r.Log(stamp, Event{Kind: EventKind(o.State), Step: id, Exit: o.Exit, Detail: o.Detail})
+}
+
+// standingOutputs is what a step's outputs become. A prepare step that runs again after the cluster
+// has changed would describe that changed cluster, so it may add keys but not replace any.
+func (u *Upgrade) standingOutputs(s *Step, fresh Outputs) Outputs {
+	if !u.Started || s.ID.Stage() != steps.Prepare {
+		return fresh
+	}
+	outputs := Outputs{}
+	maps.Copy(outputs, fresh)
+	for _, other := range u.Steps {
+		if other.ID.Stage() == steps.Prepare && other.State != Skipped {
+			maps.DeleteFunc(outputs, func(key, _ string) bool { _, stands := other.Outputs[key]; return stands })
+		}
+	}
+	maps.Copy(outputs, s.Outputs)
+	return outputs
 }
 
 // InterruptOrphans marks as interrupted a step that is recorded as running. Call it when the
@@ -68,7 +111,7 @@ func (r *Record) InterruptOrphans() {
 	}
 	for _, s := range r.Upgrade.Steps {
 		if s.State == Running {
-			r.End(s.ID, Outcome{State: Interrupted, Detail: "its runner was lost"}, *s.Stamp)
+			r.End(s.ID, Outcome{State: Interrupted, Detail: "its runner was lost", LogError: "its runner was lost before it could keep them"}, *s.Stamp)
 		}
 	}
 }
@@ -105,7 +148,7 @@ func (s *Step) Vanish() {
 		s.reset(Skipped, Vanished)
 		s.Detail, s.Once = vanishedDetail, false
 	}
-	s.Digest = ""
+	s.Digest, s.LastDigest = "", s.KnownDigest()
 }
 
 // Waive settles a step on a person's word, with any outputs that they give. History has the whole reason.
@@ -117,7 +160,8 @@ func (s *Step) Waive(state State, reason string, given Outputs) {
 		maps.Copy(outputs, given)
 	}
 	s.reset(state, Waived)
-	s.Digest, s.ByHand, s.Detail, s.Outputs = "", true, Brief("by hand: "+reason), outputs
+	s.Digest, s.LastDigest = "", s.KnownDigest()
+	s.ByHand, s.Detail, s.Outputs = true, Brief("by hand: "+reason), outputs
 }
 
 // Redo has the next run run a step, whatever its state, conditions or place.
@@ -132,7 +176,7 @@ func (s *Step) Accept(now steps.Digest) {
 	if s.State != Done {
 		s.reset(Pending, "")
 	}
-	s.Digest = now
+	s.Digest, s.LastDigest = now, s.KnownDigest()
 }
 
 // Resolve stores a step as a person has settled it. The choice is the flag that they gave.

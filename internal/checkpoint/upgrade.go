@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -74,27 +75,36 @@ func (r *Record) SeenMigrations(to version.Version) []AppliedStep {
 	if r.Applied == nil || r.Applied.Version.Release() != to.Release() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(r.Applied.Steps), func(s AppliedStep) bool { return s.ID.Stage() != steps.Migrate })
+	return slices.DeleteFunc(slices.Clone(r.Applied.Steps), func(s AppliedStep) bool {
+		// The first release of step listed vanished steps too, as skipped and with no digest.
+		return s.ID.Stage() != steps.Migrate || (s.Skipped && s.Digest == "" && s.Why == "")
+	})
 }
 
-// appliedSteps lists the open upgrade's steps as they stand once it is applied.
+// appliedSteps lists the open upgrade's steps as they stand once it is applied. A vanished one
+// is left out, so that it runs if a patch brings it back.
 func (r *Record) appliedSteps() []AppliedStep {
-	u := r.Upgrade
+	seen := r.SeenMigrations(r.Upgrade.To.Version)
 	var list []AppliedStep
-	for _, s := range u.Steps {
-		list = append(list, AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: s.State == Skipped, Kind: s.Kind, Why: s.SettledBy()})
-	}
-	for _, seen := range r.SeenMigrations(u.To.Version) {
-		switch i, listed := u.find(seen.ID); {
-		case !listed:
-			// A migration that a patch drops has still been seen, should a later patch bring it back.
-			list = append(list, seen)
-		case list[i].Why == Condition:
-			// It was left out for having been seen, so the earlier reason still holds.
-			list[i].Skipped, list[i].Why, list[i].Extra = seen.Skipped, seen.Why, seen.Extra
+	for _, s := range r.Upgrade.Steps {
+		if s.SettledBy() == Vanished {
+			continue
 		}
+		applied := AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: s.State == Skipped, Kind: s.Kind, Why: s.SettledBy()}
+		if s.ID.Stage() == steps.Migrate {
+			applied.Digest = s.KnownDigest()
+		}
+		if i := slices.IndexFunc(seen, func(earlier AppliedStep) bool { return earlier.ID == s.ID || earlier.ID == s.FirstID }); i >= 0 {
+			// If this upgrade passed over the very same content, the earlier reason still holds.
+			if applied.Skipped && seen[i].Digest == applied.Digest {
+				applied.Why, applied.Extra = cmp.Or(seen[i].Why, applied.Why), seen[i].Extra
+			}
+			seen = slices.Delete(seen, i, i+1)
+		}
+		list = append(list, applied)
 	}
-	return list
+	// A migration that a patch drops has still been seen, should a later patch bring it back.
+	return append(list, seen...)
 }
 
 // BeginAbort says that the upgrade is about to be closed, so that no peer starts in reliance on it.
@@ -152,6 +162,12 @@ func (r *Record) baseline(applied *Applied, e Event, stamp Stamp) {
 	e.Kind, e.Target, applied.At = EventBaseline, applied.Target, stamp.At
 	r.Applied, r.Upgrade, r.Last = applied, nil, nil
 	r.Log(stamp, e)
+}
+
+// RenameCluster corrects the name that every write has to give, on record.
+func (r *Record) RenameCluster(name, reason string, stamp Stamp) {
+	r.Log(stamp, Event{Kind: EventRenamed, Detail: fmt.Sprintf("the cluster, from %s to %s", r.ClusterName, name), Reason: reason})
+	r.ClusterName = name
 }
 
 // NameCluster records the name that every later write has to give.

@@ -41,7 +41,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 }
 
 func (a *app) contexts(*cobra.Command) []string {
-	kubeconfig, err := cluster.Load(a.flags.kubeconfig)
+	kubeconfig, err := cluster.Load(a.flags.kubeconfig, nil)
 	if err != nil {
 		return nil
 	}

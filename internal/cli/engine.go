@@ -37,13 +37,13 @@ func (a *app) engine(s *site) *upgrade.Engine {
 }
 
 func (a *app) engineConfig(s *site) upgrade.Config {
-	host := driver.Host{Environ: a.scriptEnviron(s), Stdin: a.Stdin, Stdout: a.scriptStream(), Stderr: a.Stderr}
+	host := driver.Host{Environ: a.scriptEnviron(s), Stdin: a.Stdin, Stdout: a.scriptStream(), Stderr: a.Stderr, Console: &a.console}
 	if a.job != nil {
 		host.Stderr = a.scriptStream()
-		host.Enclose = func(title string) func() { return actions.Group(a.scriptStream(), title) }
+		host.Enclose = func(title string) func() { return actions.Group(a.console.Writer(a.scriptStream()), title) }
 	}
 	return upgrade.Config{
-		Settings: s.settings, Tree: s.tree, Store: s.store, Logs: s.store, Cluster: s.cluster, ClusterName: s.clusterName,
+		Settings: s.settings, Tree: s.tree, Store: s.store, Logs: s.store, Cluster: s.cluster, ClusterName: s.clusterName, StateFile: a.flags.stateFile,
 		Actor: a.actor(), Host: host, Progress: a.progress, TTL: a.flags.ttl, Wait: a.flags.wait, Grace: a.flags.grace,
 	}
 }

@@ -66,6 +66,10 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "step-failed"
 		what := cmp.Or(string(failure.Step), "the "+string(failure.Hook)+" hook")
 		p.Message, p.Places = fmt.Sprintf("%s, %v", what, failure.Cause), []*steps.Problem{{Path: failure.Path, Text: failure.Error()}}
+	} else if _, ok := errors.AsType[*upgrade.NotStartedError](err); ok {
+		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "step-failed"
+	} else if replaced, ok := errors.AsType[*upgrade.ReplacedError](err); ok {
+		p = replacedProblem(replaced, p)
 	} else if _, ok := errors.AsType[failedError](err); ok {
 		p.ExitCode, p.Label, p.Cause, p.Touched = exitFailed, "Failed", "failed", ""
 	} else if refusal, ok := errors.AsType[*plan.Refusal](err); ok {
@@ -79,13 +83,14 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 	} else if busy, ok := errors.AsType[*checkpoint.BusyError](err); ok {
 		p.ExitCode, p.Label, p.Cause, p.Offers = exitLocked, "Locked", "locked", plan.AfterHolder(busy.Record, r.asked)
 		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.Phrase(), At: busy.Lock.Since})
-	} else if _, ok := errors.AsType[*checkpoint.LostError](err); ok {
+	} else if lost, ok := errors.AsType[*checkpoint.LostError](err); ok {
 		p.ExitCode, p.Label, p.Cause = exitLocked, "Stopped", "lock-lost"
+		p.Offers = append(storeAdvice(r.site, lost.Cause), p.Offers...)
 	} else if signal, ok := errors.AsType[*script.SignalError](err); ok {
 		p.ExitCode, p.Label, p.Cause = exitSignal+int(signal.Signal), "Interrupted", "signal"
-	} else if store, ok := errors.AsType[*checkpoint.StoreError](err); ok {
+	} else if _, ok := errors.AsType[*checkpoint.StoreError](err); ok {
 		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", string(checkpoint.FaultOf(err))
-		p.Offers = append(storeAdvice(r.site, err, store.Op), p.Offers...)
+		p.Offers = append(storeAdvice(r.site, err), p.Offers...)
 	} else if _, ok := errors.AsType[*cluster.Error](err); ok {
 		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", "cluster"
 	} else if p.Places = places(err); p.Places != nil {
@@ -106,6 +111,8 @@ func touched(r result) string {
 		return "No step was run."
 	case ran == 0:
 		return "Nothing was run."
+	case r.Record == nil:
+		return fmt.Sprintf("Ran %s.", report.Count(ran, "step"))
 	case r.Record.Applied == nil:
 		return fmt.Sprintf("Ran %s; no version is applied yet.", report.Count(ran, "step"))
 	}
@@ -125,22 +132,4 @@ func places(err error) []*steps.Problem {
 		}
 	}
 	return found
-}
-
-func storeAdvice(s *site, err error, op checkpoint.Operation) []plan.Offer {
-	var offer plan.Offer
-	peer, ofPeer := errors.AsType[*upgrade.PeerError](err)
-	switch fault := checkpoint.FaultOf(err); {
-	case ofPeer:
-		offer = plan.Advise(fmt.Sprintf("%s might require this component, so its record has to be readable. Repair or retire it; to see all", peer.Name), plan.Words{"status", "--all"})
-	case fault == checkpoint.Corrupt:
-		offer = plan.Advise("Restore it from a backup, or keep a copy and record the version that really runs", plan.BaselineRequest{Replace: true, Reason: "the record was corrupt"})
-	case fault == checkpoint.Denied && op == checkpoint.OpList:
-		offer = plan.Advise(fmt.Sprintf(`Other components may require this one, so it needs the right to "list" configmaps in namespace %s`, s.namespace))
-	case fault == checkpoint.Denied:
-		offer = plan.Advise(fmt.Sprintf("The record needs the rights to get, list, create and update configmaps in namespace %s. Grant them, or keep the record elsewhere with --namespace", s.namespace))
-	default:
-		return nil
-	}
-	return []plan.Offer{offer}
 }

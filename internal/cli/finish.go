@@ -1,20 +1,28 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/step-upgrade/step/internal/actions"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
+	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/tekton"
 )
 
-// maxAnnotations is how many GitHub keeps for a step.
-const maxAnnotations = 10
+const (
+	// maxAnnotations is how many GitHub keeps for a step.
+	maxAnnotations = 10
+	// lastWords is how long output is waited for after a signal.
+	lastWords = 500 * time.Millisecond
+)
 
 // finish prints a command's result, hands it to the CI system, and returns the exit code.
 // Every path through the program ends here, so results are written on every path.
@@ -36,6 +44,7 @@ func (a *app) finish(ctx context.Context, r result, err error) int {
 	switch view := r.view.(type) {
 	case *report.Outcome:
 		view.Status, view.Error, view.Ran = status, failure, append([]steps.ID{}, r.Ran...)
+		view.Warnings = a.warnings.All()
 	case *report.Plan:
 		view.Error = failure
 	}
@@ -60,6 +69,27 @@ func (a *app) finish(ctx context.Context, r result, err error) int {
 	if err := a.tellCI(r, status, failure, code, shell); err != nil {
 		stderr.Linef("Warning: %v", err)
 	}
+	return a.flush(ctx, code, stderr)
+}
+
+// flush waits until the output is written, but not for long after a signal. A result that was not written is no success.
+func (a *app) flush(ctx context.Context, code int, stderr report.Printer) int {
+	written := func() bool {
+		last, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, cancel) })()
+		return a.console.Flush(last)
+	}
+	if !written() {
+		signal, _ := errors.AsType[*script.SignalError](context.Cause(ctx))
+		return cmp.Or(code, exitSignal+int(signal.Signal))
+	}
+	// A reader that has gone away, as head does, has had all that it wanted.
+	if err := a.console.Err(a.Stdout); err != nil && !errors.Is(err, syscall.EPIPE) {
+		stderr.Linef("Error: the command has ended, but its result could not be written: %v.", err)
+		written()
+		return cmp.Or(code, exitFailed)
+	}
 	return code
 }
 
@@ -78,10 +108,10 @@ func (a *app) tellCI(r result, status *report.Status, problem *report.Problem, c
 
 	if problem != nil {
 		for _, place := range problem.Places[:min(len(problem.Places), maxAnnotations)] {
-			a.job.Annotate(a.scriptStream(), place.Path, place.Line, place.Text)
+			a.job.Annotate(a.console.Writer(a.scriptStream()), place.Path, place.Line, place.Text)
 		}
 		if len(problem.Places) == 0 {
-			a.job.Annotate(a.scriptStream(), "", 0, problem.Label+": "+problem.Message)
+			a.job.Annotate(a.console.Writer(a.scriptStream()), "", 0, problem.Label+": "+problem.Message)
 		}
 	}
 	var summary strings.Builder

@@ -63,16 +63,20 @@ func (f *globalFlags) add(set *pflag.FlagSet) {
 }
 
 func addTarget(set *pflag.FlagSet, to *version.Target, usage string) {
-	set.Var(&value{kind: "version", accept: func(text string) (err error) { to.Version, err = parseVersion(text); return err }}, "to", usage)
+	set.Var(&value{kind: "version", accept: func(text string) error { return setVersion(to, text) }}, "to", usage)
 	addRevision(set, &to.Revision)
 }
 
-func parseVersion(text string) (version.Version, error) {
-	v, err := version.Parse(text)
+func setVersion(to *version.Target, text string) error {
+	parsed, err := version.ParseTarget(text)
 	if err != nil {
-		return v, fmt.Errorf("%w; for a commit or a branch, give its release and add --revision", err)
+		if text == plan.SomeVersion {
+			return fmt.Errorf("put the real version in place of %s, such as v1.2.3", text)
+		}
+		return fmt.Errorf("%w; for a commit or a branch, give its release and add --revision", err)
 	}
-	return v, nil
+	*to = parsed.AtRevision(to.Revision)
+	return nil
 }
 
 func addRevision(set *pflag.FlagSet, revision *string) {
@@ -86,6 +90,9 @@ func addReason(set *pflag.FlagSet, reason *string) {
 	set.Var(&value{kind: "text", accept: func(text string) error {
 		if *reason = strings.TrimSpace(text); len(*reason) > checkpoint.MaxReason {
 			return fmt.Errorf("is longer than the limit of %d bytes", checkpoint.MaxReason)
+		}
+		if *reason == plan.SomeRestore {
+			return fmt.Errorf("say what you restored, and from where, in place of %q", text)
 		}
 		return nil
 	}}, "reason", "why, for the history")
@@ -114,7 +121,7 @@ func oneArgument(what string) cobra.PositionalArgs {
 	}
 }
 
-func parseID(text string) steps.ID { return steps.ID(norm.NFC.String(strings.TrimSpace(text))) }
+func parseID(text string) steps.ID { return steps.ID(norm.NFC.String(text)) }
 
 // idSeparator is a line break, or a comma or a space before the next id. A file's name may hold either of those.
 var idSeparator = regexp.MustCompile(`[,\s]+(prepare/|migrate/|apply/)`)
@@ -122,7 +129,7 @@ var idSeparator = regexp.MustCompile(`[,\s]+(prepare/|migrate/|apply/)`)
 func parseIDs(text string) []steps.ID {
 	var ids []steps.ID
 	for line := range strings.Lines(idSeparator.ReplaceAllString(text, "\n$1")) {
-		if id := parseID(line); id != "" {
+		if id := parseID(strings.TrimSpace(line)); id != "" {
 			ids = append(ids, id)
 		}
 	}

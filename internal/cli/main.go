@@ -17,6 +17,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/actions"
 	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/console"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
@@ -42,6 +43,9 @@ type app struct {
 	// asAction is set when flags also come from the action's inputs.
 	asAction bool
 	progress progress.Sink
+	// console has all that step itself writes, so that no checkpoint or signal waits for a reader.
+	console  console.Queue
+	warnings progress.Warnings
 
 	loaded   *cluster.Kubeconfig // read once, as it may be a pipe
 	cleanups []func()
@@ -169,7 +173,7 @@ func (a *app) start(cmd *cobra.Command) error {
 		return err
 	}
 	a.flags.kubeconfig = cmp.Or(a.flags.kubeconfig, tekton.Kubeconfig(a.getenv))
-	a.progress = progress.Log(a.logger())
+	a.progress = a.warnings.Collect(progress.Log(a.logger()))
 	if a.job != nil && cmd.GroupID != "" {
 		return a.job.CheckFiles()
 	}

@@ -24,9 +24,9 @@ func (a *app) colors(f *os.File) bool {
 // stream is a file as step's own text is written to it.
 func (a *app) stream(f *os.File, as format) io.Writer {
 	if a.job == nil {
-		return f
+		return a.console.Writer(f)
 	}
-	return actions.Inert(f, as == formatJSON)
+	return actions.Inert(a.console.Writer(f), as == formatJSON)
 }
 
 func (a *app) warnf(format string, args ...any) {

@@ -51,8 +51,9 @@ func TestGeneratedReference(t *testing.T) {
 }
 
 var (
-	stepLine = regexp.MustCompile(`(?m)(?:^|^\$ |; do )step ([^#;&|\n]*)`)
-	word     = regexp.MustCompile(`"[^"]*"|<\([^)]*\)|\S+`)
+	stepLine     = regexp.MustCompile(`(?m)(?:^|^\$ |; do )step ([^#;&|\n]*)`)
+	describedTag = regexp.MustCompile(`"\$\(git describe[^)]*\)"`)
+	word         = regexp.MustCompile(`"[^"]*"|<\([^)]*\)|\S+`)
 )
 
 func TestEveryCommandInTheDocsParses(t *testing.T) {
@@ -60,7 +61,7 @@ func TestEveryCommandInTheDocsParses(t *testing.T) {
 	for _, page := range harness.Pages(t) {
 		for _, block := range harness.Blocks(t, page) {
 			for _, line := range stepLine.FindAllStringSubmatch(block.Text, -1) {
-				cmd, args, err := root().Find(word.FindAllString(line[1], -1))
+				cmd, args, err := root().Find(word.FindAllString(describedTag.ReplaceAllString(line[1], "v1.0"), -1))
 				if err == nil {
 					err = cmd.ParseFlags(args)
 				}

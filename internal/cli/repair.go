@@ -22,9 +22,10 @@ func (a *app) baselineCommand() *cobra.Command {
 	addReason(cmd.Flags(), &request.Reason)
 	addSwitch(cmd.Flags(), &request.Replace, "replace", "correct a wrong or corrupt record, and close any open upgrade; needs --reason")
 	return a.runs(cmd, func(ctx context.Context, args []string) (r result, err error) {
-		if request.To.Version, err = parseVersion(args[0]); err != nil {
+		if err := setVersion(&request.To, args[0]); err != nil {
 			return r, err
 		}
+		request.ClusterName = strings.TrimSpace(a.flags.clusterName)
 		return a.baseline(ctx, request)
 	})
 }
@@ -33,6 +34,8 @@ func (a *app) baseline(ctx context.Context, request plan.BaselineRequest) (r res
 	switch {
 	case request.Replace && request.Reason == "":
 		err = missingReason("--replace")
+	case a.flags.dir == plan.SomeTree:
+		err = plan.Usagef("put the folder of that version's tree in place of %s", plan.SomeTree)
 	case a.hasTree():
 		r.site, err = a.openTree(request.To.Version)
 	default:
@@ -74,6 +77,8 @@ func (a *app) resolveCommand() *cobra.Command {
 		o.chosen[choice] = new(bool)
 		addSwitch(cmd.Flags(), o.chosen[choice], string(choice), usage)
 	}
+	// A run's --skip takes ids, and its variable may well be set where a person resolves.
+	cmd.Flag(string(plan.MarkSkip)).Value.(*value).sharesVariable = true
 	cmd.Flags().Var(&value{kind: "key=value", accept: func(text string) error { o.outputs = append(o.outputs, text); return nil }},
 		"set", "an output of the step, with --done; may be repeated")
 	addReason(cmd.Flags(), &o.reason)
@@ -117,10 +122,11 @@ func (a *app) resolve(ctx context.Context, request plan.ResolveRequest) (r resul
 	if err != nil {
 		return r, err
 	}
-	if r.Summary, err = a.engine(r.site).Resolve(ctx, request); err != nil {
+	var settled checkpoint.Step
+	if r.Summary, settled, err = a.engine(r.site).Resolve(ctx, request); err != nil {
 		return r, err
 	}
-	return r.saying("%s is %s.", request.ID, r.Record.Upgrade.Step(request.ID).State), nil
+	return r.saying("%s is %s.", settled.ID, settled.State), nil
 }
 
 // addWhatIsReadable gives a repair the tree, if there is one, however faulty. It returns the settings' faults.

@@ -21,6 +21,7 @@ func addRequest(set *pflag.FlagSet, request *plan.Request) {
 	addSwitch(set, &request.Install, "install", "allow a first installation, where there is no record")
 	addSwitch(set, &request.Resume, "resume", "let prepare accept a partial upgrade to the same release")
 	addSwitch(set, &request.ForceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
+	addSwitch(set, &request.GoBack, "go-back", "let --reason also cover going back to a superseded revision, when it stands beside --skip")
 	set.Var(&value{kind: "id", accept: func(text string) error {
 		request.Skip = append(request.Skip, parseIDs(text)...)
 		return nil

@@ -130,7 +130,7 @@ func (a *app) connect(s *site) error {
 func (a *app) kubeconfig() (*cluster.Kubeconfig, error) {
 	var err error
 	if a.loaded == nil {
-		a.loaded, err = cluster.Load(a.flags.kubeconfig)
+		a.loaded, err = cluster.Load(a.flags.kubeconfig, a.progress)
 	}
 	return a.loaded, unreachable(err)
 }
@@ -141,7 +141,8 @@ func (s *site) connect(kubeconfig *cluster.Kubeconfig, context string) (err erro
 	}
 	core, err := s.cluster.Core()
 	if err == nil {
-		s.store = checkpoint.NewConfigMapStore(core, s.namespace, s.settings.Name, s.cluster.Now)
+		configMaps := checkpoint.NewConfigMapStore(core, s.namespace, s.settings.Name, s.cluster.Now)
+		s.store, configMaps.Labels = configMaps, s.settings.Labels
 	}
 	return unreachable(err)
 }

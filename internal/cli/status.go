@@ -53,8 +53,8 @@ func (a *app) status(ctx context.Context, log bool) (result, error) {
 			status.Warnings = append(status.Warnings, fact.Label+" "+fact.Text)
 		}
 		status.Warnings = append(status.Warnings, fmt.Sprintf(`to begin, record the version that runs with "%s baseline", or install with --install`, a.program()))
-	case log && !status.HasLog():
-		status.Warnings = append(status.Warnings, "no lines were kept; set keepLog in step.yaml to keep those of a failed step")
+	case log && status.WhyNoLog() != "":
+		status.Warnings = append(status.Warnings, "no lines were kept"+status.WhyNoLog())
 	case log:
 		limited, cancel := context.WithTimeout(ctx, hintTimeout)
 		defer cancel()
@@ -132,7 +132,7 @@ func (a *app) check(ctx context.Context, to version.Target) (r result, err error
 		if err != nil {
 			return r, err
 		}
-		if to.Version = workspace.Version; workspace.VersionFile != "" && to.Version.IsZero() {
+		if to = workspace.Target.AtRevision(to.Revision); workspace.VersionFile != "" && to.Version.IsZero() {
 			a.warnf("%s has %.60q, which is no version, so any applied version passes", workspace.VersionFile, workspace.VersionText)
 		}
 	}

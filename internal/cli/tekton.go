@@ -63,7 +63,7 @@ func (a *app) rerunRecorded(ctx context.Context, o rerunOptions) (r result, err 
 func (a *app) tektonCluster(o rerunOptions) (*cluster.Cluster, error) {
 	load, context := a.kubeconfig, cmp.Or(o.context, a.flags.context)
 	if o.kubeconfig != "" {
-		load, context = func() (*cluster.Kubeconfig, error) { return cluster.Load(o.kubeconfig) }, o.context
+		load, context = func() (*cluster.Kubeconfig, error) { return cluster.Load(o.kubeconfig, a.progress) }, o.context
 	}
 	kubeconfig, err := load()
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -95,7 +96,12 @@ func (a *app) validate() (result, error) {
 	engine := a.engine(s)
 	for _, release := range releases {
 		problems.Add(engine.CheckRelease(release))
-		view.Warnings = append(view.Warnings, engine.Drivers.Lint(release)...)
+		view.Warnings = append(view.Warnings, slices.Concat(release.Warnings(), engine.Drivers.Lint(release))...)
+		for _, step := range release.Steps {
+			if err := step.CheckInputs(); err != nil {
+				view.Warnings = append(view.Warnings, fmt.Sprintf("%v, and prepare has to write it", err))
+			}
+		}
 		view.Releases = append(view.Releases, report.ValidRelease{Name: release.Name, Steps: release.IDs()})
 	}
 	if err := problems.Err(); err != nil {

@@ -21,6 +21,8 @@ type value struct {
 	text   string // the default, then what was given
 	given  bool
 	accept func(text string) error
+	// sharesVariable is set for a flag whose variable another command reads in another way. A value that does not fit is left to that one.
+	sharesVariable bool
 }
 
 func (v *value) String() string { return v.text }
@@ -93,7 +95,7 @@ func (a *app) fillFlags(set *pflag.FlagSet) error {
 		if a.asAction && a.job.Input(flag.Name) != "" {
 			source, text = "input "+flag.Name, a.job.Input(flag.Name)
 		}
-		if err := v.Set(text); err != nil {
+		if err := v.Set(text); err != nil && !v.sharesVariable {
 			errs = append(errs, plan.Usagef("%s: %v", source, err))
 		}
 	})

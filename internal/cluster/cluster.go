@@ -10,22 +10,30 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
-	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // Kubeconfigs may still use this provider.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/step-upgrade/step/internal/progress"
 )
 
 const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 // Kubeconfig is a loaded kubeconfig. It is read once, since it may come from a pipe.
-type Kubeconfig struct{ config *api.Config }
+type Kubeconfig struct {
+	config   *api.Config
+	progress progress.Sink
+
+	mu     sync.Mutex
+	logins map[string]*login // by user, as several contexts may share one
+}
 
 // Load reads the named file or, given "", what kubectl would read. Only when there is no such
 // file at all, and KUBECONFIG is unset, does a pod fall back on its service account: a mistyped
 // path must not quietly aim an upgrade at the CI cluster.
-func Load(path string) (*Kubeconfig, error) {
+func Load(path string, sink progress.Sink) (*Kubeconfig, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = path, nil, false
 	source := strings.Join(rules.GetLoadingPrecedence(), string(filepath.ListSeparator))
@@ -38,7 +46,7 @@ func Load(path string) (*Kubeconfig, error) {
 		return nil, fmt.Errorf("cannot read the kubeconfig %s; check it with: kubectl config view", source)
 	}
 	if len(config.Contexts) > 0 {
-		return &Kubeconfig{config: config}, nil
+		return &Kubeconfig{config: config, progress: sink, logins: map[string]*login{}}, nil
 	}
 	if path == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" {
 		if inPod := podConfig(); inPod != nil {
@@ -75,6 +83,8 @@ type Cluster struct {
 	Namespace string
 
 	kubeconfig *api.Config
+	written    []byte // kubeconfig as a file, unless it has a login, which changes
+	login      *login // nil unless the user has an auth-provider
 	link       *link
 }
 
@@ -99,31 +109,46 @@ func (k *Kubeconfig) Connect(context string) (*Cluster, error) {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	config.UserAgent = "step"
-	config.AuthConfigPersister = inMemory{}
 	config.WarningHandler = rest.NoWarnings{}
 	// Callers bound their own concurrency, and the server's 429s are honoured.
 	config.QPS = -1
 
 	c := &Cluster{Config: config, Namespace: one.Contexts[one.CurrentContext].Namespace, kubeconfig: one, link: newLink(config)}
+	if config.AuthProvider != nil {
+		if c.login, err = k.loginOf(one.Contexts[one.CurrentContext].AuthInfo); err != nil {
+			return nil, fmt.Errorf("kubeconfig: %w", err)
+		}
+		config.AuthProvider = nil
+		config.Wrap(c.login.wrap)
+	}
 	if c.HTTP, err = rest.HTTPClientFor(config); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
-	c.HTTP = &http.Client{Transport: c.link.outermost(c.HTTP.Transport, config)}
+	c.HTTP = &http.Client{Transport: c.link.outermost(c.HTTP.Transport, config.ExecProvider != nil || c.login != nil)}
 	return c, nil
 }
 
-// inMemory keeps a refreshed OIDC token out of the user's kubeconfig, which may be a pipe.
-type inMemory struct{}
-
-func (inMemory) Persist(map[string]string) error { return nil }
-
-// WriteKubeconfig writes, for its owner alone, a kubeconfig that has this connection and no
-// other. A copy keeps scripts on this cluster even if someone switches context meanwhile.
-func (c *Cluster) WriteKubeconfig(path string) error {
-	return clientcmd.WriteToFile(*c.kubeconfig, path)
+// Kubeconfig is the text of a kubeconfig that has this connection and no other. A copy keeps scripts on
+// this cluster even if someone switches context meanwhile. For a nil Cluster it is one with which clients
+// fail; an empty one would send them to localhost:8080.
+func (c *Cluster) Kubeconfig() (text []byte, err error) {
+	switch {
+	case c == nil:
+		return []byte("apiVersion: v1\nkind: Config\ncurrent-context: no-cluster-with-state-file\n"), nil
+	case c.login != nil:
+		config := c.kubeconfig.DeepCopy()
+		config.AuthInfos[c.login.user].AuthProvider.Config = c.login.currentTokens()
+		return clientcmd.Write(*config)
+	case c.written == nil:
+		c.written, err = clientcmd.Write(*c.kubeconfig)
+	}
+	return c.written, err
 }
 
-// WriteNoCluster writes a kubeconfig with which clients fail. An empty one would send them to localhost:8080.
-func WriteNoCluster(path string) error {
-	return clientcmd.WriteToFile(api.Config{CurrentContext: "no-cluster-with-state-file"}, path)
+// ShareLogin keeps the tokens in a copy of [Cluster.Kubeconfig] in step with this connection's, both ways, until stop is called.
+func (c *Cluster) ShareLogin(path string) (stop func()) {
+	if c.login == nil {
+		return func() {}
+	}
+	return c.login.share(path)
 }

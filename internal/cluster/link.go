@@ -36,8 +36,8 @@ type RoundTripper func(*http.Request) (*http.Response, error)
 // RoundTrip implements [http.RoundTripper].
 func (f RoundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func (l *link) outermost(next http.RoundTripper, config *rest.Config) http.RoundTripper {
-	if inner := next; config.ExecProvider != nil || config.AuthProvider != nil {
+func (l *link) outermost(next http.RoundTripper, hasPlugin bool) http.RoundTripper {
+	if inner := next; hasPlugin {
 		next = RoundTripper(func(request *http.Request) (*http.Response, error) { return abandonable(inner, request) })
 	}
 	return RoundTripper(func(request *http.Request) (*http.Response, error) {

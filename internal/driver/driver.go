@@ -42,6 +42,8 @@ type Attempt struct {
 	Previous checkpoint.State
 	// ForceConflicts is the flag of that name.
 	ForceConflicts bool
+	// WillPrepare tells the check hook that its run goes through prepare.
+	WillPrepare bool
 }
 
 // Result is how an attempt ended.
@@ -53,7 +55,10 @@ type Result struct {
 	// InTime is set when a script exited before it was asked to, however long its leftovers then took.
 	InTime  bool
 	Outputs checkpoint.Outputs
-	Logged  bool // its last lines were kept
+	// NotLaunched is set when nothing of the step has run.
+	NotLaunched bool
+	Logged      bool   // its last lines were kept
+	LogError    string // or why not, although the settings ask for that
 	// Changes and Renewals are filled in by a sync, which reads each object first.
 	Changes  []string
 	Renewals []Renewal

@@ -38,9 +38,13 @@ func (d *scriptDriver) environment(a Attempt) (environment, error) {
 		steps.VarAttempt:       "",
 		steps.VarPreviousState: string(a.Previous),
 		steps.VarHook:          string(a.Task.Hook),
-		steps.VarOutputFile:    d.scratch("outputs"),
-		steps.VarKubeconfig:    d.scratch("kubeconfig"),
+		steps.VarWillPrepare:   "",
+		steps.VarOutputFile:    d.scratch.path(outputsFile),
+		steps.VarKubeconfig:    d.scratch.path(kubeconfigFile),
 	})
+	if a.Task.Hook == steps.HookCheck {
+		env[steps.VarWillPrepare] = strconv.FormatBool(a.WillPrepare)
+	}
 	if a.Release != nil {
 		env[steps.VarRelease], env[steps.VarReleaseDir] = a.Release.Name, absolute(a.Release.Dir)
 	}

@@ -71,7 +71,7 @@ func manifestRequest(a Attempt) manifest.Request {
 		return manifest.Request{Release: a.Release, Step: a.Step, Force: force == steps.ForceAlways, Compare: true}
 	}
 	// The round makes a Job run again when a person, or a moved target, reopens its step.
-	run := fmt.Sprintf("%s/%s/%d", u.ID, a.Step.ID, u.Step(a.Step.ID).Round)
+	run := fmt.Sprintf("%s/%s/%d", u.ID, u.Step(a.Step.ID).OriginalID(), u.Step(a.Step.ID).Round)
 	return manifest.Request{Release: a.Release, Step: a.Step, Force: a.ForceConflicts || force != "", Run: run}
 }
 

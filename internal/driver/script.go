@@ -4,27 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-const keepLogTimeout = 5 * time.Second
+const (
+	keepLogTimeout = 5 * time.Second
+	// After a signal, most of the little time left is the checkpoint's.
+	keepLogTimeoutAfterSignal = time.Second
+)
 
 // scriptDriver runs scripts and hooks on this machine, under a supervisor.
 type scriptDriver struct {
 	Options
-	scratchDir string
+	scratch    scratch
 	supervisor *script.Supervisor
 	lease      *checkpoint.Lease
 }
@@ -39,6 +40,7 @@ func (d *scriptDriver) Check(release *steps.Release, list []steps.Step) error {
 
 func (d *scriptDriver) checkHooks(release *steps.Release) error {
 	var problems steps.Problems
+	problems.Add(d.Settings.CheckHookOptions(release))
 	for _, hook := range slices.Sorted(maps.Keys(d.Settings.Hooks)) {
 		if path := d.Settings.Hooks[hook]; path != "" {
 			problems.Add(d.check(path, Attempt{Release: release, Task: progress.Task{Hook: hook}}))
@@ -73,28 +75,20 @@ func (d *scriptDriver) Bind(lease *checkpoint.Lease) error {
 }
 
 func (d *scriptDriver) start() (err error) {
-	if d.scratchDir, err = os.MkdirTemp(absolute(os.TempDir()), "step-run-"); err != nil {
-		return fmt.Errorf("scripts need a temporary folder; point TMPDIR at a writable one: %w", err)
-	}
-	d.supervisor, err = script.Start(script.Options{Stdin: d.Stdin, Stdout: d.Stdout, Stderr: d.Stderr, Presence: d.Presence(), Scratch: d.scratchDir})
-	switch {
-	case err != nil:
+	if d.scratch, err = newScratch(); err != nil {
 		return err
-	case d.Cluster == nil:
-		return cluster.WriteNoCluster(d.scratch("kubeconfig"))
 	}
-	return d.Cluster.WriteKubeconfig(d.scratch("kubeconfig"))
+	d.supervisor, err = script.Start(script.Options{Stdin: d.Stdin, Stdout: d.Stdout, Stderr: d.Stderr, Console: d.Console, Presence: d.Presence(), Scratch: string(d.scratch)})
+	return err
 }
-
-func (d *scriptDriver) scratch(name string) string { return filepath.Join(d.scratchDir, name) }
 
 // close ends the supervisor, and removes the scripts' copy of the credentials.
 func (d *scriptDriver) close() {
 	if d.supervisor != nil {
 		d.supervisor.Close()
 	}
-	if d.scratchDir != "" {
-		_ = os.RemoveAll(d.scratchDir)
+	if d.scratch != "" {
+		_ = os.RemoveAll(string(d.scratch))
 	}
 }
 
@@ -103,11 +97,23 @@ func (d *scriptDriver) Preview(context.Context, Attempt) (string, error) { retur
 
 func (d *scriptDriver) Run(ctx context.Context, a Attempt) Result {
 	job, err := d.job(a)
+	if err == nil {
+		err = d.resetScratch()
+	}
 	if err != nil {
-		return Result{Failure: err}
+		return Result{Failure: err, NotLaunched: true}
+	}
+	if d.Cluster != nil {
+		defer d.Cluster.ShareLogin(d.scratch.path(kubeconfigFile))()
+	}
+	// The script writes to the streams itself. Where its output is enclosed, the opening has to be out before that.
+	if d.Enclose == nil {
+		d.Console.FlushBriefly(ctx)
+	} else if !d.Console.Flush(ctx) {
+		return Result{Failure: context.Cause(ctx), NotLaunched: true}
 	}
 	exit, err := d.supervisor.Run(ctx, job)
-	result := Result{Exit: exit.Code, InTime: exit.Unasked}
+	result := Result{Exit: exit.Code, InTime: exit.Unasked, NotLaunched: exit.Failure != ""}
 	switch {
 	case err != nil:
 		result.Interruption = err
@@ -124,28 +130,40 @@ func (d *scriptDriver) Run(ctx context.Context, a Attempt) Result {
 	case exit.Code != 0:
 		result.Failure = fmt.Errorf("exit %d", exit.Code)
 	case a.Task.Hook == "":
-		if result.Outputs, err = readOutputs(d.scratch("outputs")); err != nil {
+		if result.Outputs, err = d.scratch.readOutputs(); err != nil {
 			result.Failure = &OutputError{err}
 		}
 	}
-	if job.Tail > 0 && result.Failure != nil && d.lease.Err() == nil {
-		result.Logged = d.keepLog(ctx, a.Step.ID, exit.Tail)
+	if stopped := result.Failure != nil || result.Interruption != nil || ctx.Err() != nil; job.Tail > 0 && stopped {
+		err := d.keepLog(ctx, a.Step.ID, exit.Tail)
+		if err != nil {
+			result.LogError = err.Error()
+			d.Progress.Emit(progress.Warning{Text: fmt.Sprintf("the last lines of %s were not kept: %v", a.Step.ID, err)})
+		}
+		result.Logged = err == nil
 	}
 	return result
 }
 
-func (d *scriptDriver) keepLog(ctx context.Context, id steps.ID, tail []byte) bool {
-	// After a signal the little time left is the checkpoint's. A step's own timeout leaves plenty.
-	if _, signalled := errors.AsType[*script.SignalError](context.Cause(ctx)); signalled {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), keepLogTimeout)
-	defer cancel()
-	err := d.Logs.KeepLog(ctx, id, tail)
+func (d *scriptDriver) resetScratch() error {
+	kubeconfig, err := d.Cluster.Kubeconfig()
 	if err != nil {
-		d.Progress.Emit(progress.Warning{Text: fmt.Sprintf("the last lines of %s were not kept: %v", id, err)})
+		return err
 	}
-	return err == nil
+	return d.scratch.reset(map[string][]byte{kubeconfigFile: kubeconfig, outputsFile: nil})
+}
+
+func (d *scriptDriver) keepLog(ctx context.Context, id steps.ID, tail []byte) error {
+	if !d.lease.MayWrite() {
+		return errors.New("its runner had lost the lock")
+	}
+	limit := keepLogTimeout
+	if errors.As(context.Cause(ctx), new(*script.SignalError)) {
+		limit = keepLogTimeoutAfterSignal
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
+	return d.Logs.KeepLog(ctx, id, tail)
 }
 
 func (d *scriptDriver) job(a Attempt) (script.Job, error) {
@@ -171,23 +189,5 @@ func (d *scriptDriver) job(a Attempt) (script.Job, error) {
 	for name, value := range env {
 		job.Env = append(job.Env, name+"="+value)
 	}
-	if info, err := os.Stat(d.scratch("outputs")); err == nil && info.Size() == 0 {
-		return job, nil
-	}
-	return job, os.WriteFile(d.scratch("outputs"), nil, 0o600)
-}
-
-func readOutputs(path string) (checkpoint.Outputs, error) {
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, checkpoint.MaxStepOutputs+1))
-	if err != nil {
-		return nil, err
-	}
-	return checkpoint.ParseOutputs(string(text))
+	return job, nil
 }

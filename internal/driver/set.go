@@ -10,6 +10,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/console"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
@@ -19,6 +20,8 @@ import (
 type Host struct {
 	Environ               []string
 	Stdin, Stdout, Stderr *os.File
+	// Console has the runner's own output, which goes to the same streams.
+	Console *console.Queue
 	// Enclose, if set, is called before an attempt's output begins, and what it returns once that has ended.
 	Enclose func(title string) (end func())
 }

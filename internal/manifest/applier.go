@@ -109,7 +109,7 @@ func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object,
 			a.unscoped[o] = err == nil && !r.namespaced
 		}
 	}
-	objects := slices.DeleteFunc(slices.Clone(a.parsed[request.Step.Path]), func(o *Object) bool {
+	objects := slices.DeleteFunc(slices.Clone(a.parsed[keyOf(request.Step)]), func(o *Object) bool {
 		return request.Run == "" && kindOf(o.Unstructured) == kindJob
 	})
 	return p, objects, nil

@@ -9,23 +9,31 @@ import (
 // Library parses a tree's manifest steps, each once. It needs no cluster.
 type Library struct {
 	settings *steps.Settings
-	parsed   map[string][]*Object // by the step's path
+	parsed   map[stepKey][]*Object
 	// unscoped holds the versioned objects that a cluster has shown to have no namespace.
 	unscoped map[*Object]bool
 }
 
+// stepKey has the digest, since prepare may rewrite a step that has been parsed.
+type stepKey struct {
+	path   string
+	digest steps.Digest
+}
+
+func keyOf(step steps.Step) stepKey { return stepKey{step.Path, step.Digest} }
+
 // NewLibrary makes an empty library.
 func NewLibrary(settings *steps.Settings) *Library {
-	return &Library{settings: settings, parsed: map[string][]*Object{}, unscoped: map[*Object]bool{}}
+	return &Library{settings: settings, parsed: map[stepKey][]*Object{}, unscoped: map[*Object]bool{}}
 }
 
 func (l *Library) objects(step steps.Step) ([]*Object, error) {
-	if objects, known := l.parsed[step.Path]; known || step.Kind != steps.Manifest {
+	if objects, known := l.parsed[keyOf(step)]; known || step.Kind != steps.Manifest {
 		return objects, nil
 	}
 	objects, err := parse(step, cmp.Or(l.settings.ManifestNamespace, "default"))
 	if err == nil {
-		l.parsed[step.Path] = objects
+		l.parsed[keyOf(step)] = objects
 	}
 	return objects, err
 }
@@ -49,7 +57,7 @@ func (l *Library) Warnings(release *steps.Release) []string {
 	versioned := l.versionedIn(release)
 	seen := map[identity]steps.ID{}
 	for _, step := range release.Steps {
-		objects := l.parsed[step.Path]
+		objects := l.parsed[keyOf(step)]
 		for _, o := range objects {
 			if first, twice := seen[o.identity()]; twice {
 				warnf(o, "is also in %s; a manifest is the whole object, so each undoes the other's fields", first)

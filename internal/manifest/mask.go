@@ -28,7 +28,7 @@ func (l *Library) mask(release *steps.Release, outcomes []*Outcome) *strings.Rep
 		live = append(live, o.before, o.after)
 	}
 	for _, step := range release.Steps {
-		for _, o := range l.parsed[step.Path] {
+		for _, o := range l.parsed[keyOf(step)] {
 			live = append(live, o.Unstructured)
 		}
 	}

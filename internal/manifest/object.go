@@ -55,15 +55,15 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 		}
 	}
 	setters := map[string]func(string) error{
-		"recreate":  flag(&p.recreate),
-		"versioned": flag(&p.versioned),
-		"num-versions": func(value string) (err error) {
+		annotationPrefix + "recreate":  flag(&p.recreate),
+		annotationPrefix + "versioned": flag(&p.versioned),
+		annotationPrefix + "num-versions": func(value string) (err error) {
 			if p.keep, err = strconv.Atoi(value); err != nil || p.keep < 1 {
 				return fmt.Errorf("expected a whole number from 1 up, not %.40q", value)
 			}
 			return nil
 		},
-		"max-duration": func(value string) (err error) {
+		annotationPrefix + "max-duration": func(value string) (err error) {
 			if p.maxAge, err = steps.ParseDuration(value); err == nil && p.maxAge < time.Second {
 				return fmt.Errorf("expected at least 1s, not %.40q", value)
 			}
@@ -72,9 +72,9 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 	}
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		name, ours := strings.CutPrefix(key, annotationPrefix)
-		if setter := setters[name]; ours && setter == nil {
-			errs = append(errs, fmt.Errorf("unknown annotation %q; did you mean %q?", key, annotationPrefix+steps.Nearest(name, slices.Sorted(maps.Keys(setters)))))
+		ours := strings.HasPrefix(key, annotationPrefix)
+		if setter := setters[key]; ours && setter == nil {
+			errs = append(errs, fmt.Errorf("unknown annotation %q%s", key, steps.Suggest(key, slices.Sorted(maps.Keys(setters)))))
 		} else if ours {
 			if err := setter(strings.TrimSpace(annotations[key])); err != nil {
 				errs = append(errs, fmt.Errorf("annotation %s: %w", key, err))

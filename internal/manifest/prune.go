@@ -28,7 +28,7 @@ func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []step
 	var pruned []string
 	var errs []error
 	for _, step := range list {
-		for _, o := range a.parsed[step.Path] {
+		for _, o := range a.parsed[keyOf(step)] {
 			if !o.policy.versioned || protected(o.Unstructured) {
 				continue
 			}

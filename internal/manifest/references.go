@@ -71,7 +71,7 @@ type versionedSet map[string][]*Object
 func (l *Library) versionedIn(release *steps.Release) versionedSet {
 	set := versionedSet{}
 	for _, step := range release.Steps {
-		for _, o := range l.parsed[step.Path] {
+		for _, o := range l.parsed[keyOf(step)] {
 			if o.policy.versioned {
 				set[o.GetName()] = append(set[o.GetName()], o)
 			}

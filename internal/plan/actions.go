@@ -18,7 +18,8 @@ type (
 	Open struct{}
 	// BeginPrepare notes the workspace as prepare finds it.
 	BeginPrepare struct{}
-	// EndPrepare records that prepare is complete, and the workspace that it left.
+	// EndPrepare records that prepare is complete, and the workspace that it left. As prepare may have
+	// written steps, the actions after it are only a forecast: [AfterPrepare] lists them again.
 	EndPrepare struct{}
 	// PassGate goes on only if the other components allow it.
 	PassGate struct{}
@@ -62,12 +63,14 @@ func (p *planner) listActions() error {
 	prepares := verb.covers(steps.Prepare) && (p.Mode.preparesFromTheStart() || p.Upgrade.Prepared == nil || p.runsIn(steps.Prepare))
 	finishes := verb.covers(steps.Apply)
 	changesCluster := finishes || p.runsIn(steps.Migrate) || p.runsIn(steps.Apply)
-	if !prepares && !changesCluster && len(p.Events) == 0 {
+	if !prepares && !changesCluster && len(p.Events) == 0 && p.Mode != Continue {
 		return nil
 	}
 
-	list := actionList{Plan: &p.Plan, hooks: p.Tree.Settings.Hooks, total: len(p.Steps(Run))}
-	list.hook(steps.HookCheck)
+	list := actionList{Plan: &p.Plan, hooks: p.Tree.Settings.Hooks, number: p.stepsRun, total: p.stepsRun + len(p.Steps(Run))}
+	if p.Mode != Continue {
+		list.hook(steps.HookCheck)
+	}
 	list.add(Open{})
 	if prepares {
 		list.add(BeginPrepare{})

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -67,9 +68,9 @@ func (p *planner) drift(changes []change) *Refusal {
 	refusal := &Refusal{Cause: Drift, Headline: fmt.Sprintf("the tree no longer matches what has run for %s", p.Record.Upgrade.To)}
 	var accept []Command
 	for _, c := range changes {
-		text, reason := "after it was done", "the change needs no rerun"
+		text, reason := "after it was done", "accept the change"
 		if c.kind == inserted {
-			text, reason = "but ordered before a step that is done", "safe to run out of order"
+			text, reason = "but ordered before a step that is done", "run it out of order"
 		}
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: fmt.Sprintf("%s, %s", c.id, text)})
 		accept = append(accept, resolving(c.id, Accept, reason))
@@ -79,4 +80,66 @@ func (p *planner) drift(changes []change) *Refusal {
 		Advise("In place of --accept, --redo runs a step again, --done records it as done, and --skip leaves it out"),
 	}
 	return refusal
+}
+
+// otherCheckout refuses a tree that lacks unfinished steps, and may simply be an older one.
+func (p *planner) otherCheckout(missing []checkpoint.Step, changes []change) *Refusal {
+	refusal := &Refusal{
+		Cause:    OtherCheckout,
+		Headline: fmt.Sprintf("this tree lacks steps that the upgrade to %s has yet to finish, and may be an older one", p.Record.Upgrade.To),
+		Evidence: []Fact{{Label: "listed", Text: "from " + p.Record.Upgrade.Source.String()}, {Label: "this is", Text: p.Checkout.Source.String()}},
+	}
+	if p.Checkout.Relation == checkpoint.Older {
+		refusal.Headline = fmt.Sprintf("this checkout is older than the one that began the upgrade to %s, and lacks steps that it has yet to finish", p.Record.Upgrade.To)
+	}
+	var skip []Command
+	for _, s := range missing {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: fmt.Sprintf("%s, %s", s.ID, s.State)})
+		skip = append(skip, resolving(s.ID, MarkSkip, "leave it out"))
+	}
+	for _, c := range changes {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: string(c.id)})
+	}
+	refusal.Offers = []Offer{
+		Advise("Run this again from the tree that listed them, or from a later one"),
+		Advise("Only if they were removed on purpose", append(skip, p.then(Upgrade))...),
+	}
+	return refusal
+}
+
+// noteCheckout records where the steps were listed from, and warns of what differs from the last run and is not judged.
+func (p *planner) noteCheckout() error {
+	u, here := p.Upgrade, p.Checkout
+	unlisted := func(s checkpoint.Step) bool {
+		_, present := p.Release.Step(s.ID)
+		return !present && !s.State.Settled()
+	}
+	if here.Relation == checkpoint.Older {
+		p.warnf("this is %s, which is older than %s, from which the upgrade last ran", here.Source, u.Source)
+	} else if !slices.ContainsFunc(u.Steps, unlisted) {
+		u.NoteSource(here.Source)
+	}
+	// Prepare may be about to write those files again. The plan that follows it looks at them.
+	if p.Mode.preparesFromTheStart() && u.OtherFiles != nil && u.Started {
+		return nil
+	}
+	var changes []change
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(u.OtherFiles)), slices.Collect(maps.Keys(here.OtherFiles)))))) {
+		switch was, now := u.OtherFiles[name], here.OtherFiles[name]; {
+		case was == "":
+			changes = append(changes, change{steps.ID(name), inserted})
+		case now == "":
+			changes = append(changes, change{steps.ID(name), removed})
+		case was != now:
+			changes = append(changes, change{steps.ID(name), edited})
+		}
+	}
+	staysDone := slices.ContainsFunc(p.Items, func(item Item) bool {
+		return item.Fate == Keep && (p.Mode != Continue || item.Step.ID.Stage() != steps.Prepare)
+	})
+	if len(changes) > 0 && u.OtherFiles != nil && staysDone {
+		p.warnf(`since the last run, %s; done steps do not run again for that, so use resolve --redo on any that reads such a file, and name the file in its "inputs"`, summarize(changes))
+	}
+	u.NoteOtherFiles(here.OtherFiles)
+	return nil
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -23,7 +24,7 @@ func (p *planner) start() error {
 	r, to := p.Record, p.Request.To
 	opened := checkpoint.Event{Kind: checkpoint.EventOpened, Detail: "installation", Reason: p.Request.Reason}
 	if r.Applied == nil && !p.Request.Install {
-		return noRecord(r, p.Tree, p.Request)
+		return noRecord(r, p.Request)
 	}
 	if r.Applied != nil {
 		if err := p.checkPath(); err != nil {
@@ -45,13 +46,15 @@ func (p *planner) start() error {
 			Offers:   []Offer{Advise("Prepare it first", p.then(Prepare))},
 		}
 	}
-	if r.Applied != nil && r.Applied.StepsUnknown && r.Applied.Version.Release() == to.Version.Release() && slices.ContainsFunc(p.Release.IDs(), isMigration) {
+	runsOnce := func(s steps.Step) bool { return isMigration(s.ID) && !s.Options.EveryUpgrade }
+	if r.Applied != nil && r.Applied.StepsUnknown && r.Applied.Version.Release() == to.Version.Release() && slices.ContainsFunc(p.Release.Steps, runsOnce) {
 		return &Refusal{
 			Cause:    MigrationsUnknown,
 			Headline: fmt.Sprintf("the record cannot tell which migrations of %s have run", p.Release.Name),
 			Evidence: append(Standing(r), Fact{Label: "baseline", Text: "was recorded without that release's folder"}),
-			Offers: []Offer{Advise("With the tree of the applied version, have its migrations count as seen",
-				BaselineRequest{To: r.Applied.Target, Replace: true, Reason: "list the migrations that have run"})},
+			// This tree may have migrations that are new in the patch, and a baseline with it would count those as run.
+			Offers: []Offer{Advise(fmt.Sprintf("Record it again with the tree as it was at %s, in place of %s", r.Applied, SomeTree),
+				BaselineRequest{To: r.Applied.Target, Replace: true, Reason: "list its migrations", Dir: SomeTree})},
 		}
 	}
 	p.Mode, p.Upgrade, p.Events = Start, checkpoint.NewUpgrade(r.Applied, to), append(p.Events, opened)
@@ -88,7 +91,7 @@ func (p *planner) resume() (err error) {
 func (r Request) acceptsPartial() bool { return r.Resume || r.Verb == Upgrade }
 
 func (p *planner) sameTargetMode(u *checkpoint.Upgrade) (Mode, error) {
-	prepares, lacksEdits := p.Request.Verb.covers(steps.Prepare), len(unprepared(u, p.Workspace)) > 0
+	prepares, lacksEdits := p.Request.Verb.covers(steps.Prepare), len(p.Checkout.unedited(u, p.Workspace)) > 0
 	if prepares && u.Started && !lacksEdits && !p.Request.acceptsPartial() {
 		return "", unfinished(p.Record, p.Request)
 	}
@@ -97,7 +100,7 @@ func (p *planner) sameTargetMode(u *checkpoint.Upgrade) (Mode, error) {
 		return Resume, err
 	case lacksEdits:
 		return Replay, nil
-	case u.Prepared == nil && (!u.Started || p.Workspace.Files != nil):
+	case u.Prepared == nil && (!u.Started || p.hasEdits(u)):
 		// A pass of prepare that stopped starts over: its edits may have gone with its workspace.
 		return PrepareAgain, nil
 	case !u.Started && (!p.Request.acceptsPartial() || prepareChanged(u, p.Release)):
@@ -120,18 +123,25 @@ func (p *planner) movedTargetMode(u *checkpoint.Upgrade) (Mode, error) {
 		return "", err
 	}
 	// Once the cluster has changed, prepare's checks may no longer pass. It runs again only for its edits.
-	if u.Started && p.Workspace.Files == nil {
+	if u.Started && !p.hasEdits(u) {
 		return Move, p.checkSuperseded(u.Superseded)
 	}
 	return MoveAndPrepare, p.checkSuperseded(u.Superseded)
 }
 
+// hasEdits reports whether prepare edits the workspace, as far as is declared or has been seen.
+func (p *planner) hasEdits(u *checkpoint.Upgrade) bool {
+	return p.Workspace.Files != nil || len(u.Edits) > 0
+}
+
 func (p *planner) checkSuperseded(superseded []version.Target) error {
-	if p.Request.Reason != "" || !slices.ContainsFunc(superseded, p.Request.To.Is) {
+	// A reason that stands beside --skip is about the skip.
+	asked := p.Request
+	if (asked.Reason != "" && (asked.GoBack || len(asked.Skip) == 0)) || !slices.ContainsFunc(superseded, asked.To.Is) {
 		return nil
 	}
 	back := p.then(Upgrade)
-	back.Reason = "going back to an earlier revision"
+	back.GoBack, back.Reason = len(back.Skip) > 0, cmp.Or(back.Reason, "going back to an earlier revision")
 	return &Refusal{
 		Cause:    Superseded,
 		Headline: fmt.Sprintf("%s has been superseded by a later revision", p.Request.To),

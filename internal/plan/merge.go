@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
@@ -21,102 +22,146 @@ func (p *planner) repeats(s checkpoint.Step) bool {
 
 // merge joins the release's steps with the upgrade's checkpoints.
 func (p *planner) merge() error {
-	if err := p.checkSkips(); err != nil {
+	if err := p.findSkips(); err != nil {
 		return err
 	}
 	u := p.Upgrade
-	// A step that would have been repeated is free to have gone.
-	u.Forget(func(s checkpoint.Step) bool {
-		_, present := p.Release.Step(s.ID)
-		return !present && p.repeats(s)
-	})
-	var lastDone steps.ID
-	for i := range u.Steps {
-		s := &u.Steps[i]
-		if p.repeats(*s) {
-			s.Reopen()
-		}
-		if s.State == checkpoint.Done {
-			lastDone = s.ID
-		}
-	}
-	changes, unsafe := p.settleVanished()
-
-	seen := map[steps.ID]bool{}
+	seen := map[steps.ID]checkpoint.AppliedStep{}
 	for _, s := range p.Record.SeenMigrations(u.To.Version) {
-		seen[s.ID] = true
+		seen[s.ID] = s
 	}
+	p.followRenames(seen)
+	lastDone := p.reopenRepeated()
+	changes, missing := p.settleVanished()
+
 	for _, step := range p.Release.Steps {
 		recorded := u.Step(step.ID)
+		if p.awaitsPrepare(step.ID) && recorded != nil && recorded.State == checkpoint.Done {
+			p.Items = append(p.Items, Item{Step: step, Fate: Keep})
+			continue
+		}
 		isNew := recorded == nil || recorded.State == checkpoint.Skipped
 		if recorded != nil && drifted(*recorded, step.Digest) {
 			changes = append(changes, change{step.ID, edited})
 		}
-		s := u.Track(step)
-		item := p.place(step, s, seen)
-		if s.NeedsResolve() {
-			unsafe = append(unsafe, s.ID)
-		}
-		repeatable := p.Mode.preparesFromTheStart() && s.ID.Stage() == steps.Prepare
-		if item.Fate == Run && isNew && !repeatable && lastDone != "" && s.ID.Compare(lastDone) < 0 {
-			changes = append(changes, change{s.ID, inserted})
+		item := p.place(step, u.Track(step), seen)
+		repeatable := (p.Mode.preparesFromTheStart() || p.Mode == Continue) && step.ID.Stage() == steps.Prepare
+		if item.Fate == Run && isNew && !repeatable && !p.awaitsPrepare(step.ID) && lastDone != "" && step.ID.Compare(lastDone) < 0 {
+			changes = append(changes, change{step.ID, inserted})
 		}
 		p.Items = append(p.Items, item)
 	}
 
-	if len(changes) > 0 {
+	switch waiting := u.AwaitingResolve(); {
+	case len(missing) > 0:
+		return p.otherCheckout(missing, changes)
+	case len(changes) > 0:
 		return p.drift(changes)
-	}
-	if len(unsafe) > 0 {
-		return &Refusal{
-			Cause:    NeedsResolve,
-			Headline: fmt.Sprintf("%s did not finish, and is marked as unsafe to repeat", unsafe[0]),
-			Evidence: Standing(p.Record),
-			Offers:   settleOnce(unsafe[0], p.then(Upgrade)),
-		}
+	case len(waiting) > 0:
+		return p.needsResolve(waiting)
 	}
 	return nil
 }
 
-// settleVanished deals with the steps that the record has and the tree has lost.
-func (p *planner) settleVanished() (changes []change, unsafe []steps.ID) {
+// reopenRepeated makes pending the done steps that this run repeats. It returns the last step that stays done.
+func (p *planner) reopenRepeated() (lastDone steps.ID) {
+	u := p.Upgrade
+	// A step that would have been repeated is free to have gone, unless its outputs have to stand.
+	u.Forget(func(s checkpoint.Step) bool {
+		_, present := p.Release.Step(s.ID)
+		return !present && p.repeats(s) && !p.outputsStand(s) && !p.awaitsPrepare(s.ID)
+	})
+	for i := range u.Steps {
+		s := &u.Steps[i]
+		if _, present := p.Release.Step(s.ID); p.repeats(*s) && !present && p.outputsStand(*s) {
+			s.Vanish()
+		} else if p.repeats(*s) {
+			s.Reopen()
+		} else if s.State == checkpoint.Done {
+			lastDone = s.ID
+		}
+	}
+	return lastDone
+}
+
+func (p *planner) outputsStand(s checkpoint.Step) bool {
+	return p.Upgrade.Started && s.ID.Stage() == steps.Prepare && len(s.Outputs) > 0
+}
+
+// awaitsPrepare reports whether prepare wrote or edited a step, and is about to do so again. Until it has, the step cannot be judged.
+func (p *planner) awaitsPrepare(id steps.ID) bool {
+	_, written := p.Upgrade.Edits[checkpoint.AStep.Watch(string(id))]
+	return written && p.Mode.preparesFromTheStart() && id.Stage() != steps.Prepare
+}
+
+// settleVanished deals with the steps that the record has and the tree lacks. It skips an unfinished one
+// only where its removal is plainly meant, and else returns it as missing.
+func (p *planner) settleVanished() (changes []change, missing []checkpoint.Step) {
+	relation := p.Checkout.Relation
+	meant := relation == checkpoint.SameOrLater || (p.Mode.movesTarget() && relation != checkpoint.Older && !p.goesBack())
 	for i := range p.Upgrade.Steps {
 		s := &p.Upgrade.Steps[i]
 		switch _, present := p.Release.Step(s.ID); {
-		case present:
+		case present || s.NeedsResolve() || p.awaitsPrepare(s.ID):
 		case drifted(*s, ""):
 			changes = append(changes, change{s.ID, removed})
-		case s.NeedsResolve():
-			unsafe = append(unsafe, s.ID)
-		default:
+		case s.State.Settled():
+			s.Vanish()
+		case meant:
 			was := s.State
-			if s.Vanish(); !was.Settled() {
-				p.warnf("%s was %s and is %s, so it is skipped", s.ID, was, s.Detail)
-				p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Detail: s.Detail})
-			}
+			s.Vanish()
+			p.warnf("%s was %s and is %s, so it is skipped", s.ID, was, s.Detail)
+			p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Detail: s.Detail})
+		default:
+			missing = append(missing, *s)
 		}
 	}
-	return changes, unsafe
+	return changes, missing
 }
 
-func (p *planner) checkSkips() error {
-	for _, id := range p.Request.Skip {
-		if _, found := p.Release.Step(id); !found {
-			return unknownStep(id, p.Release.IDs())
+// goesBack reports whether the target moves to one that the upgrade had left behind.
+func (p *planner) goesBack() bool {
+	return p.Record.Upgrade != nil && slices.ContainsFunc(p.Record.Upgrade.Superseded, p.Request.To.Is)
+}
+
+func (p *planner) needsResolve(waiting []checkpoint.Step) *Refusal {
+	refusal := &Refusal{Cause: NeedsResolve, Evidence: Standing(p.Record), Offers: settle(waiting, p.then(Upgrade))}
+	switch first := waiting[0]; first.Doubt {
+	case checkpoint.BadOutputs:
+		refusal.Headline = fmt.Sprintf("%s has run, but its outputs could not be kept", first.ID)
+	case checkpoint.RecordReplaced:
+		refusal.Headline = "the record was replaced during a run, so it cannot tell what that run's steps have left"
+	default:
+		refusal.Headline = fmt.Sprintf("%s did not finish, and is marked as unsafe to repeat", first.ID)
+	}
+	return refusal
+}
+
+// findSkips checks the ids of --skip, and spells them as the tree does.
+func (p *planner) findSkips() (err error) {
+	p.Request.Skip = slices.Clone(p.Request.Skip)
+	for i := 0; err == nil && i < len(p.Request.Skip); i++ {
+		var id steps.ID
+		if id, err = findStep(p.Request.Skip[i], p.Release.IDs()); err == nil {
+			p.Request.Skip[i] = id
 		}
 	}
-	return nil
+	return err
 }
 
-func unknownStep(id steps.ID, known []steps.ID) error {
-	if len(known) == 0 {
-		return Usagef("there is no step %q", id)
+// findStep finds the step that a person named. Spaces around an id are easily lost or gained on the way here.
+func findStep(typed steps.ID, known []steps.ID) (steps.ID, error) {
+	if slices.Contains(known, typed) {
+		return typed, nil
 	}
-	return Usagef("there is no step %q; did you mean %q?", id, steps.Nearest(id, known))
+	if i := slices.IndexFunc(known, func(id steps.ID) bool { return strings.TrimSpace(string(id)) == strings.TrimSpace(string(typed)) }); i >= 0 {
+		return known[i], nil
+	}
+	return "", Usagef("there is no step %q%s", typed, steps.Suggest(typed, slices.Compact(slices.SortedFunc(slices.Values(known), steps.ID.Compare))))
 }
 
 // place decides one step's fate, and brings its checkpoint in line. Earlier steps have been placed.
-func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]bool) Item {
+func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]checkpoint.AppliedStep) Item {
 	optedOut := slices.Contains(p.Request.Skip, step.ID)
 	switch {
 	case s.State == checkpoint.Done:
@@ -134,7 +179,14 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]b
 		return Item{Step: step, Fate: Run, Why: "asked for with step resolve"}
 	}
 
-	applies, why := p.condition(step, seen)
+	earlier, wasSeen := seen[s.OriginalID()]
+	if !wasSeen {
+		earlier, wasSeen = seen[s.ID]
+	}
+	if wasSeen = wasSeen && !step.Options.EveryUpgrade; wasSeen && earlier.Digest != "" && earlier.Digest != step.Digest {
+		p.warnf("%s has been edited since %s, but a migration runs only once for a release; to ship the change, add a new migration", s.ID, p.Upgrade.From)
+	}
+	applies, why := p.condition(step, wasSeen)
 	switch {
 	case s.NeedsResolve():
 	case !applies:
@@ -149,12 +201,12 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]b
 }
 
 // condition says whether a step applies to this upgrade, and why.
-func (p *planner) condition(step steps.Step, seen map[steps.ID]bool) (applies bool, why string) {
+func (p *planner) condition(step steps.Step, seen bool) (applies bool, why string) {
 	from, o := p.Upgrade.From.Version, step.Options
 	switch {
 	case from.IsZero() && isMigration(step.ID):
 		return false, "an installation runs no migrations"
-	case seen[step.ID]:
+	case seen:
 		return false, fmt.Sprintf("already seen in %s", from)
 	case o.From.IsZero():
 	case from.IsZero():

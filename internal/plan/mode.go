@@ -19,6 +19,8 @@ const (
 	Move Mode = "move"
 	// MoveAndPrepare: as Move, and prepare starts over too.
 	MoveAndPrepare Mode = "move and prepare"
+	// Continue: this very run has just prepared, and goes on with the release as prepare has left it.
+	Continue Mode = "continue"
 	// Sync: the applied release's manifests are applied again, and no upgrade is opened.
 	Sync Mode = "sync"
 )

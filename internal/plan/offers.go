@@ -28,31 +28,41 @@ func Next(r *checkpoint.Record, asked Request) []Offer { return next(r, asked, "
 
 // next is Next, with the advice to give if all that is needed is to resume.
 func next(r *checkpoint.Record, asked Request, advice string) []Offer {
-	u := r.Upgrade
-	if u == nil {
+	if r == nil || r.Upgrade == nil {
 		return nil
 	}
+	u := r.Upgrade
 	resume := asked.followUp(r, Upgrade, u.To)
-	if s := awaitingResolve(u); s != nil {
-		return settleOnce(s.ID, resume)
+	if waiting := u.AwaitingResolve(); len(waiting) > 0 {
+		return settle(waiting, resume)
 	}
 	return []Offer{Advise(advice, resume)}
 }
 
-func awaitingResolve(u *checkpoint.Upgrade) *checkpoint.Step {
-	for i := range u.Steps {
-		if u.Steps[i].NeedsResolve() {
-			return &u.Steps[i]
+// settle offers the choices for steps that wait for a person. The reasons name the choice, and claim nothing for that person.
+func settle(waiting []checkpoint.Step, resume Command) []Offer {
+	first := waiting[0]
+	if first.Doubt != checkpoint.RecordReplaced {
+		waiting = waiting[:1]
+	}
+	var redo, done []Command
+	for _, s := range waiting {
+		redo, done = append(redo, resolving(s.ID, Redo, "run it again")), append(done, resolving(s.ID, MarkDone, "count it as done"))
+	}
+	redo, done = append(redo, resume), append(done, resume)
+	switch first.Doubt {
+	case checkpoint.BadOutputs:
+		return []Offer{
+			Advise(fmt.Sprintf("%s has done its work. To go on, add each output that later steps need as --set KEY=VALUE", first.ID), done...),
+			Advise("Or fix its outputs and, if it is safe to run again", redo...),
+		}
+	case checkpoint.RecordReplaced:
+		return []Offer{
+			Advise("Look at what each of these steps did. For those whose work is complete and has lasted", done...),
+			Advise("For those whose work is gone or unfinished, and safe to run again", redo...),
 		}
 	}
-	return nil
-}
-
-func settleOnce(id steps.ID, resume Command) []Offer {
-	return []Offer{
-		Advise(fmt.Sprintf("Look at what %s did. If it is safe to run again", id), resolving(id, Redo, "checked; safe to run again"), resume),
-		Advise("If its work is complete", resolving(id, MarkDone, "checked; its work is complete"), resume),
-	}
+	return []Offer{Advise(fmt.Sprintf("Look at what %s did. If it is safe to run again", first.ID), redo...), Advise("If its work is complete", done...)}
 }
 
 // Again is the way forward after a command that failed without putting its request on record.
@@ -128,7 +138,7 @@ func (s Situation) Offers() []Offer {
 		return nil
 	case s.Hold != nil:
 		offers = AfterHold(r, s.Hold, Request{})
-	case s.Locked() && awaitingResolve(r.Upgrade) == nil:
+	case s.Locked() && len(r.Upgrade.AwaitingResolve()) == 0:
 		offers = AfterHolder(r, Request{})
 	case r.Phase() == checkpoint.Prepared:
 		offers = next(r, Request{}, "Go on with")

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -20,8 +21,8 @@ func (p *planner) checkPath() error {
 			Evidence: evidence,
 			Offers: []Offer{
 				Advise("Ship the fix as a later version. To see how the cluster got here", Words{"history"}),
-				Advise("Only if the record is wrong, and the cluster really runs "+to.String(),
-					BaselineRequest{To: to, Replace: true, Reason: "the record was wrong"}),
+				Advise("Only if the record is wrong, with the version that really runs in place of "+SomeVersion,
+					BaselineRequest{Replace: true, Reason: "replace the record"}),
 			},
 		}
 	}
@@ -42,42 +43,79 @@ func (p *planner) checkPath() error {
 	for _, stop := range stops[:len(stops)-1] {
 		commands = append(commands, Request{Verb: Upgrade, To: version.Target{Version: stop}})
 	}
+	refusal.Offers = []Offer{Advise("Take this route", append(commands, p.then(Upgrade))...)}
 	for _, stop := range stops {
 		if tree.Folder(stop.Release()) == nil {
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: fmt.Sprintf("%s has no folder for %s", tree.Dir, stop.Release())})
+			refusal.Offers[0].Advice = "With a tree that has the missing folders, take this route"
 		}
 	}
-	refusal.Offers = []Offer{Advise("Take this route", append(commands, p.then(Upgrade))...)}
+	if len(refusal.Evidence) > len(evidence) && tree.Settings.Follow != steps.FollowTree && tree.Folder(goal) != nil && tree.Folder(from.Release()) != nil {
+		refusal.Offers = append(refusal.Offers, Advise(`If there are no such releases, add "follow: tree" to step.yaml, so that each release follows the one before it in the tree`))
+	}
 	return refusal
 }
 
 // enters reports whether one upgrade leads from a version into a release.
 func enters(tree *steps.Tree, from version.Version, to version.Release) bool {
-	at := from.Release()
-	if at == to {
+	at, folder := from.Release(), tree.Folder(to)
+	switch {
+	case at == to:
 		return true
+	case folder != nil && !folder.From.IsZero():
+		return folder.From.Contains(from)
+	case to == version.Release{Major: at.Major, Minor: at.Minor + 1}:
+		return true
+	case to.Compare(at) < 0 || len(tree.Between(at, to)) > 0:
+		return false
+	case tree.Settings.Follow == steps.FollowTree && folder != nil && tree.Folder(at) != nil:
+		return true
+	case at.Minor == december && to == version.Release{Major: at.Major + 1, Minor: 1}:
+		// With a short year, only the month's leading zero tells 25.01 from a plain v25.1.
+		return at.IsYear() || (folder != nil && strings.Contains(folder.Name, ".01"))
 	}
-	if release := tree.Folder(to); release != nil && !release.From.IsZero() {
-		return release.From.Contains(from)
+	return to == version.Release{Major: at.Major + 1}
+}
+
+const december = 12
+
+// warnOfJumps names the migrations of the releases that the upgrade passes by, except those that the target has too.
+func (p *planner) warnOfJumps() {
+	const shown = 20
+	from := p.Upgrade.From.Version
+	if from.IsZero() {
+		return
 	}
-	return to == version.Release{Major: at.Major, Minor: at.Minor + 1} ||
-		(to == version.Release{Major: at.Major + 1} && len(tree.Between(at, to)) == 0)
+	for _, folder := range p.Tree.Between(from.Release(), p.Release.Version) {
+		var ids []string
+		for _, s := range folder.Migrations {
+			if s.Digest == "" || !slices.ContainsFunc(p.Release.Steps, func(own steps.Step) bool { return own.ID.Name() == s.ID.Name() && own.Digest == s.Digest }) {
+				ids = append(ids, string(s.ID))
+			}
+		}
+		if len(ids) > shown {
+			ids = append(ids[:shown], fmt.Sprintf("and %d more", len(ids)-shown))
+		}
+		if ids != nil {
+			p.warnf("this upgrade jumps over %s, whose migrations do not run: %s", folder.Name, strings.Join(ids, ", "))
+		}
+	}
 }
 
 // route finds the fewest upgrades that lead to a version, or nil. It keeps to the tree's
 // releases if it can, and else names the minor versions that the tree lacks.
 func route(tree *steps.Tree, from, to version.Version) []version.Version {
-	const longest = 50
+	const most = 5000 // versions to look at
 	for _, inTree := range []bool{true, false} {
 		visited := map[version.Version]bool{from: true}
-		for queue := [][]version.Version{{from}}; len(queue) > 0 && len(visited) < 100*longest; queue = queue[1:] {
+		for queue := [][]version.Version{{from}}; len(queue) > 0 && len(visited) < most; queue = queue[1:] {
 			path := queue[0]
 			at := path[len(path)-1]
 			if enters(tree, at, to.Release()) {
 				return append(path[1:], to)
 			}
 			for _, next := range onward(tree, at, to.Release(), inTree) {
-				if !visited[next] && len(path) < longest && enters(tree, at, next.Release()) {
+				if !visited[next] && enters(tree, at, next.Release()) {
 					visited[next] = true
 					queue = append(queue, append(slices.Clone(path), next))
 				}
@@ -95,7 +133,13 @@ func onward(tree *steps.Tree, at version.Version, goal version.Release, inTree b
 	for _, folder := range tree.Between(here, goal) {
 		releases = append(releases, folder.Version)
 	}
-	if !inTree {
+	switch {
+	case inTree:
+	case here.IsYear() && here.Minor == december:
+		releases = append(releases, version.Release{Major: here.Major + 1, Minor: 1})
+	case here.IsYear() && goal.Minor > 0 && here.Minor < december:
+		releases = append(releases, version.Release{Major: here.Major, Minor: here.Minor + 1})
+	default:
 		releases = append(releases, version.Release{Major: here.Major + 1}, version.Release{Major: here.Major, Minor: here.Minor + 1})
 	}
 	var stops []version.Version

@@ -41,6 +41,10 @@ type Plan struct {
 	Actions  []Action
 	Events   []checkpoint.Event
 	Warnings []string
+	// Caveats are for a person who only plans. The run finds out for itself.
+	Caveats []string
+	// LaterRefusal is set when the run is bound to be refused once it has prepared.
+	LaterRefusal error
 }
 
 // Steps lists the steps that have one of the fates.
@@ -65,6 +69,17 @@ type Input struct {
 	Release   *steps.Release
 	Record    *checkpoint.Record
 	Workspace steps.Workspace
+	Checkout  Checkout
+}
+
+// Checkout is what was seen of the folder that the tree lies in.
+type Checkout struct {
+	Source checkpoint.Source
+	// Relation is to the source of the open upgrade.
+	Relation checkpoint.Relation
+	// Watched has the present digests of the open upgrade's Edits.
+	Watched    map[checkpoint.Watched]steps.Digest
+	OtherFiles map[string]steps.Digest
 }
 
 type planner struct {
@@ -72,6 +87,13 @@ type planner struct {
 	Tree      *steps.Tree
 	Record    *checkpoint.Record
 	Workspace steps.Workspace
+	Checkout  Checkout
+	// stepsRun is how many steps the run has behind it, when it plans again after prepare.
+	stepsRun int
+}
+
+func newPlanner(in Input, request Request) *planner {
+	return &planner{Plan: Plan{Request: request, Release: in.Release}, Tree: in.Tree, Record: in.Record, Workspace: in.Workspace, Checkout: in.Checkout}
 }
 
 // ChooseTarget fills in a request's target, which says what has to be read of the tree.
@@ -79,11 +101,11 @@ func ChooseTarget(r *checkpoint.Record, workspace steps.Workspace, request Reque
 	switch {
 	case !request.To.Version.IsZero():
 	case r.Upgrade != nil:
-		request.To.Version = r.Upgrade.To.Version
-	case !workspace.Version.IsZero():
-		request.To.Version = workspace.Version
+		request.To.Version, request.To.Build = r.Upgrade.To.Version, r.Upgrade.To.Build
+	case !workspace.Target.Version.IsZero():
+		request.To = workspace.Target.AtRevision(request.To.Revision)
 	case r.Applied == nil && !request.Install:
-		return request, noRecord(r, nil, request)
+		return request, noRecord(r, request)
 	case !request.Verb.covers(steps.Prepare):
 		return request, notOpen(r)
 	default:
@@ -94,22 +116,45 @@ func ChooseTarget(r *checkpoint.Record, workspace steps.Workspace, request Reque
 
 // Decide plans a run that has a target. Its errors are [Refusal]s and [UsageError]s. It changes none of its arguments.
 func Decide(in Input, request Request) (*Plan, error) {
-	p := &planner{Plan: Plan{Request: request, Release: in.Release}, Tree: in.Tree, Record: in.Record, Workspace: in.Workspace}
-	r := in.Record
-	if r.Phase() == checkpoint.Current && request.To.Names(r.Applied.Target) {
-		p.Mode, p.Request.To = AlreadyApplied, r.Applied.Target
-		p.warnIfChanged()
-		return &p.Plan, nil
+	p, r := newPlanner(in, request), in.Record
+	switch {
+	case r.Upgrade != nil:
+		return p.decide(p.resume)
+	case r.Applied == nil || !request.To.Names(r.Applied.Target):
+		return p.decide(p.start)
 	}
-	enter := p.start
-	if r.Upgrade != nil {
-		enter = p.resume
+	if request.To.Build != "" && r.Applied.Build == "" {
+		p.warnf("the record has no build metadata, so %s counts as applied; if the cluster runs another build, add --revision %s", request.To.Name(), request.To.Build)
 	}
-	for _, decide := range []func() error{enter, p.adoptTerms, p.checkWorkspace, p.merge, p.limitToVerb, p.listActions, p.checkConfigVersion} {
+	p.Mode, p.Request.To = AlreadyApplied, r.Applied.Target
+	p.warnIfChanged()
+	return &p.Plan, nil
+}
+
+// AfterPrepare plans the rest of a run, from the release as prepare has left it. The input's record has prepare as complete.
+func AfterPrepare(in Input, sofar *Plan) (*Plan, error) {
+	request := sofar.Request
+	request.Skip = nil // They are on record by now.
+	p := newPlanner(in, request)
+	for _, item := range sofar.Items {
+		if item.Fate == Run && item.Step.ID.Stage() == steps.Prepare {
+			p.stepsRun++
+		}
+	}
+	return p.decide(func() error {
+		p.Mode, p.Upgrade = Continue, in.Record.Upgrade.Clone()
+		return p.needRelease()
+	})
+}
+
+func (p *planner) decide(enter func() error) (*Plan, error) {
+	for _, decide := range []func() error{enter, p.adoptTerms, p.checkWorkspace, p.merge, p.noteCheckout, p.limitToVerb, p.listActions, p.checkConfigVersion} {
 		if err := decide(); err != nil {
 			return nil, err
 		}
 	}
+	p.warnOfJumps()
+	p.Warnings = append(p.Warnings, p.Release.Warnings()...)
 	return &p.Plan, nil
 }
 

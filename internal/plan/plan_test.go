@@ -12,14 +12,14 @@ import (
 	"github.com/step-upgrade/step/internal/version"
 )
 
-func must[T version.Version | version.Range](value T, err error) T {
+func must[T version.Target | version.Range](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}
 	return value
 }
 
-func target(text string) version.Target { return version.Target{Version: must(version.Parse(text))} }
+func target(text string) version.Target { return must(version.ParseTarget(text)) }
 
 func applied(name steps.Component, text string, terms steps.Terms) *checkpoint.Record {
 	r := checkpoint.New(name)
@@ -67,6 +67,17 @@ func TestPaths(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: %s, want %s", move, got, want)
 		}
+	}
+}
+
+func TestARouteMayBeLong(t *testing.T) {
+	tree := &steps.Tree{Settings: &steps.Settings{}}
+	for minor := range 201 {
+		tree.Folders = append(tree.Folders, &steps.Folder{Version: version.Release{Major: 1, Minor: minor}})
+	}
+	_, err := plan.Decide(plan.Input{Tree: tree, Record: applied("app", "1.0", steps.Terms{})}, plan.Request{Verb: plan.Upgrade, To: target("1.200")})
+	if refusal, refused := errors.AsType[*plan.Refusal](err); !refused || len(refusal.Offers[0].Commands) != 200 {
+		t.Fatalf("got %+v", err)
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/version"
 )
 
 // Cause names a kind of refusal, for programs.
@@ -25,6 +23,7 @@ const (
 	Superseded        Cause = "superseded"
 	MigrationsUnknown Cause = "unlisted"
 	Drift             Cause = "drift"
+	OtherCheckout     Cause = "other-checkout"
 	NeedsResolve      Cause = "needs-resolve"
 	ConfigVersion     Cause = "config-version"
 	Unprepared        Cause = "unprepared-workspace"
@@ -95,21 +94,14 @@ func unfinished(r *checkpoint.Record, asked Request) *Refusal {
 	}
 }
 
-func noRecord(r *checkpoint.Record, tree *steps.Tree, asked Request) *Refusal {
-	var guess Command = BaselineRequest{}
-	if release := asked.To.Version.Release(); tree != nil && release.Minor > 0 {
-		guess = Words{"baseline", version.Release{Major: release.Major, Minor: release.Minor - 1}.String()}
-	} else if tree != nil && len(tree.Between(version.Release{}, release)) > 0 {
-		earlier := tree.Between(version.Release{}, release)
-		guess = Words{"baseline", earlier[len(earlier)-1].Version.String()}
-	}
+func noRecord(r *checkpoint.Record, asked Request) *Refusal {
 	install := asked.followUp(r, Upgrade, asked.To)
 	install.Install = true
 	return &Refusal{
 		Cause:    NoRecord,
 		Headline: fmt.Sprintf("there is no record of the version of %s", r.Name),
 		Offers: []Offer{
-			Advise("If it is installed, record the version that really runs, for example", guess),
+			Advise("If it is installed, record it, with the version that really runs in place of "+SomeVersion, BaselineRequest{}),
 			Advise("For a first installation", install),
 		},
 	}
@@ -132,6 +124,9 @@ func CheckCluster(r *checkpoint.Record, given string) error {
 	}
 	if given == "" {
 		refusal.Headline, refusal.Evidence[1].Text = "this cluster's record has a name, and every write must give it", "none"
+	} else {
+		refusal.Offers = append(refusal.Offers, Advise("Only if this is the right cluster, and its recorded name is wrong, with the version that it runs in place of "+SomeVersion,
+			BaselineRequest{Replace: true, Reason: "correct the cluster's name", ClusterName: given}))
 	}
 	return refusal
 }

@@ -10,7 +10,7 @@ import (
 
 // Resolve returns a step's checkpoint once settled. The release is the open upgrade's, or nil if it is not at hand.
 func Resolve(release *steps.Release, r *checkpoint.Record, res ResolveRequest) (checkpoint.Step, error) {
-	s := checkpoint.Step{ID: res.ID, State: checkpoint.Pending}
+	var s checkpoint.Step
 	u := r.Upgrade
 	switch {
 	case u == nil:
@@ -20,16 +20,18 @@ func Resolve(release *steps.Release, r *checkpoint.Record, res ResolveRequest) (
 	case release == nil:
 		release = &steps.Release{}
 	}
-	step, inTree := release.Step(res.ID)
-	recorded := u.Step(res.ID)
-	if recorded != nil {
+	known := release.IDs()
+	for _, other := range u.Steps {
+		known = append(known, other.ID)
+	}
+	id, err := findStep(res.ID, known)
+	if err != nil {
+		return s, err
+	}
+	step, _ := release.Step(id)
+	recorded := u.Step(id)
+	if s = (checkpoint.Step{ID: id, State: checkpoint.Pending}); recorded != nil {
 		s = *recorded
-	} else if !inTree {
-		known := release.IDs()
-		for _, other := range u.Steps {
-			known = append(known, other.ID)
-		}
-		return s, unknownStep(res.ID, known)
 	}
 
 	switch {
@@ -50,6 +52,18 @@ func Resolve(release *steps.Release, r *checkpoint.Record, res ResolveRequest) (
 	return s, nil
 }
 
+// SourceAfterResolve is the upgrade's source once a step is settled. A step that is newly pending was not listed
+// by the recorded source, so a tree from there must not count as having removed it.
+func SourceAfterResolve(u *checkpoint.Upgrade, settled checkpoint.Step, here Checkout) checkpoint.Source {
+	switch recorded := u.Step(settled.ID); {
+	case settled.State != checkpoint.Pending || (recorded != nil && recorded.SettledBy() != checkpoint.Vanished && recorded.Digest != ""):
+		return u.Source
+	case here.Relation == checkpoint.SameOrLater:
+		return here.Source
+	}
+	return checkpoint.Source{}
+}
+
 // CheckAbort decides whether the open upgrade may be closed, as far as its own record goes.
 func CheckAbort(r *checkpoint.Record, restored bool) error {
 	if !r.Upgrade.Started || restored {
@@ -63,8 +77,8 @@ func CheckAbort(r *checkpoint.Record, restored bool) error {
 		Cause:    NotRestored,
 		Headline: fmt.Sprintf("the upgrade to %s has already changed the cluster", r.Upgrade.To),
 		Evidence: Standing(r),
-		Offers: append(Next(r, Request{}), Advise("Or, once you have brought the cluster back "+back,
-			AbortRequest{Restored: true, Reason: "restored the cluster"})),
+		Offers: append(Next(r, Request{}), Advise("Or, once you have brought the cluster back "+back+", say how",
+			AbortRequest{Restored: true, Reason: SomeRestore})),
 	}
 }
 
@@ -81,20 +95,23 @@ func Baseline(release *steps.Release, r *checkpoint.Record, request BaselineRequ
 			Headline: fmt.Sprintf("%s already has a record", r.Name),
 			Evidence: Standing(r),
 			Offers: append(Next(r, Request{}), Advise("Only if the record is wrong, and the cluster really runs "+to.String(),
-				BaselineRequest{To: to, Replace: true, Reason: "the record was wrong"})),
+				BaselineRequest{To: to, Replace: true, Reason: "replace the record"})),
 		}
 	}
 	return checkpoint.NewBaseline(r.Applied, to, release), nil
 }
 
-// Check is the guard for ordinary deploys: no upgrade is open and, unless to is zero, to is applied.
+// Check is the guard for ordinary deploys: no upgrade is open and, as far as it is given, to is applied.
 func Check(r *checkpoint.Record, to version.Target) error {
 	switch {
 	case r.Upgrade != nil:
 		return unfinished(r, Request{})
 	case r.Applied == nil:
-		return noRecord(r, nil, Request{To: to})
-	case to.Version.IsZero() || to.Names(r.Applied.Target):
+		return noRecord(r, Request{To: to})
+	case to.Version.IsZero():
+		to.Version = r.Applied.Version // A revision may still be asked for.
+	}
+	if to.Names(r.Applied.Target) {
 		return nil
 	}
 	refusal := &Refusal{

@@ -40,8 +40,12 @@ func (c commandLine) when(set bool, flag string) commandLine {
 	return append(c, flag)
 }
 
-// someVersion stands in an offer for a version that only the operator knows. It does not parse as one.
-const someVersion = "VERSION"
+// Placeholders stand in offers for facts that only the operator knows. Each is refused if it is left in.
+const (
+	SomeVersion = "VERSION"
+	SomeRestore = "WHAT YOU RESTORED"
+	SomeTree    = "TREE_OF_THAT_VERSION"
+)
 
 // Verb is a command that runs steps.
 type Verb string
@@ -65,6 +69,8 @@ type Request struct {
 	ForceConflicts bool
 	Skip           []steps.ID
 	Reason         string
+	// GoBack says that Reason covers going back to a superseded revision, even beside Skip.
+	GoBack bool
 	// Wait is set only in offers. The engine has its own limit, for all commands.
 	Wait time.Duration
 }
@@ -72,8 +78,8 @@ type Request struct {
 // Args implements [Command].
 func (r Request) Args() []string {
 	c := commandLine{string(r.Verb)}.
-		with("--to", cmp.Or(r.To.Version.String(), someVersion)).with("--revision", r.To.Revision).
-		when(r.Install, "--install").when(r.Resume, "--resume").when(r.ForceConflicts, "--force-conflicts")
+		with("--to", cmp.Or(r.To.Name(), SomeVersion)).with("--revision", r.To.Revision).
+		when(r.Install, "--install").when(r.Resume, "--resume").when(r.ForceConflicts, "--force-conflicts").when(r.GoBack, "--go-back")
 	for _, id := range r.Skip {
 		c = c.with("--skip", string(id))
 	}
@@ -98,8 +104,8 @@ func (r Request) followUp(record *checkpoint.Record, verb Verb, to version.Targe
 	r.Install = r.Install && record.Phase() == checkpoint.Unknown
 	unrecorded := func(id steps.ID) bool { return u.Step(id) == nil || !u.Step(id).State.Settled() }
 	if u != nil && u.To.Version.Release() == to.Version.Release() && !slices.ContainsFunc(r.Skip, unrecorded) {
-		if len(r.Skip) > 0 || to.Names(u.To) {
-			r.Reason = ""
+		if to.Names(u.To) || (len(r.Skip) > 0 && !r.GoBack) {
+			r.Reason, r.GoBack = "", false
 		}
 		r.Skip = nil
 	}
@@ -118,7 +124,7 @@ type SyncRequest struct {
 
 // Args implements [Command].
 func (r SyncRequest) Args() []string {
-	return commandLine{"sync"}.with("--to", r.To.Version.String()).with("--revision", r.To.Revision)
+	return commandLine{"sync"}.with("--to", r.To.Name()).with("--revision", r.To.Revision)
 }
 
 // BaselineRequest asks for a version to be recorded on a person's word.
@@ -126,12 +132,17 @@ type BaselineRequest struct {
 	To      version.Target
 	Replace bool
 	Reason  string
+	// ClusterName is the flag of that name. With Replace, it may differ from the recorded one.
+	ClusterName string
+	// Dir is set only in offers, where another tree is needed than the one at hand.
+	Dir string
 }
 
 // Args implements [Command].
 func (r BaselineRequest) Args() []string {
-	return commandLine{"baseline", cmp.Or(r.To.Version.String(), someVersion)}.
-		when(r.Replace, "--replace").with("--reason", r.Reason).with("--revision", r.To.Revision)
+	return commandLine{"baseline", cmp.Or(r.To.Name(), SomeVersion)}.
+		when(r.Replace, "--replace").with("--reason", r.Reason).with("--revision", r.To.Revision).
+		with("--cluster-name", r.ClusterName).with("--dir", r.Dir)
 }
 
 // AbortRequest asks for the open upgrade to be closed.

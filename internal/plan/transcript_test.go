@@ -21,11 +21,13 @@ import (
 //
 //	files                  below it, "PATH: LINE | LINE" writes a file of the tree, and "PATH: -" removes one
 //	record                 below it, the lines that [desk.change] knows; they replace the record
+//	checkout NAME HOW      names the tree's folder, and says that it is the same, older or unrelated
 //	upgrade, prepare, ...  plan that verb, with to=, revision=, skip=, reason=, install, resume and force-conflicts
 //	sync, status           plan a sync, or show what status offers
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		d := &desk{Site: harness.NewSite(t), record: checkpoint.New("app")}
+		d.moveTo("first", "same")
 		datadriven.RunTest(t, path, func(t *testing.T, data *datadriven.TestData) string {
 			d.T = t
 			return strings.ReplaceAll(d.run(data), d.Dir, "upgrades")
@@ -36,7 +38,8 @@ func TestTranscripts(t *testing.T) {
 // desk is a tree and a record.
 type desk struct {
 	*harness.Site
-	record *checkpoint.Record
+	record   *checkpoint.Record
+	checkout plan.Checkout
 }
 
 func (d *desk) run(data *datadriven.TestData) string {
@@ -56,6 +59,9 @@ func (d *desk) run(data *datadriven.TestData) string {
 			d.change(strings.Fields(line))
 		}
 		return ""
+	case "checkout":
+		d.moveTo(data.CmdArgs[0].Key, data.CmdArgs[1].Key)
+		return ""
 	case "status":
 		return showOffers(plan.NewSituation(d.record, "", nil).Offers())
 	}
@@ -72,6 +78,11 @@ func (d *desk) run(data *datadriven.TestData) string {
 	return show(p, err)
 }
 
+func (d *desk) moveTo(folder, how string) {
+	relation := map[string]checkpoint.Relation{"same": checkpoint.SameOrLater, "older": checkpoint.Older, "unrelated": checkpoint.Unrelated}[how]
+	d.checkout = plan.Checkout{Source: checkpoint.Source{Host: "bastion", Folder: "/" + folder}, Relation: relation}
+}
+
 func (d *desk) stored() string {
 	data, err := checkpoint.Encode(d.record)
 	harness.Must(d.T, err)
@@ -79,11 +90,11 @@ func (d *desk) stored() string {
 }
 
 func request(data *datadriven.TestData) plan.Request {
-	r := plan.Request{Verb: plan.Verb(data.Cmd), Install: data.HasArg("install"), Resume: data.HasArg("resume"), ForceConflicts: data.HasArg("force-conflicts")}
+	r := plan.Request{Verb: plan.Verb(data.Cmd), Install: data.HasArg("install"), Resume: data.HasArg("resume"), ForceConflicts: data.HasArg("force-conflicts"), GoBack: data.HasArg("go-back")}
 	for _, arg := range data.CmdArgs {
 		switch arg.Key {
 		case "to":
-			r.To.Version = target(arg.Vals[0]).Version
+			r.To = target(arg.Vals[0])
 		case "revision":
 			r.To.Revision = arg.Vals[0]
 		case "skip":
@@ -100,12 +111,12 @@ func (d *desk) input(to version.Version) plan.Input {
 	harness.Must(d.T, err)
 	settings, err := steps.LoadSettings(path, steps.NeedAll, nil, os.LookupEnv)
 	harness.Must(d.T, err)
-	in := plan.Input{Record: d.record}
+	in := plan.Input{Record: d.record, Checkout: d.checkout}
 	in.Workspace, err = settings.ReadWorkspace()
 	harness.Must(d.T, err)
 	in.Tree, err = steps.Open(d.Dir, settings)
 	harness.Must(d.T, err)
-	in.Tree.Outline(version.Release{}, to.Release())
+	harness.Must(d.T, in.Tree.Outline(version.Release{}, to.Release()))
 	in.Release, err = in.Tree.Read(to.Release())
 	harness.Must(d.T, err)
 	return in
@@ -127,7 +138,7 @@ func (d *desk) change(words []string) {
 	case "baseline":
 		r.Baseline(checkpoint.NewBaseline(nil, target(argument), d.input(target(argument).Version).Release), "", stamp)
 	case "open": // VERSION [REVISION]
-		p, err := d.decide(plan.Request{Verb: plan.Upgrade, To: version.Target{Version: target(argument).Version, Revision: append(words, "")[2]}, Install: true})
+		p, err := d.decide(plan.Request{Verb: plan.Upgrade, To: target(argument).AtRevision(append(words, "")[2]), Install: true})
 		harness.Must(d.T, err)
 		p.Upgrade.Identify(stamp)
 		r.Open(p.Upgrade, p.Events, stamp)
@@ -173,8 +184,11 @@ func show(p *plan.Plan, err error) string {
 	for _, event := range p.Events {
 		fmt.Fprintln(&text, strings.Join(strings.Fields(fmt.Sprintln("history:", event.Kind, event.Step, event.Detail, event.Reason)), " "))
 	}
-	for _, warning := range p.Warnings {
+	for _, warning := range append(p.Warnings, p.Caveats...) {
 		fmt.Fprintln(&text, "warning:", warning)
+	}
+	if p.LaterRefusal != nil {
+		fmt.Fprintln(&text, "then refused:", p.LaterRefusal)
 	}
 	return text.String()
 }

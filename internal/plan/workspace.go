@@ -1,8 +1,8 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -10,15 +10,39 @@ import (
 	"github.com/step-upgrade/step/internal/version"
 )
 
-// unprepared lists the files that prepare edited and that are back as they were before.
-func unprepared(u *checkpoint.Upgrade, w steps.Workspace) []string {
-	if u.Prepared == nil || w.Files == nil {
+// edit is one of prepare's edits, with the content that its file has now.
+type edit struct {
+	checkpoint.Edit
+	name string
+	now  steps.Digest
+}
+
+// edits lists what a complete prepare did to the workspace, whether the settings declare the files or it was seen to edit them.
+func (c Checkout) edits(u *checkpoint.Upgrade, w steps.Workspace) []edit {
+	if u.Prepared == nil {
 		return nil
 	}
-	var names []string
-	for _, name := range slices.Sorted(maps.Keys(u.Config)) {
-		if edit := u.Config[name]; w.Files[name] != edit.After && slices.Contains(edit.Before, w.Files[name]) {
-			names = append(names, name)
+	var list []edit
+	for name, recorded := range u.Config {
+		if w.Files != nil {
+			list = append(list, edit{recorded, name, w.Files[name]})
+		}
+	}
+	for watched, recorded := range u.Edits {
+		if now, looked := c.Watched[watched]; looked {
+			_, name := watched.Split()
+			list = append(list, edit{recorded, name, now})
+		}
+	}
+	slices.SortFunc(list, func(a, b edit) int { return cmp.Compare(a.name, b.name) })
+	return slices.CompactFunc(list, func(a, b edit) bool { return a.name == b.name && a.Undone(a.now) == b.Undone(b.now) })
+}
+
+// unedited names the files that prepare edited and that are back as they were before.
+func (c Checkout) unedited(u *checkpoint.Upgrade, w steps.Workspace) (names []string) {
+	for _, e := range c.edits(u, w) {
+		if e.Undone(e.now) {
+			names = append(names, e.name)
 		}
 	}
 	return names
@@ -26,15 +50,15 @@ func unprepared(u *checkpoint.Upgrade, w steps.Workspace) []string {
 
 func (p *planner) checkWorkspace() error {
 	u := p.Upgrade
-	if p.Mode.preparesFromTheStart() || u.Prepared == nil || p.Workspace.Files == nil {
+	if p.Mode.preparesFromTheStart() {
 		return nil
 	}
-	if names := unprepared(u, p.Workspace); len(names) > 0 {
+	if names := p.Checkout.unedited(u, p.Workspace); len(names) > 0 {
 		return lacksEdits(u, names, Advise("Bring those edits here, or prepare again and resume", p.then(Upgrade)))
 	}
-	for _, name := range slices.Sorted(maps.Keys(u.Config)) {
-		if p.Workspace.Files[name] != u.Config[name].After {
-			p.warnf("%s has been edited since prepare", name)
+	for _, e := range p.Checkout.edits(u, p.Workspace) {
+		if e.now != e.After {
+			p.warnf("%s has been edited since prepare", e.name)
 		}
 	}
 	return nil
@@ -55,18 +79,18 @@ func lacksEdits(u *checkpoint.Upgrade, names []string, forward Offer) *Refusal {
 
 // CheckReplay refuses a workspace that still lacks the earlier prepare's edits after a replay
 // that left steps out, as it does those that are "once" or were done by hand.
-func (p *Plan) CheckReplay(r *checkpoint.Record, earlier *checkpoint.Upgrade, after steps.Workspace) error {
+func (p *Plan) CheckReplay(after Input, earlier *checkpoint.Upgrade) error {
 	if p.Mode != Replay {
 		return nil
 	}
 	var redo []Command
 	for _, item := range p.Items {
 		if item.Fate == Keep && item.Step.ID.Stage() == steps.Prepare {
-			redo = append(redo, resolving(item.Step.ID, Redo, "this workspace needs its edits"))
+			redo = append(redo, resolving(item.Step.ID, Redo, "make its edits in this workspace"))
 		}
 	}
-	if names := unprepared(earlier, after); len(names) > 0 && len(redo) > 0 {
-		return lacksEdits(earlier, names, Advise("Bring those edits here, or run the steps that are not repeated unasked", append(redo, p.Request.followUp(r, Upgrade, p.Request.To))...))
+	if names := after.Checkout.unedited(earlier, after.Workspace); len(names) > 0 && len(redo) > 0 {
+		return lacksEdits(earlier, names, Advise("Bring those edits here, or run the steps that are not repeated unasked", append(redo, p.Request.followUp(after.Record, Upgrade, p.Request.To))...))
 	}
 	return nil
 }
@@ -74,19 +98,20 @@ func (p *Plan) CheckReplay(r *checkpoint.Record, earlier *checkpoint.Upgrade, af
 func (p *planner) checkConfigVersion() error {
 	w := p.Workspace
 	switch {
-	case w.VersionFile == "":
+	case w.VersionFile == "" || (p.Mode == Continue && p.Request.Verb == Prepare):
 		return nil
-	case w.Version.IsZero():
+	case w.Target.Version.IsZero():
 		p.warnf("%s has %.60q, which is no version, so it is not checked against the target", w.VersionFile, w.VersionText)
 		return nil
 	case !Has[EndPrepare](&p.Plan) && p.Request.Verb != Prepare:
-		return p.CheckConfigVersion(p.Record, w)
+		return p.configAtTarget()
 	}
 	allowed := []version.Release{p.Request.To.Version.Release()}
 	if p.Record.Applied != nil {
 		allowed = append(allowed, p.Record.Applied.Version.Release())
 	}
-	if slices.Contains(allowed, w.Version.Release()) {
+	if slices.Contains(allowed, w.Target.Version.Release()) {
+		p.forecastConfigVersion()
 		return nil
 	}
 	return &Refusal{
@@ -97,20 +122,31 @@ func (p *planner) checkConfigVersion() error {
 	}
 }
 
-// CheckConfigVersion refuses to go beyond prepare with a configuration for another release.
-func (p *Plan) CheckConfigVersion(r *checkpoint.Record, w steps.Workspace) error {
-	to := p.Request.To
-	if w.Version.IsZero() || w.Version.Release() == to.Version.Release() {
+// forecastConfigVersion says what will become of a run that has to find the configuration at the target once it has prepared.
+func (p *planner) forecastConfigVersion() {
+	switch refusal := p.configAtTarget(); {
+	case refusal == nil || !Has[PassGate](&p.Plan):
+	case p.runsIn(steps.Prepare) || p.Tree.Settings.Hooks[steps.HookPrepared] != "":
+		p.Caveats = append(p.Caveats, fmt.Sprintf("%s is at %s; unless prepare brings it to %s, the run is refused after prepare", p.Workspace.VersionFile, p.Workspace.Target.Version, p.Release.Version))
+	default:
+		p.LaterRefusal = refusal
+	}
+}
+
+// configAtTarget refuses to go beyond prepare with a configuration for another release.
+func (p *planner) configAtTarget() error {
+	w, to := p.Workspace, p.Request.To
+	if w.Target.Version.IsZero() || w.Target.Version.Release() == to.Version.Release() {
 		return nil
 	}
 	return &Refusal{
 		Cause:    ConfigVersion,
 		Headline: "the configuration is not at the target release",
 		Evidence: configFacts(w, to),
-		Offers:   []Offer{Advise(fmt.Sprintf("Bring it to %s, by hand or with a prepare step, then", to.Version.Release()), p.Request.followUp(r, Upgrade, to))},
+		Offers:   []Offer{Advise(fmt.Sprintf("Bring it to %s, by hand or with a prepare step, then", to.Version.Release()), p.then(Upgrade))},
 	}
 }
 
 func configFacts(w steps.Workspace, to version.Target) []Fact {
-	return []Fact{{Label: "target", Text: to.String()}, {Label: "config", Text: fmt.Sprintf("%s, in %s", w.Version, w.VersionFile)}}
+	return []Fact{{Label: "target", Text: to.String()}, {Label: "config", Text: fmt.Sprintf("%s, in %s", w.Target.Version, w.VersionFile)}}
 }

@@ -2,6 +2,8 @@ package progress
 
 import (
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/rs/zerolog"
 
@@ -49,4 +51,29 @@ func Log(logger zerolog.Logger) Sink {
 		}
 		entry.Str(FieldEvent, l.event).Msg(l.message)
 	}
+}
+
+// Warnings remembers the warnings among events, for a command's result.
+type Warnings struct {
+	mu    sync.Mutex
+	texts []string
+}
+
+// Collect is a sink that notes each warning, and hands every event on.
+func (w *Warnings) Collect(next Sink) Sink {
+	return func(e Event) {
+		if warning, ok := e.(Warning); ok {
+			w.mu.Lock()
+			w.texts = append(w.texts, warning.Text)
+			w.mu.Unlock()
+		}
+		next(e)
+	}
+}
+
+// All lists the warnings so far.
+func (w *Warnings) All() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.texts)
 }

@@ -22,6 +22,7 @@ type Event struct {
 	By       string               `json:"by"`
 	Version  string               `json:"version,omitempty"`
 	Revision string               `json:"revision,omitempty"`
+	Build    string               `json:"build,omitempty"`
 	Step     steps.ID             `json:"step,omitempty"`
 	ExitCode int                  `json:"exitCode,omitempty"`
 	Detail   string               `json:"detail,omitempty"`
@@ -33,7 +34,7 @@ func NewHistory(r *checkpoint.Record) *History {
 	h := &History{Name: r.Name, Events: []Event{}, Trimmed: r.Trimmed}
 	for _, e := range r.History {
 		h.Events = append(h.Events, Event{
-			At: e.At, Event: e.Kind, By: e.By.String(), Version: e.Target.Version.String(), Revision: e.Target.Revision,
+			At: e.At, Event: e.Kind, By: e.By.String(), Version: e.Target.Version.String(), Revision: e.Target.Revision, Build: e.Target.Build,
 			Step: e.Step, ExitCode: e.Exit, Detail: e.Detail, Reason: e.Reason,
 		})
 	}
@@ -52,7 +53,7 @@ func (h *History) Print(p Printer) {
 	rows := [][]string{{"WHEN", "EVENT", "VERSION", "BY", "DETAIL"}}
 	for _, e := range h.Events {
 		var parts []string
-		for _, part := range [][2]string{{"", string(e.Step)}, {"", e.Detail}, {"revision ", e.Revision}, {"reason: ", e.Reason}} {
+		for _, part := range [][2]string{{"", string(e.Step)}, {"", e.Detail}, {"revision ", e.Revision}, {"build ", e.Build}, {"reason: ", e.Reason}} {
 			if part[1] != "" {
 				parts = append(parts, part[0]+part[1])
 			}

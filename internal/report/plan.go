@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -17,6 +18,7 @@ type Plan struct {
 	Applied  *version.Version `json:"applied"`
 	Target   version.Version  `json:"target"`
 	Revision string           `json:"targetRevision,omitempty"`
+	Build    string           `json:"targetBuild,omitempty"`
 	Steps    []PlannedStep    `json:"steps"`
 	Next     *string          `json:"next"`
 	Warnings []string         `json:"warnings,omitempty"`
@@ -36,7 +38,7 @@ type PlannedStep struct {
 
 // NewPlan describes a plan.
 func NewPlan(r *checkpoint.Record, p *plan.Plan, diffs map[steps.ID]string, shell Shell) *Plan {
-	view := &Plan{Name: r.Name, Phase: r.Phase(), Target: p.Request.To.Version, Revision: p.Request.To.Revision, Steps: []PlannedStep{}, Warnings: p.Warnings, plan: p}
+	view := &Plan{Name: r.Name, Phase: r.Phase(), Target: p.Request.To.Version, Revision: p.Request.To.Revision, Build: p.Request.To.Build, Steps: []PlannedStep{}, Warnings: slices.Concat(p.Warnings, p.Caveats), plan: p}
 	if r.Applied != nil {
 		view.Applied = &r.Applied.Version
 	}

@@ -42,7 +42,7 @@ func (s Shell) Line(c plan.Command) string {
 			words = append(words, flag[:]...)
 		}
 	}
-	if s.ClusterName != "" && !slices.Contains([]string{"status", "history", "validate", "rerun"}, args[0]) {
+	if s.ClusterName != "" && !slices.Contains(args, "--cluster-name") && !slices.Contains([]string{"status", "history", "validate", "rerun"}, args[0]) {
 		words = append(words, "--cluster-name", s.ClusterName)
 	}
 	return shellescape.QuoteCommand(words)

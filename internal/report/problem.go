@@ -86,6 +86,8 @@ type Outcome struct {
 	Message string     `json:"message,omitempty"`
 	Ran     []steps.ID `json:"ran"`
 	Error   *Problem   `json:"error,omitempty"`
+	// Warnings are those that the command has logged.
+	Warnings []string `json:"warnings,omitempty"`
 	// Changes and Renewals are what sync did, and what it will replace by age.
 	Changes  []string  `json:"changes,omitempty"`
 	Renewals []Renewal `json:"renewals,omitempty"`

@@ -17,8 +17,11 @@ type Status struct {
 	Phase           checkpoint.Phase `json:"phase"`
 	Applied         *version.Version `json:"applied"`
 	AppliedRevision string           `json:"appliedRevision,omitempty"`
+	AppliedBuild    string           `json:"appliedBuild,omitempty"`
 	Target          *version.Version `json:"target"`
 	TargetRevision  string           `json:"targetRevision,omitempty"`
+	TargetBuild     string           `json:"targetBuild,omitempty"`
+	Source          *Source          `json:"source,omitempty"`
 	ClusterName     string           `json:"clusterName,omitempty"`
 	Lock            *Lock            `json:"lock"`
 	Held            *Held            `json:"held,omitempty"`
@@ -29,6 +32,15 @@ type Status struct {
 
 	situation plan.Situation
 	offers    []plan.Offer
+}
+
+// Source is where the tree came from that listed the steps.
+type Source struct {
+	Commit string `json:"commit,omitempty"`
+	Host   string `json:"host"`
+	Folder string `json:"folder"`
+
+	text string
 }
 
 // Lock is who holds the lock.
@@ -69,13 +81,16 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 	r := situation.Record
 	s := &Status{Name: r.Name, Phase: r.Phase(), ClusterName: r.ClusterName, Steps: []Step{}, situation: situation, offers: situation.Offers()}
 	if r.Applied != nil {
-		s.Applied, s.AppliedRevision = &r.Applied.Version, r.Applied.Revision
+		s.Applied, s.AppliedRevision, s.AppliedBuild = &r.Applied.Version, r.Applied.Revision, r.Applied.Build
 	}
 	shown := r.Last
 	if u := r.Upgrade; u != nil {
-		shown, s.Target, s.TargetRevision = u, &u.To.Version, u.To.Revision
+		shown, s.Target, s.TargetRevision, s.TargetBuild = u, &u.To.Version, u.To.Revision, u.To.Build
 	}
 	if shown != nil {
+		if from := shown.Source; !from.IsZero() {
+			s.Source = &Source{Commit: from.Commit, Host: from.Host, Folder: from.Folder, text: from.String()}
+		}
 		for _, step := range shown.Steps {
 			s.Steps = append(s.Steps, newStep(step))
 		}
@@ -106,8 +121,22 @@ func (s *Status) Stopped() steps.ID {
 	return ""
 }
 
-// HasLog reports whether the last lines of the stopped step were kept.
-func (s *Status) HasLog() bool { return s.situation.Stopped() != nil && s.situation.Stopped().Log }
+// WhyNoLog ends a sentence on why there are no last lines to show. It is empty if there are some.
+func (s *Status) WhyNoLog() string {
+	switch step := s.situation.Stopped(); {
+	case step == nil:
+		return ", as no step has failed or been interrupted"
+	case step.Log:
+		return ""
+	case step.LogError != "":
+		return ": " + step.LogError
+	case step.Doubt == checkpoint.RecordReplaced:
+		return ", as the step did not fail"
+	case step.Kind == steps.Manifest:
+		return ", as the step is no script"
+	}
+	return "; set keepLog in step.yaml to keep those of a step that fails or is interrupted"
+}
 
 // state is a few words on where the open upgrade stands.
 func (s *Status) state() string {
@@ -200,6 +229,9 @@ func (s *Status) Print(p Printer) {
 		p.table("", 2, p.stepRows(s.Steps))
 		p.Linef("")
 		p.Linef("%s", s.tally())
+	}
+	if s.Source != nil {
+		p.Linef("Tree: %s", s.Source.text)
 	}
 	if s.Log != "" {
 		p.Linef("Last lines of %s:", s.Stopped())

@@ -5,12 +5,15 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"strconv"
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/step-upgrade/step/internal/console"
 )
 
 // SignalError is the cause with which a context ends when this process is signalled.
@@ -23,17 +26,21 @@ type Supervisor struct {
 	process *exec.Cmd
 	pipe    *os.File
 	replies chan reply
+	console *console.Queue
 
 	mu       sync.Mutex
 	requests *gob.Encoder
 	expiry   expiry
 	running  bool
+	unshown  []chan struct{} // one for each job whose output the supervisor may still hold; closed once it does not
 }
 
 // Options configure a supervisor.
 type Options struct {
 	Stdin, Stdout, Stderr *os.File
 	Presence              *Presence // optional
+	// Console is made to wait for output that passes through the supervisor.
+	Console *console.Queue
 	// Scratch is a folder that the supervisor removes as it exits, even if the runner was killed.
 	Scratch string
 }
@@ -65,24 +72,46 @@ func Start(o Options) (*Supervisor, error) {
 	if o.Presence != nil {
 		process.ExtraFiles = append(process.ExtraFiles, o.Presence.file)
 	}
+	adoptOrphans() // Should the supervisor be killed, its job can still be found.
 	if err := process.Start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot start the supervisor of scripts: %w", err), requests.Close(), replies.Close())
 	}
-	s := &Supervisor{process: process, pipe: requests, requests: gob.NewEncoder(requests), replies: make(chan reply, 2)}
-	go receive(replies, s.replies)
+	s := &Supervisor{process: process, pipe: requests, requests: gob.NewEncoder(requests), replies: make(chan reply, 2), console: o.Console}
+	go func() {
+		receive(replies, s.take)
+		close(s.replies)
+		s.markShown(math.MaxInt)
+	}()
 	return s, nil
 }
 
+func (s *Supervisor) take(r reply) {
+	if r.Shown {
+		s.markShown(1)
+	} else {
+		s.replies <- r
+	}
+}
+
+// markShown lets the console go on past that many of the jobs that it waits for.
+func (s *Supervisor) markShown(jobs int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for ; jobs > 0 && len(s.unshown) > 0; jobs-- {
+		close(s.unshown[0])
+		s.unshown = s.unshown[1:]
+	}
+}
+
 // receive decodes messages until the other process is gone.
-func receive[T request | reply](pipe *os.File, messages chan<- T) {
+func receive[T request | reply](pipe *os.File, take func(T)) {
 	defer pipe.Close()
-	defer close(messages)
 	for decoder := gob.NewDecoder(pipe); ; {
 		var message T
 		if decoder.Decode(&message) != nil {
 			return
 		}
-		messages <- message
+		take(message)
 	}
 }
 
@@ -114,6 +143,12 @@ func (s *Supervisor) rest() {
 // Run runs a job to its end. When ctx ends, the job gets the signal that ended it, or
 // SIGTERM, and is killed after its grace.
 func (s *Supervisor) Run(ctx context.Context, job Job) (Exit, error) {
+	shown := make(chan struct{})
+	if job.Tail > 0 {
+		s.mu.Lock()
+		s.unshown = append(s.unshown, shown)
+		s.mu.Unlock()
+	}
 	s.send(request{Job: &job})
 	defer s.rest()
 	group, cancelled := 0, ctx.Done()
@@ -131,9 +166,13 @@ func (s *Supervisor) Run(ctx context.Context, job Job) (Exit, error) {
 			case !open:
 				if group != 0 {
 					signalGroup(group, syscall.SIGKILL)
+					strays{group: group}.signal(syscall.SIGKILL)
 				}
 				return Exit{}, errors.New("its supervisor process was killed")
 			case r.Exit != nil:
+				if job.Tail > 0 {
+					s.console.After(shown)
+				}
 				return *r.Exit, nil
 			}
 			group = r.Started

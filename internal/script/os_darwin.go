@@ -18,3 +18,8 @@ func bootID() string {
 func adoptOrphans() {}
 
 func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+// hasChildren and processes find nothing: orphans go to launchd here, so a job is only its process group.
+func hasChildren() bool { return false }
+
+func processes() []process { return nil }

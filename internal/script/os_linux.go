@@ -1,7 +1,9 @@
 package script
 
 import (
+	"bytes"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -27,4 +29,34 @@ func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
 
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+func hasChildren() bool {
+	var info unix.Siginfo
+	return unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) != unix.ECHILD
+}
+
+// processes lists the live processes. It is empty if /proc is another pid namespace's, whose numbers mean other processes here.
+func processes() []process {
+	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+		return nil
+	}
+	entries, _ := os.ReadDir("/proc")
+	var list []process
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		// The command's name, in brackets, may hold anything.
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		if len(fields) > 2 && fields[0] != "Z" {
+			p := process{pid: pid}
+			p.parent, _ = strconv.Atoi(fields[1])
+			p.group, _ = strconv.Atoi(fields[2])
+			list = append(list, p)
+		}
+	}
+	return list
 }

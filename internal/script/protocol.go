@@ -2,7 +2,7 @@
 //
 // The runner never starts a script itself. It starts one supervisor, a second copy of this
 // program in its own process group, which starts each script in a further group. The
-// supervisor ends that group when asked, when the runner's pipe closes because it was
+// supervisor ends that group, and on Linux the descendants that have left it, when asked, when the runner's pipe closes because it was
 // killed, and when the lock's expiry passes because it is frozen.
 package script
 
@@ -55,6 +55,8 @@ type request struct {
 type reply struct {
 	Started int // the job's process group
 	Exit    *Exit
+	// Shown follows the Exit of each job that had a Tail, once its output has been passed on.
+	Shown bool
 }
 
 // expiry is on the system's monotonic clock, which both processes share. A duration would

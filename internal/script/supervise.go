@@ -6,10 +6,13 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/step-upgrade/step/internal/console"
 )
 
 const (
@@ -23,7 +26,9 @@ const (
 
 type supervisor struct {
 	requests <-chan request
+	replying sync.Mutex
 	replies  *gob.Encoder
+	queue    console.Queue // of the output that passes through the supervisor
 	children chan os.Signal
 	keyboard chan os.Signal
 	terminal *terminal
@@ -49,7 +54,10 @@ func Supervise(args []string) int {
 	runtime.GOMAXPROCS(1) // It only waits, and waking a second thread for each event costs more than the event.
 
 	requests := make(chan request)
-	go receive(os.NewFile(requestFD, "requests"), requests)
+	go func() {
+		defer close(requests)
+		receive(os.NewFile(requestFD, "requests"), func(r request) { requests <- r })
+	}()
 	s := &supervisor{
 		requests: requests,
 		replies:  gob.NewEncoder(os.NewFile(replyFD, "replies")),
@@ -72,16 +80,32 @@ func Supervise(args []string) int {
 				return 0
 			case r.Job != nil:
 				s.expiry = r.Expiry
-				_ = s.replies.Encode(reply{Exit: s.run(*r.Job)})
+				s.reply(reply{Exit: s.run(*r.Job)})
+				if r.Job.Tail > 0 {
+					shown := s.queue.Reached()
+					go func() { <-shown; s.reply(reply{Shown: true}) }()
+				}
 			}
 		}
 	}
+	// The runner is dead, but its log may still have a reader.
+	select {
+	case <-s.queue.Reached():
+	case <-time.After(lastOutputPatience):
+	}
 	return 0
+}
+
+func (s *supervisor) reply(r reply) {
+	s.replying.Lock()
+	defer s.replying.Unlock()
+	_ = s.replies.Encode(r)
 }
 
 // run is one job in flight.
 type run struct {
 	group  int
+	strays strays
 	exit   Exit
 	ended  bool          // its first process has exited
 	termAt time.Duration // when leftovers get SIGTERM
@@ -95,10 +119,11 @@ func (s *supervisor) run(job Job) *Exit {
 	if monotonic() >= s.expiry.Stop {
 		return &Exit{Expired: true}
 	}
-	output, err := capture(job.Tail)
+	output, err := capture(job.Tail, &s.queue)
 	if err != nil {
 		return &Exit{Failure: err.Error()}
 	}
+	strays := watchStrays()
 	pid, err := syscall.ForkExec(job.Path, job.Args, &syscall.ProcAttr{Env: job.Env, Files: output.files, Sys: childAttributes()})
 	if err == nil {
 		s.terminal.lend(pid)
@@ -106,15 +131,16 @@ func (s *supervisor) run(job Job) *Exit {
 	if output.started(); err != nil {
 		return &Exit{Failure: fmt.Sprintf("cannot start %s: %v", job.Path, err)}
 	}
-	_ = s.replies.Encode(reply{Started: pid})
+	s.reply(reply{Started: pid})
 
-	r := &run{group: pid, termAt: never, killAt: never}
+	strays.group = pid
+	r := &run{group: pid, strays: strays, termAt: never, killAt: never}
 	s.await(r, job.Grace)
 	r.exit.Tail = output.finish()
 	return &r.exit
 }
 
-// await returns once the job's whole process group is gone.
+// await returns once the job's whole process group is gone and, unless it succeeded, its strays too.
 func (s *supervisor) await(r *run, grace time.Duration) {
 	timer := time.NewTimer(never)
 	defer timer.Stop()
@@ -125,7 +151,7 @@ func (s *supervisor) await(r *run, grace time.Duration) {
 			s.lastKeys(r, grace)
 			s.terminal.reclaim()
 		}
-		if r.ended && (unix.Kill(-r.group, 0) == unix.ESRCH || now-killPatience > r.killAt) {
+		if r.ended && ((unix.Kill(-r.group, 0) == unix.ESRCH && !r.signalStrays(0)) || now-killPatience > r.killAt) {
 			return
 		}
 		if now >= s.expiry.Stop && !r.exit.Expired {
@@ -138,6 +164,7 @@ func (s *supervisor) await(r *run, grace time.Duration) {
 		if now >= r.killAt {
 			s.terminal.reclaim()
 			signalGroup(r.group, syscall.SIGKILL)
+			r.signalStrays(syscall.SIGKILL)
 		}
 
 		pause := min(s.expiry.Stop-now, 250*time.Millisecond)
@@ -177,6 +204,7 @@ func (s *supervisor) onKeyboard(r *run, sig syscall.Signal, grace time.Duration)
 		signalGroup(r.group, syscall.SIGCONT)
 	case sig == syscall.SIGINT || sig == syscall.SIGHUP || sig == syscall.SIGQUIT:
 		r.exit.Keyboard, r.asked, r.killAt = sig, true, monotonic()+grace
+		r.signalStrays(sig)
 	}
 }
 
@@ -206,7 +234,14 @@ func (r *run) stop(sig syscall.Signal, killAt time.Duration) {
 		r.asked = true
 		signalGroup(r.group, sig)
 		signalGroup(r.group, syscall.SIGCONT)
+		r.signalStrays(sig)
 	}
+}
+
+// signalStrays reports whether there are any to end. Those of a job that succeeded are daemons that it meant to leave.
+func (r *run) signalStrays(sig syscall.Signal) bool {
+	succeeded := r.ended && r.exit.Unasked && r.exit.Code == 0 && r.exit.Keyboard == 0
+	return !succeeded && r.strays.signal(sig)
 }
 
 func (r *run) finish(status unix.WaitStatus, now, grace time.Duration) {

@@ -25,8 +25,13 @@ func DigestFile(path string) (Digest, error) {
 		return "", err
 	}
 	defer f.Close()
+	return DigestText(f)
+}
+
+// DigestText digests a stream, as [DigestFile] does a file.
+func DigestText(r io.Reader) (Digest, error) {
 	h := sha256.New()
-	if _, err := io.Copy(h, plainText(f)); err != nil {
+	if _, err := io.Copy(h, plainText(r)); err != nil {
 		return "", err
 	}
 	return sum(h), nil

@@ -47,11 +47,8 @@ func (l *loader) entries(dir string) []entry {
 }
 
 func (l *loader) passedOver(e entry) bool {
-	lower := strings.ToLower(e.name)
-	for _, pattern := range []string{".*", "_*", "*.md", "*~", "#*#", "*.bak", "*.orig", "*.rej", "*.sw[op]", "thumbs.db", "desktop.ini"} {
-		if matched, _ := path.Match(pattern, lower); matched {
-			return true
-		}
+	if isLitter(e.name) || strings.HasPrefix(e.name, "_") || strings.EqualFold(path.Ext(e.name), ".md") {
+		return true
 	}
 	// A glob may match the name, or any longer end of the path below the tree.
 	relative, _ := filepath.Rel(l.root, e.path)
@@ -61,6 +58,16 @@ func (l *loader) passedOver(e entry) bool {
 			if matched, _ := path.Match(path.Clean(norm.NFC.String(pattern)), path.Join(parts[i:]...)); matched {
 				return true
 			}
+		}
+	}
+	return false
+}
+
+// isLitter recognises hidden files, and what editors and file managers leave behind.
+func isLitter(name string) bool {
+	for _, pattern := range []string{".*", "*~", "#*#", "*.bak", "*.orig", "*.rej", "*.sw[op]", "thumbs.db", "desktop.ini"} {
+		if matched, _ := path.Match(pattern, strings.ToLower(name)); matched {
+			return true
 		}
 	}
 	return false

@@ -3,6 +3,7 @@ package steps
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -36,12 +37,29 @@ type build struct {
 
 // stale reports whether building again could give another result.
 func (b *build) stale() bool {
+	if b.err != nil {
+		return true
+	}
 	for path, sum := range b.files {
 		if data, err := os.ReadFile(path); err != nil || sha256.Sum256(data) != sum {
 			return true
 		}
 	}
 	return false
+}
+
+// manifestsBelow lists the manifests that the build read from subfolders of dir. A nil build has none.
+func (b *build) manifestsBelow(dir string) []string {
+	if b == nil {
+		return nil
+	}
+	var paths []string
+	for _, path := range slices.Sorted(maps.Keys(b.files)) {
+		if name, err := filepath.Rel(realPath(dir), path); err == nil && filepath.IsLocal(name) && filepath.Dir(name) != "." && IsManifestName(name) {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	return paths
 }
 
 // notingDisk is the file system as kustomize sees it. It notes each file that is read.

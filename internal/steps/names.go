@@ -30,3 +30,15 @@ func ParseNamespace(text string) (string, error) {
 	}
 	return name, nil
 }
+
+func checkLabel(key, value string) error {
+	switch {
+	case strings.HasPrefix(key, "step.upgrade/"):
+		return fmt.Errorf("label %.80q: step sets the labels under step.upgrade/ itself", key)
+	case len(validation.IsQualifiedName(key)) > 0:
+		return fmt.Errorf("%.80q is not a label's key, such as team or example.com/team", key)
+	case len(validation.IsValidLabelValue(value)) > 0:
+		return fmt.Errorf("%.80q is not a label's value: use at most 63 letters, digits, '-', '_' and '.'", value)
+	}
+	return nil
+}

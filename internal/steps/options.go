@@ -1,13 +1,8 @@
 package steps
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -41,12 +36,11 @@ type Options struct {
 	Outage  time.Duration
 	Force   Force
 	NoWait  bool
+	// EveryUpgrade has a migration run in patches too.
+	EveryUpgrade bool
+	// Inputs are globs, relative to the file, of other files that the step reads.
+	Inputs []string
 }
-
-var (
-	optionLine      = regexp.MustCompile(`(?i)^\s*(?:#+|//)\s*step\s*:\s*([^\s=:]*)\s*[=:]?\s*(.*)$`)
-	trailingComment = regexp.MustCompile(`(^|\s)#(\s.*)?$`)
-)
 
 func (o *Options) setters() map[string]func(value string) error {
 	flag := func(field *bool) func(string) error {
@@ -59,8 +53,14 @@ func (o *Options) setters() map[string]func(value string) error {
 		}
 	}
 	return map[string]func(string) error{
-		"once":    flag(&o.Once),
-		"no-wait": flag(&o.NoWait),
+		"once":          flag(&o.Once),
+		"no-wait":       flag(&o.NoWait),
+		"every-upgrade": flag(&o.EveryUpgrade),
+		"inputs": func(value string) error {
+			globs, err := parseGlobs(value)
+			o.Inputs = append(o.Inputs, globs...)
+			return err
+		},
 		"timeout": func(value string) (err error) { o.Timeout, err = ParseDuration(value); return err },
 		"retries": func(value string) (err error) { o.Retries, err = parseCount(value, maxRetries); return err },
 		"from":    func(value string) (err error) { o.From, err = version.ParseRange(value); return err },
@@ -88,67 +88,6 @@ func (o *Options) setters() map[string]func(value string) error {
 			return nil
 		},
 	}
-}
-
-// parseOptions reads the option lines of one file over o, and returns the line of each that it set.
-// An option below the leading comments is a problem: ignoring a "once" would be dangerous.
-func parseOptions(path string, r io.Reader, kind Kind, o *Options, problems *Problems) map[string]int {
-	setters := o.setters()
-	set := map[string]int{}
-	leading := true
-	scanner := bufio.NewScanner(r)
-	scanner.Buffer(nil, MaxManifestSize)
-	for number := 1; scanner.Scan(); number++ {
-		raw := scanner.Text()
-		line := strings.TrimSpace(raw)
-		if !strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "//") {
-			leading = leading && (line == "" || line == "---")
-			continue
-		}
-		m := optionLine.FindStringSubmatch(line)
-		if m == nil {
-			continue
-		}
-		name := strings.ReplaceAll(strings.ToLower(m[1]), "_", "-")
-		value := unquote(strings.TrimSpace(trailingComment.ReplaceAllString(m[2], "")))
-		setter, known := setters[name]
-		switch {
-		case !leading:
-			// Indented, it may be part of a script inside a manifest. With an unknown word, it is prose.
-			if known && strings.HasPrefix(raw, line) {
-				problems.Addf(path, number, "option %q must stand in the comments at the top of the file", name)
-			}
-		case !known:
-			problems.Addf(path, number, "unknown option %.40q; did you mean %q?", m[1], Nearest(name, slices.Sorted(maps.Keys(setters))))
-		case set[name] != 0:
-			problems.Addf(path, number, "option %q is already set on line %d", name, set[name])
-		case slices.Contains(Manifest.Traits().Options, name) && !slices.Contains(kind.Traits().Options, name):
-			problems.Addf(path, number, "option %q is for manifests, not %ss", name, kind)
-		default:
-			set[name] = number
-			if err := setter(value); err != nil {
-				problems.Addf(path, number, "option %q: %v", name, err)
-			}
-		}
-	}
-	// A line too long for the scanner is in a compiled program, which has no options.
-	if err := scanner.Err(); !errors.Is(err, bufio.ErrTooLong) {
-		problems.Add(err)
-	}
-	if o.Once {
-		if set["retries"] != 0 && o.Retries > 0 {
-			problems.Addf(path, set["retries"], `a "once" step is never repeated, so it cannot have "retries"`)
-		}
-		o.Retries = 0
-	}
-	return set
-}
-
-func unquote(s string) string {
-	if len(s) >= 2 && (s[0] == '"' || s[0] == '\'') && strings.IndexByte(s[1:], s[0]) == len(s)-2 {
-		return s[1 : len(s)-1]
-	}
-	return s
 }
 
 // ParseDuration reads a duration that is not negative, in any letter case and with any spaces.

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/hashicorp/go-multierror"
 )
 
@@ -69,21 +68,4 @@ func (p *Problems) Err() error {
 		return strings.Join(lines, "\n")
 	}
 	return p.all
-}
-
-// Nearest is the candidate that word most resembles, or "" when there is none.
-func Nearest[T ~string](word T, candidates []T) T {
-	var best T
-	bestDistance := -1
-	for _, candidate := range candidates {
-		if d := distance(string(word), string(candidate)); bestDistance < 0 || d < bestDistance {
-			best, bestDistance = candidate, d
-		}
-	}
-	return best
-}
-
-func distance(a, b string) int {
-	const longest = 300 // beyond any valid word; keeps the comparison quick
-	return levenshtein.ComputeDistance(strings.ToLower(a[:min(len(a), longest)]), strings.ToLower(b))
 }

@@ -24,10 +24,10 @@ type Source struct {
 // Sources reads a manifest step, and checks that it has the content that it was planned with.
 func (s Step) Sources() ([]Source, error) {
 	sources, err := s.readSources()
-	if err != nil {
-		return nil, err
+	if err == nil && digestSources(sources) != s.content {
+		return nil, s.changed()
 	}
-	return sources, s.unchanged(digestSources(sources))
+	return sources, err
 }
 
 func (s Step) readSources() ([]Source, error) {
@@ -59,31 +59,41 @@ func digestSources(sources []Source) Digest {
 // read fills in a step's options and digest, given the steps before it.
 func (l *loader) read(s *Step, earlier []Step) {
 	s.Options = Options{Timeout: cmp.Or(l.settings.Timeout, s.Kind.Traits().Timeout), Retries: l.settings.Retries}
-	files := []string{s.Path}
+	s.files = []string{s.Path}
 	var err error
 	if s.Kind == Script {
-		s.Digest, err = DigestFile(s.Path)
+		s.content, err = DigestFile(s.Path)
 	} else {
 		err = l.readManifest(s)
-		files = s.files
 	}
 	if err != nil {
 		l.problems.Add(err)
 		return
 	}
 
-	var lines map[string]int
-	for i, path := range files {
-		if i == 0 {
-			lines = l.options(path, s.Kind, &s.Options)
-			continue
-		}
+	first := s.files[0]
+	lines := l.options(first, s.Kind, &s.Options)
+	misplaced := "must stand in the folder's first file, " + filepath.Base(first)
+	for _, path := range s.files[1:] {
 		for name, line := range l.options(path, s.Kind, new(Options)) {
-			l.problems.Addf(path, line, "option %q must stand in the folder's first file, %s", name, filepath.Base(files[0]))
+			l.problems.Addf(path, line, "option %q %s", name, misplaced)
 		}
 	}
+	for _, path := range s.build.manifestsBelow(s.Path) {
+		refuseOptions(path, s.Kind, misplaced, &l.problems)
+	}
 	if s.Options.IfRan != "" {
-		l.resolveIfRan(s, earlier, files[0], lines["if-ran"])
+		l.resolveIfRan(s, earlier, first, lines["if-ran"])
+	}
+	if s.Options.EveryUpgrade && s.ID.Stage() != Migrate {
+		l.problems.Addf(first, lines["every-upgrade"], `option "every-upgrade" is for migrations; %s/ already runs in every upgrade`, s.ID.Stage())
+	}
+	s.inputsLine = lines["inputs"]
+	s.Digest, s.inputs, err = s.withInputs(s.content)
+	l.problems.Add(err)
+	// A prepare step may yet write them. They are checked again once it has run.
+	if s.ID.Stage() == Prepare || len(earlier) == 0 || earlier[0].ID.Stage() != Prepare {
+		l.problems.Add(s.CheckInputs())
 	}
 }
 
@@ -118,12 +128,11 @@ func (l *loader) resolveIfRan(s *Step, earlier []Step, path string, line int) {
 	case len(all) == 0:
 		l.problems.Addf(path, line, `option "if-ran": no step runs before this one`)
 	default:
-		l.problems.Addf(path, line, `option "if-ran": no step %.80q runs before this one; did you mean %q?`, want, Nearest(want, all))
+		l.problems.Addf(path, line, `option "if-ran": no step %.80q runs before this one%s`, want, Suggest(want, all))
 	}
 }
 
 func (l *loader) readManifest(s *Step) error {
-	s.files = []string{s.Path}
 	kustomized := false
 	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
 		if root := kustomizationIn(s.Path); root != "" {
@@ -142,14 +151,14 @@ func (l *loader) readManifest(s *Step) error {
 		return &Problem{Path: s.Path, Text: "is larger than the limit of 64 MiB a manifest step"}
 	}
 	if kustomized {
-		if l.builds[s.Path] == nil {
+		if known := l.builds[s.Path]; known == nil || known.stale() {
 			l.builds[s.Path] = buildKustomization(s.Path)
 		}
 		s.build = l.builds[s.Path]
 	}
 	sources, err := s.readSources()
 	if err == nil {
-		s.Digest = digestSources(sources)
+		s.content = digestSources(sources)
 	}
 	return err
 }

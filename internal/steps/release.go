@@ -22,6 +22,8 @@ type Release struct {
 	*Folder
 	Terms Terms
 	Steps []Step // in running order
+
+	commonDirs []string
 }
 
 // Step finds a step by its id.
@@ -106,6 +108,7 @@ func (r *Release) readSettings(self Component, problems *Problems) {
 		return
 	}
 	decodeFile(path, r.shape(), problems)
+	refuseOptions(path, Manifest, "belongs in a step's own file", problems)
 	if len(r.Terms.Requires) > maxTerms || len(r.Terms.Accepts) > maxTerms {
 		problems.Addf(path, 0, `"requires" and "accepts" may each have at most %d entries`, maxTerms)
 	}
@@ -127,6 +130,9 @@ func (r *Release) Digest() Digest {
 	}
 	return sum(h)
 }
+
+// Warnings lists what is allowed in a release, but is probably not meant.
+func (r *Release) Warnings() []string { return orderWarnings(r.Steps) }
 
 // Readable lists the steps that could be read, which in a tree without faults is all of them.
 func (r *Release) Readable() []Step {

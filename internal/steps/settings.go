@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,11 +43,22 @@ type Settings struct {
 	Env               map[string]Template
 	Args              map[Stage][]Template
 	ConfigVersion     ConfigVersion
-	Config            []string
+	Config            []string // nil unless the settings have the key
+	Follow            Follow
+	Labels            map[string]string // of the record
 	KeepLog           int
 	Hooks             map[Hook]string // a path is empty only in settings that have faults
 	References        []Reference
 }
+
+// Follow is the rule for which release may follow which.
+type Follow string
+
+// The rules. The zero value is FollowVersion.
+const (
+	FollowVersion Follow = "version" // by their numbers
+	FollowTree    Follow = "tree"    // also by their order in the tree
+)
 
 // ConfigVersion says where the user's own configuration names its version.
 type ConfigVersion struct{ File, Path string }
@@ -60,10 +73,21 @@ type Need int
 // What a command needs, each including the one before.
 const (
 	NeedRecord  Need = iota // name and namespace
-	NeedCluster             // and clusterName
+	NeedCluster             // and clusterName and labels
 	NeedConfig              // and configVersion
 	NeedAll
 )
+
+// CheckHookOptions reports options in hooks, which take none. A hook that is also a step is that step's business.
+func (s *Settings) CheckHookOptions(release *Release) error {
+	var problems Problems
+	for _, path := range slices.Sorted(maps.Values(s.Hooks)) {
+		if !slices.ContainsFunc(release.Steps, func(step Step) bool { return step.Path == path }) {
+			refuseOptions(path, Script, "is for steps, not hooks; defaults.timeout limits a hook", &problems)
+		}
+	}
+	return problems.Err()
+}
 
 // FindSettings is the path of the settings file in dir, or "" when it has none.
 func FindSettings(dir string) (string, error) { return findFile(dir, "step") }
@@ -89,13 +113,13 @@ func findFile(dir, base string) (string, error) {
 // LoadSettings reads the file at path; "" gives the defaults. Keys that flags have
 // overridden are not read. On error, it also returns what could be read.
 func LoadSettings(path string, need Need, overridden map[string]bool, env Lookup) (*Settings, error) {
-	s := &Settings{Path: path, Env: map[string]Template{}, Args: map[Stage][]Template{}, Hooks: map[Hook]string{}}
+	s := &Settings{Path: path, Env: map[string]Template{}, Args: map[Stage][]Template{}, Hooks: map[Hook]string{}, Labels: map[string]string{}}
 	if path == "" {
 		return s, nil
 	}
 	fields := s.fields(env)
 	for name, field := range fields {
-		from, early := map[string]Need{"name": NeedRecord, "namespace": NeedRecord, "clusterName": NeedCluster, "configVersion": NeedConfig}[name]
+		from, early := map[string]Need{"name": NeedRecord, "namespace": NeedRecord, "clusterName": NeedCluster, "labels": NeedCluster, "configVersion": NeedConfig}[name]
 		if needed := need == NeedAll || (early && need >= from); !needed || overridden[name] {
 			field.read = func(*decoder, *yaml.Node) {}
 			fields[name] = field
@@ -103,6 +127,9 @@ func LoadSettings(path string, need Need, overridden map[string]bool, env Lookup
 	}
 	var problems Problems
 	decodeFile(path, object(fields), &problems)
+	if need == NeedAll {
+		refuseOptions(path, Manifest, `belongs in a step's own file; "defaults" sets timeout and retries for all`, &problems)
+	}
 	return s, problems.Err()
 }
 
@@ -175,10 +202,19 @@ func (s *Settings) fields(env Lookup) map[string]shape {
 		"clusterName":       plain(&s.ClusterName).about("Once recorded, every write must give the same name."),
 		"manifestNamespace": namespace(&s.ManifestNamespace).about("The namespace of objects that name none. Default: default."),
 		"ignore":            globs(&s.Ignore).about("Globs of files that are not steps."),
-		"config":            globs(&s.Config).about("Globs of the files that prepare edits."),
-		"keepLog":           count(&s.KeepLog, maxKeepLog).about("How many of a failed step's last lines to keep in a Secret."),
-		"args":              object(args).about("Arguments of each stage's scripts."),
-		"hooks":             object(hooks).about("Repeatable scripts that run under the lock."),
+		"config":            globs(&s.Config).first(func() { s.Config = []string{} }).about("Globs of the files that prepare edits. Default: the files that git tracks."),
+		"follow": text(func(value string) error {
+			if s.Follow = Follow(strings.ToLower(value)); s.Follow != FollowTree && s.Follow != FollowVersion {
+				return fmt.Errorf(`expected "tree" or "version", not %.40q`, value)
+			}
+			return nil
+		}).about(`With "tree", each release may follow the one before it in the tree, whatever their numbers.`),
+		"labels": dictionary(strings.TrimSpace, func(key string) shape {
+			return text(func(value string) error { s.Labels[key] = value; return checkLabel(key, value) })
+		}).about("Labels for the record's ConfigMap, and for the Secret of keepLog."),
+		"keepLog": count(&s.KeepLog, maxKeepLog).about("How many of a failed step's last lines to keep in a Secret."),
+		"args":    object(args).about("Arguments of each stage's scripts."),
+		"hooks":   object(hooks).about("Repeatable scripts that run under the lock."),
 		"defaults": object(map[string]shape{
 			"timeout": text(func(value string) (err error) { s.Timeout, err = ParseDuration(value); return err }),
 			"retries": count(&s.Retries, maxRetries),

@@ -51,6 +51,11 @@ func (s shape) about(description string) shape {
 	return s
 }
 
+// first has a shape call begin before it reads a value that is given.
+func (s shape) first(begin func()) shape {
+	return shape{schema: s.schema, read: func(d *decoder, n *yaml.Node) { begin(); s.read(d, n) }}
+}
+
 func scalar(set func(text string) error) shape {
 	return shape{schema: &Schema{Type: []string{"string", "number", "boolean"}}, read: func(d *decoder, n *yaml.Node) {
 		if n.Kind != yaml.ScalarNode {
@@ -125,7 +130,7 @@ func object(fields map[string]shape, required ...string) shape {
 		d.pairs(n, foldKey, func(key, value *yaml.Node) {
 			i := slices.IndexFunc(names, func(name string) bool { return foldKey(name) == foldKey(key.Value) })
 			if i < 0 {
-				d.problems.Addf(d.path, key.Line, "unknown key %.60q; did you mean %q?", key.Value, Nearest(key.Value, names))
+				d.problems.Addf(d.path, key.Line, "unknown key %.60q%s", key.Value, Suggest(key.Value, names))
 				return
 			}
 			given[names[i]] = value.Tag != "!!null"

@@ -59,9 +59,13 @@ func (id ID) Compare(o ID) int {
 }
 
 func compareNames(a, b string) int {
-	// Compared as digits, since a timestamp used as a number may not fit an int.
-	x, y := strings.TrimLeft(leadingNumber(a), "0"), strings.TrimLeft(leadingNumber(b), "0")
-	return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y), cmp.Compare(a, b))
+	return cmp.Or(compareNumbers(leadingNumber(a), leadingNumber(b)), cmp.Compare(a, b))
+}
+
+// compareNumbers compares digits, since a timestamp used as a number may not fit an int.
+func compareNumbers(a, b string) int {
+	x, y := strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
+	return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
 }
 
 func leadingNumber(name string) string {
@@ -76,17 +80,23 @@ type Step struct {
 	Digest  Digest
 	Options Options
 
-	files []string // a manifest step's files, in order
-	build *build   // set for a kustomization
+	content    Digest   // of its own files, without its inputs
+	files      []string // its own files, in order. The first has its options.
+	build      *build   // set for a kustomization
+	inputs     inputs
+	inputsLine int
 }
 
-// Verify reports whether the step still has the content that it was planned with.
+// Verify reports whether the step and its inputs still have the content that it was planned with.
 func (s Step) Verify() error {
 	now, err := s.digestNow()
-	if err != nil {
-		return err
+	if err == nil {
+		now, _, err = s.withInputs(now)
 	}
-	return s.unchanged(now)
+	if err == nil && now != s.Digest {
+		return s.changed()
+	}
+	return err
 }
 
 func (s Step) digestNow() (Digest, error) {
@@ -100,9 +110,10 @@ func (s Step) digestNow() (Digest, error) {
 	return digestSources(sources), err
 }
 
-func (s Step) unchanged(now Digest) error {
-	if now != s.Digest {
-		return &Problem{Path: s.Path, Text: "changed after this run was planned, and was not run; the next run takes it as it is"}
+func (s Step) changed() error {
+	what := "changed"
+	if len(s.Options.Inputs) > 0 {
+		what = "or one of its inputs changed"
 	}
-	return nil
+	return &Problem{Path: s.Path, Text: what + " after this run was planned, and was not run; the next run takes it as it is"}
 }

@@ -22,6 +22,7 @@ const (
 	VarAttempt       = "STEP_ATTEMPT"
 	VarPreviousState = "STEP_PREVIOUS_STATE"
 	VarHook          = "STEP_HOOK"
+	VarWillPrepare   = "STEP_WILL_PREPARE"
 	VarOutputFile    = "STEP_OUTPUT_FILE"
 	VarKubeconfig    = "KUBECONFIG"
 	VarOutputPrefix  = "STEP_OUT_"
@@ -57,7 +58,7 @@ func (t Template) Expand(env Lookup) (string, error) {
 func (t Template) check(env Lookup) error {
 	later := []string{
 		VarFromVersion, VarToVersion, VarRelease, VarReleaseDir, VarStage, VarID, VarFile,
-		VarAttempt, VarPreviousState, VarHook, VarOutputFile, VarKubeconfig,
+		VarAttempt, VarPreviousState, VarHook, VarWillPrepare, VarOutputFile, VarKubeconfig,
 	}
 	_, err := t.Expand(func(name string) (string, bool) {
 		value, set := env(name)

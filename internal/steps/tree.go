@@ -36,6 +36,8 @@ type Folder struct {
 	Dir     string
 	// From, when given, replaces the usual rule for entering the release. [Tree.Read] and [Tree.Outline] set it.
 	From version.Range
+	// Migrations are the folder's own, with the digests of those that are single files. [Tree.Outline] sets them.
+	Migrations []Step
 
 	outlined bool
 }
@@ -90,6 +92,13 @@ func Open(dir string, settings *Settings) (*Tree, error) {
 	return t, l.problems.Err()
 }
 
+// Reopen is [Open] again, for a tree that may have been edited. Kustomizations whose files are unchanged are not built again.
+func (t *Tree) Reopen() (*Tree, error) {
+	again, err := Open(t.Dir, t.Settings)
+	again.builds = maps.Clone(t.builds)
+	return again, err
+}
+
 func (t *Tree) addFolder(e entry, v version.Version) {
 	release, fault := v.Release(), e.err
 	switch {
@@ -130,7 +139,9 @@ func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
 		l.problems.Add(err)
 		return r
 	}
-	folder.outlined = true
+	for _, e := range t.common {
+		r.commonDirs = append(r.commonDirs, e.path)
+	}
 	r.readSettings(t.Settings.Name, &l.problems)
 	byID := map[ID]Step{}
 	for _, e := range append(slices.Clone(t.common), entry{path: folder.Dir}) {
@@ -165,13 +176,29 @@ func (t *Tree) ReadAll() ([]*Release, error) {
 	return releases, problems.Err()
 }
 
-// Outline reads just enough of the folders between two releases to find a route through them.
-// None of their steps is about to run, so their faults are passed over.
-func (t *Tree) Outline(after, before version.Release) {
+// Outline reads just enough of the folders between two releases to find a route through them, or to say what an upgrade jumps over.
+// None of their steps is about to run, so their faults are passed over. It reports only a
+// misnamed folder, which would hide a release from the route.
+func (t *Tree) Outline(after, before version.Release) error {
+	var problems Problems
+	for _, v := range slices.SortedFunc(maps.Keys(t.misfits), version.Release.Compare) {
+		if v.Compare(after) > 0 && v.Compare(before) < 0 && t.Folder(v) == nil {
+			problems.Add(t.misfits[v][0])
+		}
+	}
 	for _, folder := range t.Between(after, before) {
 		if !folder.outlined {
 			folder.outlined = true
-			(&Release{Folder: folder}).readSettings(t.Settings.Name, new(Problems))
+			l := t.loader()
+			(&Release{Folder: folder}).readSettings(t.Settings.Name, &l.problems)
+			for _, s := range l.stages(folder.Dir) {
+				if s.ID.Stage() == Migrate {
+					s.Digest, _ = DigestFile(s.Path)
+					folder.Migrations = append(folder.Migrations, s)
+				}
+			}
+			slices.SortFunc(folder.Migrations, func(a, b Step) int { return a.ID.Compare(b.ID) })
 		}
 	}
+	return problems.Err()
 }

@@ -22,8 +22,8 @@ type Workspace struct {
 	Files map[string]Digest
 	// VersionFile and VersionText are empty unless the settings declare configVersion.
 	VersionFile, VersionText string
-	// Version is zero when VersionText is no version, such as "any" or a commit hash.
-	Version version.Version
+	// Target is zero when VersionText is no version, such as "any" or a commit hash.
+	Target version.Target
 }
 
 // ReadWorkspace looks at the configuration as it is now.
@@ -35,7 +35,7 @@ func (s *Settings) ReadWorkspace() (Workspace, error) {
 		text, err := readValue(w.VersionFile, s.ConfigVersion.Path)
 		problems.Add(err)
 		w.VersionText = text
-		w.Version, _ = version.Parse(text)
+		w.Target, _ = version.ParseTarget(text)
 	}
 	if len(s.Config) == 0 && w.VersionFile == "" {
 		return w, problems.Err()

@@ -24,7 +24,7 @@ const (
 // step runs one step, with its retries. The failed hook follows, and cannot turn a failure into success.
 func (s *session) step(a driver.Attempt) error {
 	failure := s.retry(a, s.attempt)
-	if _, failed := errors.AsType[*StepError](failure); !failed {
+	if !mayBeRepaired(failure) {
 		return failure
 	}
 	a.Previous = checkpoint.Failed
@@ -34,12 +34,18 @@ func (s *session) step(a driver.Attempt) error {
 	return failure
 }
 
+// mayBeRepaired reports a step's failure that a retry or the failed hook may follow. A step whose only fault is
+// its outputs has done its work, so neither may.
+func mayBeRepaired(err error) bool {
+	failure, failed := errors.AsType[*StepError](err)
+	return failed && !errors.As(failure.Cause, new(*driver.OutputError))
+}
+
 // retry repeats an attempt that failed, as often as its step allows. Nothing else is repeated.
 func (s *session) retry(a driver.Attempt, attempt func(driver.Attempt) error) error {
 	for left, backoff := a.Step.Options.Retries, firstBackoff; ; left, backoff = left-1, min(2*backoff, maxBackoff) {
 		err := attempt(a)
-		// A script that exited 0 with bad outputs has done its work.
-		if failure, failed := errors.AsType[*StepError](err); !failed || left == 0 || errors.As(failure.Cause, new(*driver.OutputError)) {
+		if !mayBeRepaired(err) || left == 0 {
 			return err
 		}
 		if err := s.save(0); err != nil {
@@ -60,10 +66,11 @@ func (s *session) attempt(a driver.Attempt) error {
 	id, u := a.Step.ID, s.record.Upgrade
 	a.Previous = u.Step(id).Previous()
 	cancel := s.record.Begin(id, s.locker.Stamp())
-	if err := s.save(a.Step.Options.Outage); err != nil {
-		return err
+	err := s.save(a.Step.Options.Outage)
+	if err == nil {
+		err = cmp.Or(a.Step.Verify(), s.stopped())
 	}
-	if err := cmp.Or(a.Step.Verify(), s.stopped()); err != nil {
+	if err != nil {
 		cancel() // It was never launched, so it must not look interrupted.
 		return err
 	}
@@ -73,17 +80,23 @@ func (s *session) attempt(a driver.Attempt) error {
 	}
 	s.noteRan(id)
 	result, took := s.execute(a, a.Step.Options.Timeout)
+	if result.NotLaunched && a.Step.Options.Once {
+		cancel() // Nobody has to look at what it did.
+		s.record.Log(s.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventFailed, Step: id, Detail: fmt.Sprint("it did not start: ", cmp.Or(result.Interruption, result.Failure))})
+		return cmp.Or(result.Interruption, error(&NotStartedError{Step: id, Cause: result.Failure}))
+	}
 	if err := u.CheckRoom(id, result.Outputs); err != nil {
 		result.Failure = &driver.OutputError{Cause: err}
 	}
-	outcome := checkpoint.Outcome{State: checkpoint.Done, Exit: result.Exit, Took: took, Outputs: result.Outputs, Log: result.Logged}
-	var err error
+	outcome := checkpoint.Outcome{State: checkpoint.Done, Exit: result.Exit, Took: took, Outputs: result.Outputs, Log: result.Logged, LogError: result.LogError}
 	switch {
 	case result.Interruption != nil:
 		outcome.State, outcome.Detail, err = checkpoint.Interrupted, result.Interruption.Error(), result.Interruption
 	case result.Failure != nil:
 		outcome.State, outcome.Detail = checkpoint.Failed, result.Failure.Error()
-		err = &StepError{Step: id, Path: a.Step.Path, Cause: result.Failure}
+		if err = (&StepError{Step: id, Path: a.Step.Path, Cause: result.Failure}); !mayBeRepaired(err) {
+			outcome.Doubt = checkpoint.BadOutputs
+		}
 	}
 	s.record.End(id, outcome, s.locker.Stamp())
 	s.unsaved = &UnrecordedError{Step: id, State: outcome.State}

@@ -30,7 +30,7 @@ func (e *Engine) CheckRelease(release *steps.Release) error {
 	return e.Drivers.Check(driver.Work{Release: release, Steps: release.Readable(), Hooks: true})
 }
 
-func (e *Engine) decide(record *checkpoint.Record, request plan.Request) (*plan.Plan, error) {
+func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request plan.Request) (*plan.Plan, error) {
 	workspace, err := e.Settings.ReadWorkspace()
 	if err != nil {
 		return nil, err
@@ -44,9 +44,11 @@ func (e *Engine) decide(record *checkpoint.Record, request plan.Request) (*plan.
 		return nil, err
 	}
 	if record.Applied != nil {
-		e.Tree.Outline(record.Applied.Version.Release(), target)
+		if err := e.Tree.Outline(record.Applied.Version.Release(), target); err != nil {
+			return nil, err
+		}
 	}
-	return plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record, Workspace: workspace}, request)
+	return plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record, Workspace: workspace, Checkout: e.lookAtCheckout(ctx, release, record.Upgrade)}, request)
 }
 
 func (e *Engine) decideSync(record *checkpoint.Record, request plan.SyncRequest) (p *plan.Plan, err error) {
@@ -61,7 +63,13 @@ func (e *Engine) decideSync(record *checkpoint.Record, request plan.SyncRequest)
 
 // check covers later stages too, so that prepare does not open an upgrade that cannot be finished.
 func (e *Engine) check(p *plan.Plan, forReal bool) error {
-	return e.Drivers.Check(driver.Work{Release: p.Release, Steps: p.Steps(plan.Run, plan.Later), Hooks: p.Mode != plan.Sync, ForReal: forReal})
+	var problems steps.Problems
+	list := p.Steps(plan.Run, plan.Later)
+	problems.Add(e.Drivers.Check(driver.Work{Release: p.Release, Steps: list, Hooks: p.Mode != plan.Sync, ForReal: forReal}))
+	for i := 0; !plan.Has[plan.EndPrepare](p) && i < len(list); i++ {
+		problems.Add(list[i].CheckInputs()) // Until prepare has run, it may yet write them.
+	}
+	return problems.Err()
 }
 
 // Plan decides what a run would do. It writes nothing, and refuses as the run would.
@@ -74,7 +82,10 @@ func (e *Engine) Plan(ctx context.Context, request plan.Request) (Summary, error
 	if err := plan.CheckCluster(record, e.ClusterName); err != nil {
 		return summary, err
 	}
-	if summary.Plan, err = e.decide(record, request); err != nil || summary.Plan.Idle() {
+	if summary.Plan, err = e.decide(ctx, record, request); err != nil || summary.Plan.Idle() {
+		return summary, err
+	}
+	if err := summary.Plan.LaterRefusal; err != nil {
 		return summary, err
 	}
 	if plan.Has[plan.PassGate](summary.Plan) {

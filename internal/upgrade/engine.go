@@ -24,6 +24,8 @@ type Config struct {
 	Logs        checkpoint.LogStore
 	Cluster     *cluster.Cluster // nil with a state file alone
 	ClusterName string
+	// StateFile is the store's path, if it is a file. Prepare is never taken to have edited it.
+	StateFile string
 
 	Actor    checkpoint.Actor
 	Host     driver.Host
@@ -58,11 +60,17 @@ type Engine struct {
 	presence     *script.Presence
 	wantPresence bool
 	lockLeft     bool // the record may still name this runner as the lock's holder
+
+	// renamesCluster is set for a baseline that may correct the recorded name.
+	renamesCluster bool
+
+	seen   *checkoutCache
+	warned map[string]bool
 }
 
 // New assembles an engine. It starts nothing and sends nothing. Close it when done.
 func New(c Config) *Engine {
-	e := &Engine{Config: c, wantPresence: c.Drivers == nil}
+	e := &Engine{Config: c, wantPresence: c.Drivers == nil, warned: map[string]bool{}}
 	e.locker = &checkpoint.Locker{
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
 		Gone: func(p checkpoint.Presence) bool { return script.Gone(p.BootID, p.File) },
@@ -82,6 +90,16 @@ func (e *Engine) showPresence() {
 		e.wantPresence = false
 		if e.presence, _ = script.NewPresence(); e.presence != nil {
 			e.locker.Presence = checkpoint.Presence{BootID: e.presence.BootID, File: e.presence.Path()}
+		}
+	}
+}
+
+// warn shows each of a plan's warnings, unless an earlier plan of this command had it.
+func (e *Engine) warn(p *plan.Plan) {
+	for _, warning := range p.Warnings {
+		if !e.warned[warning] {
+			e.warned[warning] = true
+			e.Progress.Emit(progress.Warning{Text: warning})
 		}
 	}
 }

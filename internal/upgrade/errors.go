@@ -40,3 +40,22 @@ type PeerError struct {
 
 func (e *PeerError) Error() string { return e.Cause.Error() }
 func (e *PeerError) Unwrap() error { return e.Cause }
+
+// NotStartedError is a "once" step that could not be launched, and so is still pending.
+type NotStartedError struct {
+	Step  steps.ID
+	Cause error
+}
+
+func (e *NotStartedError) Error() string { return fmt.Sprintf("%s did not start: %v", e.Step, e.Cause) }
+
+// ReplacedError is a record that was deleted, rolled back or overwritten while this runner held its lock.
+type ReplacedError struct {
+	Why string
+	// Launched are the migrate and apply steps that had been started, by this run or by earlier ones.
+	Launched []steps.ID
+	// Unwritten says why the record could not be written again, if that was tried.
+	Unwritten error
+}
+
+func (e *ReplacedError) Error() string { return e.Why + " during this run" }

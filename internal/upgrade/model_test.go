@@ -24,6 +24,7 @@ import (
 type work struct {
 	identity, edits int
 	once            bool
+	renamed         bool
 }
 
 // checkout is release v1.1 in a folder, and the patch that its author means it for.
@@ -44,7 +45,8 @@ type story struct {
 	*world
 	t       *rapid.T
 	author  checkout
-	current checkout // the one that is being run
+	copies  []checkout // of the author's, as it once was
+	current checkout   // the one that is being run
 	made    int
 
 	listed    map[int]steps.ID // migrations that a run has seen in its tree
@@ -71,7 +73,7 @@ func (s *story) open(c checkout) *steps.Tree {
 		s.must(os.MkdirAll(filepath.Join(c.dir, "v1.1", string(id.Stage())), 0o755))
 		s.must(os.WriteFile(filepath.Join(c.dir, "v1.1", string(id)), []byte(text), 0o644))
 	}
-	tree, err := steps.Open(c.dir, &steps.Settings{})
+	tree, err := steps.Open(c.dir, &steps.Settings{Config: []string{}})
 	s.must(err)
 	return tree
 }
@@ -94,9 +96,28 @@ func (s *story) pick() steps.ID {
 func (s *story) edit() {
 	id := s.pick()
 	w := s.author.files[id]
-	w.edits, w.once = w.edits+1, rapid.Bool().Draw(s.t, "once")
-	s.author.files[id] = w
+	if !w.renamed {
+		w.edits, w.once = w.edits+1, rapid.Bool().Draw(s.t, "once")
+		s.author.files[id] = w
+	}
 }
+
+// rename leaves edited steps alone, as edit does renamed ones. With another name and other content, nothing could tell that it is the same step.
+func (s *story) rename() {
+	id := s.pick()
+	if w := s.author.files[id]; w.edits == 0 {
+		delete(s.author.files, id)
+		s.made++
+		w.renamed = true
+		s.author.files[steps.ID(fmt.Sprintf("%s/%d-step%d-%d.sh", id.Stage(), rapid.IntRange(1, 9).Draw(s.t, "number"), w.identity, s.made))] = w
+	}
+}
+
+func (s *story) copy() {
+	s.copies = append(s.copies, checkout{dir: fmt.Sprint(s.author.dir, "-copy", len(s.copies)), patch: s.author.patch, files: maps.Clone(s.author.files)})
+}
+
+func (s *story) runACopy() { _ = s.run(rapid.SampledFrom(s.copies).Draw(s.t, "copy"), true) }
 
 func (s *story) remove() {
 	if len(s.author.files) > 1 {
@@ -172,7 +193,7 @@ func (s *story) follow(c checkout, offer plan.Offer) {
 		}
 		p := s.process()
 		engine := p.runner(s.open(c), ttl, time.Hour)
-		_, err := engine.Resolve(p.life, request)
+		_, _, err := engine.Resolve(p.life, request)
 		s.t.Logf("%s: %v", request.Args(), err)
 		s.must(err)
 	}
@@ -199,11 +220,12 @@ func TestNothingIsLostOrRepeatedWhileTheTreeChanges(t *testing.T) {
 			for range 4 {
 				s.add()
 			}
+			s.copy()
 			s.baseline(t, "app", s.open(s.author))
 			s.watch()
 			run := func() { _ = s.run(s.author, true) }
-			moves := []func(){run, run, run, s.add, s.edit, s.remove, func() { s.author.patch++ }}
-			for range rapid.IntRange(1, 14).Draw(t, "moves") {
+			moves := []func(){run, run, run, s.runACopy, s.runACopy, s.copy, s.add, s.add, s.edit, s.rename, s.remove, func() { s.author.patch++ }}
+			for range rapid.IntRange(3, 20).Draw(t, "moves") {
 				moves[rapid.IntRange(0, len(moves)-1).Draw(t, "move")]()
 			}
 

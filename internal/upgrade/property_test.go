@@ -49,7 +49,7 @@ func loadTree(t *testing.T, files map[string]string) *steps.Tree {
 	for name, content := range files {
 		s.Write(name, content)
 	}
-	tree, err := steps.Open(s.Dir, &steps.Settings{})
+	tree, err := steps.Open(s.Dir, &steps.Settings{Config: []string{}})
 	harness.Must(t, err)
 	// Runners share it, so it is read before they start.
 	_, err = tree.ReadAll()

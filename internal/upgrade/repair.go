@@ -36,6 +36,8 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 	if err != nil {
 		return Summary{}, err
 	}
+	// A name from the settings is there in every command, so only the flag shows that a person means to change it.
+	e.renamesCluster = request.Replace && request.ClusterName != ""
 	snapshot, err := checkpoint.Read(ctx, e.Store)
 	if checkpoint.FaultOf(err) == checkpoint.Corrupt && request.Replace {
 		return e.replaceCorrupt(ctx, checkpoint.Salvage(e.Settings.Name, err), snapshot.Revision, release, request)
@@ -47,6 +49,12 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 		applied, err = plan.Baseline(release, record, request)
 		return applied != nil, err
 	}, func(s *session) error {
+		if s.record.ClusterName != e.ClusterName {
+			// If only the name was wrong, the record still knows best which steps have run.
+			if s.record.RenameCluster(e.ClusterName, request.Reason, e.locker.Stamp()); plan.Check(s.record, request.To) == nil && !s.record.Applied.StepsUnknown {
+				return nil
+			}
+		}
 		s.record.Baseline(applied, request.Reason, e.locker.Stamp())
 		return nil
 	})
@@ -54,7 +62,7 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 
 // replaceCorrupt has no lock to take. One conditional write replaces the record, so that it is never seen as empty.
 func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, at checkpoint.Revision, release *steps.Release, request plan.BaselineRequest) (Summary, error) {
-	if err := plan.CheckCluster(record, e.ClusterName); err != nil {
+	if err := plan.CheckCluster(record, e.ClusterName); err != nil && !e.renamesCluster {
 		return Summary{}, err
 	}
 	record.NameCluster(e.ClusterName)
@@ -62,11 +70,11 @@ func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, 
 	return Summary{Record: record, Wrote: true}, e.locker.Overwrite(ctx, record, at)
 }
 
-// Resolve settles one step by hand.
-func (e *Engine) Resolve(ctx context.Context, request plan.ResolveRequest) (Summary, error) {
+// Resolve settles one step by hand, and returns it as settled.
+func (e *Engine) Resolve(ctx context.Context, request plan.ResolveRequest) (Summary, checkpoint.Step, error) {
 	var settled checkpoint.Step
-	return e.change(ctx, func(record *checkpoint.Record) (needed bool, err error) {
-		var release *steps.Release
+	var release *steps.Release
+	summary, err := e.change(ctx, func(record *checkpoint.Record) (needed bool, err error) {
 		if record.Upgrade != nil {
 			// But for --accept, the release serves only to know a step that the record lacks, however faulty it is.
 			if release, err = e.releaseAtHand(record.Upgrade.To.Version); err != nil && request.Choice == plan.Accept {
@@ -76,9 +84,12 @@ func (e *Engine) Resolve(ctx context.Context, request plan.ResolveRequest) (Summ
 		settled, err = plan.Resolve(release, record, request)
 		return true, err
 	}, func(s *session) error {
+		u := s.record.Upgrade
+		u.NoteSource(plan.SourceAfterResolve(u, settled, e.lookAtCheckout(s.work, release, u)))
 		s.record.Resolve(settled, string(request.Choice), request.Reason, e.locker.Stamp())
 		return nil
 	})
+	return summary, settled, err
 }
 
 // Abort closes the open upgrade without applying it.

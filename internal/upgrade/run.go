@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/driver"
 	"github.com/step-upgrade/step/internal/plan"
@@ -24,7 +25,7 @@ func (e *Engine) Run(ctx context.Context, request plan.Request) (Summary, error)
 			if err := plan.CheckStillOpen(record, awaited); err != nil {
 				return nil, err
 			}
-			return e.decide(record, request)
+			return e.decide(ctx, record, request)
 		})
 		hold, held := errors.AsType[*plan.Hold](err)
 		if !held {
@@ -52,6 +53,9 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 	var checked *plan.Plan
 	s, err := e.lock(ctx, patience, summary, func(record *checkpoint.Record) (bool, error) {
 		p, err := decide(record)
+		if errors.As(err, new(*steps.Problem)) {
+			return false, checkpoint.Final(err) // No other runner's work will mend this tree.
+		}
 		if summary.Plan = p; err != nil || p.Idle() {
 			return false, err
 		}
@@ -65,22 +69,20 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 	})
 	p := summary.Plan
 	if p != nil {
-		for _, warning := range p.Warnings {
-			e.Progress.Emit(progress.Warning{Text: warning})
-		}
+		e.warn(p)
 	}
 	if s == nil {
 		return err
 	}
-	r := &run{session: s, plan: p, upgrade: p.Upgrade.Clone(), earlier: s.record.Upgrade}
+	r := &run{session: s, mode: p.Mode, earlier: s.record.Upgrade}
 	if checked != p {
 		err = e.check(p, true)
 	}
 	if err == nil {
-		err = r.carryOut()
+		err = r.carryOut(p)
 	}
 	err = s.close(err)
-	if summary.Offers = plan.Again(p.Request); r.opened {
+	if summary.Offers = plan.Again(p.Request); r.opened || errors.As(err, new(*ReplacedError)) {
 		summary.Offers = plan.Next(summary.Record, p.Request)
 	}
 	return err
@@ -89,21 +91,23 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 // run is one plan being carried out.
 type run struct {
 	*session
-	plan    *plan.Plan
+	mode    plan.Mode  // of the first plan
+	plan    *plan.Plan // the first plan or, after prepare, the one for the rest
+	todo    []plan.Action
 	upgrade *checkpoint.Upgrade // the plan's, which Open puts in the record; nil in a sync
 	earlier *checkpoint.Upgrade // the open upgrade as the run found it
 	opened  bool
+	watcher *checkout.Watcher // set during a pass of prepare that runs something
 }
 
-func (r *run) carryOut() error {
-	if err := r.Drivers.Bind(r.lease, driver.Work{Release: r.plan.Release, Steps: r.plan.Steps(plan.Run, plan.Keep), Hooks: r.plan.Mode != plan.Sync}); err != nil {
+func (r *run) carryOut(p *plan.Plan) error {
+	if err := r.follow(p); err != nil {
 		return err
 	}
-	if r.upgrade != nil {
-		r.upgrade.Identify(r.locker.Stamp())
-	}
 	defer r.conclude()
-	for _, action := range r.plan.Actions {
+	for len(r.todo) > 0 {
+		action := r.todo[0]
+		r.todo = r.todo[1:]
 		if err := r.do(action); err != nil {
 			return err
 		}
@@ -111,10 +115,20 @@ func (r *run) carryOut() error {
 	return nil
 }
 
+// follow makes a plan's actions the ones to do.
+func (r *run) follow(p *plan.Plan) error {
+	if r.plan, r.todo, r.upgrade = p, p.Actions, p.Upgrade.Clone(); r.upgrade != nil {
+		r.upgrade.Identify(r.locker.Stamp())
+	}
+	return r.Drivers.Bind(r.lease, driver.Work{Release: p.Release, Steps: p.Steps(plan.Run, plan.Keep), Hooks: p.Mode != plan.Sync})
+}
+
 func (r *run) do(action plan.Action) error {
 	switch a := action.(type) {
 	case plan.RunHook:
-		return r.hook(a.Hook, r.attemptAt(plan.RunStep{}))
+		attempt := r.attemptAt(plan.RunStep{})
+		attempt.WillPrepare = a.Hook == steps.HookCheck && plan.Has[plan.EndPrepare](r.plan)
+		return r.hook(a.Hook, attempt)
 	case plan.Open:
 		r.record.Open(r.upgrade, r.plan.Events, r.locker.Stamp())
 		r.opened = true
@@ -142,38 +156,19 @@ func (r *run) do(action plan.Action) error {
 
 // conclude leaves the record as the run's mode wants it, however the run ended.
 func (r *run) conclude() {
-	switch {
-	case r.plan.Mode == plan.Replay && r.upgrade.Prepared == nil:
-		r.upgrade.RestorePrepare(r.earlier)
-	case r.plan.Mode == plan.Sync && len(r.summary.Changes) > 0:
+	switch u := r.record.Upgrade; {
+	case r.mode == plan.Replay && u != nil && u.Prepared == nil:
+		u.RestorePrepare(r.earlier)
+	case r.opened && u != nil && len(r.summary.Ran) > 0 && !plan.Has[plan.EndPrepare](r.plan):
+		// What the steps themselves wrote there is no reason to warn the next run.
+		u.NoteOtherFiles(r.plan.Release.OtherFiles())
+	case r.mode == plan.Sync && len(r.summary.Changes) > 0:
 		r.record.Log(r.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventSynced, Target: r.record.Applied.Target, Detail: strings.Join(r.summary.Changes, ", ")})
 	}
 }
 
 func (r *run) attemptAt(a plan.RunStep) driver.Attempt {
 	return driver.Attempt{Upgrade: r.upgrade, Release: r.plan.Release, Step: a.Step, Task: a.Task, ForceConflicts: r.plan.Request.ForceConflicts}
-}
-
-func (r *run) beginPrepare() error {
-	before, err := r.Settings.ReadWorkspace()
-	if err == nil {
-		r.upgrade.BeginPrepare(before.Files)
-	}
-	return err
-}
-
-func (r *run) endPrepare() error {
-	after, err := r.Settings.ReadWorkspace()
-	if err == nil {
-		err = r.plan.CheckReplay(r.record, r.earlier, after)
-	}
-	if err != nil {
-		return err
-	}
-	if r.record.EndPrepare(after.Files, r.locker.Stamp()); plan.Has[plan.PassGate](r.plan) {
-		return r.plan.CheckConfigVersion(r.record, after)
-	}
-	return nil
 }
 
 // cleanUp comes after the last step's checkpoint. Its failure is no failure of the run: the next run cleans up again.

@@ -36,7 +36,7 @@ func (e *Engine) lock(ctx context.Context, patience time.Time, summary *Summary,
 	e.showPresence()
 	lease, err := e.locker.Acquire(ctx, patience, func(record *checkpoint.Record) (bool, error) {
 		summary.Record = record.Clone()
-		if err := plan.CheckCluster(record, e.ClusterName); err != nil {
+		if err := plan.CheckCluster(record, e.ClusterName); err != nil && !e.renamesCluster {
 			return false, checkpoint.Final(err)
 		}
 		return needed(record)
@@ -96,6 +96,27 @@ func (s *session) saved(err error) error {
 // close saves the record and frees the lock, and returns the error that matters most.
 func (s *session) close(result error) error {
 	defer s.cleanup()
+	result = s.release(result)
+	if lost := s.lease.Replaced(); lost != nil {
+		return s.rebuild(lost)
+	}
+	return result
+}
+
+// rebuild writes the open upgrade over a record that was replaced, which would hide that the cluster is half upgraded.
+func (s *session) rebuild(lost *checkpoint.LostError) error {
+	replaced, own := &ReplacedError{Why: lost.Why}, s.record
+	if own.Upgrade == nil && own.Last != nil && s.summary.Record.Upgrade != nil {
+		own = own.Reopened(s.summary.Record)
+	}
+	if s.summary.Record, s.lockLeft = nil, false; own.Upgrade != nil {
+		replaced.Launched = own.Upgrade.Launched()
+		s.summary.Record, replaced.Unwritten = s.locker.Rebuild(s.saving, own)
+	}
+	return replaced
+}
+
+func (s *session) release(result error) error {
 	if s.broken {
 		s.lease.Abandon()
 		return result
@@ -109,7 +130,7 @@ func (s *session) close(result error) error {
 	// A step that was stopped for a lost lock ended for that reason, not for the write that followed.
 	if lost, ok := errors.AsType[*checkpoint.LostError](result); ok && s.unsaved != nil {
 		s.unsaved.Cause = lost
-	} else if result != nil {
+	} else if result != nil && s.lease.Replaced() == nil {
 		s.Progress.Emit(progress.EarlierError{Cause: result})
 	}
 	return err

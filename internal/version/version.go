@@ -28,6 +28,9 @@ func (r Release) Compare(o Release) int {
 	return cmp.Or(cmp.Compare(r.Major, o.Major), cmp.Compare(r.Minor, o.Minor))
 }
 
+// IsYear reports whether the major version is a year, as in 2025.01.
+func (r Release) IsYear() bool { return r.Major >= 2000 && r.Major < 3000 }
+
 // First is the release's patch 0.
 func (r Release) First() Version { return Version{release: r, tag: r.String() + ".0"} }
 

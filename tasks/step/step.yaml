@@ -62,6 +62,9 @@ spec:
     - name: reason
       description: Why, for the history.
       default: ""
+    - name: go-back
+      description: '"true" lets reason cover going back to a superseded revision, as well as skip.'
+      default: ""
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'
       default: ""
@@ -148,6 +151,7 @@ spec:
         - {name: STEP_RESUME, value: $(params.resume)}
         - {name: STEP_SKIP, value: $(params.skip)}
         - {name: STEP_REASON, value: $(params.reason)}
+        - {name: STEP_GO_BACK, value: $(params.go-back)}
         - {name: STEP_FORCE_CONFLICTS, value: $(params.force-conflicts)}
         - {name: STEP_WAIT, value: $(params.wait)}
         - {name: STEP_LOCK_TTL, value: $(params.lock-ttl)}

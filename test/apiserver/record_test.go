@@ -162,7 +162,7 @@ func TestScriptsReachTheRecordsCluster(t *testing.T) {
 
 func TestNoRecordPointsToOthers(t *testing.T) {
 	s := site(t, "v1.1/apply/10-a.sh")
-	s.Step(3, "upgrade", "--to", "v1.1", "--name", "typo").Says("step baseline v1.0", "--install", "use --name default")
+	s.Step(3, "upgrade", "--to", "v1.1", "--name", "typo").Says("step baseline VERSION", "--install", "use --name default")
 }
 
 func TestKeptLinesGoToASecret(t *testing.T) {

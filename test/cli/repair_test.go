@@ -158,6 +158,10 @@ func TestEveryOfferWorks(t *testing.T) {
 					s.Remove("hold-10-a.sh")
 				}
 				ran := bare.Read("trace")
+				if filled := strings.NewReplacer("VERSION", "v1.0", "WHAT YOU RESTORED", "the snapshot").Replace(offers[n]); filled != offers[n] {
+					bare.Shell(2, offers[n]).Says("in place of")
+					offers[n] = filled
+				}
 				bare.Shell(0, offers[n])
 				checkPasted(s, offers[n], status, strings.Fields(strings.TrimPrefix(bare.Read("trace"), ran)))
 			}

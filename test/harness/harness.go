@@ -69,7 +69,10 @@ func Environ(home string) []string {
 	if assets := os.Getenv(assetsVariable); assets != "" {
 		path = append(path, assets)
 	}
-	return []string{"PATH=" + strings.Join(path, ":"), "HOME=" + home, "TMPDIR=" + home, "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
+	return []string{
+		"PATH=" + strings.Join(path, ":"), "HOME=" + home, "TMPDIR=" + home, "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"GIT_AUTHOR_NAME=test", "GIT_COMMITTER_NAME=test", "EMAIL=test@example.com",
+	}
 }
 
 // Eventually waits for a condition.

@@ -1,0 +1,79 @@
+package checkout
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Identify says where a release came from. Without git, or if git has none of the tree, that is just the folder.
+func Identify(ctx context.Context, treeDir string, release *steps.Release) checkpoint.Source {
+	source := checkpoint.Source{Folder: realPath(treeDir)}
+	source.Host, _ = os.Hostname()
+	top := repositoryOf(treeDir)
+	if top == "" {
+		return source
+	}
+	commit := head(ctx, treeDir)
+	listing, err := git(ctx, treeDir, "ls-tree", "-r", "-t", "-z", "HEAD", "./")
+	if commit == "" || err != nil {
+		return source
+	}
+	var committed, opaque []string
+	for _, entry := range nulSeparated(listing) {
+		mode, path, _ := strings.Cut(norm.NFC.String(entry), "\t")
+		if strings.HasSuffix(path, "/") {
+			continue // The tree's own folder, or one above it.
+		}
+		// What lies below a link or a submodule is not listed.
+		if committed = append(committed, path); strings.HasPrefix(mode, "120000") || strings.HasPrefix(mode, "160000") {
+			opaque = append(opaque, path+"/")
+		}
+	}
+	if committed == nil {
+		return source
+	}
+	slices.Sort(committed)
+	source.Commit = commit
+	source.Path, _ = filepath.Rel(top, source.Folder)
+	source.Uncommitted = slices.ContainsFunc(release.Steps, func(s steps.Step) bool {
+		path, _ := filepath.Rel(treeDir, s.Path)
+		path = norm.NFC.String(path)
+		_, listed := slices.BinarySearch(committed, path)
+		return !listed && !slices.ContainsFunc(opaque, func(dir string) bool { return strings.HasPrefix(path, dir) })
+	})
+	return source
+}
+
+var commitHash = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
+
+// Relate compares a tree's source with the recorded one.
+func Relate(ctx context.Context, here, recorded checkpoint.Source) checkpoint.Relation {
+	isAncestor := func(a, b string) bool {
+		_, err := git(ctx, here.Folder, "merge-base", "--is-ancestor", a, b)
+		return err == nil
+	}
+	switch {
+	case recorded.Commit == "":
+		if here.SameFolder(recorded) {
+			return checkpoint.SameOrLater
+		}
+	case here.Commit == "" || here.Path != recorded.Path || !commitHash.MatchString(recorded.Commit):
+	case here.Commit == recorded.Commit || isAncestor(recorded.Commit, here.Commit):
+		// Steps that were never committed are missing from every other checkout.
+		if !recorded.Uncommitted || here.SameFolder(recorded) {
+			return checkpoint.SameOrLater
+		}
+	case isAncestor(here.Commit, recorded.Commit):
+		return checkpoint.Older
+	}
+	return checkpoint.Unrelated
+}

@@ -1,0 +1,81 @@
+package checkpoint
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Source is where a tree came from. The zero value is unknown, as in the first release's records.
+type Source struct {
+	Host   string `json:"host,omitempty"`
+	Folder string `json:"folder,omitempty"`
+	// Commit is empty outside git. Path is the tree's place in that commit.
+	Commit string `json:"commit,omitempty"`
+	Path   string `json:"path,omitempty"`
+	// Uncommitted is set when the tree had steps that the commit lacks.
+	Uncommitted bool  `json:"uncommitted,omitempty"`
+	Extra       Extra `json:",embed"`
+}
+
+// IsZero reports whether the source is unknown.
+func (s Source) IsZero() bool { return s.Folder == "" }
+
+// SameFolder reports whether both are one folder on one machine.
+func (s Source) SameFolder(o Source) bool {
+	return !s.IsZero() && s.Host == o.Host && s.Folder == o.Folder
+}
+
+func (s Source) String() string {
+	switch {
+	case s.IsZero():
+		return "an unknown place"
+	case s.Commit == "":
+		return fmt.Sprintf("%s on %s", s.Folder, s.Host)
+	case s.Uncommitted:
+		return fmt.Sprintf("commit %.12s, with uncommitted steps in %s on %s", s.Commit, s.Folder, s.Host)
+	}
+	return fmt.Sprintf("commit %.12s", s.Commit)
+}
+
+// Relation is how a tree stands to the one from which a record last listed its steps.
+type Relation int
+
+// The relations.
+const (
+	// Unrelated: nothing shows which is newer.
+	Unrelated Relation = iota
+	// SameOrLater: it is that very tree, or grew from it. What it lacks was removed on purpose.
+	SameOrLater
+	// Older: git shows that it came before.
+	Older
+)
+
+// NoteSource records where the tree came from that now lists the steps.
+func (u *Upgrade) NoteSource(source Source) { u.Source = source }
+
+// NoteOtherFiles records the release's files that belong to no step.
+func (u *Upgrade) NoteOtherFiles(files map[string]steps.Digest) { u.OtherFiles = files }
+
+// Watched names something that prepare edited, in a way that means the same on every machine.
+type Watched string
+
+// Base is what the name of a [Watched] is relative to.
+type Base string
+
+// The bases.
+const (
+	InTree    Base = "tree" // a path, from the tree's folder
+	InWorkDir Base = "work" // a path, from the scripts' working folder
+	AStep     Base = "step" // a step's id
+)
+
+// Watch makes a [Watched].
+func (b Base) Watch(name string) Watched { return Watched(string(b) + ":" + name) }
+
+// Split is the inverse of [Base.Watch].
+func (w Watched) Split() (Base, string) {
+	base, name, _ := strings.Cut(string(w), ":")
+	return Base(base), name
+}

@@ -1,0 +1,194 @@
+package steps
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// This file finds the options in a file's comments. Whatever looks like an option is honoured or
+// reported: ignoring a "once" would be dangerous.
+
+var (
+	optionLine      = regexp.MustCompile(`(?i)^\s*(?:#+|//)\s*step\s*:\s*([^\s=:]*)\s*[=:]?\s*(.*)$`)
+	trailingComment = regexp.MustCompile(`(^|\s)#(\s.*)?$`)
+	// lookalike is an option with a slip: another comment sign, code before it, or its prefix misspelt.
+	lookalike = regexp.MustCompile(`(?i)(?:^|\s)(?:#+!?|//+|--|;+|/?\*+|<!--)\s*[@+]?(?:step\.upgrade|steps?|setp|stpe)\s*([\s:：=/;.-])[\s:：=-]*([a-z][a-z_-]*)\s*[=:]?\s*(.*?)\s*(?:\*/|-->)?$`)
+
+	hereDocument = regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([A-Za-z_]\w*)`)
+	blockScalar  = regexp.MustCompile(`(?:^|[:-]\s+)[|>][-+0-9]*\s*(?:#.*)?$`)
+
+	oddSpaces = strings.NewReplacer("\u00a0", " ", "\u200b", "", "\ufeff", "")
+)
+
+// optionReader reads the option lines of one file.
+type optionReader struct {
+	path     string
+	kind     Kind
+	problems *Problems
+	setters  map[string]func(string) error
+	set      map[string]int // the line of each option that was set
+}
+
+// parseOptions reads the option lines of one file over o, and returns the line of each that it set.
+func parseOptions(path string, r io.Reader, kind Kind, o *Options, problems *Problems) map[string]int {
+	reader := optionReader{path: path, kind: kind, problems: problems, setters: o.setters(), set: map[string]int{}}
+	leading, quoted := true, quotedText{kind: kind}
+	scanner := bufio.NewScanner(r)
+	scanner.Buffer(nil, MaxManifestSize)
+	for number := 1; scanner.Scan(); number++ {
+		raw := scanner.Text()
+		if quoted.holds(raw) {
+			continue
+		}
+		line := strings.TrimSpace(raw)
+		if !isComment(line) {
+			leading = leading && (line == "" || line == "---" || strings.HasPrefix(line, "--- #") || strings.HasPrefix(line, "%YAML"))
+			quoted.mayBegin(raw)
+		}
+		if strings.ContainsAny(line, "#/;*") || strings.Contains(line, "--") {
+			reader.read(number, oddSpaces.Replace(line), leading, strings.HasPrefix(raw, line))
+		}
+	}
+	// A line too long for the scanner is in a compiled program, which has no options.
+	if err := scanner.Err(); !errors.Is(err, bufio.ErrTooLong) {
+		problems.Add(err)
+	}
+	if o.Once {
+		if line := reader.set["retries"]; line != 0 && o.Retries > 0 {
+			problems.Addf(path, line, `a "once" step is never repeated, so it cannot have "retries"`)
+		}
+		o.Retries = 0
+	}
+	return reader.set
+}
+
+func isComment(line string) bool {
+	return strings.HasPrefix(line, "#") || strings.HasPrefix(line, "//")
+}
+
+func optionName(typed string) string { return strings.ReplaceAll(strings.ToLower(typed), "_", "-") }
+
+func optionValue(name, typed string) string {
+	value := strings.TrimSpace(trailingComment.ReplaceAllString(typed, ""))
+	if name == "inputs" {
+		return value // It takes several words, each with quotes of its own.
+	}
+	return unquote(value)
+}
+
+func (r *optionReader) read(number int, line string, leading, unindented bool) {
+	const longest = 4 << 10 // Beyond that it is data, on which the patterns would be slow.
+	if len(line) > longest && !isComment(line) {
+		return
+	}
+	if lower := strings.ToLower(line); !strings.Contains(lower, "step") && !strings.Contains(lower, "setp") && !strings.Contains(lower, "stpe") {
+		return
+	}
+	m := optionLine.FindStringSubmatch(line)
+	switch {
+	case m != nil && leading:
+		r.apply(number, m[1], m[2])
+	case m != nil && unindented && r.setters[optionName(m[1])] != nil:
+		r.problems.Addf(r.path, number, "option %q must stand in the comments at the top of the file", optionName(m[1]))
+	default:
+		if meant := meantOption(line); meant != "" {
+			r.problems.Addf(r.path, number, `looks like the option %q, but is not read; write "# step: %[1]s" on a line of its own, in the comments at the top of the file`, meant)
+		}
+	}
+}
+
+func (r *optionReader) apply(number int, typed, value string) {
+	name := optionName(typed)
+	switch setter := r.setters[name]; {
+	case setter == nil:
+		r.problems.Addf(r.path, number, "unknown option %.40q%s", typed, Suggest(name, slices.Sorted(maps.Keys(r.setters))))
+	case r.set[name] != 0 && name != "inputs":
+		r.problems.Addf(r.path, number, "option %q is already set on line %d", name, r.set[name])
+	case slices.Contains(Manifest.Traits().Options, name) && !slices.Contains(r.kind.Traits().Options, name):
+		r.problems.Addf(r.path, number, "option %q is for manifests, not %ss", name, r.kind)
+	default:
+		r.set[name] = number
+		if err := setter(optionValue(name, value)); err != nil {
+			r.problems.Addf(r.path, number, "option %q: %v", name, err)
+		}
+	}
+}
+
+// meantOption is the option that a line was probably meant to set. A line whose rest is no value for that option is prose.
+func meantOption(line string) string {
+	m := lookalike.FindStringSubmatch(line)
+	if m == nil {
+		return ""
+	}
+	typed, value, setters := optionName(m[2]), optionValue("", m[3]), new(Options).setters()
+	for _, name := range slices.Sorted(maps.Keys(setters)) {
+		// These two take any words, so prose is told apart by having no path in it.
+		if (name == "inputs" || name == "if-ran") && (!strings.ContainsAny(strings.TrimSuffix(value, "."), "./*") || strings.ContainsAny(value, `"'\`)) {
+			continue
+		}
+		if (typed == name || (m[1] == ":" && len(typed) >= len("once") && isTypo(typed, name))) && setters[name](value) == nil {
+			return strings.TrimSpace(name + " " + value)
+		}
+	}
+	return ""
+}
+
+// quotedText follows a script's here-documents and a manifest's block scalars. What they hold is
+// another file's text, whose options are not this step's.
+type quotedText struct {
+	kind   Kind
+	inside bool
+	end    string // the word that ends a here-document
+	indent int    // of the line that began a block scalar
+}
+
+func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
+
+func (q *quotedText) mayBegin(line string) {
+	if q.kind != Script {
+		if strings.ContainsAny(line, "|>") && blockScalar.MatchString(line[max(0, len(line)-200):]) {
+			q.inside, q.indent = true, indentOf(line)
+		}
+	} else if strings.Contains(line, "<<") && !strings.Contains(line, "((") {
+		if m := hereDocument.FindStringSubmatch(line); m != nil {
+			q.inside, q.end = true, m[1]
+		}
+	}
+}
+
+func (q *quotedText) holds(line string) bool {
+	switch {
+	case !q.inside:
+	case q.kind == Script:
+		q.inside = strings.TrimSpace(line) != q.end
+		return true
+	default:
+		q.inside = strings.TrimSpace(line) == "" || indentOf(line) > q.indent
+	}
+	return q.inside
+}
+
+func unquote(s string) string {
+	if len(s) >= 2 && (s[0] == '"' || s[0] == '\'') && strings.IndexByte(s[1:], s[0]) == len(s)-2 {
+		return s[1 : len(s)-1]
+	}
+	return s
+}
+
+// refuseOptions reports the options in a file that cannot have any.
+func refuseOptions(path string, kind Kind, why string, problems *Problems) {
+	f, err := openRegular(path)
+	if err != nil {
+		return // Whoever needs the file reports that.
+	}
+	defer f.Close()
+	lines := parseOptions(path, plainText(io.LimitReader(f, MaxManifestSize)), kind, new(Options), new(Problems))
+	for _, name := range slices.Sorted(maps.Keys(lines)) {
+		problems.Addf(path, lines[name], "option %q %s", name, why)
+	}
+}

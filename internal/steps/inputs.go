@@ -1,0 +1,200 @@
+package steps
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
+)
+
+// This file has the files that steps read, beside their own.
+
+const (
+	maxInputs = 10_000
+	// maxNamedExtras is how many of a release's other files the record names. Beyond it, it names their top folders.
+	maxNamedExtras = 40
+	// maxDigestedExtra is the size beyond which such a file is known only by its size.
+	maxDigestedExtra = 8 << 20
+)
+
+var globWord = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+
+func parseGlobs(text string) ([]string, error) {
+	var globs []string
+	for _, word := range globWord.FindAllString(text, -1) {
+		glob := unquote(strings.TrimSuffix(word, ","))
+		if glob == "" && word == "," {
+			continue
+		}
+		if glob == "" || !doublestar.ValidatePattern(glob) || filepath.IsAbs(glob) {
+			return nil, fmt.Errorf("%.80q is not a glob relative to this file, such as ../values.yaml or ../chart/**", glob)
+		}
+		globs = append(globs, glob)
+	}
+	if globs == nil {
+		return nil, errors.New("needs at least one glob, such as ../values.yaml")
+	}
+	return globs, nil
+}
+
+// walkFiles visits the regular files at or below path, following links. It passes over hidden
+// entries and editors' leftovers, and enters no folder twice.
+func walkFiles(path string, entered map[string]bool, visit func(path string, size int64) error) error {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.Mode().IsRegular():
+		return visit(path, info.Size())
+	case !info.IsDir() || entered[realPath(path)]:
+		return nil
+	}
+	entered[realPath(path)] = true
+	entries, err := os.ReadDir(path)
+	for i := 0; err == nil && i < len(entries); i++ {
+		if !isLitter(entries[i].Name()) {
+			err = walkFiles(filepath.Join(path, entries[i].Name()), entered, visit)
+		}
+	}
+	return err
+}
+
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	absolute, _ := filepath.Abs(path)
+	return absolute
+}
+
+// inputs is what a step's "inputs" option matches.
+type inputs struct {
+	files     map[string]string // paths, by their names relative to the step
+	unmatched []string
+}
+
+func findInputs(dir string, globs []string) (inputs, error) {
+	found := inputs{files: map[string]string{}}
+	for _, glob := range globs {
+		base, pattern := doublestar.SplitPattern(filepath.Clean(glob))
+		names := []string{pattern}
+		if strings.ContainsAny(pattern, `*?[{\`) {
+			var err error
+			if names, err = doublestar.Glob(os.DirFS(filepath.Join(dir, base)), pattern, doublestar.WithNoFollow(), doublestar.WithNoHidden()); err != nil {
+				return found, err
+			}
+			names = slices.DeleteFunc(names, func(name string) bool {
+				return isLitter(filepath.Base(name)) && name != "." && !strings.HasPrefix(filepath.Base(pattern), ".")
+			})
+		}
+		matched, entered := false, map[string]bool{}
+		for _, name := range names {
+			err := walkFiles(filepath.Join(dir, base, name), entered, func(path string, _ int64) error {
+				relative, _ := filepath.Rel(dir, path)
+				if matched, found.files[norm.NFC.String(relative)] = true, path; len(found.files) > maxInputs {
+					return &Problem{Path: filepath.Join(dir, glob), Text: "takes a step's inputs past the limit of 10,000 files"}
+				}
+				return nil
+			})
+			if err != nil {
+				return found, err
+			}
+		}
+		if !matched {
+			found.unmatched = append(found.unmatched, glob)
+		}
+	}
+	return found, nil
+}
+
+// withInputs joins the digest of a step's own content with those of its inputs.
+func (s Step) withInputs(content Digest) (Digest, inputs, error) {
+	if len(s.Options.Inputs) == 0 {
+		return content, inputs{}, nil
+	}
+	found, err := findInputs(filepath.Dir(s.files[0]), s.Options.Inputs)
+	digests := map[string]Digest{"": content}
+	for name, path := range found.files {
+		// A glob such as * also matches the step, whose name is no part of its digest.
+		if err == nil && path != s.Path {
+			digests[name], err = DigestFile(path)
+		}
+	}
+	return digestOfAll(digests), found, err
+}
+
+func digestOfAll(digests map[string]Digest) Digest {
+	h := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(digests)) {
+		h.Write([]byte(name + "\x00" + string(digests[name])))
+	}
+	return sum(h)
+}
+
+// CheckInputs reports the globs of a step's "inputs" that match no file.
+func (s Step) CheckInputs() error {
+	var problems Problems
+	for _, glob := range s.inputs.unmatched {
+		problems.Addf(s.files[0], s.inputsLine, `option "inputs": %q matches no file; it is relative to this file`, glob)
+	}
+	return problems.Err()
+}
+
+// OtherFiles digests the files in a release's folder, and in common/, that are part of no step's digest.
+// A step may read them all the same. What cannot be read is left out.
+func (r *Release) OtherFiles() map[string]Digest {
+	covered := map[string]bool{}
+	for _, s := range r.Steps {
+		for _, path := range slices.Concat(s.files, slices.Collect(maps.Values(s.inputs.files))) {
+			covered[path] = true
+		}
+		if s.build != nil {
+			for path := range s.build.files {
+				covered[path] = true
+			}
+		}
+	}
+	files, byTop, root := map[string]Digest{}, map[string]map[string]Digest{}, filepath.Dir(r.Dir)
+	for _, dir := range append([]string{r.Dir}, r.commonDirs...) {
+		_ = walkFiles(dir, map[string]bool{}, func(path string, size int64) error {
+			if name := strings.ToLower(filepath.Base(path)); covered[path] || covered[realPath(path)] || strings.HasSuffix(name, ".md") || name == "release.yaml" || name == "release.yml" {
+				return nil
+			}
+			name, _ := filepath.Rel(root, path)
+			name = norm.NFC.String(name)
+			if files[name] = Digest(fmt.Sprint(size)); size <= maxDigestedExtra {
+				files[name], _ = DigestFile(path)
+			}
+			top := filepath.Join(strings.SplitN(name, "/", 3)[:2]...)
+			if byTop[top] == nil {
+				byTop[top] = map[string]Digest{}
+			}
+			if byTop[top][name] = files[name]; len(files) == maxInputs {
+				return fs.SkipAll
+			}
+			return nil
+		})
+	}
+	switch {
+	case len(files) <= maxNamedExtras:
+		return files
+	case len(byTop) > maxNamedExtras:
+		return map[string]Digest{r.Name: digestOfAll(files)}
+	}
+	tops := map[string]Digest{}
+	for top, below := range byTop {
+		tops[top] = digestOfAll(below)
+	}
+	return tops
+}

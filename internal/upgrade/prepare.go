@@ -1,0 +1,80 @@
+package upgrade
+
+import (
+	"slices"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkout"
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file notes what a pass of prepare does to the workspace, and plans the rest of the run from that.
+
+func (r *run) beginPrepare() error {
+	before, err := r.Settings.ReadWorkspace()
+	if err != nil {
+		return err
+	}
+	r.upgrade.BeginPrepare(before.Files)
+	r.watcher = nil
+	if r.Settings.Hooks[steps.HookPrepared] != "" || slices.ContainsFunc(r.plan.Steps(plan.Run), func(s steps.Step) bool { return s.ID.Stage() == steps.Prepare }) {
+		r.watcher = checkout.Watch(r.work, r.Tree.Dir, r.plan.Release, r.Settings.Config == nil)
+	}
+	return nil
+}
+
+func (r *run) endPrepare() (err error) {
+	after := plan.Input{Tree: r.Tree, Release: r.plan.Release, Record: r.record}
+	if after.Workspace, err = r.Settings.ReadWorkspace(); err != nil {
+		return err
+	}
+	var edits map[checkpoint.Watched]checkpoint.Edit
+	if r.watcher != nil {
+		if after.Release, edits, err = r.readAgain(); err != nil {
+			return err
+		}
+	}
+	after.Checkout = r.lookAtCheckout(r.work, after.Release, r.upgrade)
+	if err := r.plan.CheckReplay(after, r.earlier); err != nil {
+		return err
+	}
+	r.upgrade.NoteEdits(edits, after.Checkout.Watched)
+	r.record.EndPrepare(after.Workspace.Files, r.locker.Stamp())
+
+	rest, err := plan.AfterPrepare(after, r.plan)
+	if err == nil {
+		r.warn(rest)
+		err = r.check(rest, true)
+	}
+	if err != nil {
+		return err
+	}
+	return r.follow(rest)
+}
+
+// readAgain reads the release as prepare has left it, and finds out what prepare has edited.
+func (r *run) readAgain() (*steps.Release, map[checkpoint.Watched]checkpoint.Edit, error) {
+	tree, err := r.Tree.Reopen()
+	if err != nil {
+		return nil, nil, err
+	}
+	r.Tree = tree
+	release, err := r.ReadRelease(r.plan.Release.Version)
+	if err == nil && release == nil {
+		err = &steps.Problem{Path: r.plan.Release.Dir, Text: "is gone, now that prepare has run"}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	var since time.Time
+	if r.earlier != nil && r.earlier.Prepared == nil {
+		since = r.earlier.Opened
+	}
+	edits, err := r.watcher.Edits(r.work, release, since, r.StateFile)
+	if stopped := r.stopped(); stopped != nil {
+		return nil, nil, stopped // git may have been cut short.
+	}
+	return release, edits, err
+}
