@@ -75,6 +75,7 @@ echo "$CK8S_CLUSTER:$CK8S_STACK:${0##*/}:$*" >>trace`,
 		s.Write(name, text)
 		harness.Must(s.T, os.Chmod(s.Path(name), 0o755))
 	}
+	s.Shell(0, "git init -q && git add migration scripts && git commit -qm release && git tag v0.50.0")
 }
 
 func TestWelkinExample(t *testing.T) {
@@ -92,6 +93,9 @@ func TestWelkinExample(t *testing.T) {
 			return s.Kubectl("get", "configmap/welkin-apps-upgrade", "--ignore-not-found", "-o", "jsonpath={.data.version} {.data.timestamp}")
 		}
 		s.Step(0, "baseline", "v0.49.2")
+		s.Shell(0, "git commit -q --allow-empty -m 'work on the next release'")
+		s.Step(1, "upgrade", "--to", "v0.50").Says("which is no tag of v0.50")
+		s.Shell(0, "git reset -q v0.50.0")
 		s.Step(0, "prepare", "--to", "v0.50")
 		s.Step(0, "abort")
 		harness.Equal(t, "welkin-apps-upgrade after abort", blocking(), "")
@@ -103,6 +107,10 @@ func TestWelkinExample(t *testing.T) {
 		harness.Equal(t, "welkin-apps-meta", field(s, "configmap/welkin-apps-meta", ".data.version"), "v0.49")
 		s.With("CK8S_CLUSTER=other").Step(3, "upgrade")
 		s.Remove("broken")
+		config := s.Read("config/" + name + "-config.yaml")
+		s.Write("config/"+name+"-config.yaml", "global: {ck8sConfigSerial: another}")
+		s.Step(1, "upgrade").Says("this config has the serial 'another'")
+		s.Write("config/"+name+"-config.yaml", config)
 		s.Step(0, "upgrade")
 		harness.Equal(t, "welkin-apps-upgrade", blocking(), "")
 		harness.Equal(t, "welkin-apps-meta", field(s, "configmap/welkin-apps-meta", ".data.version"), "v0.50")
