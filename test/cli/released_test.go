@@ -79,7 +79,7 @@ func TestUnknownFieldsSurviveAnUpgrade(t *testing.T) {
 	s := released(t, "failed")
 	record := s.Read("state.json")
 	var fields []string
-	for i, before := range []string{`"name":"default"`, `"to":{`, `"id":"migrate/10-backup.sh"`, `"id":"apply/10-app.sh"`, `"event":"opened"`, `"pipelineRun":`, `"after":`} {
+	for i, before := range []string{`"name":"default"`, `"to":{`, `"id":"migrate/10-backup.sh"`, `"id":"apply/10-app.sh"`, `"event":"opened"`, `"pipelineRun":`, `"after":`, `"version":"v1.1.0"`} {
 		fields = append(fields, fmt.Sprintf(`"later%d":{"list":[1,"<é>"]}`, i))
 		record = strings.Replace(record, before, fields[i]+","+before, 1)
 	}

@@ -3,10 +3,12 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http/cgi"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -131,6 +133,45 @@ func TestRerunBringsAFixFromGitIntoAToolbox(t *testing.T) {
 	p.Shell(0, `step rerun --follow --tekton-kubeconfig "$KUBECONFIG" --revision `+fix).Says("It succeeded.")
 	p.Step(0, "check", "--to", "v1.1", "--revision", fix)
 	p.Step(3, "rerun")
+}
+
+// claim binds a new volume on the node as the source. Not every cluster has a provisioner.
+func (p *place) claim() []pipelinev1.WorkspaceBinding {
+	offered(p.t, "TEST_LAB", "the lab, whose node shares this machine's folders")
+	folder := p.t.TempDir()
+	harness.Must(p.t, os.Chmod(folder, 0o777))
+	p.Write("volume.yaml", fmt.Sprintf(`apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %[1]s}
+spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], storageClassName: "", hostPath: {path: %[2]q}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: source}
+spec: {volumeName: %[1]s, accessModes: [ReadWriteOnce], storageClassName: "", resources: {requests: {storage: 1Gi}}}
+`, p.Namespace, folder))
+	p.Kubectl("create", "-f", "volume.yaml")
+	p.t.Cleanup(func() {
+		_ = p.core.CoreV1().PersistentVolumes().Delete(context.Background(), p.Namespace, metav1.DeleteOptions{})
+	})
+	return []pipelinev1.WorkspaceBinding{{Name: "source", PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "source"}}}
+}
+
+func TestARerunDeploysWhatPrepareEdited(t *testing.T) {
+	p := newPlace(t, "v1.1/migrate/2-schema.sh")
+	url, commit := serveGit(p)
+	p.Write("config.yaml", "old")
+	p.Write("upgrades/v1.1/prepare/1-edit.sh", "printf new >config.yaml\n")
+	p.Write("upgrades/v1.1/apply/3-app.sh", `kubectl -n "$NS" create configmap deployed --from-file=config=config.yaml`)
+	p.Shell(0, "git add config.yaml")
+	revision := commit()
+	p.Step(0, "baseline", "v1.0")
+	p.set("fail-2-schema")
+	p.ends(p.start("step-upgrade", p.claim(), "to=v1.1", "git-url="+url, "git-revision="+revision), false)
+	p.Step(0, "status").Says("stopped at migrate/2-schema.sh", "Tree: commit "+revision[:12])
+	p.unset("fail-2-schema")
+	p.Step(0, "rerun", "--follow")
+	harness.Equal(t, "the deployed config", p.Kubectl("get", "configmap/deployed", "-o", "jsonpath={.data.config}"), "new")
 }
 
 // runTask runs a TaskRun to its successful end, and returns its results.
