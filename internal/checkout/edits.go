@@ -26,6 +26,7 @@ const (
 // Watcher finds out what one pass of prepare changes.
 type Watcher struct {
 	release *steps.Release
+	written map[steps.ID]time.Time
 	repos   []*repository
 }
 
@@ -55,7 +56,10 @@ func stateOf(path string) (state fileState) {
 // Watch starts watching a release's steps. With tracked, it also watches the files of the git
 // checkouts that hold the tree and the working folder.
 func Watch(ctx context.Context, treeDir string, release *steps.Release, tracked bool) *Watcher {
-	w := &Watcher{release: release}
+	w := &Watcher{release: release, written: map[steps.ID]time.Time{}}
+	for _, s := range release.Steps {
+		w.written[s.ID] = s.Modified()
+	}
 	for _, repo := range []*repository{{base: checkpoint.InTree, dir: realPath(treeDir)}, {base: checkpoint.InWorkDir, dir: realPath(".")}} {
 		if repo.top = repositoryOf(repo.dir); !tracked || repo.top == "" || (len(w.repos) > 0 && w.repos[0].top == repo.top) {
 			continue
@@ -104,8 +108,15 @@ func (w *Watcher) Edits(ctx context.Context, now *steps.Release, since time.Time
 	edits := map[checkpoint.Watched]checkpoint.Edit{}
 	for _, id := range slices.Concat(w.release.IDs(), now.IDs()) {
 		before, _ := w.release.Step(id)
-		if after, _ := now.Step(id); after.Digest != before.Digest && len(edits) < steps.MaxSteps {
+		after, _ := now.Step(id)
+		switch written := after.Modified(); {
+		case len(edits) == steps.MaxSteps:
+		case id.Stage() == steps.Prepare && after.OwnDigest() != "" && after.OwnDigest() == before.OwnDigest():
+		case after.Digest != before.Digest:
 			edits[checkpoint.AStep.Watch(string(id))] = checkpoint.Edit{Before: []steps.Digest{before.Digest}, After: after.Digest}
+		case id.Stage() != steps.Prepare && (!written.Equal(w.written[id]) || (!since.IsZero() && written.After(since))):
+			// An earlier pass, or another cluster's, had already written the same.
+			edits[checkpoint.AStep.Watch(string(id))] = checkpoint.Edit{Before: []steps.Digest{""}, After: after.Digest}
 		}
 	}
 	for _, repo := range w.repos {
@@ -172,4 +183,33 @@ func Digests(treeDir string, release *steps.Release, edits map[checkpoint.Watche
 		}
 	}
 	return digests
+}
+
+// Recommitted lists the files that prepare had edited, and that are now just as a commit has them, with other content.
+// The edit may be part of that commit, or may have been thrown away before it.
+func Recommitted(ctx context.Context, treeDir string, u *checkpoint.Upgrade) (list []checkpoint.Watched) {
+	edits := map[checkpoint.Watched]checkpoint.Edit{}
+	for name, edit := range u.Config {
+		edits[checkpoint.InTree.Watch(name)] = edit
+	}
+	maps.Copy(edits, u.Edits)
+	for watched, edit := range edits {
+		base, path := watched.Split()
+		if base == checkpoint.AStep || len(edit.Before) == 0 {
+			continue
+		}
+		if base == checkpoint.InTree && !filepath.IsAbs(path) {
+			path = filepath.Join(realPath(treeDir), path)
+		}
+		if now, _ := steps.DigestFile(path); now == "" || now == edit.After || edit.Undone(now) {
+			continue
+		}
+		dir, name := filepath.Split(realPath(path))
+		if content, err := git(ctx, dir, "cat-file", "--filters", "HEAD:./"+name); err == nil {
+			if committed, _ := steps.DigestText(bytes.NewReader(content)); committed == stateOf(path).digest {
+				list = append(list, watched)
+			}
+		}
+	}
+	return list
 }

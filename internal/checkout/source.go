@@ -62,6 +62,8 @@ func Relate(ctx context.Context, here, recorded checkpoint.Source) checkpoint.Re
 		return err == nil
 	}
 	switch {
+	case here.Commit != "" && lacksSubmodule(ctx, here.Folder):
+		return checkpoint.Incomplete
 	case recorded.Commit == "":
 		if here.SameFolder(recorded) {
 			return checkpoint.SameOrLater
@@ -76,4 +78,18 @@ func Relate(ctx context.Context, here, recorded checkpoint.Source) checkpoint.Re
 		return checkpoint.Older
 	}
 	return checkpoint.Unrelated
+}
+
+// lacksSubmodule reports a submodule in the folder that is not checked out, or is behind the commit that is asked of it.
+func lacksSubmodule(ctx context.Context, dir string) bool {
+	listing, _ := git(ctx, dir, "ls-tree", "-r", "-z", "HEAD", "./")
+	return slices.ContainsFunc(nulSeparated(listing), func(entry string) bool {
+		about, path, _ := strings.Cut(entry, "\t")
+		commit, isSubmodule := strings.CutPrefix(about, "160000 commit ")
+		if path = filepath.Join(dir, path); !isSubmodule || repositoryOf(path) != path {
+			return isSubmodule
+		}
+		_, err := git(ctx, path, "merge-base", "--is-ancestor", commit, "HEAD")
+		return err != nil
+	})
 }

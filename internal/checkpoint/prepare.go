@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/step-upgrade/step/internal/steps"
@@ -80,6 +81,31 @@ func (u *Upgrade) NoteEdits(changed map[Watched]Edit, now map[Watched]steps.Dige
 
 // Undone reports whether content is as it was before the edit.
 func (e Edit) Undone(now steps.Digest) bool { return now != e.After && slices.Contains(e.Before, now) }
+
+// ForgetUndone drops those of prepare's edits that a later step has taken back, given the files as that step left them.
+func (u *Upgrade) ForgetUndone(config map[string]steps.Digest, watched map[Watched]steps.Digest) {
+	for name, edit := range u.Config {
+		if config != nil && edit.Undone(config[name]) {
+			u.Config[name] = Edit{After: config[name]}
+		}
+	}
+	u.Edits = maps.Clone(u.Edits)
+	maps.DeleteFunc(u.Edits, func(name Watched, edit Edit) bool {
+		base, _ := name.Split()
+		now, looked := watched[name]
+		return base != AStep && looked && edit.Undone(now)
+	})
+}
+
+// Disown records that a step, as a repeated prepare has written it, does not count as prepared.
+func (u *Upgrade) Disown(id steps.ID, written steps.Digest) {
+	name := AStep.Watch(string(id))
+	if edit, known := u.Edits[name]; known && !slices.Contains(edit.Before, written) {
+		edit.Before = append(slices.Clone(edit.Before[:min(len(edit.Before), maxBefore)]), written)
+		u.Edits = maps.Clone(u.Edits)
+		u.Edits[name] = edit
+	}
+}
 
 // RestorePrepare puts back an earlier, complete prepare. Failing to repeat it in one
 // workspace takes nothing from the workspace that has its edits.

@@ -105,6 +105,7 @@ type AppliedStep struct {
 	Skipped bool         `json:"skipped,omitempty"`
 	Kind    steps.Kind   `json:"kind,omitempty"`
 	Why     Why          `json:"why,omitempty"`
+	Own     steps.Digest `json:"own,omitempty"` // as in Step
 	Extra   Extra        `json:",embed"`
 }
 
@@ -183,7 +184,9 @@ type Step struct {
 	FirstID steps.ID `json:"firstId,omitempty"`
 	// LastDigest stands in for an empty Digest, to know the step again under another name.
 	LastDigest steps.Digest `json:"lastDigest,omitempty"`
-	Extra      Extra        `json:",embed"`
+	// Own is the digest without its inputs, for a step that has any.
+	Own   steps.Digest `json:"own,omitempty"`
+	Extra Extra        `json:",embed"`
 }
 
 // Doubt is a reason to think that a step has done its work, though it is not on record as done.

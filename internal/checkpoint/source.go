@@ -50,6 +50,8 @@ const (
 	SameOrLater
 	// Older: git shows that it came before.
 	Older
+	// Incomplete: one of its submodules is missing, or is not at the commit that it should be.
+	Incomplete
 )
 
 // NoteSource records where the tree came from that now lists the steps.

@@ -15,7 +15,7 @@ const vanishedDetail = "no longer in the tree"
 // reset gives a step a new state. It keeps only what describes the step rather than one attempt at it.
 func (s *Step) reset(state State, why Why) {
 	next := Step{
-		ID: s.ID, FirstID: s.FirstID, Kind: s.Kind, Digest: s.Digest, LastDigest: s.LastDigest, Extra: s.Extra,
+		ID: s.ID, FirstID: s.FirstID, Kind: s.Kind, Digest: s.Digest, LastDigest: s.LastDigest, Own: s.Own, Extra: s.Extra,
 		State: state, Why: why, Once: s.Once && s.Doubt == "", Attempts: s.Attempts, Round: s.Round,
 	}
 	if s.ID.Stage() == steps.Prepare {
@@ -32,6 +32,7 @@ func (u *Upgrade) Track(step steps.Step) *Step {
 	s := u.Step(step.ID)
 	// An attempt that stopped ran as "once", whatever the file says now.
 	s.Digest, s.LastDigest, s.Kind, s.Once = step.Digest, "", step.Kind, step.Options.Once || s.NeedsResolve()
+	s.Own = step.OwnDigest()
 	return s
 }
 

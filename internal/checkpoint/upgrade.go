@@ -90,7 +90,7 @@ func (r *Record) appliedSteps() []AppliedStep {
 		if s.SettledBy() == Vanished {
 			continue
 		}
-		applied := AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: s.State == Skipped, Kind: s.Kind, Why: s.SettledBy()}
+		applied := AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: s.State == Skipped, Kind: s.Kind, Why: s.SettledBy(), Own: s.Own}
 		if s.ID.Stage() == steps.Migrate {
 			applied.Digest = s.KnownDigest()
 		}
@@ -136,7 +136,7 @@ func NewBaseline(old *Applied, to version.Target, release *steps.Release) *Appli
 	for _, s := range release.Steps {
 		// Nothing says whether a step with a condition ever applied here.
 		conditional := !s.Options.From.IsZero() || s.Options.IfRan != ""
-		applied.Steps = append(applied.Steps, AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: conditional, Kind: s.Kind, Why: Baselined})
+		applied.Steps = append(applied.Steps, AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: conditional, Kind: s.Kind, Why: Baselined, Own: s.OwnDigest()})
 	}
 	return applied
 }

@@ -87,10 +87,13 @@ func (p *planner) otherCheckout(missing []checkpoint.Step, changes []change) *Re
 	refusal := &Refusal{
 		Cause:    OtherCheckout,
 		Headline: fmt.Sprintf("this tree lacks steps that the upgrade to %s has yet to finish, and may be an older one", p.Record.Upgrade.To),
-		Evidence: []Fact{{Label: "listed", Text: "from " + p.Record.Upgrade.Source.String()}, {Label: "this is", Text: p.Checkout.Source.String()}},
+		Evidence: p.sources(),
 	}
 	if p.Checkout.Relation == checkpoint.Older {
 		refusal.Headline = fmt.Sprintf("this checkout is older than the one that began the upgrade to %s, and lacks steps that it has yet to finish", p.Record.Upgrade.To)
+	}
+	if p.Checkout.Relation == checkpoint.Incomplete {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "submodule", Text: "missing or behind; run git submodule update --init"})
 	}
 	var skip []Command
 	for _, s := range missing {
@@ -105,6 +108,47 @@ func (p *planner) otherCheckout(missing []checkpoint.Step, changes []change) *Re
 		Advise("Only if they were removed on purpose", append(skip, p.then(Upgrade))...),
 	}
 	return refusal
+}
+
+// outdated lists the unfinished steps that an older checkout has in another form than the newer one that listed them.
+func (p *planner) outdated() (ids []steps.ID) {
+	if p.Checkout.Relation != checkpoint.Older || (p.Mode.movesTarget() && p.goesBack()) {
+		return nil
+	}
+	for _, s := range p.Upgrade.Steps {
+		if step, present := p.Release.Step(s.ID); present && !s.State.Settled() && !s.Asked && s.Digest != "" && s.Digest != step.Digest && !p.awaitsPrepare(s.ID) {
+			ids = append(ids, s.ID)
+		}
+	}
+	return ids
+}
+
+// refuseOutdated keeps an older checkout from finishing an upgrade without the fixes of the newer one.
+func (p *planner) refuseOutdated(ids []steps.ID) error {
+	refusal := &Refusal{
+		Cause:    OtherCheckout,
+		Headline: fmt.Sprintf("this checkout is older than the one that last ran the upgrade to %s, and its unfinished steps differ", p.Upgrade.To),
+	}
+	var redo []Command
+	for _, id := range ids {
+		if !p.Upgrade.Step(id).State.Settled() {
+			refusal.Evidence = append(refusal.Evidence, Fact{Label: "older", Text: string(id)})
+			redo = append(redo, resolving(id, Redo, "run the older form"))
+		}
+	}
+	if redo == nil {
+		return nil
+	}
+	refusal.Evidence = append(p.sources(), refusal.Evidence...)
+	refusal.Offers = []Offer{
+		Advise("Run this again from the tree that listed them, or from a later one"),
+		Advise("Only if you mean to take the change back", append(redo, p.then(Upgrade))...),
+	}
+	return refusal
+}
+
+func (p *planner) sources() []Fact {
+	return []Fact{{Label: "listed", Text: "from " + p.Record.Upgrade.Source.String()}, {Label: "this is", Text: p.Checkout.Source.String()}}
 }
 
 // noteCheckout records where the steps were listed from, and warns of what differs from the last run and is not judged.

@@ -98,7 +98,7 @@ func (p *planner) sameTargetMode(u *checkpoint.Upgrade) (Mode, error) {
 	switch err := p.needRelease(); {
 	case err != nil || !prepares:
 		return Resume, err
-	case lacksEdits:
+	case lacksEdits || (u.Prepared != nil && len(p.Checkout.Recommitted) > 0):
 		return Replay, nil
 	case u.Prepared == nil && (!u.Started || p.hasEdits(u)):
 		// A pass of prepare that stopped starts over: its edits may have gone with its workspace.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,6 +34,7 @@ func (p *planner) merge() error {
 	p.followRenames(seen)
 	lastDone := p.reopenRepeated()
 	changes, missing := p.settleVanished()
+	outdated := p.outdated()
 
 	for _, step := range p.Release.Steps {
 		recorded := u.Step(step.ID)
@@ -60,7 +62,7 @@ func (p *planner) merge() error {
 	case len(waiting) > 0:
 		return p.needsResolve(waiting)
 	}
-	return nil
+	return cmp.Or(p.refuseOutdated(outdated), p.refuseShifted(seen))
 }
 
 // reopenRepeated makes pending the done steps that this run repeats. It returns the last step that stays done.
@@ -98,7 +100,7 @@ func (p *planner) awaitsPrepare(id steps.ID) bool {
 // only where its removal is plainly meant, and else returns it as missing.
 func (p *planner) settleVanished() (changes []change, missing []checkpoint.Step) {
 	relation := p.Checkout.Relation
-	meant := relation == checkpoint.SameOrLater || (p.Mode.movesTarget() && relation != checkpoint.Older && !p.goesBack())
+	meant := relation == checkpoint.SameOrLater || (p.Mode.movesTarget() && relation == checkpoint.Unrelated && !p.goesBack())
 	for i := range p.Upgrade.Steps {
 		s := &p.Upgrade.Steps[i]
 		switch _, present := p.Release.Step(s.ID); {

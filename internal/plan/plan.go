@@ -78,8 +78,10 @@ type Checkout struct {
 	// Relation is to the source of the open upgrade.
 	Relation checkpoint.Relation
 	// Watched has the present digests of the open upgrade's Edits.
-	Watched    map[checkpoint.Watched]steps.Digest
-	OtherFiles map[string]steps.Digest
+	Watched map[checkpoint.Watched]steps.Digest
+	// Recommitted are the files that prepare had edited, and that a commit has since given other content.
+	Recommitted []checkpoint.Watched
+	OtherFiles  map[string]steps.Digest
 }
 
 type planner struct {

@@ -57,7 +57,9 @@ func (p *planner) checkWorkspace() error {
 		return lacksEdits(u, names, Advise("Bring those edits here, or prepare again and resume", p.then(Upgrade)))
 	}
 	for _, e := range p.Checkout.edits(u, p.Workspace) {
-		if e.now != e.After {
+		if slices.ContainsFunc(p.Checkout.Recommitted, func(w checkpoint.Watched) bool { _, name := w.Split(); return name == e.name }) {
+			p.warnf("%s has been edited since prepare, by a commit that may lack prepare's edits; step upgrade would make them again", e.name)
+		} else if e.now != e.After {
 			p.warnf("%s has been edited since prepare", e.name)
 		}
 	}
@@ -75,24 +77,6 @@ func lacksEdits(u *checkpoint.Upgrade, names []string, forward Offer) *Refusal {
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: "unedited", Text: name})
 	}
 	return refusal
-}
-
-// CheckReplay refuses a workspace that still lacks the earlier prepare's edits after a replay
-// that left steps out, as it does those that are "once" or were done by hand.
-func (p *Plan) CheckReplay(after Input, earlier *checkpoint.Upgrade) error {
-	if p.Mode != Replay {
-		return nil
-	}
-	var redo []Command
-	for _, item := range p.Items {
-		if item.Fate == Keep && item.Step.ID.Stage() == steps.Prepare {
-			redo = append(redo, resolving(item.Step.ID, Redo, "make its edits in this workspace"))
-		}
-	}
-	if names := after.Checkout.unedited(earlier, after.Workspace); len(names) > 0 && len(redo) > 0 {
-		return lacksEdits(earlier, names, Advise("Bring those edits here, or run the steps that are not repeated unasked", append(redo, p.Request.followUp(after.Record, Upgrade, p.Request.To))...))
-	}
-	return nil
 }
 
 func (p *planner) checkConfigVersion() error {

@@ -1,8 +1,6 @@
 package steps
 
 import (
-	"bufio"
-	"errors"
 	"io"
 	"maps"
 	"regexp"
@@ -17,9 +15,9 @@ var (
 	optionLine      = regexp.MustCompile(`(?i)^\s*(?:#+|//)\s*step\s*:\s*([^\s=:]*)\s*[=:]?\s*(.*)$`)
 	trailingComment = regexp.MustCompile(`(^|\s)#(\s.*)?$`)
 	// lookalike is an option with a slip: another comment sign, code before it, or its prefix misspelt.
-	lookalike = regexp.MustCompile(`(?i)(?:^|\s)(?:#+!?|//+|--|;+|/?\*+|<!--)\s*[@+]?(?:step\.upgrade|steps?|setp|stpe)\s*([\s:：=/;.-])[\s:：=-]*([a-z][a-z_-]*)\s*[=:]?\s*(.*?)\s*(?:\*/|-->)?$`)
+	lookalike = regexp.MustCompile(`(?i)(?:(?:^|\s)(?:#+!?|//+|/\*+|<!--)|^(?:--\s|;+|\*+))\s*[@+]?(?:step\.upgrade|steps?|setp|stpe)\s*([\s:：=/;.-])[\s:：=-]*([a-z][a-z_-]*)\s*[=:]?\s*(.*?)\s*(?:\*/|-->)?$`)
 
-	hereDocument = regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([A-Za-z_]\w*)`)
+	hereDocument = regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([A-Za-z_][\w.-]*)`)
 	blockScalar  = regexp.MustCompile(`(?:^|[:-]\s+)[|>][-+0-9]*\s*(?:#.*)?$`)
 
 	oddSpaces = strings.NewReplacer("\u00a0", " ", "\u200b", "", "\ufeff", "")
@@ -38,25 +36,23 @@ type optionReader struct {
 func parseOptions(path string, r io.Reader, kind Kind, o *Options, problems *Problems) map[string]int {
 	reader := optionReader{path: path, kind: kind, problems: problems, setters: o.setters(), set: map[string]int{}}
 	leading, quoted := true, quotedText{kind: kind}
-	scanner := bufio.NewScanner(r)
-	scanner.Buffer(nil, MaxManifestSize)
-	for number := 1; scanner.Scan(); number++ {
-		raw := scanner.Text()
+	text, err := io.ReadAll(r)
+	problems.Add(err)
+	number, rest := 0, string(text)
+	for raw := range strings.Lines(rest) {
+		number, rest = number+1, rest[len(raw):]
+		raw = strings.TrimSuffix(raw, "\n")
 		if quoted.holds(raw) {
 			continue
 		}
 		line := strings.TrimSpace(raw)
 		if !isComment(line) {
 			leading = leading && (line == "" || line == "---" || strings.HasPrefix(line, "--- #") || strings.HasPrefix(line, "%YAML"))
-			quoted.mayBegin(raw)
+			quoted.mayBegin(raw, rest)
 		}
 		if strings.ContainsAny(line, "#/;*") || strings.Contains(line, "--") {
 			reader.read(number, oddSpaces.Replace(line), leading, strings.HasPrefix(raw, line))
 		}
-	}
-	// A line too long for the scanner is in a compiled program, which has no options.
-	if err := scanner.Err(); !errors.Is(err, bufio.ErrTooLong) {
-		problems.Add(err)
 	}
 	if o.Once {
 		if line := reader.set["retries"]; line != 0 && o.Retries > 0 {
@@ -131,6 +127,14 @@ func meantOption(line string) string {
 		if (name == "inputs" || name == "if-ran") && (!strings.ContainsAny(strings.TrimSuffix(value, "."), "./*") || strings.ContainsAny(value, `"'\`)) {
 			continue
 		}
+		if first, _, _ := strings.Cut(value, " "); typed == name && setters[name](value) != nil {
+			// Words after a colon or a number only explain it, as in "once: drops a table" and "retries 3 times".
+			if strings.Contains(line, m[2]+":") && setters[name]("") == nil {
+				return name
+			} else if leadingNumber(first) != "" && setters[name](first) == nil {
+				return name + " " + first
+			}
+		}
 		if (typed == name || (m[1] == ":" && len(typed) >= len("once") && isTypo(typed, name))) && setters[name](value) == nil {
 			return strings.TrimSpace(name + " " + value)
 		}
@@ -149,14 +153,26 @@ type quotedText struct {
 
 func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
 
-func (q *quotedText) mayBegin(line string) {
+func (q *quotedText) mayBegin(line, rest string) {
 	if q.kind != Script {
 		if strings.ContainsAny(line, "|>") && blockScalar.MatchString(line[max(0, len(line)-200):]) {
 			q.inside, q.indent = true, indentOf(line)
 		}
 	} else if strings.Contains(line, "<<") && !strings.Contains(line, "((") {
-		if m := hereDocument.FindStringSubmatch(line); m != nil {
-			q.inside, q.end = true, m[1]
+		m := hereDocument.FindStringSubmatchIndex(line)
+		if m == nil {
+			return
+		}
+		// It is none if it stands in a string, or never ends.
+		before := line[:m[0]+1]
+		if inString := strings.Count(before, `"`)%2 == 1 || strings.Count(before, "'")%2 == 1; inString && !strings.Contains(before, "$(") {
+			return
+		}
+		q.end = line[m[2]:m[3]]
+		for later := range strings.Lines(rest) {
+			if q.inside = strings.TrimSpace(later) == q.end; q.inside {
+				return
+			}
 		}
 	}
 }

@@ -4,8 +4,10 @@ package steps
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Limits on a tree.
@@ -87,9 +89,31 @@ type Step struct {
 	inputsLine int
 }
 
+// OwnDigest is the digest of a step without its inputs. It is empty for a step that has none.
+func (s Step) OwnDigest() Digest {
+	if len(s.Options.Inputs) == 0 {
+		return ""
+	}
+	return s.content
+}
+
+// Modified is when one of the step's own files was last written.
+func (s Step) Modified() (last time.Time) {
+	for _, path := range s.files {
+		if info, err := os.Stat(path); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
+}
+
 // Verify reports whether the step and its inputs still have the content that it was planned with.
+// Prepare may write the inputs of its own steps.
 func (s Step) Verify() error {
 	now, err := s.digestNow()
+	if err == nil && s.ID.Stage() == Prepare && now == s.content {
+		return nil
+	}
 	if err == nil {
 		now, _, err = s.withInputs(now)
 	}

@@ -31,5 +31,6 @@ func (e *Engine) lookAtCheckout(ctx context.Context, release *steps.Release, u *
 		e.seen.recorded, e.seen.Relation = u.Source, checkout.Relate(ctx, e.seen.Source, u.Source)
 	}
 	e.seen.Watched = checkout.Digests(e.Tree.Dir, release, u.Edits)
+	e.seen.Recommitted = checkout.Recommitted(ctx, e.Tree.Dir, u)
 	return e.seen.Checkout
 }

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -40,6 +41,18 @@ func (r *run) endPrepare() (err error) {
 	if err := r.plan.CheckReplay(after, r.earlier); err != nil {
 		return err
 	}
+	if rewritten, err := r.plan.CheckRewritten(after, r.earlier, edits); err != nil {
+		for _, id := range rewritten {
+			step, _ := after.Release.Step(id)
+			r.upgrade.Disown(id, step.Digest)
+		}
+		return err
+	}
+	for _, ran := range r.plan.Steps(plan.Run) {
+		if now, _ := after.Release.Step(ran.ID); ran.ID.Stage() == steps.Prepare && ran.OwnDigest() != "" && now.OwnDigest() == ran.OwnDigest() {
+			r.upgrade.Track(now) // Its inputs count as prepare has left them.
+		}
+	}
 	r.upgrade.NoteEdits(edits, after.Checkout.Watched)
 	r.record.EndPrepare(after.Workspace.Files, r.locker.Stamp())
 
@@ -77,4 +90,31 @@ func (r *run) readAgain() (*steps.Release, map[checkpoint.Watched]checkpoint.Edi
 		return nil, nil, stopped // git may have been cut short.
 	}
 	return release, edits, err
+}
+
+// abandonReplay lets the earlier prepare stand again, unless this workspace would then pass for prepared, half-edited as it may be.
+func (r *run) abandonReplay() {
+	restored := r.record.Upgrade.Clone()
+	restored.RestorePrepare(r.earlier)
+	release := r.plan.Release
+	if tree, err := r.Tree.Reopen(); err == nil {
+		if now, _ := tree.Read(release.Version); now != nil {
+			release = now
+		}
+	}
+	workspace, err := r.Settings.ReadWorkspace()
+	if err == nil && plan.LacksEdits(r.lookAtCheckout(context.WithoutCancel(r.work), release, restored), workspace, restored) {
+		r.record.Upgrade.RestorePrepare(r.earlier)
+	}
+}
+
+// forgetUndone follows a step of a later stage, which may have taken back an edit of prepare's on purpose.
+func (r *run) forgetUndone() {
+	u := r.record.Upgrade
+	if u == nil || len(u.Config)+len(u.Edits) == 0 {
+		return
+	}
+	if workspace, err := r.Settings.ReadWorkspace(); err == nil {
+		u.ForgetUndone(workspace.Files, checkout.Digests(r.Tree.Dir, r.plan.Release, u.Edits))
+	}
 }

@@ -139,6 +139,9 @@ func (r *run) do(action plan.Action) error {
 	case plan.PassGate:
 		return r.passGate()
 	case plan.RunStep:
+		if a.Step.ID.Stage() != steps.Prepare {
+			defer r.forgetUndone()
+		}
 		return r.step(r.attemptAt(a))
 	case plan.SyncStep:
 		return r.syncStep(r.attemptAt(plan.RunStep(a)))
@@ -158,7 +161,7 @@ func (r *run) do(action plan.Action) error {
 func (r *run) conclude() {
 	switch u := r.record.Upgrade; {
 	case r.mode == plan.Replay && u != nil && u.Prepared == nil:
-		u.RestorePrepare(r.earlier)
+		r.abandonReplay()
 	case r.opened && u != nil && len(r.summary.Ran) > 0 && !plan.Has[plan.EndPrepare](r.plan):
 		// What the steps themselves wrote there is no reason to warn the next run.
 		u.NoteOtherFiles(r.plan.Release.OtherFiles())

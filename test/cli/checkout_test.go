@@ -173,3 +173,80 @@ func TestStepsThatPrepareWrites(t *testing.T) {
 		s.Ran(prepare...)
 	})
 }
+
+func TestARepeatedPrepareLosesNothing(t *testing.T) {
+	const up = `"$STEP_RELEASE_DIR/migrate/90-up.sh"`
+	t.Run("one that stops halfway is not taken for complete", func(t *testing.T) {
+		s := editing(t, "", "echo 'image: half' >config.yaml; [ ! -e stop ] || exit 1; echo 'image: new' >config.yaml")
+		s.Step(1, "upgrade", "--to", "v1.1")
+		clone(s, "HEAD").Shell(0, "touch stop; ! step upgrade; rm stop; step upgrade").Says("image: new")
+	})
+	t.Run("a step that an earlier pass wrote", func(t *testing.T) {
+		s := editing(t, "", "echo 'echo scaled up' >"+up)
+		s.Shell(1, "touch fail-20-p.sh; ! step upgrade --to v1.1; rm fail-20-p.sh; step upgrade")
+		s.Shell(0, "git clean -qfd upgrades; rm fail-10-a.sh; step upgrade").Says("scaled up")
+	})
+	t.Run("a step that is written from the changed cluster", func(t *testing.T) {
+		s := editing(t, "", `echo "echo scaled to $(cat replicas)" >`+up)
+		s.Shell(1, "echo 3 >replicas; step upgrade --to v1.1")
+		fresh := clone(s, "HEAD")
+		fresh.Write("replicas", "0")
+		fresh.Step(3, "upgrade").Says("changed   migrate/90-up.sh")
+		offer := fresh.Step(3, "upgrade").Offer()
+		fresh.Step(3, "migrate")
+		fresh.Shell(0, offer).Says("scaled to 0")
+	})
+	t.Run("an edit that a fix commit threw away", func(t *testing.T) {
+		s := editing(t, "", "sed s/old/new/ config.yaml >edited; mv edited config.yaml")
+		s.Step(1, "upgrade", "--to", "v1.1")
+		s.Shell(0, "git checkout -q .; echo 'fix: 1' >>config.yaml; git commit -qam fix; rm fail-10-a.sh; step upgrade").Says("image: new\nfix: 1")
+	})
+	t.Run("an edit that a later step takes back stays so", func(t *testing.T) {
+		for _, settings := range []string{"", "config: [../config.yaml]"} {
+			t.Run(settings, func(t *testing.T) {
+				s := editing(t, settings, "echo 'image: new' >config.yaml")
+				s.Write("upgrades/v1.1/"+first, "echo 'image: old' >config.yaml")
+				s.Shell(0, "step prepare --to v1.1; step migrate; step apply").Says("image: old")
+			})
+		}
+	})
+	t.Run("it may write the inputs of its own steps", func(t *testing.T) {
+		s := editing(t, "", "echo $$ >>config.yaml")
+		s.Write("upgrades/v1.1/prepare/20-p.sh", "# step: inputs ../../../config.yaml\necho more >>config.yaml\n")
+		s.Shell(0, "rm fail-10-a.sh; step prepare --to v1.1; step migrate; step apply")
+	})
+}
+
+func TestACheckoutThatLacksWork(t *testing.T) {
+	t.Run("a submodule that was not checked out", func(t *testing.T) {
+		s := stoppedInGit(t, "mkdir -p upgrades/common/apply; (cd upgrades/common; echo true >apply/80-d.sh; git init -q; git add .; git commit -qm common); "+commit)
+		other := clone(s, "HEAD")
+		other.Step(3, "upgrade").Says("apply/80-d.sh, pending", "git submodule update")
+		other.Step(3, "upgrade", "--to", "v1.1.1")
+		s.Step(0, "upgrade")
+	})
+	t.Run("an older form of an unfinished step", func(t *testing.T) {
+		s := stoppedInGit(t, commit)
+		s.Shell(1, "echo 'exit 9' >upgrades/v1.1/"+second+"; "+commit+"; step upgrade --to v1.1.1")
+		s.Shell(0, s.Shell(3, "git checkout -q HEAD~1; step upgrade").Says("older     "+second).Offer())
+	})
+}
+
+func TestRenumberedMigrationsInAPatch(t *testing.T) {
+	applied := func(t *testing.T) *harness.Site {
+		t.Parallel()
+		s := harness.FileSite(t)
+		s.Write("upgrades/v1.1/values.yaml", "a: 1\n")
+		s.Write("upgrades/v1.1/migrate/1-db.sh", "# step: inputs ../values.yaml\necho one\n")
+		s.Write("upgrades/v1.1/migrate/2-db.sh", "echo two\n")
+		s.Shell(0, "step baseline v1.0; step upgrade --to v1.1")
+		return s
+	}
+	t.Run("with other inputs", func(t *testing.T) {
+		applied(t).Shell(0, "(cd upgrades/v1.1; echo 'a: 2' >values.yaml; mv migrate/1-db.sh migrate/0-db.sh); step upgrade --to v1.1.1").Says("Ran 0 steps", "has been edited")
+	})
+	t.Run("onto each other's names", func(t *testing.T) {
+		applied(t).Shell(3, "(cd upgrades/v1.1/migrate; mv 2-db.sh 3-db.sh; mv 1-db.sh 2-db.sh; echo true >1-db.sh); step upgrade --to v1.1.1").
+			Says("migrate/3-db.sh has the content that migrate/2-db.sh had")
+	})
+}
