@@ -37,6 +37,8 @@ inputs:
     description: '"true" lets reason cover going back to a superseded revision, as well as skip.'
   force-conflicts:
     description: '"true" lets manifests take fields from other managers.'
+  adopt:
+    description: '"true" lets manifests take whole objects over from kubectl and Helm.'
   wait:
     description: How long to wait for the lock and for other components.
   lock-ttl:

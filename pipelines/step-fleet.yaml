@@ -59,6 +59,9 @@ spec:
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'
       default: ""
+    - name: adopt
+      description: '"true" lets manifests take whole objects over from kubectl and Helm.'
+      default: ""
     - name: wait
       description: How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
       default: 5m
@@ -105,6 +108,7 @@ spec:
         - {name: reason, value: $(params.reason)}
         - {name: go-back, value: $(params.go-back)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: adopt, value: $(params.adopt)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
@@ -134,6 +138,7 @@ spec:
         - {name: reason, value: $(params.reason)}
         - {name: go-back, value: $(params.go-back)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: adopt, value: $(params.adopt)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
         - {name: kubeconfig, value: $(params.kubeconfig)}

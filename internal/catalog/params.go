@@ -53,6 +53,7 @@ func params() []param {
 		{Name: "reason", in: runs, Description: "Why, for the history."},
 		{Name: "go-back", in: runs, Description: `"true" lets reason cover going back to a superseded revision, as well as skip.`},
 		{Name: "force-conflicts", in: runs, Description: `"true" lets manifests take fields from other managers.`},
+		{Name: "adopt", in: runs, Description: `"true" lets manifests take whole objects over from kubectl and Helm.`},
 		{Name: "wait", in: tekton, Default: "5m", Description: "How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock."},
 		{Name: "wait", in: action, Description: "How long to wait for the lock and for other components."},
 		{Name: "lock-ttl", in: runs, Description: "How long the lock outlives a silent runner. Default is 2m."},

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/step-upgrade/step/internal/steps"
@@ -48,6 +49,11 @@ func (s *ConfigMapStore) String() string { return s.describe(s.name) }
 
 func (s *ConfigMapStore) describe(name steps.Component) string {
 	return fmt.Sprintf("ConfigMap %s/%s%s", s.namespace, namePrefix, name)
+}
+
+// Object names the ConfigMap.
+func (s *ConfigMapStore) Object() types.NamespacedName {
+	return types.NamespacedName{Namespace: s.namespace, Name: s.objectName()}
 }
 
 func (s *ConfigMapStore) objectName() string { return namePrefix + string(s.name) }

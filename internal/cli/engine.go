@@ -44,7 +44,7 @@ func (a *app) engineConfig(s *site) upgrade.Config {
 	}
 	return upgrade.Config{
 		Settings: s.settings, Tree: s.tree, Store: s.store, Logs: s.store, Cluster: s.cluster, ClusterName: s.clusterName, StateFile: a.flags.stateFile,
-		Actor: a.actor(), Host: host, Progress: a.progress, TTL: a.flags.ttl, Wait: a.flags.wait, Grace: a.flags.grace,
+		Reading: &a.reading, Actor: a.actor(), Host: host, Progress: a.progress, TTL: a.flags.ttl, Wait: a.flags.wait, Grace: a.flags.grace,
 	}
 }
 

@@ -46,7 +46,9 @@ func (a *app) finish(ctx context.Context, r result, err error) int {
 		view.Status, view.Error, view.Ran = status, failure, append([]steps.ID{}, r.Ran...)
 		view.Warnings = a.warnings.All()
 	case *report.Plan:
-		view.Error = failure
+		if view.Error = failure; a.flags.output == formatJSON {
+			view.Warnings = append(view.Warnings, a.warnings.All()...)
+		}
 	}
 
 	switch out := a.printer(a.Stdout, a.flags.output, shell); {

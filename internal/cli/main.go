@@ -46,6 +46,7 @@ type app struct {
 	// console has all that step itself writes, so that no checkpoint or signal waits for a reader.
 	console  console.Queue
 	warnings progress.Warnings
+	reading  script.Reading
 
 	loaded   *cluster.Kubeconfig // read once, as it may be a pipe
 	cleanups []func()
@@ -100,6 +101,10 @@ func Main(p Process) int {
 	a := &app{Process: p, deliver: func(delivered result) { r = delivered }}
 	a.job = actions.Detect(a.getenv)
 	ctx := script.WithSignals(context.Background())
+	a.reading.OnStuck(ctx, func(signal *script.SignalError) {
+		fmt.Fprintf(p.Stderr, "Stopped by %s while reading the tree.\n", script.SignalName(signal.Signal))
+		os.Exit(exitSignal + int(signal.Signal))
+	})
 	err := a.execute(ctx, p.Args[1:])
 	code := a.finish(ctx, r, err)
 	for _, cleanup := range a.cleanups {

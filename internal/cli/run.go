@@ -21,6 +21,7 @@ func addRequest(set *pflag.FlagSet, request *plan.Request) {
 	addSwitch(set, &request.Install, "install", "allow a first installation, where there is no record")
 	addSwitch(set, &request.Resume, "resume", "let prepare accept a partial upgrade to the same release")
 	addSwitch(set, &request.ForceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
+	addSwitch(set, &request.Adopt, "adopt", "let manifests take whole objects over from kubectl and Helm, in this run")
 	addSwitch(set, &request.GoBack, "go-back", "let --reason also cover going back to a superseded revision, when it stands beside --skip")
 	set.Var(&value{kind: "id", accept: func(text string) error {
 		request.Skip = append(request.Skip, parseIDs(text)...)
@@ -94,7 +95,9 @@ func (a *app) plan(ctx context.Context, o planOptions) (result, error) {
 	}
 	engine := a.engine(r.site)
 	var held error
-	if r.Summary, held = engine.Plan(ctx, o.request); held != nil && !errors.As(held, new(*plan.Hold)) {
+	r.Summary, held = engine.Plan(ctx, o.request)
+	// These two come once there is a plan, which is still worth seeing.
+	if refusal, refused := errors.AsType[*plan.Refusal](held); held != nil && !errors.As(held, new(*plan.Hold)) && (!refused || refusal.Cause != plan.FailedPreflight) {
 		return r, held
 	}
 	var diffs map[steps.ID]string

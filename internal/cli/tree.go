@@ -78,16 +78,17 @@ func (a *app) writeStarter(folder string, withSettings bool) error {
 
 func (a *app) validateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "validate", Short: "Check a tree, without a cluster", Args: noArguments}
-	return a.runs(cmd, func(context.Context, []string) (result, error) { return a.validate() })
+	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) { return a.validate(ctx) })
 }
 
-func (a *app) validate() (result, error) {
+func (a *app) validate(ctx context.Context) (result, error) {
+	defer a.reading.Begin()()
 	var problems steps.Problems
 	s, err := a.readTree()
 	problems.Add(err)
 	releases, err := s.tree.ReadAll()
 	problems.Add(err)
-	_, err = s.settings.ReadWorkspace()
+	workspace, err := s.settings.ReadWorkspace()
 	problems.Add(err)
 	if a.hasTree() && len(releases) == 0 {
 		problems.Addf(a.flags.dir, 0, "has no release folder, such as v1.0")
@@ -95,17 +96,14 @@ func (a *app) validate() (result, error) {
 	view := &report.Validation{Dir: a.flags.dir}
 	engine := a.engine(s)
 	for _, release := range releases {
-		problems.Add(engine.CheckRelease(release))
-		view.Warnings = append(view.Warnings, slices.Concat(release.Warnings(), engine.Drivers.Lint(release))...)
-		for _, step := range release.Steps {
-			if err := step.CheckInputs(); err != nil {
-				view.Warnings = append(view.Warnings, fmt.Sprintf("%v, and prepare has to write it", err))
-			}
-		}
+		warnings, err := engine.Validate(ctx, release)
+		problems.Add(err)
+		view.Warnings = append(view.Warnings, warnings...)
 		view.Releases = append(view.Releases, report.ValidRelease{Name: release.Name, Steps: release.IDs()})
 	}
 	if err := problems.Err(); err != nil {
 		return result{}, err
 	}
+	view.Warnings = slices.Concat(view.Warnings, engine.Drivers.LintSettings(), s.tree.IdleIgnores(), workspace.Warnings)
 	return result{view: view}, nil
 }

@@ -15,6 +15,8 @@ import (
 type Driver interface {
 	// Check finds, before anything runs, whatever would keep these steps from running. It needs no cluster.
 	Check(release *steps.Release, list []steps.Step) error
+	// Preflight finds what is wrong with checked steps that have yet to run. Without a cluster, it finds what it can.
+	Preflight(ctx context.Context, list []Attempt) ([]Finding, error)
 	// Bind comes before Run. It ties all later work to a lease, so that none goes on past its expiry.
 	Bind(lease *checkpoint.Lease) error
 	// Run makes one attempt. It stops that, and returns, when ctx ends.
@@ -26,6 +28,8 @@ type Driver interface {
 // linter is a driver that can tell what is allowed in a checked release, but is probably not meant.
 type linter interface {
 	Lint(release *steps.Release) []string
+	// LintSettings follows the checks of every release.
+	LintSettings() []string
 }
 
 // cleaner is a driver that has work to do once a stage has succeeded. It says what it changed.
@@ -40,10 +44,18 @@ type Attempt struct {
 	Step     steps.Step // for a hook, the step that failed, if any
 	Task     progress.Task
 	Previous checkpoint.State
-	// ForceConflicts is the flag of that name.
-	ForceConflicts bool
+	// ForceConflicts and Adopt are the flags of those names.
+	ForceConflicts, Adopt bool
+	// FollowsChange tells preflight that a migrate or apply step runs before this one.
+	FollowsChange bool
 	// WillPrepare tells the check hook that its run goes through prepare.
 	WillPrepare bool
+}
+
+// Finding is something that preflight found. It is Fatal if no earlier step can settle it.
+type Finding struct {
+	*steps.Problem
+	Fatal bool
 }
 
 // Result is how an attempt ended.

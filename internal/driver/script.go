@@ -7,19 +7,15 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
-	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
-)
-
-const (
-	keepLogTimeout = 5 * time.Second
-	// After a signal, most of the little time left is the checkpoint's.
-	keepLogTimeoutAfterSignal = time.Second
 )
 
 // scriptDriver runs scripts and hooks on this machine, under a supervisor.
@@ -60,6 +56,31 @@ func (d *scriptDriver) check(path string, a Attempt) error {
 		return &steps.Problem{Path: path, Text: err.Error()}
 	}
 	return err
+}
+
+// Preflight has each shell script read by its own shell, which runs none of it.
+func (d *scriptDriver) Preflight(ctx context.Context, list []Attempt) (findings []Finding, err error) {
+	checked := map[steps.Digest]bool{}
+	list = slices.DeleteFunc(slices.Clone(list), func(a Attempt) bool {
+		defer func() { checked[a.Step.Digest] = true }()
+		return checked[a.Step.Digest]
+	})
+	var group errgroup.Group
+	group.SetLimit(runtime.NumCPU())
+	faults := make([]string, len(list))
+	for i, a := range list {
+		a.Upgrade = &checkpoint.Upgrade{}
+		if env, err := d.environment(a); err == nil {
+			group.Go(func() error { faults[i] = script.SyntaxError(ctx, a.Step.Path, env["PATH"]); return nil })
+		}
+	}
+	_ = group.Wait()
+	for i, fault := range faults {
+		if fault != "" {
+			findings = append(findings, Finding{Problem: &steps.Problem{Path: list[i].Step.Path, Text: "its shell rejects it: " + fault}})
+		}
+	}
+	return findings, context.Cause(ctx)
 }
 
 // Bind starts the supervisor, and keeps it told of the lease's expiry.
@@ -135,12 +156,7 @@ func (d *scriptDriver) Run(ctx context.Context, a Attempt) Result {
 		}
 	}
 	if stopped := result.Failure != nil || result.Interruption != nil || ctx.Err() != nil; job.Tail > 0 && stopped {
-		err := d.keepLog(ctx, a.Step.ID, exit.Tail)
-		if err != nil {
-			result.LogError = err.Error()
-			d.Progress.Emit(progress.Warning{Text: fmt.Sprintf("the last lines of %s were not kept: %v", a.Step.ID, err)})
-		}
-		result.Logged = err == nil
+		d.keepLog(ctx, d.lease, a.Step.ID, exit.Tail, &result)
 	}
 	return result
 }
@@ -151,19 +167,6 @@ func (d *scriptDriver) resetScratch() error {
 		return err
 	}
 	return d.scratch.reset(map[string][]byte{kubeconfigFile: kubeconfig, outputsFile: nil})
-}
-
-func (d *scriptDriver) keepLog(ctx context.Context, id steps.ID, tail []byte) error {
-	if !d.lease.MayWrite() {
-		return errors.New("its runner had lost the lock")
-	}
-	limit := keepLogTimeout
-	if errors.As(context.Cause(ctx), new(*script.SignalError)) {
-		limit = keepLogTimeoutAfterSignal
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
-	defer cancel()
-	return d.Logs.KeepLog(ctx, id, tail)
 }
 
 func (d *scriptDriver) job(a Attempt) (script.Job, error) {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/console"
@@ -32,6 +34,8 @@ type Options struct {
 	Settings *steps.Settings
 	Cluster  *cluster.Cluster // nil with a state file alone
 	Logs     checkpoint.LogStore
+	// Record is the ConfigMap that holds the record. It is zero with a state file.
+	Record   types.NamespacedName
 	Grace    time.Duration
 	Progress progress.Sink
 	// Presence gives the file that scripts inherit, or nil.
@@ -102,6 +106,28 @@ func (s *Set) Lint(release *steps.Release) []string {
 		}
 	}
 	return warnings
+}
+
+// LintSettings lists the settings that do nothing for any release that has been checked.
+func (s *Set) LintSettings() (warnings []string) {
+	for _, kind := range slices.Sorted(maps.Keys(s.byKind)) {
+		if l, ok := s.byKind[kind].(linter); ok {
+			warnings = append(warnings, l.LintSettings()...)
+		}
+	}
+	return warnings
+}
+
+// Preflight checks attempts that are yet to be made, but for steps that have no-preflight.
+func (s *Set) Preflight(ctx context.Context, list []Attempt) (findings []Finding, err error) {
+	for _, kind := range slices.Sorted(maps.Keys(s.byKind)) {
+		own := slices.DeleteFunc(slices.Clone(list), func(a Attempt) bool { return a.Step.Kind != kind || a.Step.Options.NoPreflight })
+		if len(own) > 0 {
+			more, failure := s.byKind[kind].Preflight(ctx, own)
+			findings, err = append(findings, more...), errors.Join(err, failure)
+		}
+	}
+	return findings, err
 }
 
 // Bind readies the drivers that the work needs, and ties them to a lease.

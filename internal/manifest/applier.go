@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -23,9 +24,9 @@ import (
 
 const (
 	parallelRequests = 48
-	// discoveryLag is how long after a CRD is established its kind may still be missing from discovery.
-	discoveryLag = 5 * time.Second
-	maxListed    = 20
+	// cacheLag is how long after a CRD is established its kind, or a new field of it, may still be unknown to the server.
+	cacheLag  = 5 * time.Second
+	maxListed = 20
 )
 
 // Change is what applying did, or would do, to one object. Preview and run use the same words.
@@ -45,19 +46,25 @@ const (
 // Applier applies one component's manifests to one cluster.
 type Applier struct {
 	*Library
-	client   *client
-	manager  string
-	now      func() time.Time
-	progress progress.Sink
-	// previewed holds the versions that earlier steps of a dry run would have made.
-	previewed map[identity]string
+	client  *client
+	manager string
+	now     func() time.Time
+	*notices
+	// learnt is the release whose Secrets the masker knows.
+	learnt *steps.Release
+	// owners has, by namespace, what owned claims when a step or a pruning first asked.
+	owners sync.Map
+	// previewed and tried hold the versions that earlier steps would have made, in a diff and in preflight.
+	previewed, tried map[identity]string
+	rights           map[right]bool
 }
 
 // NewApplier makes an applier. serverNow gives the API server's time as of its latest reply.
 func NewApplier(library *Library, config *rest.Config, httpClient *http.Client, serverNow func() time.Time, sink progress.Sink) (*Applier, error) {
 	c, err := newClient(config, httpClient)
 	return &Applier{
-		Library: library, client: c, manager: "step-" + string(library.settings.Name), now: serverNow, progress: sink, previewed: map[identity]string{},
+		Library: library, client: c, manager: "step-" + string(library.settings.Name), now: serverNow,
+		notices: &notices{sink: sink, mask: newMasker()}, previewed: map[identity]string{}, tried: map[identity]string{}, rights: map[right]bool{},
 	}, err
 }
 
@@ -66,6 +73,8 @@ type Request struct {
 	Release *steps.Release
 	Step    steps.Step
 	Force   bool
+	// Adopt takes objects over from their installers.
+	Adopt bool
 	// Run stamps Jobs, so that a resume knows its own. Without it, Jobs are left out.
 	Run string
 	// Compare reads each object first, to tell what changed.
@@ -83,6 +92,10 @@ type Outcome struct {
 	resource      resource
 	api           dynamic.ResourceInterface
 	before, after *unstructured.Unstructured
+	applied       *unstructured.Unstructured // the server's answer, which after then moves on from
+	adopted       []string                   // the managers whose fields it took
+	lastLines     LastLines
+	leftovers     leftovers
 	err           error
 	why, hint     string // what keeps it from being ready
 }
@@ -91,21 +104,31 @@ type Outcome struct {
 type pass struct {
 	*Applier
 	Request
-	dry       bool
-	preview   bool
-	versioned versionedSet
-	versions  *versionCache
-	start     time.Time
+	dry     bool
+	preview bool
+	// hasty leaves out the requests that only serve a warning or a diff.
+	hasty        bool
+	backends     backends
+	versioned    versionedSet
+	versions     *versionCache
+	began, start time.Time // of the pass, and of its wave
 }
 
 func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object, error) {
 	if err := a.Check(request.Release); err != nil {
 		return nil, nil, err
 	}
-	p := &pass{Applier: a, Request: request, versioned: a.versionedIn(request.Release), versions: newVersionCache(a.client), start: time.Now()}
+	if a.learnt != request.Release {
+		for o := range a.objectsOf(request.Release) {
+			a.mask.learn(o.Unstructured)
+		}
+		a.learnt = request.Release
+	}
+	a.owners.Clear()
+	p := &pass{Applier: a, Request: request, versioned: a.versionedIn(request.Release), versions: newVersionCache(a.client), began: time.Now()}
 	for _, list := range p.versioned {
 		for _, o := range list {
-			r, err := a.client.resource(ctx, o.GroupVersionKind())
+			r, err := a.client.resource(a.about(ctx, refOf(o.Unstructured), true), o.GroupVersionKind())
 			a.unscoped[o] = err == nil && !r.namespaced
 		}
 	}
@@ -126,72 +149,55 @@ func (a *Applier) Apply(ctx context.Context, request Request) ([]*Outcome, error
 	if !p.dry && ctx.Err() == nil && !request.Step.Options.NoWait {
 		p.await(ctx, outcomes)
 	}
+	p.warnOfInstallers(outcomes)
 	return outcomes, p.failure(ctx, outcomes)
 }
 
 // applyAll goes wave by wave. After a failure the rest is only tried out, so that all
 // faults are reported, but no workload starts without what it needs.
-func (p *pass) applyAll(ctx context.Context, objects []*Object) []*Outcome {
-	var outcomes []*Outcome
+func (p *pass) applyAll(ctx context.Context, objects []*Object) (outcomes []*Outcome) {
+	p.backends = backendsIn(objects)
 	for len(objects) > 0 && ctx.Err() == nil {
-		var wave []*Object
-		if wave, objects = p.nextWave(objects); wave == nil {
+		next, wave, rest := p.nextWave(objects)
+		if objects = rest; next == blocked {
 			for _, o := range objects {
 				outcomes = append(outcomes, &Outcome{Ref: refOf(o.Unstructured), object: o, err: errors.New("waits for versioned objects that refer to each other in a cycle")})
 			}
 			p.dry = true
 			break
 		}
-		results := make([]*Outcome, len(wave))
-		parallel(len(wave), func(i int) {
-			results[i] = &Outcome{Ref: refOf(wave[i].Unstructured), object: wave[i]}
-			if results[i].err = p.applyOne(ctx, results[i]); results[i].err != nil || (p.dry && !p.preview) {
-				results[i].Change = ""
-			}
-			results[i].learnSecret(ctx)
-		})
-		if !p.dry && rank(wave[0].Unstructured) == 0 {
-			p.await(ctx, results)
-			p.start = time.Now()
+		if next == intercepted && !p.dry {
+			p.awaitBackends(ctx, wave, outcomes)
+			p.dry = slices.ContainsFunc(outcomes, (*Outcome).failed)
 		}
-		for _, r := range results {
-			if p.dry && !p.preview && uncheckable(r.err) {
-				continue
-			}
-			outcomes = append(outcomes, r)
-		}
-		p.dry = p.dry || slices.ContainsFunc(results, func(r *Outcome) bool { return r.err != nil })
+		results := p.applyWave(ctx, wave)
+		outcomes = append(outcomes, slices.DeleteFunc(results, func(r *Outcome) bool { return p.dry && !p.preview && p.uncheckable(r) })...)
+		p.dry = p.dry || slices.ContainsFunc(outcomes, (*Outcome).failed)
 	}
 	return outcomes
 }
 
-// nextWave takes the objects of the lowest rank that wait for no versioned object.
-func (p *pass) nextWave(objects []*Object) (wave, rest []*Object) {
-	waiting := map[identity]bool{}
-	for _, o := range objects {
-		if o.policy.versioned {
-			waiting[o.identity()] = true
+func (o *Outcome) failed() bool { return o.err != nil }
+
+func (p *pass) applyWave(ctx context.Context, wave []*Object) []*Outcome {
+	p.start = time.Now()
+	results := make([]*Outcome, len(wave))
+	parallel(len(wave), func(i int) {
+		out := &Outcome{Ref: refOf(wave[i].Unstructured), object: wave[i]}
+		if out.err = p.applyWhenSettled(p.about(ctx, out.Ref, p.dry), out); out.err != nil || (p.dry && !p.preview) {
+			out.Change = ""
 		}
+		out.learnSecret(p.about(ctx, out.Ref, true))
+		p.mask.learn(out.before, out.after)
+		results[i] = out
+	})
+	if !p.dry {
+		// These take effect only once their controllers have seen them.
+		p.await(ctx, slices.DeleteFunc(slices.Clone(results), func(o *Outcome) bool {
+			return groupOf(o.object.Unstructured) != containers && kindOf(o.object.Unstructured) != kindQuota
+		}))
 	}
-	ranks := make([]int, len(objects))
-	const blocked = 1 << 10
-	for i, o := range objects {
-		ranks[i] = rank(o.Unstructured)
-		for _, ref := range p.references(o.Unstructured, p.versioned) {
-			if waiting[ref.to.identity()] && ref.to.identity() != o.identity() {
-				ranks[i] = blocked
-			}
-		}
-	}
-	lowest := slices.Min(ranks)
-	for i, o := range objects {
-		if ranks[i] == lowest && lowest != blocked {
-			wave = append(wave, o)
-		} else {
-			rest = append(rest, o)
-		}
-	}
-	return wave, rest
+	return results
 }
 
 func parallel(n int, work func(i int)) {
@@ -203,30 +209,41 @@ func parallel(n int, work func(i int)) {
 	_ = group.Wait()
 }
 
-// locate finds where an object is served, giving a new CRD a moment to appear.
-func (p *pass) locate(ctx context.Context, o *Object) (resource, error) {
-	for {
-		r, err := p.client.resource(ctx, o.GroupVersionKind())
-		if !errors.Is(err, errNotServed) || p.dry || time.Since(p.start) > discoveryLag || checkpoint.Sleep(ctx, retryPause) != nil {
-			return r, err
+var (
+	// lagging is what admission says of something that was made a moment ago, or that a controller is about to make.
+	lagging     = regexp.MustCompile(`error looking up service account|no PriorityClass with name|RuntimeClass "[^"]*" not found|status unknown for quota`)
+	notInSchema = regexp.MustCompile(`field not declared in schema|failed to create typed patch object|unknown field`)
+)
+
+// applyWhenSettled applies an object, and gives the API server's caches a moment to catch up with what came before it.
+func (p *pass) applyWhenSettled(ctx context.Context, out *Outcome) error {
+	for fresh := *out; ; *out = fresh {
+		err := p.applyOne(ctx, out)
+		if err == nil || p.dry || time.Since(p.start) > cacheLag || !p.mayLag(out.object, err) || checkpoint.Sleep(ctx, retryPause/2) != nil {
+			return err
 		}
 	}
 }
 
+func (p *pass) mayLag(o *Object, err error) bool {
+	custom := isCustom(o.Unstructured)
+	return errors.Is(err, errNotServed) || lagging.MatchString(err.Error()) ||
+		(custom && notInSchema.MatchString(err.Error())) || (custom && apierrors.IsInvalid(err) && p.brings(p.Release, o.GroupVersionKind().GroupKind()))
+}
+
 // uncheckable reports a dry run that failed only because what the object needs is not there yet.
-func uncheckable(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return errors.Is(err, errNotServed) || errors.Is(err, errNoVersion) ||
-		(ok && apierrors.IsNotFound(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces")
+func (p *pass) uncheckable(o *Outcome) bool {
+	return o.err != nil && (errors.Is(o.err, errNoVersion) || errors.Is(o.err, errNotAdopted) || apierrors.IsNotFound(o.err) ||
+		errors.Is(o.err, errNotServed) || lagging.MatchString(o.err.Error()) ||
+		(p.mayLag(o.object, o.err) && p.brings(p.Release, o.object.GroupVersionKind().GroupKind())))
 }
 
 // failure gathers the objects' errors into one, with Secret values masked.
 func (p *pass) failure(ctx context.Context, outcomes []*Outcome) error {
-	mask := sync.OnceValue(func() *strings.Replacer { return p.mask(p.Release, outcomes) })
 	var lines []string
 	for _, o := range outcomes {
 		if o.err != nil {
-			lines = append(lines, fmt.Sprintf("%s: %s", o.Ref, mask().Replace(o.err.Error())))
+			lines = append(lines, fmt.Sprintf("%s: %s", o.Ref, p.mask.message(o.err.Error())))
 		}
 	}
 	headline := fmt.Errorf("%d objects failed", len(lines))

@@ -6,29 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-
-	"github.com/step-upgrade/step/internal/checkpoint"
-)
-
-const (
-	// requestTimeout is above the 30 s that an admission webhook may take.
-	requestTimeout = 45 * time.Second
-	retryPause     = 500 * time.Millisecond
 )
 
 // client is the API server, as manifests need it.
@@ -38,41 +28,25 @@ type client struct {
 	discovery *discovery.DiscoveryClient
 
 	mu     sync.Mutex
-	served map[schema.GroupVersion][]metav1.APIResource
+	served map[schema.GroupVersion]*servedKinds
+}
+
+// servedKinds has a lock of its own, so that one API that is down holds up no other.
+type servedKinds struct {
+	sync.Mutex
+	list []metav1.APIResource
 }
 
 func newClient(config *rest.Config, httpClient *http.Client) (*client, error) {
-	c := &client{served: map[schema.GroupVersion][]metav1.APIResource{}}
+	c := &client{served: map[schema.GroupVersion]*servedKinds{}}
+	config = rest.CopyConfig(config)
+	config.WarningHandler, config.WarningHandlerWithContext = nil, serverWarnings{}
 	var errs [3]error
 	c.dynamic, errs[0] = dynamic.NewForConfigAndClient(config, httpClient)
 	c.metadata, errs[1] = metadata.NewForConfigAndClient(config, httpClient)
 	// Discovery's own methods take no context.
 	c.discovery, errs[2] = discovery.NewDiscoveryClientForConfigAndClient(config, &http.Client{Transport: httpClient.Transport, Timeout: requestTimeout})
 	return c, errors.Join(errs[:]...)
-}
-
-// call repeats a request, which has to be safe to repeat, while the server is busy or away.
-// It ends with ctx: at the step's timeout, or when the lock cannot be renewed.
-func call[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
-	for {
-		limited, cancel := context.WithTimeout(ctx, requestTimeout)
-		result, err := request(limited)
-		cancel()
-		pause := retryPause
-		if seconds, told := apierrors.SuggestsClientDelay(err); told {
-			pause = max(pause, time.Duration(seconds)*time.Second)
-		}
-		if !temporary(err) || checkpoint.Sleep(ctx, pause) != nil {
-			return result, err
-		}
-	}
-}
-
-// temporary reports an error that the same request may not meet next time.
-func temporary(err error) bool {
-	_, transport := errors.AsType[*url.Error](err)
-	return transport || utilnet.IsProbableEOF(err) || apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err) ||
-		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) || apierrors.IsUnauthorized(err)
 }
 
 // resource is where the objects of one kind are served.
@@ -86,17 +60,29 @@ var errNotServed = errors.New("the cluster does not serve this kind")
 
 // resource looks a kind up. A miss is never cached, since an earlier step may have added the kind.
 func (c *client) resource(ctx context.Context, kind schema.GroupVersionKind) (resource, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	gv := kind.GroupVersion()
-	if r, found := findResource(c.served[gv], kind); found {
+	c.mu.Lock()
+	if c.served[gv] == nil {
+		c.served[gv] = &servedKinds{}
+	}
+	served := c.served[gv]
+	c.mu.Unlock()
+	served.Lock()
+	defer served.Unlock()
+	if r, found := findResource(served.list, kind); found {
 		return r, nil
 	}
 	path := "/apis/" + gv.String()
 	if gv.Group == "" {
 		path = "/api/" + gv.Version
 	}
-	body, err := call(ctx, c.discovery.RESTClient().Get().AbsPath(path).DoRaw)
+	body, err := read(ctx, func(ctx context.Context) ([]byte, error) {
+		body, err := c.discovery.RESTClient().Get().AbsPath(path).MaxRetries(0).DoRaw(ctx)
+		if apierrors.IsServiceUnavailable(err) && !builtInGroup(gv.Group) {
+			err = fmt.Errorf("%w; see kubectl describe apiservice %s.%s", errAggregatedDown, gv.Version, gv.Group)
+		}
+		return body, err
+	})
 	var list metav1.APIResourceList
 	if err == nil {
 		err = json.Unmarshal(body, &list)
@@ -104,7 +90,7 @@ func (c *client) resource(ctx context.Context, kind schema.GroupVersionKind) (re
 	if err != nil && !apierrors.IsNotFound(err) {
 		return resource{}, err
 	}
-	c.served[gv] = list.APIResources
+	served.list = list.APIResources
 	if r, found := findResource(list.APIResources, kind); found {
 		return r, nil
 	}
@@ -133,7 +119,7 @@ func (c *client) objects(r resource, namespace string) dynamic.ResourceInterface
 
 // get returns nil for an object that does not exist.
 func get(ctx context.Context, api dynamic.ResourceInterface, name string) (*unstructured.Unstructured, error) {
-	live, err := call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+	live, err := read(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
 		return api.Get(ctx, name, metav1.GetOptions{})
 	})
 	if apierrors.IsNotFound(err) {
@@ -151,4 +137,22 @@ func remove(ctx context.Context, api dynamic.ResourceInterface, live metav1.Obje
 		return nil
 	}
 	return err
+}
+
+// patch changes an object outside of server-side apply.
+func patch(ctx context.Context, api dynamic.ResourceInterface, name string, kind types.PatchType, body []byte, options metav1.PatchOptions) (*unstructured.Unstructured, error) {
+	return call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return api.Patch(ctx, name, kind, body, options)
+	})
+}
+
+// listObjects returns the objects that a label selector matches, or all for an empty one.
+func listObjects(ctx context.Context, api dynamic.ResourceInterface, selector string) ([]unstructured.Unstructured, error) {
+	found, err := read(ctx, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
+		return api.List(ctx, metav1.ListOptions{LabelSelector: selector})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return found.Items, nil
 }

@@ -3,9 +3,12 @@ package manifest
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/aymanbagabas/go-udiff"
+	"github.com/sergi/go-diff/diffmatchpatch"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 )
@@ -20,29 +23,33 @@ func (a *Applier) Diff(ctx context.Context, request Request) (string, error) {
 	p.dry, p.preview, p.versions.chosen = true, true, a.previewed
 	outcomes := p.applyAll(ctx, objects)
 
-	mask := a.mask(request.Release, outcomes)
-	var text strings.Builder
+	p.warnOfInstallers(outcomes)
+
+	var summary, details strings.Builder
 	unchanged := 0
 	for _, o := range outcomes {
+		change := string(o.Change)
+		if from := slices.DeleteFunc(o.adopted, func(m string) bool { return m == p.manager }); len(from) > 0 {
+			change += ", and adopted from " + strings.ReplaceAll(strings.Join(from, " and "), clientSide, "kubectl apply")
+		}
 		switch {
-		case uncheckable(o.err):
-			fmt.Fprintf(&text, "%s: cannot be checked yet: %v\n", o.Ref, o.err)
+		case p.uncheckable(o) && p.neverServed(ctx, o.object, o.err) == "":
+			fmt.Fprintf(&summary, "%s: cannot be checked yet: %s\n", o.Ref, a.mask.message(o.err.Error()))
 		case o.err != nil:
-			fmt.Fprintf(&text, "%s: would fail: %s\n", o.Ref, mask.Replace(o.err.Error()))
-		case fromClientSide(o.before) && (o.Change == Unchanged || o.Change == Configured):
-			fmt.Fprintf(&text, "%s: adopted from kubectl apply, which also removes the fields that the manifest lacks; a dry run cannot show those\n", o.Ref)
-			text.WriteString(mask.Replace(unified(o)))
-		case o.Change == Unchanged:
+			fmt.Fprintf(&summary, "%s: would fail: %s\n", o.Ref, a.mask.message(o.err.Error()))
+		case change == string(Unchanged):
 			unchanged++
 		default:
-			fmt.Fprintf(&text, "%s: %s\n", o.Ref, o.Change)
-			text.WriteString(mask.Replace(unified(o)))
+			fmt.Fprintf(&summary, "%s: %s\n", o.Ref, strings.TrimPrefix(change, string(Unchanged)+", and "))
+			if hunks := unified(o); hunks != "" {
+				fmt.Fprintf(&details, "--- %s\n%s", o.Ref, a.mask.diff(hunks))
+			}
 		}
 	}
 	if unchanged > 0 {
-		fmt.Fprintf(&text, "%d unchanged\n", unchanged)
+		fmt.Fprintf(&summary, "%d unchanged\n", unchanged)
 	}
-	return text.String(), context.Cause(ctx)
+	return summary.String() + details.String(), context.Cause(ctx)
 }
 
 func unified(o *Outcome) string {
@@ -50,11 +57,33 @@ func unified(o *Outcome) string {
 	if o.Change == Replaced {
 		before = nil // The server has not filled in the replacement's defaults, so a comparison would mislead.
 	}
-	diff := udiff.Unified("live", "planned", render(before, o.after, "before"), render(o.after, before, "after"))
-	if _, hunks, found := strings.Cut(diff, "+++ planned\n"); found {
-		return hunks
+	old := render(before, o.after, "before")
+	diff, _ := udiff.ToUnified("live", "planned", old, lineEdits(old, render(o.after, before, "after")), udiff.DefaultContextLines) // The edits fit the text.
+	_, hunks, _ := strings.Cut(diff, "+++ planned\n")
+	return hunks
+}
+
+// diffTimeout is when the search for the fewest changes to one object settles for more.
+const diffTimeout = 10 * time.Second
+
+// lineEdits finds the fewest lines that differ. The search in udiff gives up after about a hundred.
+func lineEdits(before, after string) (edits []udiff.Edit) {
+	differ := diffmatchpatch.New()
+	differ.DiffTimeout = diffTimeout
+	a, b, lines := differ.DiffLinesToRunes(before, after)
+	at := 0
+	for _, d := range differ.DiffCharsToLines(differ.DiffMainRunes(a, b, false), lines) {
+		switch d.Type {
+		case diffmatchpatch.DiffInsert:
+			edits = append(edits, udiff.Edit{Start: at, End: at, New: d.Text})
+			continue
+		case diffmatchpatch.DiffDelete:
+			edits = append(edits, udiff.Edit{Start: at, End: at + len(d.Text)})
+		case diffmatchpatch.DiffEqual:
+		}
+		at += len(d.Text)
 	}
-	return diff
+	return edits
 }
 
 // render is an object as YAML. A Secret shows only which values differ from the other side's.

@@ -5,6 +5,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/step-upgrade/step/internal/readiness"
 )
 
 // applyJob runs a Job once for each upgrade. Its stamp lets a resume wait for the Job that
@@ -21,11 +23,11 @@ func (p *pass) applyJob(ctx context.Context, out *Outcome, want *unstructured.Un
 
 	ours := live.GetAnnotations()[runStamp] == p.Run
 	propagation := metav1.DeletePropagationBackground
-	switch state, _ := jobState(live); {
-	case ours && (state == ready || (state == waiting && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[hashStamp] == wanted)):
+	switch state := readiness.Job(live).State; {
+	case ours && (state == readiness.Ready || (state == readiness.Waiting && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[hashStamp] == wanted)):
 		out.Change, out.after = Awaited, live
 		return nil
-	case state != waiting || p.dry:
+	case state != readiness.Waiting || p.dry:
 	case ours:
 		// Its manifest was fixed, as for an image that cannot be pulled. Its pods must be gone before new ones start.
 		propagation = metav1.DeletePropagationForeground
@@ -42,21 +44,5 @@ func (p *pass) applyJob(ctx context.Context, out *Outcome, want *unstructured.Un
 }
 
 func jobFinished(job *unstructured.Unstructured) bool {
-	state, _ := jobState(job)
-	return state != waiting
-}
-
-func jobState(job *unstructured.Unstructured) (readiness, string) {
-	conditions, _, _ := unstructured.NestedSlice(job.Object, "status", "conditions")
-	for _, entry := range conditions {
-		switch c, _ := entry.(fields); {
-		case c["status"] != "True":
-		case c["type"] == "Complete":
-			return ready, ""
-		case c["type"] == "Failed":
-			message, _ := c["message"].(string)
-			return failed, "failed: " + message
-		}
-	}
-	return waiting, "not complete"
+	return readiness.Job(job).State != readiness.Waiting
 }

@@ -2,6 +2,9 @@ package manifest
 
 import (
 	"cmp"
+	"iter"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -48,32 +51,25 @@ func (l *Library) Check(release *steps.Release) error {
 	return problems.Err()
 }
 
-// Warnings lists what is allowed in a checked release, but is probably not meant.
-func (l *Library) Warnings(release *steps.Release) []string {
-	var warnings []string
-	warnf := func(o *Object, format string, args ...any) {
-		warnings = append(warnings, o.problem(format, args...).Error())
-	}
-	versioned := l.versionedIn(release)
-	seen := map[identity]steps.ID{}
-	for _, step := range release.Steps {
-		objects := l.parsed[keyOf(step)]
-		for _, o := range objects {
-			if first, twice := seen[o.identity()]; twice {
-				warnf(o, "is also in %s; a manifest is the whole object, so each undoes the other's fields", first)
-			}
-			seen[o.identity()] = step.ID
-		}
-		for _, o := range objects {
-			if protected(o.Unstructured) && (o.policy.recreate || o.policy.versioned || o.policy.maxAge > 0) {
-				warnf(o, "is never deleted, whatever its annotations say")
-			}
-			for _, ref := range l.references(o.Unstructured, versioned) {
-				if _, applied := seen[ref.to.identity()]; !applied {
-					warnf(o, "refers to %s %s, whose new version comes only in a later step", ref.to.GetKind(), ref.to.GetName())
+func (l *Library) objectsOf(release *steps.Release) iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		for _, step := range release.Steps {
+			for _, o := range l.parsed[keyOf(step)] {
+				if !yield(o) {
+					return
 				}
 			}
 		}
 	}
-	return warnings
+}
+
+// brings reports whether a release has the CRD or the APIService of a kind.
+func (l *Library) brings(release *steps.Release, kind schema.GroupKind) bool {
+	for o := range l.objectsOf(release) {
+		if textAt(o.Object, "spec", "group") == kind.Group &&
+			(kindOf(o.Unstructured) == kindAPIService || (kindOf(o.Unstructured) == kindDefinition && textAt(o.Object, "spec", "names", "kind") == kind.Kind)) {
+			return true
+		}
+	}
+	return false
 }

@@ -1,17 +1,17 @@
 package manifest
 
 import (
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
-	"slices"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-	"github.com/step-upgrade/step/internal/steps"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
@@ -20,36 +20,79 @@ const (
 	shortestSecret = 4
 )
 
-// mask hides the values of a release's Secrets, and of the live ones behind outcomes, in the forms in
-// which a server or a webhook may repeat them.
-func (l *Library) mask(release *steps.Release, outcomes []*Outcome) *strings.Replacer {
-	var live []*unstructured.Unstructured
-	for _, o := range outcomes {
-		live = append(live, o.before, o.after)
-	}
-	for _, step := range release.Steps {
-		for _, o := range l.parsed[keyOf(step)] {
-			live = append(live, o.Unstructured)
-		}
-	}
-	var values []string
-	for _, u := range live {
-		for _, encoded := range secretData(u) {
+// masker hides the values of the Secrets that it has been shown, in the forms in which a server or a webhook may repeat them.
+type masker struct {
+	mu      sync.RWMutex
+	known   map[string]bool
+	byStart map[string][]string // by their first bytes, so that the time to mask does not grow with their number
+}
+
+func newMasker() *masker { return &masker{known: map[string]bool{}, byStart: map[string][]string{}} }
+
+var (
+	// plainWord is a value such as admin or true, which is common in text that is not secret.
+	plainWord = regexp.MustCompile(`^[a-z]{1,12}$`)
+	usualKey  = regexp.MustCompile(`^([A-Z0-9_]+|[a-z0-9._-]+|[a-z]+([A-Z][a-z]+)+)$`)
+)
+
+// learn notes the values of the Secrets among objects, any of which may be nil.
+func (m *masker) learn(objects ...*unstructured.Unstructured) {
+	for _, u := range objects {
+		for key, encoded := range secretData(u) {
 			plain, _ := base64.StdEncoding.DecodeString(encoded)
-			asGo := strconv.Quote(string(plain))
-			asJSON, _ := json.Marshal(string(plain))
-			values = append(values, encoded, string(plain), strings.TrimSpace(string(plain)), asGo[1:len(asGo)-1], string(asJSON[1:len(asJSON)-1]))
+			// The later lines of a value in an env file become keys, with nothing after them but padding.
+			if validation.IsConfigMapKey(key) != nil || (strings.Trim(string(plain), "=") == "" && !usualKey.MatchString(key)) {
+				m.add(key)
+			}
+			m.add(encoded)
+			m.add(string(plain))
 		}
 	}
-	// Longest first, as one value may begin with another.
-	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, value := range values {
-		if len(value) >= shortestSecret {
-			pairs = append(pairs, value, masked)
+}
+
+func (m *masker) add(value string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.known[value] {
+		return
+	}
+	asGo := strconv.Quote(value)
+	asJSON, _ := json.Marshal(value)
+	for _, form := range []string{value, strings.TrimSpace(value), asGo[1 : len(asGo)-1], string(asJSON[1 : len(asJSON)-1])} {
+		if len(form) >= shortestSecret && !m.known[form] {
+			m.known[form], m.byStart[form[:shortestSecret]] = true, append(m.byStart[form[:shortestSecret]], form)
 		}
 	}
-	return strings.NewReplacer(pairs...)
+}
+
+// message masks text from the cluster. A plain word is masked only where it stands alone.
+func (m *masker) message(text string) string { return m.hide(text, true) }
+
+// diff masks the content of objects, in which a plain word is taken for itself.
+func (m *masker) diff(text string) string { return m.hide(text, false) }
+
+func (m *masker) hide(text string, words bool) string {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	inWord := func(i int) bool {
+		return i >= 0 && i < len(text) && (text[i] == '-' || text[i] == '_' || unicode.IsLetter(rune(text[i])) || unicode.IsDigit(rune(text[i])))
+	}
+	var out strings.Builder
+	hiddenTo := 0 // Values may overlap, and then are hidden as one.
+	for i := range len(text) {
+		wasHidden := i < hiddenTo
+		for _, value := range m.byStart[text[i:min(i+shortestSecret, len(text))]] {
+			if strings.HasPrefix(text[i:], value) && (!plainWord.MatchString(value) || (words && !inWord(i-1) && !inWord(i+len(value)))) {
+				hiddenTo = max(hiddenTo, i+len(value))
+			}
+		}
+		if i >= hiddenTo {
+			out.WriteByte(text[i])
+		} else if !wasHidden {
+			out.WriteString(masked)
+		}
+	}
+	return out.String()
 }
 
 // learnSecret reads the live Secret behind a failure, whose message may repeat values that the manifest no longer has.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -46,6 +47,8 @@ func (o *Object) normalize(namespace string) []error {
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
 			switch _, text := entries[key].(string); {
 			case text:
+			case entries[key] == nil:
+				entries[key] = "" // As kubectl stores it.
 			case strings.HasPrefix(key, annotationPrefix):
 				entries[key] = fmt.Sprint(entries[key]) // A bare true or 5 can only mean one thing.
 			default:
@@ -61,6 +64,11 @@ func (o *Object) normalize(namespace string) []error {
 		errs = append(errs, foldStringData(o.Unstructured)...)
 	case kindJob:
 		normalizeJob(o.Unstructured)
+	default:
+		dropPlaceholders(o.Unstructured)
+	}
+	if w, runsPods := workloadOf(o.Unstructured); runsPods && w.kind != string(kindPod) {
+		fillBlanks(o.Object, strings.TrimSuffix(w.podSpec, "spec")+"metadata.labels", strings.TrimSuffix(w.podSpec, "spec")+"metadata.annotations", "spec.selector.matchLabels")
 	}
 	if len(errs) > 0 {
 		return errs
@@ -69,6 +77,32 @@ func (o *Object) normalize(namespace string) []error {
 		return errs
 	}
 	return checkTypes(o.Unstructured)
+}
+
+func fillBlanks(object fields, paths ...string) {
+	for _, path := range paths {
+		for _, entries := range mapsAt(object, path) {
+			for key, value := range entries {
+				if value == nil {
+					entries[key] = ""
+				}
+			}
+		}
+	}
+}
+
+// dropPlaceholders leaves out the empty values that bundles have where a controller fills in the real one. Applying them would conflict, or wipe it.
+func dropPlaceholders(u *unstructured.Unstructured) {
+	if rules, _ := u.Object["rules"].([]any); kindOf(u) == kindClusterRole && u.Object["aggregationRule"] != nil && len(rules) == 0 {
+		delete(u.Object, "rules")
+	}
+	const clientConfig = "webhooks.clientConfig"
+	path := map[groupKind]string{kindMutatingHooks: clientConfig, kindValidatingHooks: clientConfig, kindAPIService: "spec", kindDefinition: "spec.conversion.webhook.clientConfig"}[kindOf(u)]
+	for _, config := range mapsAt(u.Object, path) {
+		if bundle := config["caBundle"]; bundle == nil || bundle == "" || bundle == "Cg==" {
+			delete(config, "caBundle")
+		}
+	}
 }
 
 // stripServerFields makes the output of kubectl get fit to apply.
@@ -96,12 +130,16 @@ func foldStringData(u *unstructured.Unstructured) (errs []error) {
 		}
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
 			value, text := entries[key].(string)
+			shown := key
+			if validation.IsConfigMapKey(key) != nil {
+				shown = masked // It may be part of a value.
+			}
 			if !text && entries[key] != nil {
-				errs = append(errs, fmt.Errorf("%s.%s must be text; put it in quotes", section, key))
+				errs = append(errs, fmt.Errorf("%s.%s must be text; put it in quotes", section, shown))
 			} else if section == "stringData" {
 				value = base64.StdEncoding.EncodeToString([]byte(value))
 			} else if _, err := base64.StdEncoding.DecodeString(value); err != nil {
-				errs = append(errs, fmt.Errorf("data.%s is not base64; plain text goes in stringData", key))
+				errs = append(errs, fmt.Errorf("data.%s is not base64; plain text goes in stringData", shown))
 			}
 			data[key] = value
 		}

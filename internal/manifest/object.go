@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -88,34 +89,58 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 type groupKind string
 
 const (
-	kindJob        groupKind = "Job.batch"
-	kindPod        groupKind = "Pod"
-	kindSecret     groupKind = "Secret"
-	kindNamespace  groupKind = "Namespace"
-	kindDefinition groupKind = "CustomResourceDefinition.apiextensions.k8s.io"
-	kindReplicaSet groupKind = "ReplicaSet.apps"
+	kindJob             groupKind = "Job.batch"
+	kindPod             groupKind = "Pod"
+	kindSecret          groupKind = "Secret"
+	kindNamespace       groupKind = "Namespace"
+	kindDefinition      groupKind = "CustomResourceDefinition.apiextensions.k8s.io"
+	kindReplicaSet      groupKind = "ReplicaSet.apps"
+	kindDeployment      groupKind = "Deployment.apps"
+	kindStatefulSet     groupKind = "StatefulSet.apps"
+	kindService         groupKind = "Service"
+	kindQuota           groupKind = "ResourceQuota"
+	kindClusterRole     groupKind = "ClusterRole.rbac.authorization.k8s.io"
+	kindAPIService      groupKind = "APIService.apiregistration.k8s.io"
+	kindMutatingHooks   groupKind = "MutatingWebhookConfiguration.admissionregistration.k8s.io"
+	kindValidatingHooks groupKind = "ValidatingWebhookConfiguration.admissionregistration.k8s.io"
 )
 
 func kindOf(u *unstructured.Unstructured) groupKind {
 	return groupKind(u.GroupVersionKind().GroupKind().String())
 }
 
+// builtInGroup reports an API group that Kubernetes itself serves.
+func builtInGroup(group string) bool {
+	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
+}
+
+func isCustom(u *unstructured.Unstructured) bool { return !builtInGroup(u.GroupVersionKind().Group) }
+
+func textAt(object fields, path ...string) string {
+	text, _, _ := unstructured.NestedString(object, path...)
+	return text
+}
+
+// mapsAt finds the maps at a dotted path, in every item of each list on the way. They are not copies.
+func mapsAt(object fields, path string) (found []fields) {
+	key, rest, deeper := strings.Cut(path, ".")
+	items, isList := object[key].([]any)
+	if !isList {
+		items = []any{object[key]}
+	}
+	for _, item := range items {
+		if child, isMap := item.(fields); isMap && deeper {
+			found = append(found, mapsAt(child, rest)...)
+		} else if isMap {
+			found = append(found, child)
+		}
+	}
+	return found
+}
+
 // protected kinds hold data or other objects, so step never deletes them.
 func protected(u *unstructured.Unstructured) bool {
 	return slices.Contains([]groupKind{kindNamespace, kindDefinition, "PersistentVolume", "PersistentVolumeClaim"}, kindOf(u))
-}
-
-// rank orders a step's objects: what others live in, then what pods read as they start, then the rest.
-func rank(u *unstructured.Unstructured) int {
-	switch kindOf(u) {
-	case kindNamespace, kindDefinition:
-		return 0
-	case "ConfigMap", kindSecret, "ServiceAccount", "PriorityClass.scheduling.k8s.io", "Role.rbac.authorization.k8s.io", "ClusterRole.rbac.authorization.k8s.io":
-		return 1
-	case kindJob, kindPod:
-		return 3
-	}
-	return 2
 }
 
 // identity is an object's name in its manifest. A cluster-scoped object has the default namespace here.

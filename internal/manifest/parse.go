@@ -36,6 +36,8 @@ func parse(step steps.Step, namespace string) ([]*Object, error) {
 	for _, source := range sources {
 		if strings.HasSuffix(strings.ToLower(source.Path), ".json") || beginsWithJSON(source.Text) {
 			p.jsonStream(source)
+		} else if err := steps.CheckAliases(source.Text); err != nil {
+			p.problems.Addf(source.Path, 0, "%v", err)
 		} else {
 			p.yamlStream(source)
 		}
@@ -75,7 +77,14 @@ func trailing(document []byte, firstLine []byte) error {
 }
 
 func (p *parser) jsonStream(source steps.Source) {
-	lineAt := func(offset int64) int { return 1 + bytes.Count(source.Text[:offset], []byte("\n")) }
+	line, counted := 1, int64(0)
+	lineAt := func(offset int64) int {
+		if offset < counted {
+			line, counted = 1, 0
+		}
+		line, counted = line+bytes.Count(source.Text[counted:offset], []byte("\n")), offset
+		return line
+	}
 	for decoder := json.NewDecoder(bytes.NewReader(source.Text)); ; {
 		var document json.RawMessage
 		err := decoder.Decode(&document)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,7 +23,8 @@ func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []step
 	if err := a.Check(release); err != nil {
 		return nil, err
 	}
-	cache := newVersionCache(a.client)
+	a.owners.Clear()
+	p := &pruning{Applier: a, versions: newVersionCache(a.client), listed: map[listKey][]unstructured.Unstructured{}}
 	var pruned []string
 	var errs []error
 	for _, step := range list {
@@ -32,7 +32,7 @@ func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []step
 			if !o.policy.versioned || protected(o.Unstructured) {
 				continue
 			}
-			names, err := a.pruneOne(ctx, o, cache)
+			names, err := p.pruneOne(a.about(ctx, refOf(o.Unstructured), true), o)
 			if pruned = append(pruned, names...); err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", refOf(o.Unstructured), err))
 			}
@@ -41,8 +41,18 @@ func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []step
 	return pruned, errors.Join(errs...)
 }
 
-func (a *Applier) pruneOne(ctx context.Context, o *Object, cache *versionCache) (pruned []string, err error) {
-	versions, err := cache.live(ctx, o)
+// pruning lists each kind and namespace once, for all the objects of one [Applier.Prune].
+type pruning struct {
+	*Applier
+	versions *versionCache
+	listed   map[listKey][]unstructured.Unstructured
+	served   []*metav1.APIResourceList
+	// unserved is why some groups are missing from served.
+	unserved error
+}
+
+func (a *pruning) pruneOne(ctx context.Context, o *Object) (pruned []string, err error) {
+	versions, err := a.versions.live(ctx, o)
 	if versions = slices.DeleteFunc(versions, func(v liveVersion) bool { return v.DeletionTimestamp != nil }); err != nil || len(versions) <= o.policy.keep {
 		return nil, err
 	}
@@ -59,42 +69,52 @@ func (a *Applier) pruneOne(ctx context.Context, o *Object, cache *versionCache) 
 			continue
 		}
 		if i := slices.IndexFunc(users, func(u *unstructured.Unstructured) bool { return u.GetUID() != old.UID && uses(u, old.Name) }); i >= 0 {
-			a.progress.Emit(progress.ObjectKept{Object: Ref{Kind: o.GetKind(), Name: old.Name}, User: refOf(users[i])})
+			a.sink.Emit(progress.ObjectKept{Object: Ref{Kind: o.GetKind(), Name: old.Name}, User: refOf(users[i])})
 			continue
 		}
-		if err := remove(ctx, a.client.objects(r, o.GetNamespace()), old, metav1.DeletePropagationBackground); err != nil {
+		if err := remove(ctx, a.client.objects(r, o.GetNamespace()), old, a.sparingClaims(ctx, o.GroupVersionKind().GroupKind(), old, metav1.DeletePropagationBackground)); err != nil {
 			return pruned, err
 		}
-		a.progress.Emit(progress.ObjectChanged{Object: Ref{Kind: o.GetKind(), Name: old.Name}, Change: "pruned"})
+		for key, items := range a.listed {
+			if key.resource == r {
+				a.listed[key] = slices.DeleteFunc(slices.Clone(items), func(u unstructured.Unstructured) bool { return u.GetUID() == old.UID })
+			}
+		}
+		a.sink.Emit(progress.ObjectChanged{Object: Ref{Kind: o.GetKind(), Name: old.Name}, Change: "pruned"})
 		pruned = append(pruned, old.Name)
 	}
 	return pruned, nil
 }
 
 // possibleUsers lists the live objects of every kind that can refer to o, whoever made them.
-func (a *Applier) possibleUsers(ctx context.Context, o *Object, namespace string) ([]*unstructured.Unstructured, error) {
+func (a *pruning) possibleUsers(ctx context.Context, o *Object, namespace string) ([]*unstructured.Unstructured, error) {
 	var users []*unstructured.Unstructured
 	add := func(kind schema.GroupVersionKind, namespace string) error {
 		r, err := a.client.resource(ctx, kind)
 		if err != nil {
 			return err
 		}
-		list, err := call(ctx, func(ctx context.Context) (*unstructured.UnstructuredList, error) {
-			return a.client.objects(r, namespace).List(ctx, metav1.ListOptions{})
-		})
-		for i := 0; err == nil && i < len(list.Items); i++ {
-			users = append(users, &list.Items[i])
+		key := listKey{resource: r, namespace: r.scope(namespace)}
+		items, known := a.listed[key]
+		if !known {
+			if items, err = listObjects(ctx, a.client.objects(r, namespace), ""); err != nil {
+				return err
+			}
+			a.listed[key] = items
 		}
-		return err
+		for i := range items {
+			users = append(users, &items[i])
+		}
+		return nil
 	}
 
-	kinds, err := a.declaredReferrers(o.GetKind())
+	kinds, err := a.declaredReferrers(o.GroupVersionKind().GroupKind())
 	if err != nil {
 		return nil, err
 	}
 	inPods := podReferences()[o.GetKind()] != nil
 	for _, kind := range kinds {
-		if w, found := workloadOf(kind.Kind); found && w.apiVersion == kind.GroupVersion().String() {
+		if w, found := workloadNamed(kind.Kind); found && w.apiVersion == kind.GroupVersion().String() {
 			inPods = true // Its old pods may outlive its change of reference.
 			continue
 		}
@@ -110,7 +130,7 @@ func (a *Applier) possibleUsers(ctx context.Context, o *Object, namespace string
 		return users, nil
 	}
 	for _, w := range workloads() {
-		if err := add(schema.FromAPIVersionAndKind(w.apiVersion, w.kind), namespace); err != nil {
+		if err := add(w.gvk(), namespace); err != nil {
 			return nil, err
 		}
 	}
@@ -118,13 +138,16 @@ func (a *Applier) possibleUsers(ctx context.Context, o *Object, namespace string
 }
 
 // declaredReferrers finds the served kinds that the settings say refer to a kind.
-func (a *Applier) declaredReferrers(to string) ([]schema.GroupVersionKind, error) {
-	rules := slices.DeleteFunc(slices.Clone(a.settings.References), func(r steps.Reference) bool { return !strings.EqualFold(r.To, to) })
+func (a *pruning) declaredReferrers(to schema.GroupKind) ([]schema.GroupVersionKind, error) {
+	rules := slices.DeleteFunc(slices.Clone(a.settings.References), func(r steps.Reference) bool { return !r.To.Matches(to) })
 	if len(rules) == 0 {
 		return nil, nil
 	}
 	// Some group being down matters only if a kind is then not found.
-	lists, failure := a.client.discovery.ServerPreferredResources()
+	if a.served == nil {
+		a.served, a.unserved = a.client.discovery.ServerPreferredResources()
+	}
+	lists, failure := a.served, a.unserved
 	if failure != nil && !discovery.IsGroupDiscoveryFailedError(failure) {
 		return nil, failure
 	}
@@ -133,13 +156,15 @@ func (a *Applier) declaredReferrers(to string) ([]schema.GroupVersionKind, error
 		known := len(kinds)
 		for _, list := range lists {
 			for _, r := range list.APIResources {
-				if strings.EqualFold(r.Kind, rule.Kind) && slices.Contains(r.Verbs, "list") {
-					kinds = append(kinds, schema.FromAPIVersionAndKind(list.GroupVersion, r.Kind))
+				if kind := schema.FromAPIVersionAndKind(list.GroupVersion, r.Kind); rule.Kind.Matches(kind.GroupKind()) && slices.Contains(r.Verbs, "list") {
+					kinds = append(kinds, kind)
 				}
 			}
 		}
 		if len(kinds) == known && failure != nil {
 			return nil, failure
+		} else if len(kinds) == known {
+			a.warnf("%s:%d: references: the cluster serves no kind %q, so nothing of that kind keeps an old version from being pruned", a.settings.Path, rule.Line, rule.Kind)
 		}
 	}
 	return kinds, nil

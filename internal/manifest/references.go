@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -20,7 +21,18 @@ func workloads() []workload {
 	}
 }
 
-func workloadOf(kind string) (workload, bool) {
+func (w workload) gvk() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(w.apiVersion, w.kind)
+}
+
+func workloadOf(u *unstructured.Unstructured) (workload, bool) {
+	if isCustom(u) {
+		return workload{}, false
+	}
+	return workloadNamed(u.GetKind())
+}
+
+func workloadNamed(kind string) (workload, bool) {
 	for _, w := range workloads() {
 		if w.kind == kind {
 			return w, true
@@ -48,17 +60,17 @@ func podReferences() map[string][]string {
 }
 
 // rules lists the paths at which objects of a kind refer to others.
-func (l *Library) rules(kind string) []steps.Reference {
+func (l *Library) rules(kind schema.GroupKind) []steps.Reference {
 	var rules []steps.Reference
 	for _, rule := range l.settings.References {
-		if strings.EqualFold(rule.Kind, kind) {
+		if rule.Kind.Matches(kind) {
 			rules = append(rules, rule)
 		}
 	}
-	if w, found := workloadOf(kind); found {
+	if w, found := workloadNamed(kind.Kind); found {
 		for to, paths := range podReferences() {
 			for _, path := range paths {
-				rules = append(rules, steps.Reference{Kind: kind, Path: w.podSpec + "." + path, To: to})
+				rules = append(rules, steps.Reference{Path: w.podSpec + "." + path, To: steps.KindName(to)})
 			}
 		}
 	}
@@ -70,11 +82,9 @@ type versionedSet map[string][]*Object
 
 func (l *Library) versionedIn(release *steps.Release) versionedSet {
 	set := versionedSet{}
-	for _, step := range release.Steps {
-		for _, o := range l.parsed[keyOf(step)] {
-			if o.policy.versioned {
-				set[o.GetName()] = append(set[o.GetName()], o)
-			}
+	for o := range l.objectsOf(release) {
+		if o.policy.versioned {
+			set[o.GetName()] = append(set[o.GetName()], o)
 		}
 	}
 	return set
@@ -92,7 +102,7 @@ func (l *Library) references(u *unstructured.Unstructured, versioned versionedSe
 		return nil
 	}
 	var found []reference
-	for _, rule := range l.rules(u.GetKind()) {
+	for _, rule := range l.rules(u.GroupVersionKind().GroupKind()) {
 		walk(u.Object, strings.Split(rule.Path, "."), func(name string, siblings fields, set func(string)) {
 			namespace, _ := siblings["namespace"].(string)
 			if namespace == "" {
@@ -100,7 +110,7 @@ func (l *Library) references(u *unstructured.Unstructured, versioned versionedSe
 			}
 			kind, typed := siblings["kind"].(string)
 			for _, to := range versioned[name] {
-				if strings.EqualFold(to.GetKind(), rule.To) && (!typed || kind == to.GetKind()) && (to.GetNamespace() == namespace || l.unscoped[to]) {
+				if rule.To.Matches(to.GroupVersionKind().GroupKind()) && (!typed || kind == to.GetKind()) && (to.GetNamespace() == namespace || l.unscoped[to]) {
 					found = append(found, reference{to: to, set: set})
 					return
 				}
@@ -112,10 +122,10 @@ func (l *Library) references(u *unstructured.Unstructured, versioned versionedSe
 
 // walk visits the text values at a path. For a field called "name", siblings is the map that holds it.
 func walk(parent fields, path []string, visit func(value string, siblings fields, set func(string))) {
-	key, each := strings.CutSuffix(path[0], "[*]")
-	values := []any{parent[key]}
-	if each {
-		values, _ = parent[key].([]any)
+	key := strings.TrimSuffix(path[0], "[*]") // A list is gone through whether or not the path says so.
+	values, each := parent[key].([]any)
+	if !each {
+		values = []any{parent[key]}
 	}
 	for i, value := range values {
 		if child, isMap := value.(fields); isMap && len(path) > 1 {

@@ -51,7 +51,7 @@ func (v *versionCache) live(ctx context.Context, o *Object) ([]liveVersion, erro
 	defer v.mu.Unlock()
 	key := listKey{resource: r, namespace: r.scope(o.GetNamespace())}
 	if _, known := v.listed[key]; !known {
-		list, err := call(ctx, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
+		list, err := read(ctx, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
 			return v.client.metadata.Resource(r.GroupVersionResource).Namespace(key.namespace).List(ctx, metav1.ListOptions{})
 		})
 		if err != nil {
@@ -119,7 +119,9 @@ func (p *pass) resolveVersions(ctx context.Context, out *Outcome, want *unstruct
 	out.Change = Versioned
 	if len(versions) > 0 {
 		newest := versions[0]
-		if number = newest.number + 1; newest.Annotations[hashStamp] == wanted && newest.DeletionTimestamp == nil && !p.aged(o, newest) {
+		// A Job that this upgrade has started keeps its name, so that a resume finds it.
+		started := kindOf(want) == kindJob && newest.Annotations[runStamp] == p.Run
+		if number = newest.number + 1; started || (newest.Annotations[hashStamp] == wanted && newest.DeletionTimestamp == nil && !p.aged(o, newest)) {
 			number, out.Change = newest.number, ""
 		} else if p.preview {
 			if out.before, err = get(ctx, out.api, newest.Name); err != nil {

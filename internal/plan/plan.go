@@ -156,6 +156,9 @@ func (p *planner) decide(enter func() error) (*Plan, error) {
 		}
 	}
 	p.warnOfJumps()
+	if !Has[EndPrepare](&p.Plan) {
+		p.Warnings = append(p.Warnings, p.Workspace.Warnings...) // Until prepare has run, it may yet write those files.
+	}
 	p.Warnings = append(p.Warnings, p.Release.Warnings()...)
 	return &p.Plan, nil
 }

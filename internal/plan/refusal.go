@@ -27,6 +27,7 @@ const (
 	NeedsResolve      Cause = "needs-resolve"
 	ConfigVersion     Cause = "config-version"
 	Unprepared        Cause = "unprepared-workspace"
+	FailedPreflight   Cause = "preflight"
 	NotApplied        Cause = "not-applied"
 	NotRestored       Cause = "not-restored"
 	ReliedOn          Cause = "relied-on"

@@ -67,6 +67,7 @@ type Request struct {
 	Install        bool
 	Resume         bool
 	ForceConflicts bool
+	Adopt          bool
 	Skip           []steps.ID
 	Reason         string
 	// GoBack says that Reason covers going back to a superseded revision, even beside Skip.
@@ -79,7 +80,7 @@ type Request struct {
 func (r Request) Args() []string {
 	c := commandLine{string(r.Verb)}.
 		with("--to", cmp.Or(r.To.Name(), SomeVersion)).with("--revision", r.To.Revision).
-		when(r.Install, "--install").when(r.Resume, "--resume").when(r.ForceConflicts, "--force-conflicts").when(r.GoBack, "--go-back")
+		when(r.Install, "--install").when(r.Resume, "--resume").when(r.ForceConflicts, "--force-conflicts").when(r.Adopt, "--adopt").when(r.GoBack, "--go-back")
 	for _, id := range r.Skip {
 		c = c.with("--skip", string(id))
 	}

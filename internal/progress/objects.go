@@ -41,3 +41,20 @@ type ObjectInTheWay struct {
 func (e ObjectInTheWay) line() line {
 	return info("object-wait", "waiting for %s %s", e.Object, e.Until)
 }
+
+// ObjectRetried is a request that failed in a way that may pass, and is sent again until the step's timeout.
+type ObjectRetried struct {
+	Object fmt.Stringer
+	Why    string
+}
+
+func (e ObjectRetried) line() line {
+	return warn("object-retry", "%s: %s; trying again until the step's timeout", e.Object, e.Why)
+}
+
+// ContainerLine is one of the last lines of a container that has failed.
+type ContainerLine struct{ Pod, Container, Text string }
+
+func (e ContainerLine) line() line {
+	return info("container-log", "%s/%s | %s", e.Pod, e.Container, e.Text)
+}

@@ -132,8 +132,6 @@ func (s *Status) WhyNoLog() string {
 		return ": " + step.LogError
 	case step.Doubt == checkpoint.RecordReplaced:
 		return ", as the step did not fail"
-	case step.Kind == steps.Manifest:
-		return ", as the step is no script"
 	}
 	return "; set keepLog in step.yaml to keep those of a step that fails or is interrupted"
 }

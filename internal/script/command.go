@@ -52,19 +52,14 @@ func Command(file, searchPath string) (program string, args []string, err error)
 		return absolute, []string{absolute}, nil
 	}
 
-	interpreter := args[0]
-	if filepath.Base(interpreter) == "env" {
-		if i := slices.IndexFunc(args[1:], func(a string) bool { return a[0] != '-' && !strings.Contains(a, "=") }); i >= 0 {
-			interpreter = args[1+i]
-		}
-	}
+	interpreter := interpreterOf(args)
 	for _, name := range []string{interpreter, args[0]} {
 		if program = lookPath(name, searchPath); program == "" {
 			return "", nil, fmt.Errorf("needs %s, which is not installed here; install it, or change the #! line", name)
 		}
 	}
 
-	shell := slices.Contains([]string{"sh", "bash", "dash", "ash", "ksh", "zsh", "busybox"}, filepath.Base(interpreter))
+	shell := isShell(interpreter)
 	switch {
 	case shell && bytes.Contains(text, []byte("\r\n")):
 		return "", nil, fmt.Errorf(`has CRLF line endings, which a shell misreads; fix it with: perl -pi -e 's/\r$//' %s`, quoted)

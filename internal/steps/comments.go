@@ -71,7 +71,7 @@ func optionName(typed string) string { return strings.ReplaceAll(strings.ToLower
 
 func optionValue(name, typed string) string {
 	value := strings.TrimSpace(trailingComment.ReplaceAllString(typed, ""))
-	if name == "inputs" {
+	if name == "inputs" || name == "adopt" {
 		return value // It takes several words, each with quotes of its own.
 	}
 	return unquote(value)
@@ -127,6 +127,9 @@ func meantOption(line string) string {
 		if (name == "inputs" || name == "if-ran") && (!strings.ContainsAny(strings.TrimSuffix(value, "."), "./*") || strings.ContainsAny(value, `"'\`)) {
 			continue
 		}
+		if name == "adopt" && value != "" && m[1] != ":" {
+			continue
+		}
 		if first, _, _ := strings.Cut(value, " "); typed == name && setters[name](value) != nil {
 			// Words after a colon or a number only explain it, as in "once: drops a table" and "retries 3 times".
 			if strings.Contains(line, m[2]+":") && setters[name]("") == nil {
@@ -135,7 +138,7 @@ func meantOption(line string) string {
 				return name + " " + first
 			}
 		}
-		if (typed == name || (m[1] == ":" && len(typed) >= len("once") && isTypo(typed, name))) && setters[name](value) == nil {
+		if (typed == name || (m[1] == ":" && len(typed) >= len("once") && IsTypo(typed, name))) && setters[name](value) == nil {
 			return strings.TrimSpace(name + " " + value)
 		}
 	}

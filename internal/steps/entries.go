@@ -15,6 +15,7 @@ type loader struct {
 	root     string
 	settings *Settings
 	builds   map[string]*build // kustomizations by folder, so that releases share those of common/
+	ignored  map[string]bool   // the globs of "ignore" that have matched
 	problems Problems
 }
 
@@ -56,6 +57,7 @@ func (l *loader) passedOver(e entry) bool {
 	for _, pattern := range l.settings.Ignore {
 		for i := range parts {
 			if matched, _ := path.Match(path.Clean(norm.NFC.String(pattern)), path.Join(parts[i:]...)); matched {
+				l.ignored[pattern] = true
 				return true
 			}
 		}

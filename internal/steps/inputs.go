@@ -26,11 +26,11 @@ const (
 	maxDigestedExtra = 8 << 20
 )
 
-var globWord = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+var quotedWord = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
 
 func parseGlobs(text string) ([]string, error) {
 	var globs []string
-	for _, word := range globWord.FindAllString(text, -1) {
+	for _, word := range quotedWord.FindAllString(text, -1) {
 		glob := unquote(strings.TrimSuffix(word, ","))
 		if glob == "" && word == "," {
 			continue

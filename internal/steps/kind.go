@@ -26,7 +26,7 @@ type Traits struct {
 // Traits describes the kind. One that this build does not know has none.
 func (k Kind) Traits() Traits {
 	if k == Manifest {
-		return Traits{Timeout: 10 * time.Minute, Options: []string{"force-conflicts", "no-wait"}, Declarative: true, NeedsCluster: true}
+		return Traits{Timeout: 10 * time.Minute, Options: []string{"force-conflicts", "no-wait", "adopt"}, Declarative: true, NeedsCluster: true}
 	}
 	return Traits{}
 }

@@ -1,23 +1,19 @@
 package steps
 
 import (
+	"cmp"
 	"crypto/sha256"
-	"fmt"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
-
-// remoteName matches what kustomize would hand to git or to HTTP, even if a local file has that name.
-var remoteName = regexp.MustCompile(`(?i)^(git::|[a-z][a-z0-9+.-]*://|[^/\s]+@|github\.com[/:])`)
 
 func kustomizationIn(dir string) string {
 	for _, name := range konfig.RecognizedKustomizationFileNames() {
@@ -62,36 +58,64 @@ func (b *build) manifestsBelow(dir string) []string {
 	return paths
 }
 
-// notingDisk is the file system as kustomize sees it. It notes each file that is read.
-type notingDisk struct {
+// What one build may read, counting a base again for each use.
+const (
+	maxBuildReads = 20_000
+	maxBuildBytes = 4 * MaxManifestSize
+)
+
+// buildDisk is the file system as kustomize sees it. It notes each file that is read, and keeps a build within bounds.
+type buildDisk struct {
 	filesys.FileSystem
-	files map[string][sha256.Size]byte
+	files        map[string][sha256.Size]byte
+	reads, bytes int
+	building     map[string]bool // folders of transformers, while they are built
+	// fault is the first read that was refused. kustomize would reword it, or take the file for a folder.
+	fault error
 }
 
-func (d notingDisk) ReadFile(path string) ([]byte, error) {
-	data, err := d.FileSystem.ReadFile(path)
-	if err == nil {
-		d.files[path] = sha256.Sum256(data)
+func (d *buildDisk) ReadFile(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	if err != nil || info.IsDir() || d.fault != nil {
+		return nil, cmp.Or(d.fault, err, errors.New(path+" is a folder"))
 	}
-	return data, err
+	d.reads, d.bytes = d.reads+1, d.bytes+int(info.Size())
+	var data []byte
+	switch {
+	case !info.Mode().IsRegular():
+		err = errors.New("is not a regular file")
+	case info.Size() > MaxManifestSize:
+		err = errors.New("is larger than the limit of 64 MiB")
+	case d.reads > maxBuildReads || d.bytes > maxBuildBytes:
+		err = errors.New("takes its kustomization past the limit of 20,000 files or 256 MiB read")
+	default:
+		if data, err = d.FileSystem.ReadFile(path); err != nil {
+			return nil, err
+		}
+		d.files[path], err = sha256.Sum256(data), CheckAliases(data)
+	}
+	if err != nil {
+		d.fault = &Problem{Path: path, Text: err.Error()}
+	}
+	return data, d.fault
 }
 
 // buildKustomization builds a folder from local files alone: a step's digest has to
 // describe what is applied, and loading a tree must neither fetch nor run anything.
 func buildKustomization(dir string) *build {
 	b := &build{files: map[string][sha256.Size]byte{}}
-	b.text, b.err = kustomize(dir, notingDisk{filesys.MakeFsOnDisk(), b.files})
+	b.text, b.err = kustomize(dir, &buildDisk{FileSystem: filesys.MakeFsOnDisk(), files: b.files, building: map[string]bool{}})
 	return b
 }
 
-func kustomize(dir string, disk filesys.FileSystem) (text []byte, err error) {
+func kustomize(dir string, disk *buildDisk) (text []byte, err error) {
 	defer func() {
 		// The library panics on some malformed objects, such as one whose annotations are a list.
 		if recover() != nil {
 			err = &Problem{Path: kustomizationIn(dir), Text: "kustomize cannot read one of its objects; check their labels and annotations"}
 		}
 	}()
-	if err := checkLocal(dir, map[string]bool{}); err != nil {
+	if err := checkLocal(dir, disk, map[string]bool{}); err != nil {
 		return nil, err
 	}
 	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, dir)
@@ -99,7 +123,7 @@ func kustomize(dir string, disk filesys.FileSystem) (text []byte, err error) {
 		text, err = resources.AsYaml()
 	}
 	if err != nil {
-		return nil, &Problem{Path: kustomizationIn(dir), Text: "kustomize: " + withoutData(err)}
+		return nil, cmp.Or(disk.fault, error(&Problem{Path: kustomizationIn(dir), Text: "kustomize: " + withoutData(err)}))
 	}
 	if len(text) > MaxManifestSize {
 		return nil, &Problem{Path: dir, Text: "builds to more than the limit of 64 MiB a manifest step"}
@@ -110,73 +134,10 @@ func kustomize(dir string, disk filesys.FileSystem) (text []byte, err error) {
 // withoutData cuts kustomize's message where it begins to quote an object or a literal, which may be secret.
 func withoutData(err error) string {
 	text := err.Error()
-	for _, start := range []string{"\n", "{", "map[", "literal source", "env source", "unknown anchor", "cannot decode", "invalid map key", "utf8"} {
+	for _, start := range []string{"\n", "{", "map[", "literal source", "env source", "unknown anchor", "cannot decode", "invalid map key", "repeats the key", "key name", "utf8"} {
 		if i := strings.Index(text, start); i >= 0 {
 			text = text[:i+len(start)] + " ... (cut, as it may quote a secret; kubectl kustomize shows the rest)"
 		}
 	}
 	return strings.ReplaceAll(text, "\n", "")
-}
-
-// checkLocal refuses remote files and plugins in a kustomization and in the bases that it names.
-// The library has no switch for remote files.
-func checkLocal(dir string, visited map[string]bool) error {
-	path := kustomizationIn(dir)
-	resolved, err := filepath.EvalSymlinks(dir)
-	if path == "" || visited[resolved] {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	visited[resolved] = true
-	text, err := ReadText(path, MaxSettingsSize)
-	if err != nil {
-		return err
-	}
-	var k types.Kustomization
-	if err := k.Unmarshal(text); err != nil {
-		return &Problem{Path: path, Text: withoutData(err)}
-	}
-	k.FixKustomization()
-	if len(k.Generators)+len(k.Transformers)+len(k.Validators)+len(k.HelmCharts) > 0 {
-		return &Problem{Path: path, Text: "generators, transformers, validators and helmCharts are plugins, which are not run; render them into the tree first"}
-	}
-	for _, name := range namedFiles(&k) {
-		if remoteName.MatchString(name) {
-			return &Problem{Path: path, Text: fmt.Sprintf("%.80q is remote; copy it into the tree", name)}
-		}
-		if err := checkLocal(filepath.Join(resolved, name), visited); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-//nolint:staticcheck // Deprecated fields still make kustomize load files.
-func namedFiles(k *types.Kustomization) []string {
-	names := slices.Concat(k.Resources, k.Components, k.Crds, k.Configurations, []string{k.OpenAPI["path"]})
-	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) {
-		names = append(names, patch.Path)
-	}
-	for _, patch := range k.PatchesStrategicMerge {
-		names = append(names, string(patch))
-	}
-	for _, replacement := range k.Replacements {
-		names = append(names, replacement.Path)
-	}
-	var generators []types.GeneratorArgs
-	for _, g := range k.ConfigMapGenerator {
-		generators = append(generators, g.GeneratorArgs)
-	}
-	for _, g := range k.SecretGenerator {
-		generators = append(generators, g.GeneratorArgs)
-	}
-	for _, g := range generators {
-		names = append(names, g.EnvSources...)
-		for _, source := range g.FileSources {
-			_, named, _ := strings.Cut(source, "=")
-			names = append(names, source, named)
-		}
-	}
-	return names
 }

@@ -36,6 +36,10 @@ type Options struct {
 	Outage  time.Duration
 	Force   Force
 	NoWait  bool
+	// Adopt takes objects over from their installers, and from the managers in AdoptFrom.
+	Adopt       bool
+	AdoptFrom   []string
+	NoPreflight bool
 	// EveryUpgrade has a migration run in patches too.
 	EveryUpgrade bool
 	// Inputs are globs, relative to the file, of other files that the step reads.
@@ -53,8 +57,21 @@ func (o *Options) setters() map[string]func(value string) error {
 		}
 	}
 	return map[string]func(string) error{
-		"once":          flag(&o.Once),
-		"no-wait":       flag(&o.NoWait),
+		"once":         flag(&o.Once),
+		"no-wait":      flag(&o.NoWait),
+		"no-preflight": flag(&o.NoPreflight),
+		"adopt": func(value string) error {
+			if _, err := parseSwitch(value); err == nil {
+				return errors.New("takes only the names of managers; write it alone, or leave it out")
+			}
+			o.Adopt = true
+			for _, word := range quotedWord.FindAllString(value, -1) {
+				if name := unquote(strings.TrimSuffix(word, ",")); name != "" {
+					o.AdoptFrom = append(o.AdoptFrom, name)
+				}
+			}
+			return nil
+		},
 		"every-upgrade": flag(&o.EveryUpgrade),
 		"inputs": func(value string) error {
 			globs, err := parseGlobs(value)

@@ -12,7 +12,10 @@ import (
 	"unicode/utf8"
 )
 
-const maxFolderDepth = 16
+const (
+	maxFolderDepth   = 16
+	maxFolderEntries = 10_000
+)
 
 // Source is the text of one file of a manifest step.
 type Source struct {
@@ -137,8 +140,8 @@ func (l *loader) readManifest(s *Step) error {
 	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
 		if root := kustomizationIn(s.Path); root != "" {
 			s.files, kustomized = l.kustomizeFiles(root), true
-		} else if s.files = l.manifestsIn(s.Path, 0); len(s.files) == 0 {
-			return &Problem{Path: s.Path, Text: "is a folder without manifests"}
+		} else if s.files, err = l.manifestsIn(s.Path, nil, new(int)); err != nil || len(s.files) == 0 {
+			return cmp.Or(err, error(&Problem{Path: s.Path, Text: "is a folder without manifests"}))
 		}
 	}
 	var size int64
@@ -180,27 +183,37 @@ func (l *loader) kustomizeFiles(root string) []string {
 	return files
 }
 
-func (l *loader) manifestsIn(dir string, depth int) []string {
+// manifestsIn lists a folder's manifests, given the folders above it. It counts the entries that it looks at.
+func (l *loader) manifestsIn(dir string, above []string, count *int) ([]string, error) {
 	entries := l.entries(dir)
+	switch *count += len(entries); {
+	case slices.Contains(above, realPath(dir)):
+		return nil, &Problem{Path: dir, Text: "is a link to a folder that holds it, and so forms a loop"}
+	case len(above) > maxFolderDepth:
+		return nil, &Problem{Path: dir, Text: "is nested more than 16 folders deep"}
+	case *count > maxFolderEntries:
+		return nil, &Problem{Path: dir, Text: "takes its step past the limit of 10,000 files and folders"}
+	}
 	slices.SortFunc(entries, func(a, b entry) int { return compareNames(a.name, b.name) })
 	var files []string
 	for _, e := range entries {
 		switch {
 		case e.err != nil:
 			l.problems.Add(e.err)
-		case e.folder && depth == maxFolderDepth:
-			l.problems.Addf(e.path, 0, "is nested more than %d folders deep; does a link form a loop?", maxFolderDepth)
 		case e.folder && kustomizationIn(e.path) != "":
 			l.problems.Addf(e.path, 0, "has a kustomization, which is built only at the top of a numbered folder")
 		case e.folder:
-			files = append(files, l.manifestsIn(e.path, depth+1)...)
+			below, err := l.manifestsIn(e.path, append(slices.Clip(above), realPath(dir)), count)
+			if files = append(files, below...); err != nil {
+				return nil, err
+			}
 		case IsManifestName(e.name):
 			files = append(files, e.path)
 		default:
 			l.problems.Addf(e.path, 0, "is in a folder of manifests, but is not .yaml, .yml or .json; move it out, or begin its name with _")
 		}
 	}
-	return files
+	return files, nil
 }
 
 // IsManifestName reports whether a file of this name holds manifests.

@@ -49,6 +49,9 @@ type Settings struct {
 	KeepLog           int
 	Hooks             map[Hook]string // a path is empty only in settings that have faults
 	References        []Reference
+	Ready             []ReadyRule
+	// Strict makes refusals of the warnings of preflight.
+	Strict bool
 }
 
 // Follow is the rule for which release may follow which.
@@ -62,9 +65,6 @@ const (
 
 // ConfigVersion says where the user's own configuration names its version.
 type ConfigVersion struct{ File, Path string }
-
-// Reference is a field by which objects of one kind name a versioned object of another.
-type Reference struct{ Kind, Path, To string }
 
 // Need says how much of the settings a command depends on. The rest is not read, so that
 // a fault or an unset variable there cannot keep a person from looking or repairing.
@@ -133,10 +133,7 @@ func LoadSettings(path string, need Need, overridden map[string]bool, env Lookup
 	return s, problems.Err()
 }
 
-var (
-	variableName  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	referencePath = regexp.MustCompile(`^[^.\[\]]+(\[\*\])?(\.[^.\[\]]+(\[\*\])?)*$`)
-)
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (s *Settings) fields(env Lookup) map[string]shape {
 	text := func(set func(string) error) shape {
@@ -229,29 +226,21 @@ func (s *Settings) fields(env Lookup) map[string]shape {
 			}
 			return template(func(t Template) { s.Env[key] = t })
 		}).about("Variables for scripts and hooks."),
+		"strict": text(func(value string) (err error) { s.Strict, err = parseSwitch(value); return err }).
+			about("Refuse a run for what preflight would only warn of."),
+		"ready":      list(s.readyRule).about("When objects of a kind are ready, or have failed, in CEL."),
 		"references": list(s.reference).about("Fields that name versioned objects, beyond those in pod templates."),
 	}
 }
 
-func (s *Settings) reference() shape {
-	var r Reference
-	field := func(field *string) shape {
-		return scalar(func(value string) error { *field = strings.TrimSpace(value); return nil })
+func parseSwitch(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
 	}
-	fields := object(map[string]shape{
-		"kind": field(&r.Kind),
-		"to":   field(&r.To),
-		"path": scalar(func(value string) error {
-			if r.Path = strings.TrimPrefix(strings.TrimSpace(value), "."); !referencePath.MatchString(r.Path) {
-				return fmt.Errorf("%q is not a path such as spec.volumes[*].secret.secretName", value)
-			}
-			return nil
-		}),
-	}, "kind", "path", "to")
-	return shape{schema: fields.schema, read: func(d *decoder, n *yaml.Node) {
-		fields.read(d, n)
-		s.References = append(s.References, r)
-	}}
+	return false, fmt.Errorf("expected true or false, not %.40q", text)
 }
 
 func (s *Settings) resolve(name string) string {

@@ -41,12 +41,12 @@ func stem(name string) string {
 func resembles(word, candidate string) bool {
 	const telling = 4 // letters at the start
 	x, y := strings.TrimLeft(word, "0123456789-_"), strings.TrimLeft(candidate, "0123456789-_")
-	return isTypo(word, candidate) || distance(word, candidate) <= min(len(x), len(y))/3 ||
+	return IsTypo(word, candidate) || distance(word, candidate) <= min(len(x), len(y))/3 ||
 		(x != "" && x == y) || (min(len(x), len(y)) >= telling && x[:telling] == y[:telling])
 }
 
-// isTypo reports whether two words differ by one letter, or only in the order of their letters.
-func isTypo(a, b string) bool {
+// IsTypo reports whether two words differ by one letter, or only in the order of their letters.
+func IsTypo(a, b string) bool {
 	return distance(a, b) <= 1 || slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b))))
 }
 

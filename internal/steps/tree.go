@@ -2,6 +2,7 @@ package steps
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -22,6 +23,7 @@ type Tree struct {
 	misfits map[version.Release][]error // faults at the top of the tree that concern one release
 	read    map[version.Release]readRelease
 	builds  map[string]*build
+	ignored map[string]bool
 }
 
 type readRelease struct {
@@ -55,11 +57,13 @@ func (t *Tree) Between(after, before version.Release) []*Folder {
 	return slices.DeleteFunc(slices.Clone(t.Folders), func(f *Folder) bool { return f.Version.Compare(after) <= 0 || f.Version.Compare(before) >= 0 })
 }
 
-func (t *Tree) loader() *loader { return &loader{root: t.Dir, settings: t.Settings, builds: t.builds} }
+func (t *Tree) loader() *loader {
+	return &loader{root: t.Dir, settings: t.Settings, builds: t.builds, ignored: t.ignored}
+}
 
 // Open lists the releases in dir. Its error has the faults that concern all of them. On error, it also returns what could be read.
 func Open(dir string, settings *Settings) (*Tree, error) {
-	t := &Tree{Dir: dir, Settings: settings, misfits: map[version.Release][]error{}, read: map[version.Release]readRelease{}, builds: map[string]*build{}}
+	t := &Tree{Dir: dir, Settings: settings, misfits: map[version.Release][]error{}, read: map[version.Release]readRelease{}, builds: map[string]*build{}, ignored: map[string]bool{}}
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return t, &Problem{Path: dir, Text: "no such folder; name the tree with --dir, or start one with: step init"}
 	}
@@ -201,4 +205,14 @@ func (t *Tree) Outline(after, before version.Release) error {
 		}
 	}
 	return problems.Err()
+}
+
+// IdleIgnores warns of the globs of "ignore" that match nothing. Call it after [Tree.ReadAll].
+func (t *Tree) IdleIgnores() (warnings []string) {
+	for _, glob := range t.Settings.Ignore {
+		if !t.ignored[glob] {
+			warnings = append(warnings, fmt.Sprintf("%s: ignore: %q matches nothing; give a name, or the end of a path below the tree", t.Settings.Path, glob))
+		}
+	}
+	return warnings
 }

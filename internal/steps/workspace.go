@@ -24,12 +24,17 @@ type Workspace struct {
 	VersionFile, VersionText string
 	// Target is zero when VersionText is no version, such as "any" or a commit hash.
 	Target version.Target
+	// Warnings name the settings that have no effect here.
+	Warnings []string
 }
 
 // ReadWorkspace looks at the configuration as it is now.
 func (s *Settings) ReadWorkspace() (Workspace, error) {
 	var w Workspace
 	var problems Problems
+	if s.ConfigVersion.File == "" && s.ConfigVersion.Path != "" {
+		w.Warnings = append(w.Warnings, s.Path+": configVersion: its file is empty, so no version is checked")
+	}
 	if s.ConfigVersion.File != "" {
 		w.VersionFile = s.resolve(s.ConfigVersion.File)
 		text, err := readValue(w.VersionFile, s.ConfigVersion.Path)
@@ -69,6 +74,9 @@ func (s *Settings) ReadWorkspace() (Workspace, error) {
 		if len(seen)+len(names) > maxConfigFiles {
 			problems.Addf(s.Path, 0, "config names more than the limit of %d files", maxConfigFiles)
 			break
+		}
+		if len(names) == 0 {
+			w.Warnings = append(w.Warnings, fmt.Sprintf("%s: config: %q matches no file; it is relative to the settings, and a folder needs /** after it", s.Path, pattern))
 		}
 		slices.Sort(names)
 		for _, name := range names {

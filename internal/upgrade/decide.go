@@ -31,6 +31,7 @@ func (e *Engine) CheckRelease(release *steps.Release) error {
 }
 
 func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request plan.Request) (*plan.Plan, error) {
+	defer e.Reading.Begin()()
 	workspace, err := e.Settings.ReadWorkspace()
 	if err != nil {
 		return nil, err
@@ -62,14 +63,17 @@ func (e *Engine) decideSync(record *checkpoint.Record, request plan.SyncRequest)
 }
 
 // check covers later stages too, so that prepare does not open an upgrade that cannot be finished.
-func (e *Engine) check(p *plan.Plan, forReal bool) error {
+func (e *Engine) check(ctx context.Context, p *plan.Plan, forReal bool) error {
 	var problems steps.Problems
 	list := p.Steps(plan.Run, plan.Later)
 	problems.Add(e.Drivers.Check(driver.Work{Release: p.Release, Steps: list, Hooks: p.Mode != plan.Sync, ForReal: forReal}))
 	for i := 0; !plan.Has[plan.EndPrepare](p) && i < len(list); i++ {
 		problems.Add(list[i].CheckInputs()) // Until prepare has run, it may yet write them.
 	}
-	return problems.Err()
+	if err := problems.Err(); err != nil {
+		return err
+	}
+	return e.preflight(ctx, p)
 }
 
 // Plan decides what a run would do. It writes nothing, and refuses as the run would.
@@ -93,7 +97,7 @@ func (e *Engine) Plan(ctx context.Context, request plan.Request) (Summary, error
 			return summary, err
 		}
 	}
-	return summary, e.check(summary.Plan, false)
+	return summary, e.check(ctx, summary.Plan, false)
 }
 
 // Previews shows what each of a plan's steps would change, where its driver can tell.
@@ -103,7 +107,7 @@ func (e *Engine) Previews(ctx context.Context, p *plan.Plan) (map[steps.ID]strin
 	}
 	previews := map[steps.ID]string{}
 	for _, step := range p.Steps(plan.Run) {
-		preview, err := e.Drivers.Preview(ctx, driver.Attempt{Upgrade: p.Upgrade, Release: p.Release, Step: step, ForceConflicts: p.Request.ForceConflicts})
+		preview, err := e.Drivers.Preview(ctx, attemptFor(p, step))
 		if err != nil {
 			return nil, err
 		}

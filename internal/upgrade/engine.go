@@ -6,6 +6,8 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/driver"
@@ -17,6 +19,8 @@ import (
 
 // Config is one component on one cluster, and who acts on it.
 type Config struct {
+	// Reading is told when the tree is read without the lock. It may be nil.
+	Reading  *script.Reading
 	Settings *steps.Settings
 	Tree     *steps.Tree // nil for a command that was given none
 	// Store and Logs are nil for a command that only checks the tree.
@@ -45,6 +49,8 @@ type Config struct {
 type Drivers interface {
 	Check(w driver.Work) error
 	Lint(release *steps.Release) []string
+	LintSettings() []string
+	Preflight(ctx context.Context, list []driver.Attempt) ([]driver.Finding, error)
 	Bind(lease *checkpoint.Lease, w driver.Work) error
 	Run(ctx context.Context, a driver.Attempt) driver.Result
 	Preview(ctx context.Context, a driver.Attempt) (string, error)
@@ -64,20 +70,26 @@ type Engine struct {
 	// renamesCluster is set for a baseline that may correct the recorded name.
 	renamesCluster bool
 
-	seen   *checkoutCache
-	warned map[string]bool
+	seen    *checkoutCache
+	warned  map[string]bool
+	checked map[checkedStep]bool
 }
 
 // New assembles an engine. It starts nothing and sends nothing. Close it when done.
 func New(c Config) *Engine {
-	e := &Engine{Config: c, wantPresence: c.Drivers == nil, warned: map[string]bool{}}
+	e := &Engine{Config: c, wantPresence: c.Drivers == nil, warned: map[string]bool{}, checked: map[checkedStep]bool{}}
 	e.locker = &checkpoint.Locker{
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
 		Gone: func(p checkpoint.Presence) bool { return script.Gone(p.BootID, p.File) },
 	}
 	if e.Drivers == nil {
+		var record types.NamespacedName
+		if store, inCluster := c.Store.(*checkpoint.ConfigMapStore); inCluster {
+			record = store.Object()
+		}
 		e.Drivers = driver.New(driver.Options{
-			Host: c.Host, Settings: c.Settings, Cluster: c.Cluster, Logs: c.Logs, Grace: c.Grace, Progress: c.Progress,
+			Record: record,
+			Host:   c.Host, Settings: c.Settings, Cluster: c.Cluster, Logs: c.Logs, Grace: c.Grace, Progress: c.Progress,
 			Presence: func() *script.Presence { return e.presence },
 		})
 	}

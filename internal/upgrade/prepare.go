@@ -58,8 +58,8 @@ func (r *run) endPrepare() (err error) {
 
 	rest, err := plan.AfterPrepare(after, r.plan)
 	if err == nil {
+		err = r.check(r.work, rest, true)
 		r.warn(rest)
-		err = r.check(rest, true)
 	}
 	if err != nil {
 		return err

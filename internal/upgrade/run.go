@@ -61,8 +61,10 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 		}
 		// Once is enough while waiting for the lock.
 		if checked == nil || record.Lock == nil {
-			if err = e.check(p, true); err == nil {
+			if err = e.check(ctx, p, true); err == nil {
 				checked = p
+			} else {
+				err = checkpoint.Final(err)
 			}
 		}
 		return true, err
@@ -76,7 +78,8 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 	}
 	r := &run{session: s, mode: p.Mode, earlier: s.record.Upgrade}
 	if checked != p {
-		err = e.check(p, true)
+		err = e.check(s.work, p, true)
+		e.warn(p)
 	}
 	if err == nil {
 		err = r.carryOut(p)
@@ -171,7 +174,9 @@ func (r *run) conclude() {
 }
 
 func (r *run) attemptAt(a plan.RunStep) driver.Attempt {
-	return driver.Attempt{Upgrade: r.upgrade, Release: r.plan.Release, Step: a.Step, Task: a.Task, ForceConflicts: r.plan.Request.ForceConflicts}
+	attempt := attemptFor(r.plan, a.Step)
+	attempt.Upgrade, attempt.Task = r.upgrade, a.Task
+	return attempt
 }
 
 // cleanUp comes after the last step's checkpoint. Its failure is no failure of the run: the next run cleans up again.

@@ -197,7 +197,11 @@ func (p *process) Save(ctx context.Context, r *checkpoint.Record, at checkpoint.
 	return revision, p.fail(checkpoint.OpWrite, err)
 }
 
-func (p *process) Check(driver.Work) error                                 { return nil }
+func (p *process) Check(driver.Work) error { return nil }
+func (p *process) LintSettings() []string  { return nil }
+func (p *process) Preflight(context.Context, []driver.Attempt) ([]driver.Finding, error) {
+	return nil, nil
+}
 func (p *process) Lint(*steps.Release) []string                            { return nil }
 func (p *process) Preview(context.Context, driver.Attempt) (string, error) { return "", nil }
 func (p *process) Close()                                                  {}

@@ -68,6 +68,9 @@ spec:
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'
       default: ""
+    - name: adopt
+      description: '"true" lets manifests take whole objects over from kubectl and Helm.'
+      default: ""
     - name: wait
       description: How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
       default: 5m
@@ -153,6 +156,7 @@ spec:
         - {name: STEP_REASON, value: $(params.reason)}
         - {name: STEP_GO_BACK, value: $(params.go-back)}
         - {name: STEP_FORCE_CONFLICTS, value: $(params.force-conflicts)}
+        - {name: STEP_ADOPT, value: $(params.adopt)}
         - {name: STEP_WAIT, value: $(params.wait)}
         - {name: STEP_LOCK_TTL, value: $(params.lock-ttl)}
         - {name: STEP_ALL_CONTEXTS, value: $(params.all-contexts)}

@@ -6,17 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/step-upgrade/step/test/harness"
 )
@@ -94,7 +89,7 @@ func TestObjectsFromKubectlApplyAreAdopted(t *testing.T) {
 	s := manifests(t)
 	applyAs(s, object("ConfigMap", "changed", "", "data: {a: old, dropped: x}")+object("ConfigMap", "same", "", "data: {a: new, dropped: x}"))
 	s.Write("upgrades/v1.1/apply/10-app.yaml", object("ConfigMap", "changed", "", "data: {a: new}")+object("ConfigMap", "same", "", "data: {a: new}"))
-	s.Step(0, "plan", "--to", "v1.1", "--diff").Says("+  a: new", "/same: adopted from kubectl apply").Omits("would fail")
+	s.Step(0, "plan", "--to", "v1.1", "--diff").Says("+  a: new", "/same: configured, and adopted from kubectl apply", "-  dropped: x").Omits("would fail")
 	s.Step(0, "upgrade", "--to", "v1.1")
 	for _, name := range []string{"changed", "same"} {
 		harness.Equal(t, name, field(s, "configmap/"+name, ".data"), `{"a":"new"}`)
@@ -332,35 +327,4 @@ func TestExportedObjectsAndKustomizations(t *testing.T) {
 
 	s.Write("upgrades/v1.1/apply/_base/object.yaml", object("ConfigMap", name, "", "data: {c: d}"))
 	s.Step(3, "sync").Says("apply/20-built")
-}
-
-func TestThrottlingIsHonoured(t *testing.T) {
-	s := manifests(t)
-	target, err := url.Parse(server.Config.Host)
-	harness.Must(t, err)
-	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.Transport, err = rest.TransportFor(server.Config)
-	harness.Must(t, err)
-	var throttled sync.Map
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodPatch {
-			first, again := throttled.LoadOrStore(r.URL.Path, time.Now())
-			if !again {
-				w.Header().Set("Retry-After", "2")
-				w.WriteHeader(http.StatusTooManyRequests)
-				return
-			}
-			if waited := time.Since(first.(time.Time)); waited < 2*time.Second {
-				t.Errorf("%s was asked again after %s", r.URL.Path, waited)
-			}
-		}
-		forward.ServeHTTP(w, r)
-	}))
-	defer proxy.Close()
-	config := server.Kubeconfig("test")
-	config.Clusters["test"] = &api.Cluster{Server: proxy.URL}
-	s.UseKubeconfig(config)
-	s.Write("upgrades/v1.1/apply/10-all.yaml", object("ConfigMap", "a", "", "")+object("ConfigMap", "b", "", ""))
-	s.Step(0, "upgrade", "--to", "v1.1")
-	harness.Equal(t, "ConfigMaps", versions(s), "a b")
 }

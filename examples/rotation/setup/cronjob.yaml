@@ -17,6 +17,10 @@ rules:
     resources: [configmaps]
     resourceNames: [step-workers]
     verbs: [get, update]
+  # To see that an old version owns no claim, before it is deleted.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
   - apiGroups: [rotation.example.com]
     resources: [machinetemplates, machinedeployments]
     verbs: [get, list, create, patch, delete]

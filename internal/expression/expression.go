@@ -1,0 +1,59 @@
+// Package expression has the CEL conditions that users write about an object.
+package expression
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/ext"
+)
+
+// costLimit is the API server's own for one validation rule. It stands for about a tenth of a second.
+const costLimit = 1_000_000
+
+// Condition is a compiled expression over the variable "object".
+type Condition struct {
+	text    string
+	program cel.Program
+}
+
+// Compile checks an expression. Its error is one line.
+func Compile(text string) (*Condition, error) {
+	env, err := cel.NewEnv(cel.Variable("object", cel.MapType(cel.StringType, cel.DynType)), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings())
+	if err != nil {
+		return nil, err
+	}
+	ast, issues := env.Compile(text)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		return nil, fmt.Errorf(`not a valid CEL expression over "object": %s, at character %d`, strings.TrimSuffix(first.Message, " (in container '')"), first.Location.Column()+1)
+	}
+	if out := ast.OutputType(); out != cel.BoolType && out != cel.DynType {
+		return nil, fmt.Errorf("the expression gives a %s, not true or false", out)
+	}
+	program, err := env.Program(ast, cel.CostLimit(costLimit))
+	return &Condition{text: strings.Join(strings.Fields(text), " "), program: program}, err
+}
+
+func (c *Condition) String() string { return c.text }
+
+// ErrAbsent is an expression that reads something that the object does not have, or not yet.
+var ErrAbsent = errors.New("absent")
+
+// Holds evaluates the condition. Unless its error is [ErrAbsent], waiting will not mend it.
+func (c *Condition) Holds(object map[string]any) (bool, error) {
+	value, _, err := c.program.Eval(map[string]any{"object": object})
+	if err != nil {
+		if text := err.Error(); strings.HasPrefix(text, "no such key") || strings.HasPrefix(text, "index out of") {
+			return false, fmt.Errorf("%w: %s", ErrAbsent, text)
+		}
+		return false, fmt.Errorf("%q cannot be evaluated: %w", c.text, err)
+	}
+	holds, isBool := value.Value().(bool)
+	if !isBool {
+		return false, fmt.Errorf("%q gives a %s, not true or false", c.text, value.Type().TypeName())
+	}
+	return holds, nil
+}

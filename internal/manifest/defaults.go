@@ -1,0 +1,79 @@
+package manifest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// This file removes the server's own defaults where they stand in a manifest's way. Nobody owns them, so an apply cannot.
+
+// strategyInTheWay names the field of a workload whose new update strategy is refused only for the defaults of its old one.
+func strategyInTheWay(want *unstructured.Unstructured, err error) string {
+	field := map[groupKind]string{kindDeployment: "strategy", kindStatefulSet: "updateStrategy"}[kindOf(want)]
+	status, refused := errors.AsType[*apierrors.StatusError](err)
+	if field == "" || !refused || status.ErrStatus.Details == nil || mapsAt(want.Object, "spec."+field+".rollingUpdate") != nil || textAt(want.Object, "spec", field, "type") == "" {
+		return ""
+	}
+	if !slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool { return c.Field == "spec."+field+".rollingUpdate" }) {
+		return ""
+	}
+	return field
+}
+
+// switchStrategy changes the strategy alone, which starts no rollout.
+func (p *pass) switchStrategy(ctx context.Context, out *Outcome, want *unstructured.Unstructured, field string) error {
+	_, err := p.mergePatch(ctx, out, fields{"type": textAt(want.Object, "spec", field, "type"), "rollingUpdate": nil}, "spec", field)
+	return err
+}
+
+// tryWithStrategy stands in for that in a dry run, which can make only one change.
+func tryWithStrategy(want *unstructured.Unstructured, field string, apply func(*unstructured.Unstructured) (*unstructured.Unstructured, error)) (*unstructured.Unstructured, error) {
+	rest := want.DeepCopy()
+	unstructured.RemoveNestedField(rest.Object, "spec", field)
+	live, err := apply(rest)
+	if err != nil {
+		return nil, err
+	}
+	return live, unstructured.SetNestedMap(live.Object, fields{"type": textAt(want.Object, "spec", field, "type")}, "spec", field)
+}
+
+// dropStaleAccount removes a service account that the manifest no longer names. The server keeps
+// the name in a deprecated field too, and fills it in again from there.
+func (p *pass) dropStaleAccount(ctx context.Context, out *Outcome, want, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	w, runsPods := workloadOf(want)
+	spec := strings.Split(w.podSpec, ".")
+	if !runsPods || groupOf(want) == oneOffs {
+		return live, nil
+	}
+	var owned *fieldpath.Set
+	for _, name := range []string{"serviceAccountName", "serviceAccount"} {
+		path := append(slices.Clone(spec), name)
+		if textAt(want.Object, path...) != "" || textAt(live.Object, path...) == "" {
+			return live, nil
+		}
+		if owned == nil {
+			owned = fieldsOf(live.GetManagedFields()...)
+		}
+		if owned.Has(pathOf(path...)) {
+			return live, nil
+		}
+	}
+	return p.mergePatch(ctx, out, fields{"serviceAccountName": nil, "serviceAccount": nil}, spec...)
+}
+
+func (p *pass) mergePatch(ctx context.Context, out *Outcome, change fields, path ...string) (*unstructured.Unstructured, error) {
+	for _, name := range slices.Backward(path) {
+		change = fields{name: change}
+	}
+	body, _ := json.Marshal(change) // It holds only text.
+	return patch(ctx, out.api, out.Ref.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: p.manager})
+}

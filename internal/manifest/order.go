@@ -1,0 +1,149 @@
+package manifest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+)
+
+// group is an object's place in its step. No object shares one with an object that it needs, or that would block it.
+type group int
+
+const (
+	containers group = iota // what others live in
+	rules                   // what governs pods, and what bindings and claims name
+	inputs                  // what pods read as they start, and their rights
+	claims
+	others
+	oneOffs
+	interceptors // what would lock out the workloads that serve it
+	intercepted  // what has to pass through those
+	blocked      // what waits for a versioned object
+)
+
+// admissionLag is how long the API server is given to start calling a new webhook.
+const admissionLag = time.Second
+
+func groupOf(u *unstructured.Unstructured) group {
+	if isCustom(u) {
+		return others
+	}
+	switch u.GetKind() {
+	case "Namespace", "CustomResourceDefinition":
+		return containers
+	case "NetworkPolicy", "ResourceQuota", "LimitRange", "PodDisruptionBudget", "PodSecurityPolicy", "ServiceAccount", "Role", "ClusterRole",
+		"StorageClass", "VolumeAttributesClass", "PriorityClass", "RuntimeClass", "IngressClass", "DeviceClass", "CSIDriver",
+		"PriorityLevelConfiguration", "ValidatingAdmissionPolicy", "MutatingAdmissionPolicy":
+		return rules
+	case "ConfigMap", "Secret", "RoleBinding", "ClusterRoleBinding", "PersistentVolume", "Service", "Endpoints", "EndpointSlice":
+		return inputs
+	case "PersistentVolumeClaim", "ResourceClaim", "ResourceClaimTemplate":
+		return claims
+	case "Job", "Pod":
+		return oneOffs
+	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService", "ValidatingAdmissionPolicyBinding", "MutatingAdmissionPolicyBinding":
+		return interceptors
+	case "Ingress":
+		return intercepted // Its controller's webhook may be in the step, and no workload needs it to start.
+	}
+	return others
+}
+
+// backends has, for each API group that a step's own webhooks or APIServices name, the Services behind those.
+type backends map[string][]Ref
+
+func backendsIn(objects []*Object) backends {
+	b := backends{}
+	add := func(group string, config fields) {
+		b[group] = append(b[group], Ref{Kind: string(kindService), Namespace: textAt(config, "service", "namespace"), Name: textAt(config, "service", "name")})
+	}
+	for _, o := range objects {
+		switch spec, _ := o.Object["spec"].(fields); kindOf(o.Unstructured) {
+		case kindAPIService:
+			add(textAt(spec, "group"), spec)
+		case kindDefinition:
+			for _, config := range mapsAt(spec, "conversion.webhook.clientConfig") {
+				add(textAt(spec, "group"), config)
+			}
+		case kindMutatingHooks, kindValidatingHooks:
+			for _, hook := range mapsAt(o.Object, "webhooks") {
+				config, _ := hook["clientConfig"].(fields)
+				for _, rule := range mapsAt(hook, "rules") {
+					groups, _, _ := unstructured.NestedStringSlice(rule, "apiGroups")
+					for _, group := range groups {
+						add(group, config)
+					}
+				}
+			}
+		}
+	}
+	return b
+}
+
+// nextWave takes the objects of the first group that wait for no versioned object.
+func (p *pass) nextWave(objects []*Object) (first group, wave, rest []*Object) {
+	waiting := map[identity]bool{}
+	for _, o := range objects {
+		if o.policy.versioned {
+			waiting[o.identity()] = true
+		}
+	}
+	groups := make([]group, len(objects))
+	for i, o := range objects {
+		if groups[i] = groupOf(o.Unstructured); isCustom(o.Unstructured) && p.backends[o.GroupVersionKind().Group] != nil {
+			groups[i] = intercepted
+		}
+		for _, ref := range p.references(o.Unstructured, p.versioned) {
+			if waiting[ref.to.identity()] && ref.to.identity() != o.identity() {
+				groups[i] = blocked
+			}
+		}
+	}
+	first = slices.Min(groups)
+	for i, o := range objects {
+		if groups[i] == first && first != blocked {
+			wave = append(wave, o)
+		} else {
+			rest = append(rest, o)
+		}
+	}
+	return first, wave, rest
+}
+
+// awaitBackends waits for the workloads that serve the webhooks through which a wave has to pass. A webhook
+// that fails open would else be passed over in silence.
+func (p *pass) awaitBackends(ctx context.Context, wave []*Object, applied []*Outcome) {
+	services := map[Ref]bool{}
+	for _, o := range wave {
+		for _, service := range p.backends[o.GroupVersionKind().Group] {
+			services[service] = true
+		}
+	}
+	if len(services) == 0 {
+		return
+	}
+	var serving []*Outcome
+	for _, service := range applied {
+		if !services[service.Ref] {
+			continue
+		}
+		selector, _, _ := unstructured.NestedStringMap(service.object.Object, "spec", "selector")
+		for _, o := range applied {
+			w, runsPods := workloadOf(o.object.Unstructured)
+			podLabels, _, _ := unstructured.NestedStringMap(o.object.Object, strings.Split(strings.TrimSuffix(w.podSpec, "spec")+"metadata.labels", ".")...)
+			if runsPods && len(selector) > 0 && o.Ref.Namespace == service.Ref.Namespace && labels.SelectorFromSet(selector).Matches(labels.Set(podLabels)) && !slices.Contains(serving, o) {
+				serving = append(serving, o)
+			}
+		}
+	}
+	if !p.Step.Options.NoWait {
+		p.await(ctx, serving)
+	}
+	_ = checkpoint.Sleep(ctx, admissionLag)
+}

@@ -1,0 +1,159 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// This file checks a step that has yet to run against the cluster.
+
+// Preflight asks whether a step's kinds are served and may be written. With tryOut, it also dry-runs its objects.
+func (a *Applier) Preflight(ctx context.Context, request Request, tryOut bool) (findings []Finding, err error) {
+	p, objects, err := a.begin(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	p.dry, p.preview, p.hasty, p.versions.chosen = true, true, true, a.tried
+	unserved, said := map[schema.GroupVersionKind]error{}, map[string]bool{}
+	objects = slices.DeleteFunc(objects, func(o *Object) bool {
+		if unserved[o.GroupVersionKind()] != nil {
+			return true
+		}
+		ctx := a.about(ctx, refOf(o.Unstructured), true)
+		r, err := a.client.resource(ctx, o.GroupVersionKind())
+		if unserved[o.GroupVersionKind()] = err; err == nil {
+			missing := p.missingRight(ctx, r, o)
+			if missing != "" && !said[missing] {
+				said[missing], findings = true, append(findings, wouldFail(o, false, "%s", missing))
+			}
+			return missing != ""
+		}
+		if why := p.neverServed(ctx, o, err); why != "" {
+			findings = append(findings, wouldFail(o, true, "%s", why))
+		} else if !a.brings(request.Release, o.GroupVersionKind().GroupKind()) {
+			findings = append(findings, wouldFail(o, false, "%v, unless an earlier step settles that", err))
+		}
+		return true
+	})
+	if !tryOut {
+		return findings, context.Cause(ctx)
+	}
+	for _, o := range p.applyAll(ctx, objects) {
+		if o.err != nil && (!p.uncheckable(o) || p.lacksNamespace(o)) {
+			findings = append(findings, wouldFail(o.object, strings.Contains(o.err.Error(), "duplicate entries for key"), "%s", a.mask.message(o.err.Error())))
+		}
+	}
+	return findings, context.Cause(ctx)
+}
+
+// lacksNamespace reports an object whose namespace neither the cluster nor the release has.
+func (p *pass) lacksNamespace(out *Outcome) bool {
+	status, refused := errors.AsType[*apierrors.StatusError](out.err)
+	if !refused || status.ErrStatus.Details == nil || status.ErrStatus.Details.Kind != "namespaces" {
+		return false
+	}
+	for o := range p.objectsOf(p.Release) {
+		if kindOf(o.Unstructured) == kindNamespace && o.GetName() == out.Ref.Namespace {
+			return false
+		}
+	}
+	return true
+}
+
+// neverServed explains a built-in kind that no step can bring. One that is too new for the cluster may come with an upgrade of that.
+func (p *pass) neverServed(ctx context.Context, o *Object, err error) string {
+	kind := o.GroupVersionKind()
+	if !errors.Is(err, errNotServed) || !builtInGroup(kind.Group) || p.brings(p.Release, kind.GroupKind()) {
+		return ""
+	}
+	if why := misspelt(kind); why != "" {
+		return why
+	}
+	successors := []schema.GroupVersionKind{kind.GroupKind().WithVersion("v1")}
+	for known := range scheme.Scheme.AllKnownTypes() {
+		if known.Kind == kind.Kind && (known.Group == kind.Group || kind.Group == "extensions") {
+			successors = append(successors, known)
+		}
+	}
+	slices.SortFunc(successors, func(a, b schema.GroupVersionKind) int {
+		return version.CompareKubeAwareVersionStrings(b.Version, a.Version)
+	})
+	for _, next := range successors {
+		if version.CompareKubeAwareVersionStrings(next.Version, kind.Version) <= 0 {
+			break
+		}
+		if _, err := p.client.resource(ctx, next); err == nil {
+			return fmt.Sprintf("this cluster no longer serves it in %s; use %s", kind.GroupVersion(), next.GroupVersion())
+		}
+	}
+	if kind.Kind == "PodSecurityPolicy" {
+		return "Kubernetes has removed this kind"
+	}
+	return ""
+}
+
+// missingRight says what the runner may not do that applying an object takes, or is empty.
+func (p *pass) missingRight(ctx context.Context, r resource, o *Object) string {
+	if p.may(ctx, right{verb: "*", group: "*", resource: "*"}) {
+		return ""
+	}
+	verbs := []string{"patch", "create"}
+	if isJob := kindOf(o.Unstructured) == kindJob; isJob || o.policy.maxAge > 0 || p.Adopt {
+		verbs = append(verbs, "get")
+	}
+	if o.policy.versioned {
+		verbs = append(verbs, "list")
+	}
+	namespace := r.scope(o.GetNamespace())
+	verbs = slices.DeleteFunc(verbs, func(verb string) bool {
+		asked := right{verb: verb, group: r.Group, resource: r.Resource, namespace: namespace}
+		if p.may(ctx, asked) {
+			return true
+		}
+		// A role may name single objects, and one that exists need not be created.
+		if asked.name = o.GetName(); p.may(ctx, asked) {
+			return true
+		}
+		if verb != "create" {
+			return false
+		}
+		live, _ := get(ctx, p.client.objects(r, namespace), o.GetName())
+		return live != nil
+	})
+	switch {
+	case len(verbs) == 0:
+		return ""
+	case namespace == "":
+		return fmt.Sprintf("the runner may not %s %s", strings.Join(verbs, " or "), r.GroupResource())
+	}
+	return fmt.Sprintf("the runner may not %s %s in %s", strings.Join(verbs, " or "), r.GroupResource(), namespace)
+}
+
+type right struct{ verb, group, resource, namespace, name string }
+
+// may asks the server, once for each right. What it cannot answer is taken as allowed.
+func (a *Applier) may(ctx context.Context, r right) bool {
+	if allowed, known := a.rights[r]; known {
+		return allowed
+	}
+	review := &unstructured.Unstructured{Object: fields{"spec": fields{"resourceAttributes": fields{
+		"verb": r.verb, "group": r.group, "resource": r.resource, "namespace": r.namespace, "name": r.name,
+	}}}}
+	review.SetGroupVersionKind(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"))
+	answer, err := a.client.dynamic.Resource(authorizationv1.SchemeGroupVersion.WithResource("selfsubjectaccessreviews")).Create(ctx, review, metav1.CreateOptions{})
+	if a.rights[r] = err != nil; err == nil {
+		a.rights[r], _, _ = unstructured.NestedBool(answer.Object, "status", "allowed")
+	}
+	return a.rights[r]
+}

@@ -1,0 +1,158 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	quantity "k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+)
+
+// This file decides when an object is deleted and created again, and does that.
+
+// update applies in place, and replaces the object only if it may be and an immutable field changed.
+func (p *pass) update(ctx context.Context, out *Outcome, want *unstructured.Unstructured) (err error) {
+	out.after, err = p.serverSideApply(ctx, out, want, p.dry)
+	switch {
+	case !p.immutable(ctx, out, err):
+		return err
+	case protected(want):
+		return fmt.Errorf("%w (a %s is never deleted)", err, want.GetKind())
+	case !out.object.policy.recreate:
+		return fmt.Errorf(`%w (to delete and create it, annotate it with %srecreate: "true")`, err, annotationPrefix)
+	}
+	if out.before, err = get(ctx, out.api, want.GetName()); err != nil {
+		return err
+	}
+	return p.replace(ctx, out, want, metav1.DeletePropagationBackground)
+}
+
+// renew replaces an object for its age, unless applying it in place would have failed.
+func (p *pass) renew(ctx context.Context, out *Outcome, want *unstructured.Unstructured) error {
+	if _, err := p.serverSideApply(ctx, out, want, true); err != nil && !errors.Is(err, errNotAdopted) && !p.immutable(ctx, out, err) {
+		return err
+	}
+	return p.replace(ctx, out, want, metav1.DeletePropagationBackground)
+}
+
+// replace deletes out.before and creates want, once the server has shown that it would accept want.
+func (p *pass) replace(ctx context.Context, out *Outcome, want *unstructured.Unstructured, propagation metav1.DeletionPropagation) error {
+	// Validation and admission come before storage, and quota is the last of them. So both errors mean that the rest has passed.
+	_, err := call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return out.api.Create(ctx, want, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: p.manager, FieldValidation: metav1.FieldValidationStrict})
+	})
+	if err != nil && !apierrors.IsAlreadyExists(err) && !fitsOnceDeleted(err, out.before, want) {
+		return fmt.Errorf("was kept, as the server would refuse its replacement: %w", err)
+	}
+	if out.Change, out.after = Replaced, want; p.dry {
+		return nil
+	}
+	if old := out.before; old != nil {
+		if err := remove(ctx, out.api, old, p.sparingClaims(ctx, old.GroupVersionKind().GroupKind(), old, propagation)); err != nil {
+			return err
+		}
+		err := p.until(ctx, out, "to be deleted", func(live *unstructured.Unstructured) bool { return live == nil || live.GetUID() != old.GetUID() })
+		if err != nil {
+			return err
+		}
+	}
+	// A quota goes on counting the old object until its controller has seen it go.
+	for {
+		if out.after, err = p.serverSideApply(ctx, out, want, false); !apierrors.IsForbidden(err) || !overQuota.MatchString(err.Error()) {
+			return err
+		}
+		if subjectOf(ctx).retrying(err); checkpoint.Sleep(ctx, retryPause) != nil {
+			return err
+		}
+	}
+}
+
+var overQuota = regexp.MustCompile(`exceeded quota: \S+ requested: \S+ used: (\S+), limited: (\S+)`)
+
+// fitsOnceDeleted reports a quota that refuses an object only because the one that it replaces still counts.
+func fitsOnceDeleted(err error, old, want *unstructured.Unstructured) bool {
+	m := overQuota.FindStringSubmatch(err.Error())
+	if m == nil || old == nil || !apierrors.IsForbidden(err) {
+		return false
+	}
+	used, limited := strings.Split(m[1], ","), strings.Split(m[2], ",")
+	for i := range min(len(used), len(limited)) {
+		_, have, _ := strings.Cut(used[i], "=")
+		_, most, _ := strings.Cut(limited[i], "=")
+		a, errA := quantity.ParseQuantity(have)
+		b, errB := quantity.ParseQuantity(most)
+		if errA != nil || errB != nil || a.Cmp(b) > 0 {
+			return false
+		}
+	}
+	// Pods and Services count by what is in them, and all else by number.
+	switch kindOf(want) {
+	case kindPod:
+		return reflect.DeepEqual(mapsAt(old.Object, "spec.containers.resources"), mapsAt(want.Object, "spec.containers.resources")) || !strings.Contains(m[1], "cpu") && !strings.Contains(m[1], "memory") && !strings.Contains(m[1], ".")
+	case kindService:
+		return !strings.Contains(m[1], "services.") || (textAt(old.Object, "spec", "type") == textAt(want.Object, "spec", "type") && len(mapsAt(old.Object, "spec.ports")) >= len(mapsAt(want.Object, "spec.ports")))
+	}
+	return true
+}
+
+var (
+	immutableWords = regexp.MustCompile(`(?i)immutable|may not change|may not be changed|cannot change roleRef|cannot be changed|updates to .* are forbidden|failed rule: ` + unchangedRule + `$`)
+	onlyUnchanged  = regexp.MustCompile(`^\s*` + unchangedRule + `\s*$`)
+)
+
+const unchangedRule = `(self(\.\w+)*\s*==\s*oldSelf(\.\w+)*|oldSelf(\.\w+)*\s*==\s*self(\.\w+)*)`
+
+// refusedByServer reports an object that the server's own validation found invalid, and no webhook or policy.
+func refusedByServer(err error) bool {
+	return apierrors.IsInvalid(err) && !strings.Contains(err.Error(), "admission webhook") && !strings.Contains(err.Error(), "ValidatingAdmissionPolicy")
+}
+
+// immutable reports an update that the server's own validation refused, and only for changing immutable fields,
+// in its own words or in one of the messages. A webhook or a policy may use the same words, but is never overruled.
+func immutable(err error, messages ...string) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !refusedByServer(err) || status.ErrStatus.Details == nil {
+		return false
+	}
+	causes := status.ErrStatus.Details.Causes
+	return len(causes) > 0 && !slices.ContainsFunc(causes, func(c metav1.StatusCause) bool {
+		return !immutableWords.MatchString(c.Message) && !slices.ContainsFunc(messages, func(m string) bool { return strings.HasSuffix(c.Message, m) })
+	})
+}
+
+// immutable also knows the messages that an object's CRD gives to its rules of "self == oldSelf", if the runner may read it.
+func (p *pass) immutable(ctx context.Context, out *Outcome, err error) bool {
+	if plain := immutable(err); plain || !apierrors.IsInvalid(err) || !isCustom(out.object.Unstructured) {
+		return plain
+	}
+	definitions := p.client.dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	definition, _ := get(ctx, definitions, out.resource.GroupResource().String())
+	return definition != nil && immutable(err, unchangedMessages(definition.Object["spec"])...)
+}
+
+func unchangedMessages(node any) (messages []string) {
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			messages = append(messages, unchangedMessages(item)...)
+		}
+	case fields:
+		if message := strings.TrimSpace(textAt(node, "message")); message != "" && onlyUnchanged.MatchString(textAt(node, "rule")) {
+			return []string{message}
+		}
+		for _, child := range node {
+			messages = append(messages, unchangedMessages(child)...)
+		}
+	}
+	return messages
+}

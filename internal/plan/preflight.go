@@ -1,0 +1,35 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+)
+
+const maxFindings = 50
+
+// Preflight judges what was found in a plan's steps: what must fail, and what an earlier step might settle.
+// What it does not refuse joins the plan's warnings.
+func (p *Plan) Preflight(fatal, doubtful []string, strict bool) error {
+	refusal := &Refusal{
+		Cause:    FailedPreflight,
+		Headline: fmt.Sprintf("steps of %s would fail", p.Request.To),
+		Offers:   []Offer{Advise(`Fix them. If an earlier step settles it, give the step "# step: no-preflight"`)},
+	}
+	if strict {
+		fatal, doubtful = slices.Concat(fatal, doubtful), nil
+	}
+	if p.Warnings = append(p.Warnings, shortened(doubtful)...); len(fatal) == 0 {
+		return nil
+	}
+	for _, text := range shortened(fatal) {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "found", Text: text})
+	}
+	return refusal
+}
+
+func shortened(findings []string) []string {
+	if len(findings) <= maxFindings {
+		return findings
+	}
+	return append(findings[:maxFindings:maxFindings], fmt.Sprintf("preflight found %d more", len(findings)-maxFindings))
+}

@@ -1,0 +1,97 @@
+package readiness
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+)
+
+// statusGrace is how long a controller is given to react, where the status cannot show whether it has.
+const statusGrace = 2 * time.Second
+
+// custom judges a custom resource by the conventions that operators share.
+func custom(s Subject) Verdict {
+	status, _ := s.Live.Object["status"].(map[string]any)
+	observed, tracksGeneration := generationOf(status["observedGeneration"])
+	// Without a status subresource, writing the status raises the generation too.
+	wanted := s.Applied.GetGeneration()
+	if !s.HasStatus {
+		wanted--
+	}
+	switch {
+	case s.Live.GetDeletionTimestamp() != nil:
+		return waitingf("it is being deleted")
+	case isSet(s.Want, "spec", "suspend") || isSet(s.Want, "spec", "paused"):
+		return Verdict{Ready, "its manifest suspends it, so it was not awaited"}
+	case len(status) == 0 && s.HasStatus && s.Waited < statusGrace:
+		return waitingf("no status yet")
+	case tracksGeneration && observed < wanted:
+		return waitingf("its status is for generation %d, not %d", observed, wanted)
+	}
+
+	conditions := conditionsOf(s.Live)
+	for _, c := range deciding(conditions, s.Live.GetKind()) {
+		tracksGeneration = tracksGeneration || c.generation > 0
+		if c.generation > 0 && c.generation < wanted {
+			return waitingf("its condition %s is for generation %d, not %d", c.name, c.generation, wanted)
+		}
+	}
+	// Nothing says which generation this status is about, and it is the one from before the change.
+	if !tracksGeneration && s.Changed && len(status) > 0 && s.Waited < statusGrace && reflect.DeepEqual(s.Live.Object["status"], s.Applied.Object["status"]) {
+		return waitingf("its status has not changed yet")
+	}
+	if verdict := byConditions(conditions, s.Live.GetKind(), wanted); verdict.State != Ready {
+		return verdict
+	}
+	for _, field := range []string{"ready", "readyToUse"} {
+		if status[field] == false {
+			return waitingf("status.%s is false", field)
+		}
+	}
+	// Phases mean something else to each operator, so they decide nothing.
+	if phase := text(s.Live, "status", "phase"); strings.Contains(strings.ToLower(phase), "fail") || strings.EqualFold(phase, "error") {
+		return Verdict{Ready, "its phase is " + phase + `; for that to fail the step, add a "ready" rule to step.yaml`}
+	}
+	return Verdict{State: Ready}
+}
+
+// deciding lists the conditions that have to be true.
+func deciding(conditions map[string]condition, kind string) []condition {
+	// Synced, as Crossplane has it, says whether the change was taken. Ready can stay true if it was not.
+	names := []string{"Ready", "Synced"}
+	if !conditions["Ready"].exists() {
+		names = []string{"Succeeded", "Available", "Healthy", "Reconciled", "Synced", "Accepted", "Programmed"}
+	}
+	var list []condition
+	for _, name := range names {
+		list = append(list, conditions[name])
+	}
+	// A GatewayClass is pending from birth, and may be applied long before its controller.
+	return slices.DeleteFunc(list, func(c condition) bool {
+		return !c.exists() || (kind == "GatewayClass" && c.generation == 0 && !c.isFalse())
+	})
+}
+
+func byConditions(conditions map[string]condition, kind string, generation int64) Verdict {
+	holds := func(c condition) bool { return c.isTrue() && (c.generation == 0 || c.generation >= generation) }
+	switch {
+	case conditions["Succeeded"].isFalse() && !conditions["Ready"].exists():
+		return failed(conditions["Succeeded"].String())
+	case holds(conditions["Stalled"]):
+		return failed(conditions["Stalled"].String())
+	case holds(conditions["Failed"]) && !conditions["Ready"].isTrue() && !conditions["Succeeded"].isTrue():
+		return failed(conditions["Failed"].String())
+	}
+	for _, name := range []string{"Reconciling", "NotReady"} {
+		if holds(conditions[name]) {
+			return waitingf("%s", conditions[name])
+		}
+	}
+	for _, c := range deciding(conditions, kind) {
+		if !c.isTrue() {
+			return waitingf("%s", c)
+		}
+	}
+	return Verdict{State: Ready}
+}

@@ -1,0 +1,86 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// checkedStep is a step in one form, which has passed preflight.
+type checkedStep struct {
+	id     steps.ID
+	digest steps.Digest
+}
+
+// preflight checks the steps that a plan has yet to run, each once for a command. What it only warns of joins the plan's warnings.
+func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
+	if p.Upgrade == nil {
+		return nil
+	}
+	var list []driver.Attempt
+	followsChange := false
+	for _, step := range p.Steps(plan.Run, plan.Later) {
+		if !e.checked[checkedStep{step.ID, step.Digest}] {
+			a := attemptFor(p, step)
+			a.FollowsChange = followsChange
+			list = append(list, a)
+		}
+		followsChange = followsChange || step.ID.Stage() != steps.Prepare
+	}
+	findings, err := e.Drivers.Preflight(ctx, list)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err != nil {
+		findings = append(findings, driver.Finding{Problem: &steps.Problem{Path: p.Release.Dir, Text: fmt.Sprintf("could not be checked in full: %v", err)}})
+	}
+	var fatal, doubtful []string
+	for _, f := range findings {
+		if f.Fatal {
+			fatal = append(fatal, f.Error())
+		} else {
+			doubtful = append(doubtful, f.Error())
+		}
+	}
+	if err := p.Preflight(fatal, doubtful, e.Settings.Strict); err != nil {
+		return err
+	}
+	for _, a := range list {
+		e.checked[checkedStep{a.Step.ID, a.Step.Digest}] = true
+	}
+	return nil
+}
+
+func attemptFor(p *plan.Plan, step steps.Step) driver.Attempt {
+	return driver.Attempt{Upgrade: p.Upgrade, Release: p.Release, Step: step, ForceConflicts: p.Request.ForceConflicts, Adopt: p.Request.Adopt}
+}
+
+// Validate checks all of a release that can be checked without a cluster or a record.
+func (e *Engine) Validate(ctx context.Context, release *steps.Release) (warnings []string, err error) {
+	if err := e.CheckRelease(release); err != nil {
+		return nil, err
+	}
+	warnings = slices.Concat(release.Warnings(), e.Drivers.Lint(release))
+	var list []driver.Attempt
+	for _, step := range release.Readable() {
+		if err := step.CheckInputs(); err != nil {
+			warnings = append(warnings, fmt.Sprintf("%v, and prepare has to write it", err))
+		}
+		list = append(list, driver.Attempt{Release: release, Step: step})
+	}
+	var problems steps.Problems
+	findings, err := e.Drivers.Preflight(ctx, list)
+	problems.Add(err)
+	for _, f := range findings {
+		if f.Fatal || e.Settings.Strict {
+			problems.Add(f.Problem)
+		} else {
+			warnings = append(warnings, f.Error())
+		}
+	}
+	return warnings, problems.Err()
+}

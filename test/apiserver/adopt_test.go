@@ -1,0 +1,166 @@
+package apiserver_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/step-upgrade/step/test/harness"
+)
+
+// web is a Deployment with more in its spec, its pod's spec and its container.
+func web(spec, pod, container string) string {
+	return fmt.Sprintf(`# step: no-wait
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec: {%s selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {%s containers: [{%s name: app}]}}}
+`, spec, pod, container)
+}
+
+const appStep = "upgrades/v1.1/apply/10-app.yaml"
+
+func TestAdoptMakesTheManifestTheWholeObject(t *testing.T) {
+	old := web("", "serviceAccountName: old,", "image: one, env: [{name: KEPT, value: a}, {name: DROPPED, value: b}], livenessProbe: {exec: {command: [ok]}},")
+	next := func(image string) string {
+		return web("", "", "image: "+image+", env: [{name: KEPT, value: a}], livenessProbe: {tcpSocket: {port: 80}},")
+	}
+	for installer, command := range map[string]string{
+		"kubectl-create":     "create -f old.yaml",
+		"kubectl":            "apply --server-side -f old.yaml",
+		"helm":               "apply --server-side --field-manager helm -f old.yaml",
+		"before-first-apply": "create -f old.yaml",
+		"another tool":       "create --field-manager='another tool' -f old.yaml",
+	} {
+		t.Run(installer, func(t *testing.T) {
+			s := manifests(t)
+			s.Write("old.yaml", old)
+			s.Shell(0, "kubectl -n $STEP_NAMESPACE "+command)
+			if installer == "before-first-apply" {
+				s.Kubectl("patch", "deployment/web", "--type=merge", "-p", `{"metadata":{"managedFields":[{}]}}`)
+			} else {
+				s.Kubectl("patch", "deployment/web", "--field-manager=controller", "-p", `{"spec":{"replicas":7}}`)
+			}
+			s.Write(appStep, "# step: adopt 'another tool'\n"+next("two"))
+			if run := s.Step(0, "upgrade", "--to", "v1.1"); installer == "helm" {
+				run.Says("whose release still exists", "helm uninstall")
+			}
+			s.Write("fresh.yaml", strings.Replace(next("two"), "name: web", "name: fresh", 1))
+			s.Kubectl("create", "-f", "fresh.yaml")
+			harness.Equal(t, "the template", field(s, "deployment/web", ".spec.template"), field(s, "deployment/fresh", ".spec.template"))
+			if installer != "before-first-apply" {
+				harness.Equal(t, "the controller's field", field(s, "deployment/web", ".spec.replicas"), "7")
+			}
+			s.Write(appStep, next("three"))
+			s.Step(0, "upgrade", "--to", "v1.1.1").Omits("WRN")
+		})
+	}
+}
+
+func TestWhatAnInstallerStillOwnsIsNamed(t *testing.T) {
+	s := manifests(t)
+	s.Write("old.yaml", web("", "", "image: one, env: [{name: DROPPED, value: b}],"))
+	s.Kubectl("create", "-f", "old.yaml")
+	s.Write(appStep, web("", "", "image: two,"))
+	s.Step(0, "plan", "--to", "v1.1", "--diff").Says("would fail", "--adopt")
+	s.Step(0, "plan", "--to", "v1.1", "--diff", "--adopt").Says("adopted from kubectl-create", "- name: DROPPED").Omits("-        imagePullPolicy")
+	const stays = `.env, which the manifest lacks and "kubectl-create" owns`
+	s.Step(0, "plan", "--to", "v1.1", "--diff", "--force-conflicts").Says(stays)
+	s.Step(0, "upgrade", "--to", "v1.1", "--force-conflicts").Says(stays)
+	harness.Equal(t, "variables", field(s, "deployment/web", "..env[*].name"), "DROPPED")
+	s.Step(0, "upgrade", "--to", "v1.1.1", "--adopt")
+	harness.Equal(t, "variables", field(s, "deployment/web", "..env[*].name"), "")
+}
+
+func TestDefaultsDoNotStandInTheWay(t *testing.T) {
+	set := func(spec string) string {
+		return strings.Replace(web(spec, "", "image: a,"), "Deployment", "StatefulSet", 1)
+	}
+	for name, c := range map[string]struct{ before, after, object, path, want string }{
+		"Recreate":            {web("", "", "image: a,"), web("strategy: {type: Recreate},", "", "image: b,"), "deployment/web", ".spec.strategy", `{"type":"Recreate"}`},
+		"and back":            {web("strategy: {type: Recreate},", "", "image: a,"), web("", "", "image: a,"), "deployment/web", ".spec.strategy.type", "RollingUpdate"},
+		"OnDelete":            {set(""), set("updateStrategy: {type: OnDelete},"), "statefulset/web", ".spec.updateStrategy", `{"type":"OnDelete"}`},
+		"a dropped account":   {web("", "serviceAccountName: old,", "image: a,"), web("", "", "image: a,"), "deployment/web", "..serviceAccountName", ""},
+		"a blank label":       {object("ConfigMap", "c", "", ""), "{apiVersion: v1, kind: ConfigMap, metadata: {name: c, labels: {tier: }}}", "configmap/c", ".metadata.labels", `{"tier":""}`},
+		"a dropped node port": {object("Service", "web", "", "spec: {type: NodePort, ports: [{port: 80}]}"), object("Service", "web", "", "spec: {ports: [{port: 80}]}"), "service/web", ".spec.type", "ClusterIP"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := manifests(t)
+			s.Write(appStep, c.before)
+			s.Step(0, "upgrade", "--to", "v1.1")
+			s.Write(appStep, c.after)
+			s.Step(0, "plan", "--to", "v1.1.1", "--diff").Omits("would fail", "cannot be checked")
+			s.Step(0, "upgrade", "--to", "v1.1.1")
+			harness.Equal(t, c.path, field(s, c.object, c.path), c.want)
+		})
+	}
+}
+
+func TestAPlaceholderDoesNotFightItsController(t *testing.T) {
+	s := manifests(t)
+	hooks := func(bundle string) string {
+		return "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: " + s.Namespace + "}, webhooks: [" +
+			"{name: a.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: a, name: a}, caBundle: " + bundle + "}}]}"
+	}
+	takeField(s, "---\n"+hooks("cmVhbA=="))
+	s.Write(appStep, hooks("Cg=="))
+	s.Step(0, "upgrade", "--to", "v1.1")
+	harness.Equal(t, "the bundle", field(s, "validatingwebhookconfiguration/"+s.Namespace, "..caBundle"), "cmVhbA==")
+}
+
+func TestRecreateKnowsCELRules(t *testing.T) {
+	s := manifests(t)
+	definition, widget := widgets(s, `plain: {type: string, x-kubernetes-validations: [{rule: self == oldSelf}]},
+    worded: {type: string, x-kubernetes-validations: [{rule: self == oldSelf, message: pick a new name}]},
+    growing: {type: integer, x-kubernetes-validations: [{rule: self >= oldSelf, message: it only grows}]}`)
+	for i, c := range []struct {
+		fields string
+		code   int
+		says   string
+	}{{"a a 2", 0, ""}, {"b a 2", 0, "replaced"}, {"b b 2", 0, "replaced"}, {"b b 1", 1, "it only grows"}} {
+		f := strings.Fields(c.fields)
+		s.Write(appStep, definition+widget+fmt.Sprintf("plain: %s\nworded: %s\ngrowing: %s\n", f[0], f[1], f[2]))
+		s.Step(c.code, "upgrade", "--to", fmt.Sprint("v1.1.", i)).Says(c.says)
+	}
+}
+
+func TestAVersionedJobIsNotStartedAgainByAResume(t *testing.T) {
+	s := manifests(t)
+	s.Write(appStep, `# step: timeout 1s
+{apiVersion: batch/v1, kind: Job, metadata: {name: schema, annotations: {step.upgrade/versioned: true}},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: m, image: m}]}}}}`)
+	s.Step(1, "upgrade", "--to", "v1.1")
+	s.Step(1, "upgrade").Says("schema-ver-1: awaited")
+	harness.Equal(t, "Jobs", s.Kubectl("get", "jobs", "-o", "jsonpath={..metadata.name}"), "schema-ver-1")
+}
+
+func TestReadyRules(t *testing.T) {
+	s := manifests(t)
+	s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+`ready: [{kind: gadgets, when: "object.status.phase == 'Completed'", failIf: "object.status.phase == 'Failed'"}]`)
+	definition, widget := widgets(s, "status: {type: object, properties: {phase: {type: string}}}")
+	s.Write(appStep, "# step: timeout 3s\n"+definition+widget)
+	s.Step(1, "upgrade", "--to", "v1.1").Says("not ready: object.status.phase == 'Completed' reads something")
+	s.Kubectl("patch", gadget(s), "--type=merge", "-p", `{"status":{"phase":"Failed"}}`)
+	s.Step(1, "upgrade").Says("failed: object.status.phase == 'Failed'")
+	s.Kubectl("patch", gadget(s), "--type=merge", "-p", `{"status":{"phase":"Completed"}}`)
+	s.Step(0, "upgrade")
+}
+
+func TestADiffIsMinimalAndMasksOnlySecrets(t *testing.T) {
+	s := manifests(t)
+	big := func(changed string) string {
+		text := "data:\n  role: cluster-admin\n"
+		for i := 1000; i < 6000; i++ {
+			text += fmt.Sprintf("  k%d: %s\n", i, map[bool]string{true: changed, false: "same"}[i%25 == 0])
+		}
+		return object("ConfigMap", "big", "", text)
+	}
+	s.Write(appStep, big("old"))
+	s.Step(0, "upgrade", "--to", "v1.1")
+	s.Write(appStep, big("new")+object("Secret", "login", "", "stringData: {user: admin, MIIhunter2xyz: ''}")+object("ConfigMap", "role", "", "data: {name: cluster-admin}"))
+	diff := s.Step(0, "plan", "--to", "v1.1.1", "--diff").Says("name: cluster-admin").Omits("hunter2").Stdout
+	harness.Equal(t, "removed lines", strings.Count(diff, "\n  -  k"), 200)
+	if strings.Index(diff, "/role: created") > strings.Index(diff, "@@") {
+		t.Error("the summary does not come first")
+	}
+}
