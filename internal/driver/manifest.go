@@ -40,7 +40,7 @@ func (d *manifestDriver) LintSettings() []string { return d.library.IdleRules() 
 
 func (d *manifestDriver) Preflight(ctx context.Context, list []Attempt) (findings []Finding, err error) {
 	for _, a := range list {
-		found := d.library.Faults(a.Step, manifest.Ref{Kind: "ConfigMap", Namespace: d.Record.Namespace, Name: d.Record.Name})
+		found := d.library.Faults(a.Step, manifest.Ref{Kind: "ConfigMap", Namespace: d.Record.Namespace, Name: d.Record.Name}, a.Adopt || a.Step.Options.Adopt)
 		if d.Cluster != nil && a.Upgrade != nil && found == nil && err == nil {
 			if err = d.connect(); err == nil {
 				limited, cancel := withinPreviewTimeout(ctx, a)

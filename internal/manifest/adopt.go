@@ -40,11 +40,20 @@ func (p *pass) isOurs(e metav1.ManagedFieldsEntry) bool {
 	return e.Manager == p.manager && e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
 }
 
-func fieldsOf(entries ...metav1.ManagedFieldsEntry) *fieldpath.Set {
+// fieldsOf lists the fields that some of an object's entries own.
+func fieldsOf(live *unstructured.Unstructured, entries ...metav1.ManagedFieldsEntry) *fieldpath.Set {
 	all := fieldpath.NewSet()
 	for _, e := range entries {
-		if set := fieldpath.NewSet(); e.FieldsV1 != nil && set.FromJSON(bytes.NewReader(e.FieldsV1.GetRawBytes())) == nil {
-			all = all.Union(set)
+		set := fieldpath.NewSet()
+		if e.FieldsV1 == nil || set.FromJSON(bytes.NewReader(e.FieldsV1.GetRawBytes())) != nil {
+			continue
+		}
+		for path := range set.All() {
+			// Whoever applied a Secret's stringData is on record for that, though it is stored as data.
+			if *path[0].FieldName == "stringData" && kindOf(live) == kindSecret {
+				path = append(pathOf("data"), path[1:]...)
+			}
+			all.Insert(path)
 		}
 	}
 	return all
@@ -60,7 +69,7 @@ func pathOf(names ...string) (path fieldpath.Path) {
 // controlled matches the fields that the control plane keeps. An installer owns them too if it replaced or restored the object.
 var controlled = regexp.MustCompile(`^\.(status\b|metadata\.(finalizers|ownerReferences)\b|` +
 	`metadata\.annotations\.((deployment|pv|volume|volume\.beta)\.kubernetes\.io/|kubernetes\.io/service-account\.|deprecated\.daemonset\.)|` +
-	`spec\.(volumeName|storageClassName|claimRef|nodeName|finalizers)\b|secrets\b)`)
+	`spec\.(volumeName|storageClassName|claimRef|nodeName|finalizers)\b|secrets\b|(webhooks|spec).*\.caBundle$)`)
 
 // settingsOf lists the fields of an entry that a manifest could have set.
 func settingsOf(live *unstructured.Unstructured, e metav1.ManagedFieldsEntry) *fieldpath.Set {
@@ -71,7 +80,7 @@ func settingsOf(live *unstructured.Unstructured, e metav1.ManagedFieldsEntry) *f
 		filled = "data"
 	}
 	settings := fieldpath.NewSet()
-	for path := range fieldsOf(e).All() {
+	for path := range fieldsOf(live, e).All() {
 		// A custom resource may use the same words for settings of its own.
 		ownWord := isCustom(live) && *path[0].FieldName != "metadata" && *path[0].FieldName != "status"
 		if *path[0].FieldName != filled && (ownWord || !controlled.MatchString(path.String())) {
@@ -163,10 +172,10 @@ func (p *pass) handOver(live *unstructured.Unstructured, taken map[int]*fieldpat
 	for i, e := range live.GetManagedFields() {
 		switch {
 		case p.isOurs(e):
-			ours, all = e, all.Union(fieldsOf(e))
+			ours, all = e, all.Union(fieldsOf(live, e))
 		case taken[i] != nil:
 			all = all.Union(taken[i])
-			keep(e, fieldsOf(e).Difference(taken[i]))
+			keep(e, fieldsOf(live, e).Difference(taken[i]))
 		default:
 			entries = append(entries, e)
 		}

@@ -167,7 +167,9 @@ func (p *pass) applyAll(ctx context.Context, objects []*Object) (outcomes []*Out
 			break
 		}
 		if next == intercepted && !p.dry {
-			p.awaitBackends(ctx, wave, outcomes)
+			if p.awaitBackends(ctx, wave, outcomes); ctx.Err() != nil {
+				break
+			}
 			p.dry = slices.ContainsFunc(outcomes, (*Outcome).failed)
 		}
 		results := p.applyWave(ctx, wave)
@@ -234,8 +236,26 @@ func (p *pass) mayLag(o *Object, err error) bool {
 // uncheckable reports a dry run that failed only because what the object needs is not there yet.
 func (p *pass) uncheckable(o *Outcome) bool {
 	return o.err != nil && (errors.Is(o.err, errNoVersion) || errors.Is(o.err, errNotAdopted) || apierrors.IsNotFound(o.err) ||
-		errors.Is(o.err, errNotServed) || lagging.MatchString(o.err.Error()) ||
+		errors.Is(o.err, errNotServed) || lagging.MatchString(o.err.Error()) || p.changesRulesFor(o) ||
 		(p.mayLag(o.object, o.err) && p.brings(p.Release, o.object.GroupVersionKind().GroupKind())))
+}
+
+// changesRulesFor reports a refusal by a namespace's quota, limits or Pod Security level, where the release itself sets those.
+func (p *pass) changesRulesFor(out *Outcome) bool {
+	if !apierrors.IsForbidden(out.err) {
+		return false
+	}
+	words := map[groupKind]string{kindQuota: "quota", "LimitRange": " per ", kindNamespace: "PodSecurity"}
+	for o := range p.objectsOf(p.Release) {
+		kind, namespace := kindOf(o.Unstructured), o.GetNamespace()
+		if kind == kindNamespace {
+			namespace = o.GetName()
+		}
+		if words[kind] != "" && namespace == out.Ref.Namespace && strings.Contains(out.err.Error(), words[kind]) {
+			return true
+		}
+	}
+	return false
 }
 
 // failure gathers the objects' errors into one, with Secret values masked.

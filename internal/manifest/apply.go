@@ -48,7 +48,9 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 		return err
 	}
 	if out.applied = out.after; !p.dry && o.policy.recreate && kindOf(want) == kindStatefulSet {
-		p.endStrandedPods(ctx, out.after)
+		if err := p.endStrandedPods(ctx, out); err != nil {
+			return fmt.Errorf("cannot end the pods that do not fit it: %w", err)
+		}
 	}
 	if !p.hasty && out.Change != Replaced && out.Change != Awaited {
 		p.findLeftovers(ctx, out)
@@ -123,8 +125,8 @@ func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 		case refusedByServer(err) && (!dry || !immutable(err)), err == nil && !dry && len(p.adoptable(live)) > 0:
 			// A field that the manifest has dropped may clash with a new one.
 			again, failure = p.adopt(ctx, out, dry)
-		case err == nil && !dry:
-			return p.dropStaleAccount(ctx, out, want, live)
+		case err == nil:
+			return p.dropStaleAccount(ctx, out, want, live, dry)
 		default:
 			again = false
 		}

@@ -23,7 +23,7 @@ func strategyInTheWay(want *unstructured.Unstructured, err error) string {
 	if field == "" || !refused || status.ErrStatus.Details == nil || mapsAt(want.Object, "spec."+field+".rollingUpdate") != nil || textAt(want.Object, "spec", field, "type") == "" {
 		return ""
 	}
-	if !slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool { return c.Field == "spec."+field+".rollingUpdate" }) {
+	if causes := status.ErrStatus.Details.Causes; len(causes) != 1 || causes[0].Field != "spec."+field+".rollingUpdate" {
 		return ""
 	}
 	return field
@@ -48,7 +48,7 @@ func tryWithStrategy(want *unstructured.Unstructured, field string, apply func(*
 
 // dropStaleAccount removes a service account that the manifest no longer names. The server keeps
 // the name in a deprecated field too, and fills it in again from there.
-func (p *pass) dropStaleAccount(ctx context.Context, out *Outcome, want, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (p *pass) dropStaleAccount(ctx context.Context, out *Outcome, want, live *unstructured.Unstructured, dry bool) (*unstructured.Unstructured, error) {
 	w, runsPods := workloadOf(want)
 	spec := strings.Split(w.podSpec, ".")
 	if !runsPods || groupOf(want) == oneOffs {
@@ -61,11 +61,18 @@ func (p *pass) dropStaleAccount(ctx context.Context, out *Outcome, want, live *u
 			return live, nil
 		}
 		if owned == nil {
-			owned = fieldsOf(live.GetManagedFields()...)
+			// In a dry run, what would have been adopted is still the installer's.
+			owned = fieldsOf(live, slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return p.takesFrom(e.Manager) })...)
 		}
 		if owned.Has(pathOf(path...)) {
 			return live, nil
 		}
+	}
+	if dry {
+		holder := mapsAt(live.Object, w.podSpec)[0]
+		delete(holder, "serviceAccountName")
+		delete(holder, "serviceAccount")
+		return live, nil
 	}
 	return p.mergePatch(ctx, out, fields{"serviceAccountName": nil, "serviceAccount": nil}, spec...)
 }

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"slices"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -68,26 +70,45 @@ func (a *Applier) claimOwners(ctx context.Context, namespace string) (map[types.
 	return known.(func() (map[types.UID]bool, error))()
 }
 
-// endStrandedPods deletes the pods of a replaced StatefulSet that its new selector does not take. They hold the names that it needs.
-func (p *pass) endStrandedPods(ctx context.Context, live *unstructured.Unstructured) {
+// endStrandedPods deletes the pods of a replaced StatefulSet that the new one cannot take over as they are.
+func (p *pass) endStrandedPods(ctx context.Context, out *Outcome) error {
 	var set appsv1.StatefulSet
-	if runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &set) != nil {
-		return
-	}
-	selector, err := metav1.LabelSelectorAsSelector(set.Spec.Selector)
-	if err != nil {
-		return
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(out.after.Object, &set); err != nil {
+		return err
 	}
 	api, member := p.client.core("pods", set.Namespace), regexp.MustCompile(`^`+regexp.QuoteMeta(set.Name)+`-[0-9]+$`)
-	pods, _ := listObjects(ctx, api, appsv1.StatefulSetPodNameLabel) // If it may not look, the wait for readiness tells.
-	for _, pod := range pods {
-		if !member.MatchString(pod.GetName()) || pod.GetOwnerReferences() != nil || selector.Matches(labels.Set(pod.GetLabels())) {
+	pods, err := listObjects(ctx, api, appsv1.StatefulSetPodNameLabel)
+	if apierrors.IsForbidden(err) {
+		if out.Change == Replaced {
+			p.warnf("%s keeps its old pods, as the runner may not list them; delete them if its selector, service or claim templates have changed", out.Ref)
+		}
+		return nil
+	}
+	for i := 0; err == nil && i < len(pods); i++ {
+		var pod corev1.Pod
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(pods[i].Object, &pod)
+		if err != nil || !member.MatchString(pod.Name) || (pod.OwnerReferences != nil && !metav1.IsControlledBy(&pod, &set)) || fits(&pod, &set) {
 			continue
 		}
-		if err := remove(ctx, api, &pod, metav1.DeletePropagationBackground); err != nil {
-			p.warnf("pod %s is left from the old StatefulSet, and holds up the new one until it is deleted: %v", pod.GetName(), err)
-		} else {
-			p.sink.Emit(progress.ObjectChanged{Object: refOf(&pod), Change: "deleted, as its StatefulSet has a new selector"})
+		if err = remove(ctx, api, &pod, metav1.DeletePropagationBackground); err == nil {
+			p.sink.Emit(progress.ObjectChanged{Object: refOf(&pods[i]), Change: "deleted, as it does not fit its new StatefulSet"})
 		}
 	}
+	return err
+}
+
+// fits compares a pod with those parts of a StatefulSet that no rollout brings to it.
+func fits(pod *corev1.Pod, set *appsv1.StatefulSet) bool {
+	if pod.CreationTimestamp.After(set.CreationTimestamp.Time) {
+		return true // It is this set's own, however a webhook has changed it.
+	}
+	claims := map[string]bool{}
+	for _, v := range pod.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == v.Name+"-"+pod.Name {
+			claims[v.Name] = true
+		}
+	}
+	selector, err := metav1.LabelSelectorAsSelector(set.Spec.Selector)
+	return err == nil && selector.Matches(labels.Set(pod.Labels)) && pod.Spec.Subdomain == set.Spec.ServiceName && len(claims) == len(set.Spec.VolumeClaimTemplates) &&
+		!slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(c corev1.PersistentVolumeClaim) bool { return !claims[c.Name] })
 }

@@ -42,7 +42,7 @@ func (a *Applier) Diff(ctx context.Context, request Request) (string, error) {
 		default:
 			fmt.Fprintf(&summary, "%s: %s\n", o.Ref, strings.TrimPrefix(change, string(Unchanged)+", and "))
 			if hunks := unified(o); hunks != "" {
-				fmt.Fprintf(&details, "--- %s\n%s", o.Ref, a.mask.diff(hunks))
+				fmt.Fprintf(&details, "--- %s\n%s", o.Ref, a.mask.diff(hunks, kindOf(o.object.Unstructured) == kindSecret))
 			}
 		}
 	}

@@ -26,7 +26,7 @@ func wouldFail(o *Object, fatal bool, format string, args ...any) Finding {
 }
 
 // Faults checks a step of a checked release. record is the ConfigMap that holds the component's record, if there is one.
-func (l *Library) Faults(step steps.Step, record Ref) (findings []Finding) {
+func (l *Library) Faults(step steps.Step, record Ref, adopt bool) (findings []Finding) {
 	objects := l.parsed[keyOf(step)]
 	if len(objects) == 0 {
 		return []Finding{{Problem: &steps.Problem{Path: step.Path, Text: "has no object; did the command that wrote it fail?"}}}
@@ -42,7 +42,7 @@ func (l *Library) Faults(step steps.Step, record Ref) (findings []Finding) {
 				break
 			}
 		}
-		if data, _ := o.Object["data"].(fields); refOf(o.Unstructured) == record && !o.policy.versioned && (data["record"] != nil || o.policy.recreate || o.policy.maxAge > 0) {
+		if data, _ := o.Object["data"].(fields); refOf(o.Unstructured) == record && !o.policy.versioned && (adopt || data["record"] != nil || o.policy.recreate || o.policy.maxAge > 0) {
 			faults = append(faults, "it would overwrite this component's own record; take it out of the manifest")
 		}
 		for _, fault := range faults {

@@ -66,7 +66,7 @@ func (p *pass) without(ctx context.Context, out *Outcome, stored *unstructured.U
 	}
 	candidates, held := fieldpath.NewSet(), fieldpath.NewSet()
 	for i, e := range out.applied.GetManagedFields() {
-		kept := fieldsOf(e)
+		kept := fieldsOf(out.applied, e)
 		if theirs[i] != nil {
 			candidates, kept = candidates.Union(theirs[i]), kept.Difference(theirs[i])
 		}
@@ -78,7 +78,7 @@ func (p *pass) without(ctx context.Context, out *Outcome, stored *unstructured.U
 	}
 	wanted := out.applied.DeepCopy()
 	for path := range candidates.Difference(held).All() {
-		if !isKey(path) && lookUp(wanted.Object, path) != nil {
+		if !isKey(path) && lookUp(wanted.Object, path) != nil && lookUp(out.object.Object, path) == nil {
 			drop(wanted.Object, path)
 			dropped = append(dropped, path.Copy())
 		}

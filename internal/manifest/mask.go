@@ -18,21 +18,28 @@ const (
 	masked = "***"
 	// shortestSecret keeps values such as "1" from garbling every message.
 	shortestSecret = 4
+	// longWord is the length from which a word is taken for a password, whatever its key.
+	longWord = 10
 )
 
 // masker hides the values of the Secrets that it has been shown, in the forms in which a server or a webhook may repeat them.
 type masker struct {
-	mu      sync.RWMutex
-	known   map[string]bool
+	mu    sync.RWMutex
+	known map[string]bool
+	// guarded has the plain words that are probably passwords.
+	guarded map[string]bool
 	byStart map[string][]string // by their first bytes, so that the time to mask does not grow with their number
 }
 
-func newMasker() *masker { return &masker{known: map[string]bool{}, byStart: map[string][]string{}} }
+func newMasker() *masker {
+	return &masker{known: map[string]bool{}, guarded: map[string]bool{}, byStart: map[string][]string{}}
+}
 
 var (
 	// plainWord is a value such as admin or true, which is common in text that is not secret.
-	plainWord = regexp.MustCompile(`^[a-z]{1,12}$`)
-	usualKey  = regexp.MustCompile(`^([A-Z0-9_]+|[a-z0-9._-]+|[a-z]+([A-Z][a-z]+)+)$`)
+	plainWord   = regexp.MustCompile(`^[a-z]{1,12}$`)
+	passwordKey = regexp.MustCompile(`(?i)pass|pw|secret|token|key|pin|auth|cred`)
+	usualKey    = regexp.MustCompile(`^([A-Z0-9_]+|[a-z0-9._-]+|[a-z]+([A-Z][a-z]+)+)$`)
 )
 
 // learn notes the values of the Secrets among objects, any of which may be nil.
@@ -42,17 +49,20 @@ func (m *masker) learn(objects ...*unstructured.Unstructured) {
 			plain, _ := base64.StdEncoding.DecodeString(encoded)
 			// The later lines of a value in an env file become keys, with nothing after them but padding.
 			if validation.IsConfigMapKey(key) != nil || (strings.Trim(string(plain), "=") == "" && !usualKey.MatchString(key)) {
-				m.add(key)
+				m.add(key, true)
 			}
-			m.add(encoded)
-			m.add(string(plain))
+			m.add(encoded, true)
+			m.add(string(plain), len(plain) >= longWord || passwordKey.MatchString(key))
 		}
 	}
 }
 
-func (m *masker) add(value string) {
+func (m *masker) add(value string, guarded bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if guarded {
+		m.guarded[strings.TrimSpace(value)] = true
+	}
 	if m.known[value] {
 		return
 	}
@@ -68,8 +78,8 @@ func (m *masker) add(value string) {
 // message masks text from the cluster. A plain word is masked only where it stands alone.
 func (m *masker) message(text string) string { return m.hide(text, true) }
 
-// diff masks the content of objects, in which a plain word is taken for itself.
-func (m *masker) diff(text string) string { return m.hide(text, false) }
+// diff masks the content of an object. Outside a Secret, a plain word is taken for itself unless it is guarded.
+func (m *masker) diff(text string, ofSecret bool) string { return m.hide(text, ofSecret) }
 
 func (m *masker) hide(text string, words bool) string {
 	m.mu.RLock()
@@ -82,7 +92,7 @@ func (m *masker) hide(text string, words bool) string {
 	for i := range len(text) {
 		wasHidden := i < hiddenTo
 		for _, value := range m.byStart[text[i:min(i+shortestSecret, len(text))]] {
-			if strings.HasPrefix(text[i:], value) && (!plainWord.MatchString(value) || (words && !inWord(i-1) && !inWord(i+len(value)))) {
+			if strings.HasPrefix(text[i:], value) && (!plainWord.MatchString(value) || ((words || m.guarded[value]) && !inWord(i-1) && !inWord(i+len(value)))) {
 				hiddenTo = max(hiddenTo, i+len(value))
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 // group is an object's place in its step. No object shares one with an object that it needs, or that would block it.
@@ -55,35 +56,53 @@ func groupOf(u *unstructured.Unstructured) group {
 	return others
 }
 
-// backends has, for each API group that a step's own webhooks or APIServices name, the Services behind those.
-type backends map[string][]Ref
+// backend is a Service that some kinds have to pass through to be written, by a webhook or an APIService of the step.
+type backend struct {
+	groups, resources []string
+	service           Ref
+}
 
-func backendsIn(objects []*Object) backends {
-	b := backends{}
-	add := func(group string, config fields) {
-		b[group] = append(b[group], Ref{Kind: string(kindService), Namespace: textAt(config, "service", "namespace"), Name: textAt(config, "service", "name")})
+type backends []backend
+
+func backendsIn(objects []*Object) (b backends) {
+	add := func(config fields, groups, resources []string) {
+		b = append(b, backend{groups, resources, Ref{Kind: string(kindService), Namespace: textAt(config, "service", "namespace"), Name: textAt(config, "service", "name")}})
+	}
+	texts := func(rule fields, name string) []string {
+		list, _, _ := unstructured.NestedStringSlice(rule, name)
+		return list
 	}
 	for _, o := range objects {
 		switch spec, _ := o.Object["spec"].(fields); kindOf(o.Unstructured) {
 		case kindAPIService:
-			add(textAt(spec, "group"), spec)
+			add(spec, []string{textAt(spec, "group")}, []string{"*"})
 		case kindDefinition:
 			for _, config := range mapsAt(spec, "conversion.webhook.clientConfig") {
-				add(textAt(spec, "group"), config)
+				add(config, []string{textAt(spec, "group")}, []string{textAt(spec, "names", "kind")})
 			}
 		case kindMutatingHooks, kindValidatingHooks:
 			for _, hook := range mapsAt(o.Object, "webhooks") {
 				config, _ := hook["clientConfig"].(fields)
 				for _, rule := range mapsAt(hook, "rules") {
-					groups, _, _ := unstructured.NestedStringSlice(rule, "apiGroups")
-					for _, group := range groups {
-						add(group, config)
+					if slices.ContainsFunc(texts(rule, "operations"), func(op string) bool { return op == "*" || op == "CREATE" || op == "UPDATE" }) {
+						add(config, texts(rule, "apiGroups"), texts(rule, "resources"))
 					}
 				}
 			}
 		}
 	}
 	return b
+}
+
+// of lists the Services that an object passes through. A webhook for every group does not count: its own workload may need that object.
+func (b backends) of(o *Object) (services []Ref) {
+	kind := o.GroupVersionKind().GroupKind()
+	for _, one := range b {
+		if slices.Contains(one.groups, kind.Group) && slices.ContainsFunc(one.resources, func(r string) bool { return r == "*" || r == "*/*" || steps.KindName(r).Matches(kind) }) {
+			services = append(services, one.service)
+		}
+	}
+	return services
 }
 
 // nextWave takes the objects of the first group that wait for no versioned object.
@@ -96,7 +115,7 @@ func (p *pass) nextWave(objects []*Object) (first group, wave, rest []*Object) {
 	}
 	groups := make([]group, len(objects))
 	for i, o := range objects {
-		if groups[i] = groupOf(o.Unstructured); isCustom(o.Unstructured) && p.backends[o.GroupVersionKind().Group] != nil {
+		if groups[i] = groupOf(o.Unstructured); isCustom(o.Unstructured) && p.backends.of(o) != nil {
 			groups[i] = intercepted
 		}
 		for _, ref := range p.references(o.Unstructured, p.versioned) {
@@ -121,7 +140,7 @@ func (p *pass) nextWave(objects []*Object) (first group, wave, rest []*Object) {
 func (p *pass) awaitBackends(ctx context.Context, wave []*Object, applied []*Outcome) {
 	services := map[Ref]bool{}
 	for _, o := range wave {
-		for _, service := range p.backends[o.GroupVersionKind().Group] {
+		for _, service := range p.backends.of(o) {
 			services[service] = true
 		}
 	}

@@ -1,16 +1,15 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	quantity "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -51,7 +50,7 @@ func (p *pass) replace(ctx context.Context, out *Outcome, want *unstructured.Uns
 	_, err := call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
 		return out.api.Create(ctx, want, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: p.manager, FieldValidation: metav1.FieldValidationStrict})
 	})
-	if err != nil && !apierrors.IsAlreadyExists(err) && !fitsOnceDeleted(err, out.before, want) {
+	if err != nil && !apierrors.IsAlreadyExists(err) && (!fitsOnceDeleted(err, out.before, want) || p.anyQuotaExceeded(ctx, want.GetNamespace())) {
 		return fmt.Errorf("was kept, as the server would refuse its replacement: %w", err)
 	}
 	if out.Change, out.after = Replaced, want; p.dry {
@@ -67,42 +66,17 @@ func (p *pass) replace(ctx context.Context, out *Outcome, want *unstructured.Uns
 		}
 	}
 	// A quota goes on counting the old object until its controller has seen it go.
-	for {
-		if out.after, err = p.serverSideApply(ctx, out, want, false); !apierrors.IsForbidden(err) || !overQuota.MatchString(err.Error()) {
+	for refusal := error(nil); ; refusal = err {
+		out.after, err = p.serverSideApply(ctx, out, want, false)
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return cmp.Or(refusal, err)
+		case !apierrors.IsForbidden(err) || !overQuota.MatchString(err.Error()):
 			return err
 		}
-		if subjectOf(ctx).retrying(err); checkpoint.Sleep(ctx, retryPause) != nil {
-			return err
-		}
+		subjectOf(ctx).retrying(err)
+		_ = checkpoint.Sleep(ctx, retryPause) // The next request fails if ctx has ended.
 	}
-}
-
-var overQuota = regexp.MustCompile(`exceeded quota: \S+ requested: \S+ used: (\S+), limited: (\S+)`)
-
-// fitsOnceDeleted reports a quota that refuses an object only because the one that it replaces still counts.
-func fitsOnceDeleted(err error, old, want *unstructured.Unstructured) bool {
-	m := overQuota.FindStringSubmatch(err.Error())
-	if m == nil || old == nil || !apierrors.IsForbidden(err) {
-		return false
-	}
-	used, limited := strings.Split(m[1], ","), strings.Split(m[2], ",")
-	for i := range min(len(used), len(limited)) {
-		_, have, _ := strings.Cut(used[i], "=")
-		_, most, _ := strings.Cut(limited[i], "=")
-		a, errA := quantity.ParseQuantity(have)
-		b, errB := quantity.ParseQuantity(most)
-		if errA != nil || errB != nil || a.Cmp(b) > 0 {
-			return false
-		}
-	}
-	// Pods and Services count by what is in them, and all else by number.
-	switch kindOf(want) {
-	case kindPod:
-		return reflect.DeepEqual(mapsAt(old.Object, "spec.containers.resources"), mapsAt(want.Object, "spec.containers.resources")) || !strings.Contains(m[1], "cpu") && !strings.Contains(m[1], "memory") && !strings.Contains(m[1], ".")
-	case kindService:
-		return !strings.Contains(m[1], "services.") || (textAt(old.Object, "spec", "type") == textAt(want.Object, "spec", "type") && len(mapsAt(old.Object, "spec.ports")) >= len(mapsAt(want.Object, "spec.ports")))
-	}
-	return true
 }
 
 var (

@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
@@ -89,7 +90,7 @@ func TestDefaultsDoNotStandInTheWay(t *testing.T) {
 			s.Write(appStep, c.before)
 			s.Step(0, "upgrade", "--to", "v1.1")
 			s.Write(appStep, c.after)
-			s.Step(0, "plan", "--to", "v1.1.1", "--diff").Omits("would fail", "cannot be checked")
+			s.Step(0, "plan", "--to", "v1.1.1", "--diff").Omits("would fail", "cannot be checked", "unchanged")
 			s.Step(0, "upgrade", "--to", "v1.1.1")
 			harness.Equal(t, c.path, field(s, c.object, c.path), c.want)
 		})
@@ -157,10 +158,44 @@ func TestADiffIsMinimalAndMasksOnlySecrets(t *testing.T) {
 	}
 	s.Write(appStep, big("old"))
 	s.Step(0, "upgrade", "--to", "v1.1")
-	s.Write(appStep, big("new")+object("Secret", "login", "", "stringData: {user: admin, MIIhunter2xyz: ''}")+object("ConfigMap", "role", "", "data: {name: cluster-admin}"))
-	diff := s.Step(0, "plan", "--to", "v1.1.1", "--diff").Says("name: cluster-admin").Omits("hunter2").Stdout
+	s.Write(appStep, big("new")+object("Secret", "login", "", "stringData: {user: admin, password: horse, MIIhunter2xyz: ''}")+
+		object("ConfigMap", "role", "", "data: {name: cluster-admin, url: 'db://app:horse@db'}"))
+	diff := s.Step(0, "plan", "--to", "v1.1.1", "--diff").Says("name: cluster-admin").Omits("hunter2", "horse").Stdout
 	harness.Equal(t, "removed lines", strings.Count(diff, "\n  -  k"), 200)
 	if strings.Index(diff, "/role: created") > strings.Index(diff, "@@") {
 		t.Error("the summary does not come first")
 	}
+}
+
+func TestAdoptGoesByWhatIsStored(t *testing.T) {
+	const definition = "---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.adopt.example.com}, spec: {group: adopt.example.com, scope: Cluster, " +
+		"names: {kind: Thing, plural: things}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}], " +
+		"conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: a, name: a}, caBundle: '%s'}}}}}"
+	for name, c := range map[string]struct{ before, after, object, path, want string }{
+		"stringData": {object("Secret", "a", "", "stringData: {kept: a, dropped: b}"), object("Secret", "a", "", "stringData: {kept: a}"), "secret/a", ".data", `{"kept":"YQ=="}`},
+		"a caBundle": {fmt.Sprintf(definition, base64.StdEncoding.EncodeToString(server.Config.CAData)), fmt.Sprintf(definition, ""), "crd/things.adopt.example.com", "..caBundle", base64.StdEncoding.EncodeToString(server.Config.CAData)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := manifests(t)
+			applyAs(s, c.before, "--server-side")
+			s.Write(appStep, c.after)
+			s.Step(0, "upgrade", "--to", "v1.1", "--adopt")
+			harness.Equal(t, c.path, field(s, c.object, c.path), c.want)
+		})
+	}
+}
+
+func TestAReplacementThatNeedsMoreQuotaIsNotStarted(t *testing.T) {
+	s := manifests(t)
+	s.Write(appStep, object("Service", "a", "recreate: true", "spec: {clusterIP: None, selector: {a: b}, ports: [{port: 80}]}"))
+	s.Step(0, "upgrade", "--to", "v1.1")
+	before := uid(s, "service/a")
+	s.Kubectl("create", "quota", "full", "--hard=services=1")
+	s.Kubectl("patch", "quota/full", "--subresource=status", "--type=merge", "-p", `{"status":{"hard":{"services":"1"},"used":{"services":"1"}}}`)
+	harness.Slowly(t, "the quota", func() bool {
+		return s.Launch(s.Command("kubectl", "-n", s.Namespace, "create", "service", "externalname", "b", "--external-name=b", "--dry-run=server")).Wait().Code != 0
+	})
+	s.Write(appStep, object("Service", "a", "recreate: true", "spec: {type: NodePort, clusterIP: 10.0.0.9, selector: {a: b}, ports: [{port: 80}]}"))
+	s.Step(1, "upgrade", "--to", "v1.1.1").Says("was kept")
+	harness.Equal(t, "UID", uid(s, "service/a"), before)
 }

@@ -61,9 +61,12 @@ func TestPreflightKnowsWhatTheReleaseBrings(t *testing.T) {
 	s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+"strict: true\n")
 	s.Scripts("v1.1/" + migration)
 	definition, widget := widgets(s, "")
-	s.Write(appStep, definition+object("Namespace", s.Namespace+"-new", "", ""))
+	s.Kubectl("label", "namespace", s.Namespace, "pod-security.kubernetes.io/enforce=restricted")
+	s.Write(appStep, "# step: force-conflicts\n"+definition+object("Namespace", s.Namespace+"-new", "", "")+
+		"---\n{apiVersion: v1, kind: Namespace, metadata: {name: "+s.Namespace+", labels: {pod-security.kubernetes.io/enforce: privileged}}}")
+	s.Write("upgrades/v1.1/apply/30-pod.yaml", "# step: no-wait\n# step: retries 2\n"+object("Pod", "a", "", "spec: {containers: [{name: a, image: a}]}"))
 	s.Write("upgrades/v1.1/apply/20-more.yaml", widget+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: "+s.Namespace+"-new}}")
-	s.Step(0, "upgrade", "--to", "v1.1").Omits("WRN")
+	s.Step(0, "upgrade", "--to", "v1.1").Omits("would fail")
 }
 
 func TestPreflightNamesAMissingRight(t *testing.T) {

@@ -40,19 +40,20 @@ func TestAFixedDeploymentGetsANewDeadline(t *testing.T) {
 func TestReplacingAStatefulSetKeepsItsClaims(t *testing.T) {
 	p := newPlace(t)
 	p.manifests()
-	set := func(size, app string) {
+	set := func(size, service string) {
 		p.Write(appStep, fmt.Sprintf(`# step: no-wait
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: db, annotations: {step.upgrade/recreate: true}}
 spec:
+  serviceName: %[2]s
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}
-  volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: none, accessModes: [ReadWriteOnce], resources: {requests: {storage: %s}}}}]
-  selector: {matchLabels: {app: %s}}
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {storageClassName: none, accessModes: [ReadWriteOnce], resources: {requests: {storage: %[1]s}}}}]
+  selector: {matchLabels: {app: db}}
   template:
-   metadata: {labels: {app: %[2]s}}
-   spec: %s
-`, size, app, podSpec(image(), "Always", "sleep 3600", noTree)))
+   metadata: {labels: {app: db}}
+   spec: %[3]s
+`, size, service, podSpec(image(), "Always", "sleep 3600", noTree)))
 	}
 	get := func(object, path string) string {
 		return p.Kubectl("get", object, "--ignore-not-found", "-o", "jsonpath="+path)
@@ -66,7 +67,7 @@ spec:
 	before := get(claim, state)
 	set("2Gi", "new")
 	p.Step(0, "upgrade", "--to", "v1.1.1").Says("db: replaced")
-	harness.Slowly(t, "the new set's pod", func() bool { return get("pod/db-0", "{.metadata.labels.app}") == "new" })
+	harness.Slowly(t, "the new set's pod", func() bool { return get("pod/db-0", "{.spec.subdomain}") == "new" })
 	harness.Equal(t, "the claim", get(claim, state), before)
 }
 
