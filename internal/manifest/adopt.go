@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,10 +70,10 @@ func pathOf(names ...string) (path fieldpath.Path) {
 // controlled matches the fields that the control plane keeps. An installer owns them too if it replaced or restored the object.
 var controlled = regexp.MustCompile(`^\.(status\b|metadata\.(finalizers|ownerReferences)\b|` +
 	`metadata\.annotations\.((deployment|pv|volume|volume\.beta)\.kubernetes\.io/|kubernetes\.io/service-account\.|deprecated\.daemonset\.)|` +
-	`spec\.(volumeName|storageClassName|claimRef|nodeName|finalizers)\b|secrets\b|(webhooks|spec).*\.caBundle$)`)
+	`spec\.(volumeName|storageClassName|claimRef|nodeName|finalizers)\b|secrets\b)`)
 
 // settingsOf lists the fields of an entry that a manifest could have set.
-func settingsOf(live *unstructured.Unstructured, e metav1.ManagedFieldsEntry) *fieldpath.Set {
+func settingsOf(o *Object, live *unstructured.Unstructured, e metav1.ManagedFieldsEntry) *fieldpath.Set {
 	filled := ""
 	if live.Object["aggregationRule"] != nil {
 		filled = "rules"
@@ -81,6 +82,9 @@ func settingsOf(live *unstructured.Unstructured, e metav1.ManagedFieldsEntry) *f
 	}
 	settings := fieldpath.NewSet()
 	for path := range fieldsOf(live, e).All() {
+		if o.leavesBundle && strings.HasSuffix(path.String(), ".caBundle") {
+			continue
+		}
 		// A custom resource may use the same words for settings of its own.
 		ownWord := isCustom(live) && *path[0].FieldName != "metadata" && *path[0].FieldName != "status"
 		if *path[0].FieldName != filled && (ownWord || !controlled.MatchString(path.String())) {
@@ -91,21 +95,21 @@ func settingsOf(live *unstructured.Unstructured, e metav1.ManagedFieldsEntry) *f
 }
 
 // settingsBy lists the settings that the chosen managers own, by the index of their entries.
-func (p *pass) settingsBy(live *unstructured.Unstructured, chosen func(manager string) bool) map[int]*fieldpath.Set {
+func (p *pass) settingsBy(o *Object, live *unstructured.Unstructured, chosen func(manager string) bool) map[int]*fieldpath.Set {
 	found := map[int]*fieldpath.Set{}
 	for i, e := range live.GetManagedFields() {
 		if e.Subresource != "" || p.isOurs(e) || !chosen(e.Manager) {
 			continue
 		}
-		if settings := settingsOf(live, e); !settings.Empty() {
+		if settings := settingsOf(o, live, e); !settings.Empty() {
 			found[i] = settings
 		}
 	}
 	return found
 }
 
-func (p *pass) adoptable(live *unstructured.Unstructured) map[int]*fieldpath.Set {
-	return p.settingsBy(live, p.takesFrom)
+func (p *pass) adoptable(o *Object, live *unstructured.Unstructured) map[int]*fieldpath.Set {
+	return p.settingsBy(o, live, p.takesFrom)
 }
 
 // adopt takes over the fields of the managers that this pass takes from, and reports whether there were any.
@@ -118,7 +122,7 @@ func (p *pass) adopt(ctx context.Context, out *Outcome, dry bool) (bool, error) 
 		if err != nil || live == nil {
 			return false, err
 		}
-		taken := p.adoptable(live)
+		taken := p.adoptable(out.object, live)
 		switch {
 		case len(taken) == 0:
 			return false, nil

@@ -122,7 +122,7 @@ func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 			return tryWithStrategy(want, strategy, apply)
 		case strategy != "":
 			failure = p.switchStrategy(ctx, out, want, strategy)
-		case refusedByServer(err) && (!dry || !immutable(err)), err == nil && !dry && len(p.adoptable(live)) > 0:
+		case refusedByServer(err) && (!dry || !immutable(err)), err == nil && !dry && len(p.adoptable(out.object, live)) > 0:
 			// A field that the manifest has dropped may clash with a new one.
 			again, failure = p.adopt(ctx, out, dry)
 		case err == nil:

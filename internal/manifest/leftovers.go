@@ -30,8 +30,8 @@ var bookkeeping = regexp.MustCompile(`^\.metadata\.(labels|annotations)($|\.(met
 
 // findLeftovers notes an applied object's leftovers. In a preview, it also takes out those that adoption would remove.
 func (p *pass) findLeftovers(ctx context.Context, out *Outcome) {
-	if taken := p.adoptable(out.after); p.preview && out.before != nil {
-		out.noteAdopted(out.before, p.adoptable(out.before))
+	if taken := p.adoptable(out.object, out.after); p.preview && out.before != nil {
+		out.noteAdopted(out.before, p.adoptable(out.object, out.before))
 		if after, _ := p.without(ctx, out, out.before, taken); after != nil {
 			out.after = after
 		}
@@ -40,7 +40,7 @@ func (p *pass) findLeftovers(ctx context.Context, out *Outcome) {
 	if p.dry {
 		stored = out.before
 	}
-	left := p.settingsBy(out.applied, isInstaller)
+	left := p.settingsBy(out.object, out.applied, isInstaller)
 	if p.Adopt || stored == nil {
 		return
 	}

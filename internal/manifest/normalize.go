@@ -65,7 +65,7 @@ func (o *Object) normalize(namespace string) []error {
 	case kindJob:
 		normalizeJob(o.Unstructured)
 	default:
-		dropPlaceholders(o.Unstructured)
+		o.leavesBundle = dropPlaceholders(o.Unstructured)
 	}
 	if w, runsPods := workloadOf(o.Unstructured); runsPods && w.kind != string(kindPod) {
 		fillBlanks(o.Object, strings.TrimSuffix(w.podSpec, "spec")+"metadata.labels", strings.TrimSuffix(w.podSpec, "spec")+"metadata.annotations", "spec.selector.matchLabels")
@@ -92,17 +92,19 @@ func fillBlanks(object fields, paths ...string) {
 }
 
 // dropPlaceholders leaves out the empty values that bundles have where a controller fills in the real one. Applying them would conflict, or wipe it.
-func dropPlaceholders(u *unstructured.Unstructured) {
+func dropPlaceholders(u *unstructured.Unstructured) (hadBundle bool) {
 	if rules, _ := u.Object["rules"].([]any); kindOf(u) == kindClusterRole && u.Object["aggregationRule"] != nil && len(rules) == 0 {
 		delete(u.Object, "rules")
 	}
 	const clientConfig = "webhooks.clientConfig"
 	path := map[groupKind]string{kindMutatingHooks: clientConfig, kindValidatingHooks: clientConfig, kindAPIService: "spec", kindDefinition: "spec.conversion.webhook.clientConfig"}[kindOf(u)]
 	for _, config := range mapsAt(u.Object, path) {
-		if bundle := config["caBundle"]; bundle == nil || bundle == "" || bundle == "Cg==" {
+		if bundle, present := config["caBundle"]; present && (bundle == nil || bundle == "" || bundle == "Cg==") {
 			delete(config, "caBundle")
+			hadBundle = true
 		}
 	}
+	return hadBundle
 }
 
 // stripServerFields makes the output of kubectl get fit to apply.

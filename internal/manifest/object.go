@@ -35,6 +35,8 @@ type Object struct {
 	Path   string
 	Line   int
 	policy policy
+	// leavesBundle is set if the manifest has an empty caBundle, for another to fill in.
+	leavesBundle bool
 }
 
 // policy is what an object's annotations ask for.

@@ -171,9 +171,12 @@ func TestAdoptGoesByWhatIsStored(t *testing.T) {
 	const definition = "---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.adopt.example.com}, spec: {group: adopt.example.com, scope: Cluster, " +
 		"names: {kind: Thing, plural: things}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}], " +
 		"conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: a, name: a}, caBundle: '%s'}}}}}"
+	other := strings.NewReplacer("adopt.example", "other.example", ", caBundle: ''", "")
+	ca := base64.StdEncoding.EncodeToString(server.Config.CAData)
 	for name, c := range map[string]struct{ before, after, object, path, want string }{
-		"stringData": {object("Secret", "a", "", "stringData: {kept: a, dropped: b}"), object("Secret", "a", "", "stringData: {kept: a}"), "secret/a", ".data", `{"kept":"YQ=="}`},
-		"a caBundle": {fmt.Sprintf(definition, base64.StdEncoding.EncodeToString(server.Config.CAData)), fmt.Sprintf(definition, ""), "crd/things.adopt.example.com", "..caBundle", base64.StdEncoding.EncodeToString(server.Config.CAData)},
+		"a dropped caBundle": {other.Replace(fmt.Sprintf(definition, ca)), other.Replace(fmt.Sprintf(definition, "")), "crd/things.other.example.com", "..caBundle", ""},
+		"stringData":         {object("Secret", "a", "", "stringData: {kept: a, dropped: b}"), object("Secret", "a", "", "stringData: {kept: a}"), "secret/a", ".data", `{"kept":"YQ=="}`},
+		"an empty caBundle":  {fmt.Sprintf(definition, ca), fmt.Sprintf(definition, ""), "crd/things.adopt.example.com", "..caBundle", ca},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := manifests(t)
