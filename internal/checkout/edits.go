@@ -142,14 +142,14 @@ func (r *repository) addEdits(ctx context.Context, edits map[checkpoint.Watched]
 		if untouched := known && before == after && (since.IsZero() || after.modified.Before(since)); untouched || slices.ContainsFunc(own, func(o string) bool { return realPath(o) == path }) {
 			continue
 		}
-		edit := checkpoint.Edit{After: after.digest}
+		var earlier []steps.Digest
 		if r.commit != "" {
-			edit.Before = append(edit.Before, r.committed(ctx, names[i]))
+			earlier = append(earlier, r.committed(ctx, names[i]))
 		}
 		if known && before.digest != after.digest {
-			edit.Before = append(edit.Before, before.digest)
+			earlier = append(earlier, before.digest)
 		}
-		if slices.ContainsFunc(edit.Before, edit.Undone) {
+		if edit := (checkpoint.Edit{Before: earlier, After: after.digest}); slices.ContainsFunc(earlier, edit.Undone) {
 			name, _ := filepath.Rel(r.dir, path)
 			edits[r.base.Watch(name)] = edit
 			count++
