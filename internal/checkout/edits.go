@@ -60,7 +60,7 @@ func Watch(ctx context.Context, treeDir string, release *steps.Release, tracked 
 	for _, s := range release.Steps {
 		w.written[s.ID] = s.Modified()
 	}
-	for _, repo := range []*repository{{base: checkpoint.InTree, dir: realPath(treeDir)}, {base: checkpoint.InWorkDir, dir: realPath(".")}} {
+	for _, repo := range []*repository{{base: checkpoint.InTree, dir: steps.RealPath(treeDir)}, {base: checkpoint.InWorkDir, dir: steps.RealPath(".")}} {
 		if repo.top = repositoryOf(repo.dir); !tracked || repo.top == "" || (len(w.repos) > 0 && w.repos[0].top == repo.top) {
 			continue
 		}
@@ -139,7 +139,7 @@ func (r *repository) addEdits(ctx context.Context, edits map[checkpoint.Watched]
 		before, known := r.before[names[i]]
 		after := stateOf(path)
 		// A file that was rewritten with the same content, as by a second cluster's prepare, is prepare's all the same.
-		if untouched := known && before == after && (since.IsZero() || after.modified.Before(since)); untouched || slices.ContainsFunc(own, func(o string) bool { return realPath(o) == path }) {
+		if untouched := known && before == after && (since.IsZero() || after.modified.Before(since)); untouched || slices.ContainsFunc(own, func(o string) bool { return steps.RealPath(o) == path }) {
 			continue
 		}
 		var earlier []steps.Digest
@@ -177,7 +177,7 @@ func Digests(treeDir string, release *steps.Release, edits map[checkpoint.Watche
 			step, _ := release.Step(steps.ID(name))
 			digests[watched] = step.Digest
 		case checkpoint.InTree:
-			digests[watched], _ = steps.DigestFile(filepath.Join(realPath(treeDir), name))
+			digests[watched], _ = steps.DigestFile(filepath.Join(steps.RealPath(treeDir), name))
 		case checkpoint.InWorkDir:
 			digests[watched], _ = steps.DigestFile(name)
 		}
@@ -199,12 +199,12 @@ func Recommitted(ctx context.Context, treeDir string, u *checkpoint.Upgrade) (li
 			continue
 		}
 		if base == checkpoint.InTree && !filepath.IsAbs(path) {
-			path = filepath.Join(realPath(treeDir), path)
+			path = filepath.Join(steps.RealPath(treeDir), path)
 		}
 		if now, _ := steps.DigestFile(path); now == "" || now == edit.After || edit.Undone(now) {
 			continue
 		}
-		dir, name := filepath.Split(realPath(path))
+		dir, name := filepath.Split(steps.RealPath(path))
 		if content, err := git(ctx, dir, "cat-file", "--filters", "HEAD:./"+name); err == nil {
 			if committed, _ := steps.DigestText(bytes.NewReader(content)); committed == stateOf(path).digest {
 				list = append(list, watched)

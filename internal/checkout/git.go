@@ -10,13 +10,15 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 const gitTimeout = time.Minute
 
 // repositoryOf is the top of the git checkout that holds a folder, or "". It runs nothing.
 func repositoryOf(dir string) string {
-	for dir = realPath(dir); ; dir = filepath.Dir(dir) {
+	for dir = steps.RealPath(dir); ; dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir
 		}
@@ -24,14 +26,6 @@ func repositoryOf(dir string) string {
 			return ""
 		}
 	}
-}
-
-func realPath(path string) string {
-	absolute, _ := filepath.Abs(path)
-	if resolved, err := filepath.EvalSymlinks(absolute); err == nil {
-		return resolved
-	}
-	return absolute
 }
 
 // git runs a command that only reads, in a folder.
@@ -57,6 +51,11 @@ func head(ctx context.Context, dir string) string {
 		return ""
 	}
 	return string(bytes.TrimSpace(output))
+}
+
+func isAncestor(ctx context.Context, dir, older, newer string) bool {
+	_, err := git(ctx, dir, "merge-base", "--is-ancestor", older, newer)
+	return err == nil
 }
 
 func nulSeparated(output []byte) []string {

@@ -16,7 +16,7 @@ import (
 
 // Identify says where a release came from. Without git, or if git has none of the tree, that is just the folder.
 func Identify(ctx context.Context, treeDir string, release *steps.Release) checkpoint.Source {
-	source := checkpoint.Source{Folder: realPath(treeDir)}
+	source := checkpoint.Source{Folder: steps.RealPath(treeDir)}
 	source.Host, _ = os.Hostname()
 	top := repositoryOf(treeDir)
 	if top == "" {
@@ -57,10 +57,6 @@ var commitHash = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
 
 // Relate compares a tree's source with the recorded one.
 func Relate(ctx context.Context, here, recorded checkpoint.Source) checkpoint.Relation {
-	isAncestor := func(a, b string) bool {
-		_, err := git(ctx, here.Folder, "merge-base", "--is-ancestor", a, b)
-		return err == nil
-	}
 	switch {
 	case here.Commit != "" && lacksSubmodule(ctx, here.Folder):
 		return checkpoint.Incomplete
@@ -69,12 +65,12 @@ func Relate(ctx context.Context, here, recorded checkpoint.Source) checkpoint.Re
 			return checkpoint.SameOrLater
 		}
 	case here.Commit == "" || here.Path != recorded.Path || !commitHash.MatchString(recorded.Commit):
-	case here.Commit == recorded.Commit || isAncestor(recorded.Commit, here.Commit):
+	case here.Commit == recorded.Commit || isAncestor(ctx, here.Folder, recorded.Commit, here.Commit):
 		// Steps that were never committed are missing from every other checkout.
 		if !recorded.Uncommitted || here.SameFolder(recorded) {
 			return checkpoint.SameOrLater
 		}
-	case isAncestor(here.Commit, recorded.Commit):
+	case isAncestor(ctx, here.Folder, here.Commit, recorded.Commit):
 		return checkpoint.Older
 	}
 	return checkpoint.Unrelated
@@ -89,7 +85,6 @@ func lacksSubmodule(ctx context.Context, dir string) bool {
 		if path = filepath.Join(dir, path); !isSubmodule || repositoryOf(path) != path {
 			return isSubmodule
 		}
-		_, err := git(ctx, path, "merge-base", "--is-ancestor", commit, "HEAD")
-		return err != nil
+		return !isAncestor(ctx, path, commit, "HEAD")
 	})
 }

@@ -64,6 +64,7 @@ func (a *app) readTree() (*site, error) {
 // openTree is for commands that need the tree. If they name a version, the faults of its
 // release are reported with the others, before the cluster is asked.
 func (a *app) openTree(named version.Version) (*site, error) {
+	defer a.reading.Begin()()
 	var problems steps.Problems
 	s, err := a.readTree()
 	if problems.Add(err); !named.IsZero() {

@@ -100,14 +100,25 @@ type Outcome struct {
 	why, hint     string // what keeps it from being ready
 }
 
+// mode is what a pass is for.
+type mode int
+
+const (
+	applying   mode = iota
+	salvaging       // after a failure: the rest is only tried out, to report its faults too
+	checking        // for preflight, without the requests that only serve a warning or a diff
+	previewing      // for a diff
+)
+
+// dry reports a pass that changes nothing. One that forecasts was never meant to.
+func (m mode) dry() bool       { return m != applying }
+func (m mode) forecasts() bool { return m == checking || m == previewing }
+
 // pass is one go over a step's objects.
 type pass struct {
 	*Applier
 	Request
-	dry     bool
-	preview bool
-	// hasty leaves out the requests that only serve a warning or a diff.
-	hasty        bool
+	mode
 	backends     backends
 	versioned    versionedSet
 	versions     *versionCache
@@ -146,7 +157,7 @@ func (a *Applier) Apply(ctx context.Context, request Request) ([]*Outcome, error
 		return nil, err
 	}
 	outcomes := p.applyAll(ctx, objects)
-	if !p.dry && ctx.Err() == nil && !request.Step.Options.NoWait {
+	if !p.dry() && ctx.Err() == nil && !request.Step.Options.NoWait {
 		p.await(ctx, outcomes)
 	}
 	p.warnOfInstallers(outcomes)
@@ -163,37 +174,41 @@ func (p *pass) applyAll(ctx context.Context, objects []*Object) (outcomes []*Out
 			for _, o := range objects {
 				outcomes = append(outcomes, &Outcome{Ref: refOf(o.Unstructured), object: o, err: errors.New("waits for versioned objects that refer to each other in a cycle")})
 			}
-			p.dry = true
+			p.salvageAfter(outcomes)
 			break
 		}
-		if next == intercepted && !p.dry {
+		if next == intercepted && !p.dry() {
 			if p.awaitBackends(ctx, wave, outcomes); ctx.Err() != nil {
 				break
 			}
-			p.dry = slices.ContainsFunc(outcomes, (*Outcome).failed)
+			p.salvageAfter(outcomes)
 		}
 		results := p.applyWave(ctx, wave)
-		outcomes = append(outcomes, slices.DeleteFunc(results, func(r *Outcome) bool { return p.dry && !p.preview && p.uncheckable(r) })...)
-		p.dry = p.dry || slices.ContainsFunc(outcomes, (*Outcome).failed)
+		outcomes = append(outcomes, slices.DeleteFunc(results, func(r *Outcome) bool { return p.mode == salvaging && p.uncheckable(r) })...)
+		p.salvageAfter(outcomes)
 	}
 	return outcomes
 }
 
-func (o *Outcome) failed() bool { return o.err != nil }
+func (p *pass) salvageAfter(outcomes []*Outcome) {
+	if p.mode == applying && slices.ContainsFunc(outcomes, func(o *Outcome) bool { return o.err != nil }) {
+		p.mode = salvaging
+	}
+}
 
 func (p *pass) applyWave(ctx context.Context, wave []*Object) []*Outcome {
 	p.start = time.Now()
 	results := make([]*Outcome, len(wave))
 	parallel(len(wave), func(i int) {
 		out := &Outcome{Ref: refOf(wave[i].Unstructured), object: wave[i]}
-		if out.err = p.applyWhenSettled(p.about(ctx, out.Ref, p.dry), out); out.err != nil || (p.dry && !p.preview) {
+		if out.err = p.applyWhenSettled(p.about(ctx, out.Ref, p.dry()), out); out.err != nil || p.mode == salvaging {
 			out.Change = ""
 		}
 		out.learnSecret(p.about(ctx, out.Ref, true))
 		p.mask.learn(out.before, out.after)
 		results[i] = out
 	})
-	if !p.dry {
+	if !p.dry() {
 		// These take effect only once their controllers have seen them.
 		p.await(ctx, slices.DeleteFunc(slices.Clone(results), func(o *Outcome) bool {
 			return groupOf(o.object.Unstructured) != containers && kindOf(o.object.Unstructured) != kindQuota
@@ -221,23 +236,27 @@ var (
 func (p *pass) applyWhenSettled(ctx context.Context, out *Outcome) error {
 	for fresh := *out; ; *out = fresh {
 		err := p.applyOne(ctx, out)
-		if err == nil || p.dry || time.Since(p.start) > cacheLag || !p.mayLag(out.object, err) || checkpoint.Sleep(ctx, retryPause/2) != nil {
+		if err == nil || p.dry() || time.Since(p.start) > cacheLag || !p.mayLag(out.object, err) || checkpoint.Sleep(ctx, retryPause/2) != nil {
 			return err
 		}
 	}
 }
 
-func (p *pass) mayLag(o *Object, err error) bool {
-	custom := isCustom(o.Unstructured)
+// lacksGroundwork reports an error that may only mean that something which the object needs is not there yet.
+func (p *pass) lacksGroundwork(o *Object, err error) bool {
 	return errors.Is(err, errNotServed) || lagging.MatchString(err.Error()) ||
-		(custom && notInSchema.MatchString(err.Error())) || (custom && apierrors.IsInvalid(err) && p.brings(p.Release, o.GroupVersionKind().GroupKind()))
+		(isCustom(o.Unstructured) && (apierrors.IsInvalid(err) || notInSchema.MatchString(err.Error())) && p.brings(p.Release, o.GroupVersionKind().GroupKind()))
+}
+
+// mayLag adds a field that something other than the release has just given to a CRD.
+func (p *pass) mayLag(o *Object, err error) bool {
+	return p.lacksGroundwork(o, err) || (isCustom(o.Unstructured) && notInSchema.MatchString(err.Error()))
 }
 
 // uncheckable reports a dry run that failed only because what the object needs is not there yet.
 func (p *pass) uncheckable(o *Outcome) bool {
 	return o.err != nil && (errors.Is(o.err, errNoVersion) || errors.Is(o.err, errNotAdopted) || apierrors.IsNotFound(o.err) ||
-		errors.Is(o.err, errNotServed) || lagging.MatchString(o.err.Error()) || p.changesRulesFor(o) ||
-		(p.mayLag(o.object, o.err) && p.brings(p.Release, o.object.GroupVersionKind().GroupKind())))
+		p.lacksGroundwork(o.object, o.err) || p.changesRulesFor(o))
 }
 
 // changesRulesFor reports a refusal by a namespace's quota, limits or Pod Security level, where the release itself sets those.

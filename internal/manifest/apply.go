@@ -5,11 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
-	"slices"
-	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -47,12 +43,12 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	if err != nil {
 		return err
 	}
-	if out.applied = out.after; !p.dry && o.policy.recreate && kindOf(want) == kindStatefulSet {
+	if out.applied = out.after; !p.dry() && o.policy.recreate && kindOf(want) == kindStatefulSet {
 		if err := p.endStrandedPods(ctx, out); err != nil {
 			return fmt.Errorf("cannot end the pods that do not fit it: %w", err)
 		}
 	}
-	if !p.hasty && out.Change != Replaced && out.Change != Awaited {
+	if p.mode != checking && out.Change != Replaced && out.Change != Awaited {
 		p.findLeftovers(ctx, out)
 	}
 	if o.policy.maxAge > 0 && !isJob && (o.policy.versioned || !protected(want)) {
@@ -60,7 +56,7 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	}
 	switch {
 	case out.Change != "":
-		if !p.dry {
+		if !p.dry() {
 			p.sink.Emit(progress.ObjectChanged{Object: out.Ref, Change: string(out.Change)})
 		}
 	case !p.Compare:
@@ -91,14 +87,12 @@ const maxApplies = 5
 
 // serverSideApply applies want. In the usual case that is a single request.
 func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstructured.Unstructured, dry bool) (live *unstructured.Unstructured, err error) {
-	options := metav1.ApplyOptions{FieldManager: p.manager, Force: p.Force}
-	if dry {
-		options.DryRun = []string{metav1.DryRunAll}
-	}
+	overruling := false
 	apply := func(want *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-		return call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
-			return out.api.Apply(ctx, want.GetName(), want, options)
-		})
+		if overruling {
+			return p.overrule(ctx, out, want, dry)
+		}
+		return p.send(ctx, out, want, dry, p.Force)
 	}
 	// Adopting first makes it one change, so that no pod starts with both the old fields and the new.
 	if p.Adopt && !dry {
@@ -111,13 +105,13 @@ func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 		var failure error
 		switch conflicts, strategy := conflictsOf(err), strategyInTheWay(want, err); {
 		case len(conflicts) > 0:
-			if foreign := slices.DeleteFunc(conflicts, func(c conflict) bool { return p.takesFrom(c.owner) }); len(foreign) > 0 {
+			if foreign := p.foreign(conflicts); len(foreign) > 0 {
 				return nil, conflictError(foreign, p.Run == "")
 			}
 			if !dry {
 				_, failure = p.adopt(ctx, out, dry)
 			}
-			options.Force = true
+			overruling = true
 		case strategy != "" && dry:
 			return tryWithStrategy(want, strategy, apply)
 		case strategy != "":
@@ -139,39 +133,12 @@ func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 	return live, err
 }
 
-type conflict struct{ field, owner string }
-
-var conflictOwner = regexp.MustCompile(`conflict with "([^"]*)"`)
-
-func conflictsOf(err error) []conflict {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || status.ErrStatus.Details == nil {
-		return nil
+func (p *pass) send(ctx context.Context, out *Outcome, want *unstructured.Unstructured, dry, force bool) (*unstructured.Unstructured, error) {
+	options := metav1.ApplyOptions{FieldManager: p.manager, Force: force}
+	if dry {
+		options.DryRun = []string{metav1.DryRunAll}
 	}
-	var conflicts []conflict
-	for _, cause := range status.ErrStatus.Details.Causes {
-		if cause.Type != metav1.CauseTypeFieldManagerConflict {
-			continue
-		}
-		c := conflict{field: cause.Field, owner: cause.Message}
-		if m := conflictOwner.FindStringSubmatch(cause.Message); m != nil {
-			c.owner = m[1]
-		}
-		conflicts = append(conflicts, c)
-	}
-	return conflicts
-}
-
-func conflictError(conflicts []conflict, inSync bool) error {
-	var parts []string
-	for _, c := range conflicts {
-		parts = append(parts, fmt.Sprintf("%s is owned by %q", c.field, c.owner))
-	}
-	remedy := `"# step: force-conflicts", or --force-conflicts for one run`
-	if inSync {
-		remedy = `"# step: force-conflicts always"`
-	} else if slices.ContainsFunc(conflicts, func(c conflict) bool { return isInstaller(c.owner) }) {
-		return fmt.Errorf("%s (take the object over from its installer with %s)", strings.Join(parts, ", "), howToAdopt)
-	}
-	return fmt.Errorf("%s (drop the field, or take it with %s)", strings.Join(parts, ", "), remedy)
+	return call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return out.api.Apply(ctx, want.GetName(), want, options)
+	})
 }

@@ -20,7 +20,7 @@ func (a *Applier) Diff(ctx context.Context, request Request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	p.dry, p.preview, p.versions.chosen = true, true, a.previewed
+	p.mode, p.versions.chosen = previewing, a.previewed
 	outcomes := p.applyAll(ctx, objects)
 
 	p.warnOfInstallers(outcomes)

@@ -17,7 +17,7 @@ func (p *pass) applyJob(ctx context.Context, out *Outcome, want *unstructured.Un
 	annotate(want, runStamp, p.Run)
 	live := out.before
 	if live == nil {
-		out.after, err = p.serverSideApply(ctx, out, want, p.dry)
+		out.after, err = p.serverSideApply(ctx, out, want, p.dry())
 		return err
 	}
 
@@ -27,7 +27,7 @@ func (p *pass) applyJob(ctx context.Context, out *Outcome, want *unstructured.Un
 	case ours && (state == readiness.Ready || (state == readiness.Waiting && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[hashStamp] == wanted)):
 		out.Change, out.after = Awaited, live
 		return nil
-	case state != readiness.Waiting || p.dry:
+	case state != readiness.Waiting || p.dry():
 	case ours:
 		// Its manifest was fixed, as for an image that cannot be pulled. Its pods must be gone before new ones start.
 		propagation = metav1.DeletePropagationForeground

@@ -30,20 +30,20 @@ var bookkeeping = regexp.MustCompile(`^\.metadata\.(labels|annotations)($|\.(met
 
 // findLeftovers notes an applied object's leftovers. In a preview, it also takes out those that adoption would remove.
 func (p *pass) findLeftovers(ctx context.Context, out *Outcome) {
-	if taken := p.adoptable(out.object, out.after); p.preview && out.before != nil {
+	if p.mode == previewing && out.before != nil {
 		out.noteAdopted(out.before, p.adoptable(out.object, out.before))
-		if after, _ := p.without(ctx, out, out.before, taken); after != nil {
+		if after, _ := p.without(ctx, out, out.before, p.adoptable(out.object, out.after)); after != nil {
 			out.after = after
 		}
 	}
 	stored := out.applied
-	if p.dry {
+	if p.dry() {
 		stored = out.before
 	}
-	left := p.settingsBy(out.object, out.applied, isInstaller)
 	if p.Adopt || stored == nil {
 		return
 	}
+	left := p.settingsBy(out.object, out.applied, isInstaller)
 	after, dropped := p.without(ctx, out, stored, left)
 	for _, path := range dropped {
 		// The server fills its defaults in again. Those are no settings.

@@ -24,7 +24,7 @@ func (a *Applier) Preflight(ctx context.Context, request Request, tryOut bool) (
 	if err != nil {
 		return nil, err
 	}
-	p.dry, p.preview, p.hasty, p.versions.chosen = true, true, true, a.tried
+	p.mode, p.versions.chosen = checking, a.tried
 	unserved, said := map[schema.GroupVersionKind]error{}, map[string]bool{}
 	objects = slices.DeleteFunc(objects, func(o *Object) bool {
 		if unserved[o.GroupVersionKind()] != nil {

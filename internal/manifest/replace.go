@@ -21,7 +21,7 @@ import (
 
 // update applies in place, and replaces the object only if it may be and an immutable field changed.
 func (p *pass) update(ctx context.Context, out *Outcome, want *unstructured.Unstructured) (err error) {
-	out.after, err = p.serverSideApply(ctx, out, want, p.dry)
+	out.after, err = p.serverSideApply(ctx, out, want, p.dry())
 	switch {
 	case !p.immutable(ctx, out, err):
 		return err
@@ -53,7 +53,7 @@ func (p *pass) replace(ctx context.Context, out *Outcome, want *unstructured.Uns
 	if err != nil && !apierrors.IsAlreadyExists(err) && (!fitsOnceDeleted(err, out.before, want) || p.anyQuotaExceeded(ctx, want.GetNamespace())) {
 		return fmt.Errorf("was kept, as the server would refuse its replacement: %w", err)
 	}
-	if out.Change, out.after = Replaced, want; p.dry {
+	if out.Change, out.after = Replaced, want; p.dry() {
 		return nil
 	}
 	if old := out.before; old != nil {

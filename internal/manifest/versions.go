@@ -123,7 +123,7 @@ func (p *pass) resolveVersions(ctx context.Context, out *Outcome, want *unstruct
 		started := kindOf(want) == kindJob && newest.Annotations[runStamp] == p.Run
 		if number = newest.number + 1; started || (newest.Annotations[hashStamp] == wanted && newest.DeletionTimestamp == nil && !p.aged(o, newest)) {
 			number, out.Change = newest.number, ""
-		} else if p.preview {
+		} else if p.forecasts() {
 			if out.before, err = get(ctx, out.api, newest.Name); err != nil {
 				return err
 			}

@@ -57,10 +57,10 @@ func walkFiles(path string, entered map[string]bool, visit func(path string, siz
 		return err
 	case info.Mode().IsRegular():
 		return visit(path, info.Size())
-	case !info.IsDir() || entered[realPath(path)]:
+	case !info.IsDir() || entered[RealPath(path)]:
 		return nil
 	}
-	entered[realPath(path)] = true
+	entered[RealPath(path)] = true
 	entries, err := os.ReadDir(path)
 	for i := 0; err == nil && i < len(entries); i++ {
 		if !isLitter(entries[i].Name()) {
@@ -70,11 +70,12 @@ func walkFiles(path string, entered map[string]bool, visit func(path string, siz
 	return err
 }
 
-func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
-	}
+// RealPath is a path made absolute, with its links resolved as far as they lead somewhere.
+func RealPath(path string) string {
 	absolute, _ := filepath.Abs(path)
+	if resolved, err := filepath.EvalSymlinks(absolute); err == nil {
+		return resolved
+	}
 	return absolute
 }
 
@@ -168,7 +169,7 @@ func (r *Release) OtherFiles() map[string]Digest {
 	files, byTop, root := map[string]Digest{}, map[string]map[string]Digest{}, filepath.Dir(r.Dir)
 	for _, dir := range append([]string{r.Dir}, r.commonDirs...) {
 		_ = walkFiles(dir, map[string]bool{}, func(path string, size int64) error {
-			if name := strings.ToLower(filepath.Base(path)); covered[path] || covered[realPath(path)] || strings.HasSuffix(name, ".md") || name == "release.yaml" || name == "release.yml" {
+			if name := strings.ToLower(filepath.Base(path)); covered[path] || covered[RealPath(path)] || strings.HasSuffix(name, ".md") || name == "release.yaml" || name == "release.yml" {
 				return nil
 			}
 			name, _ := filepath.Rel(root, path)

@@ -51,7 +51,7 @@ func (b *build) manifestsBelow(dir string) []string {
 	}
 	var paths []string
 	for _, path := range slices.Sorted(maps.Keys(b.files)) {
-		if name, err := filepath.Rel(realPath(dir), path); err == nil && filepath.IsLocal(name) && filepath.Dir(name) != "." && IsManifestName(name) {
+		if name, err := filepath.Rel(RealPath(dir), path); err == nil && filepath.IsLocal(name) && filepath.Dir(name) != "." && IsManifestName(name) {
 			paths = append(paths, filepath.Join(dir, name))
 		}
 	}

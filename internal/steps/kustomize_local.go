@@ -109,10 +109,10 @@ func builtinFiles(dir, entry string, disk *buildDisk, visited map[string]bool) (
 	case missing != nil:
 	case info.IsDir():
 		// The folder is a kustomization, whose output is the configuration.
-		if err = checkLocal(path, disk, visited); err == nil && !disk.building[realPath(path)] {
-			disk.building[realPath(path)] = true
+		if err = checkLocal(path, disk, visited); err == nil && !disk.building[RealPath(path)] {
+			disk.building[RealPath(path)] = true
 			text, err = kustomize(path, disk)
-			delete(disk.building, realPath(path))
+			delete(disk.building, RealPath(path))
 		} else if err == nil {
 			err = fmt.Errorf("%.80q leads back to itself", entry)
 		}

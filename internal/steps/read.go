@@ -187,7 +187,7 @@ func (l *loader) kustomizeFiles(root string) []string {
 func (l *loader) manifestsIn(dir string, above []string, count *int) ([]string, error) {
 	entries := l.entries(dir)
 	switch *count += len(entries); {
-	case slices.Contains(above, realPath(dir)):
+	case slices.Contains(above, RealPath(dir)):
 		return nil, &Problem{Path: dir, Text: "is a link to a folder that holds it, and so forms a loop"}
 	case len(above) > maxFolderDepth:
 		return nil, &Problem{Path: dir, Text: "is nested more than 16 folders deep"}
@@ -203,7 +203,7 @@ func (l *loader) manifestsIn(dir string, above []string, count *int) ([]string, 
 		case e.folder && kustomizationIn(e.path) != "":
 			l.problems.Addf(e.path, 0, "has a kustomization, which is built only at the top of a numbered folder")
 		case e.folder:
-			below, err := l.manifestsIn(e.path, append(slices.Clip(above), realPath(dir)), count)
+			below, err := l.manifestsIn(e.path, append(slices.Clip(above), RealPath(dir)), count)
 			if files = append(files, below...); err != nil {
 				return nil, err
 			}

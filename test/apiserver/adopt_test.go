@@ -3,7 +3,9 @@ package apiserver_test
 import (
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/step-upgrade/step/test/harness"
@@ -201,4 +203,20 @@ func TestAReplacementThatNeedsMoreQuotaIsNotStarted(t *testing.T) {
 	s.Write(appStep, object("Service", "a", "recreate: true", "spec: {type: NodePort, clusterIP: 10.0.0.9, selector: {a: b}, ports: [{port: 80}]}"))
 	s.Step(1, "upgrade", "--to", "v1.1.1").Says("was kept")
 	harness.Equal(t, "UID", uid(s, "service/a"), before)
+}
+
+func TestAdoptionTakesNoFieldThatAnotherSetsMeanwhile(t *testing.T) {
+	s := manifests(t)
+	direct := s.With()
+	applyAs(s, object("ConfigMap", "app", "", "data: {a: old}"))
+	s.Write("upgrades/v1.1/apply/10-app.yaml", object("ConfigMap", "app", "", "data: {a: new, b: ours}"))
+	var applies atomic.Int32
+	intercept(s, func(_ http.ResponseWriter, r *http.Request) bool {
+		if strings.HasPrefix(r.Header.Get("Content-Type"), "application/apply-patch") && applies.Add(1) == 2 {
+			takeField(direct, object("ConfigMap", "app", "", "data: {b: theirs}"))
+		}
+		return false
+	})
+	s.Step(1, "upgrade", "--to", "v1.1").Says(`.data.b is owned by "autoscaler"`)
+	harness.Equal(t, "the field", field(direct, "configmap/app", ".data.b"), "theirs")
 }

@@ -101,3 +101,45 @@ func TestDeletingAnOwnerSparesItsClaim(t *testing.T) {
 	p.Step(0, "upgrade", "--to", "v1.1.1").Says("owns a volume claim")
 	harness.Equal(t, "the claim's owners", p.Kubectl("get", "pvc/data", "-o", "jsonpath={.metadata.ownerReferences}{.metadata.deletionTimestamp}"), "")
 }
+
+// The webhook fails open, so only waiting for its workload keeps the Ingress from slipping past it.
+func TestWhatAWebhookJudgesWaitsForItsWorkload(t *testing.T) {
+	p := newPlace(t)
+	p.manifests()
+	t.Cleanup(func() { p.Kubectl("delete", "validatingwebhookconfiguration", p.Namespace, "--ignore-not-found") })
+	p.Write(appStep, fmt.Sprintf(`apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata: {name: judged}
+spec: {defaultBackend: {service: {name: hook, port: {number: 443}}}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: %[1]s}
+webhooks:
+  - name: open.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    clientConfig: {service: {namespace: %[1]s, name: hook}}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+    rules: [{apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE]}]
+---
+{apiVersion: v1, kind: Service, metadata: {name: hook}, spec: {selector: {app: hook}, ports: [{port: 443}]}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: hook}
+spec:
+  minReadySeconds: 8
+  selector: {matchLabels: {app: hook}}
+  template:
+   metadata: {labels: {app: hook}}
+   spec: %[2]s
+`, p.Namespace, podSpec(image(), "Always", "sleep 3600", noTree)))
+	p.Step(0, "upgrade", "--to", "v1.1")
+	available := p.Kubectl("get", "deployment/hook", "-o", `jsonpath={.status.conditions[?(@.type=="Available")].lastTransitionTime}`)
+	if created := p.Kubectl("get", "ingress/judged", "-o", "jsonpath={.metadata.creationTimestamp}"); available == "" || created < available {
+		t.Fatalf("the Ingress was created at %s, and its webhook was available at %q", created, available)
+	}
+}
