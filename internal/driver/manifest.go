@@ -10,6 +10,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/manifest"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
@@ -40,7 +41,7 @@ func (d *manifestDriver) LintSettings() []string { return d.library.IdleRules() 
 
 func (d *manifestDriver) Preflight(ctx context.Context, list []Attempt) (findings []Finding, err error) {
 	for _, a := range list {
-		found := d.library.Faults(a.Step, manifest.Ref{Kind: "ConfigMap", Namespace: d.Record.Namespace, Name: d.Record.Name}, a.Adopt || a.Step.Options.Adopt)
+		found := d.library.Faults(a.Step, kube.Ref{Kind: "ConfigMap", Namespace: d.Record.Namespace, Name: d.Record.Name}, a.Adopt || a.Step.Options.Adopt)
 		if d.Cluster != nil && a.Upgrade != nil && found == nil && err == nil {
 			if err = d.connect(); err == nil {
 				limited, cancel := withinPreviewTimeout(ctx, a)
@@ -71,7 +72,8 @@ func (d *manifestDriver) connect() (err error) {
 		}
 		return d.Cluster.HTTP.Transport.RoundTrip(r)
 	})}
-	d.applier, err = manifest.NewApplier(d.library, d.Cluster.Config, client, d.Cluster.Now, d.Progress)
+	c, err := kube.NewClient(d.Cluster.Config, client)
+	d.applier = manifest.NewApplier(d.library, &kube.Session{Client: c, Notices: kube.NewNotices(d.Progress, kube.NewMasker()), Manager: kube.ManagerPrefix + string(d.Settings.Name), Now: d.Cluster.Now})
 	return err
 }
 

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file makes an installer's fields ours, so that the next apply removes those that the manifest lacks.
@@ -34,11 +36,11 @@ func isInstaller(manager string) bool {
 }
 
 func (p *pass) takesFrom(manager string) bool {
-	return manager == clientSide || manager == p.manager || (p.Adopt && (isInstaller(manager) || slices.Contains(p.Step.Options.AdoptFrom, manager)))
+	return manager == clientSide || manager == p.Manager || (p.Adopt && (isInstaller(manager) || slices.Contains(p.Step.Options.AdoptFrom, manager)))
 }
 
 func (p *pass) isOurs(e metav1.ManagedFieldsEntry) bool {
-	return e.Manager == p.manager && e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
+	return e.Manager == p.Manager && e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
 }
 
 // fieldsOf lists the fields that some of an object's entries own.
@@ -77,7 +79,7 @@ func settingsOf(o *Object, live *unstructured.Unstructured, e metav1.ManagedFiel
 	filled := ""
 	if live.Object["aggregationRule"] != nil {
 		filled = "rules"
-	} else if textAt(live.Object, "type") == "kubernetes.io/service-account-token" {
+	} else if kube.Text(live.Object, "type") == "kubernetes.io/service-account-token" {
 		filled = "data"
 	}
 	settings := fieldpath.NewSet()
@@ -115,7 +117,7 @@ func (p *pass) adoptable(o *Object, live *unstructured.Unstructured) map[int]*fi
 // adopt takes over the fields of the managers that this pass takes from, and reports whether there were any.
 func (p *pass) adopt(ctx context.Context, out *Outcome, dry bool) (bool, error) {
 	for {
-		live, err := get(ctx, out.api, out.Ref.Name)
+		live, err := kube.Get(ctx, out.api, out.Ref.Name)
 		if err == nil && live != nil && p.Adopt && !dry && len(live.GetManagedFields()) == 0 {
 			live, err = p.applyNothing(ctx, out, live)
 		}
@@ -131,7 +133,7 @@ func (p *pass) adopt(ctx context.Context, out *Outcome, dry bool) (bool, error) 
 		}
 		body, err := p.handOver(live, taken)
 		if err == nil {
-			_, err = patch(ctx, out.api, live.GetName(), types.JSONPatchType, body, metav1.PatchOptions{FieldManager: p.manager})
+			_, err = kube.Patch(ctx, out.api, live.GetName(), types.JSONPatchType, body, metav1.PatchOptions{FieldManager: p.Manager})
 		}
 		if apierrors.IsConflict(err) {
 			continue
@@ -148,8 +150,8 @@ func (p *pass) applyNothing(ctx context.Context, out *Outcome, live *unstructure
 	nothing := &unstructured.Unstructured{}
 	nothing.SetGroupVersionKind(live.GroupVersionKind())
 	nothing.SetName(live.GetName())
-	return call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
-		return out.api.Apply(ctx, live.GetName(), nothing, metav1.ApplyOptions{FieldManager: p.manager})
+	return kube.Call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return out.api.Apply(ctx, live.GetName(), nothing, metav1.ApplyOptions{FieldManager: p.Manager})
 	})
 }
 
@@ -163,7 +165,7 @@ func (o *Outcome) noteAdopted(live *unstructured.Unstructured, taken map[int]*fi
 
 // handOver is the JSON patch that moves fields to our entry. It fails with a conflict if the object has changed since.
 func (p *pass) handOver(live *unstructured.Unstructured, taken map[int]*fieldpath.Set) ([]byte, error) {
-	ours := metav1.ManagedFieldsEntry{Manager: p.manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1"}
+	ours := metav1.ManagedFieldsEntry{Manager: p.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1"}
 	all := fieldpath.NewSet()
 	var entries []metav1.ManagedFieldsEntry
 	var errs []error

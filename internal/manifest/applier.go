@@ -4,26 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
 const (
-	parallelRequests = 48
 	// cacheLag is how long after a CRD is established its kind, or a new field of it, may still be unknown to the server.
 	cacheLag  = 5 * time.Second
 	maxListed = 20
@@ -46,26 +41,17 @@ const (
 // Applier applies one component's manifests to one cluster.
 type Applier struct {
 	*Library
-	client  *client
-	manager string
-	now     func() time.Time
-	*notices
+	*kube.Session
 	// learnt is the release whose Secrets the masker knows.
 	learnt *steps.Release
-	// owners has, by namespace, what owned claims when a step or a pruning first asked.
-	owners sync.Map
+	claims *kube.Claims // as they were when the step or the pruning first asked
 	// previewed and tried hold the versions that earlier steps would have made, in a diff and in preflight.
 	previewed, tried map[identity]string
-	rights           map[right]bool
 }
 
-// NewApplier makes an applier. serverNow gives the API server's time as of its latest reply.
-func NewApplier(library *Library, config *rest.Config, httpClient *http.Client, serverNow func() time.Time, sink progress.Sink) (*Applier, error) {
-	c, err := newClient(config, httpClient)
-	return &Applier{
-		Library: library, client: c, manager: "step-" + string(library.settings.Name), now: serverNow,
-		notices: &notices{sink: sink, mask: newMasker()}, previewed: map[identity]string{}, tried: map[identity]string{}, rights: map[right]bool{},
-	}, err
+// NewApplier makes an applier.
+func NewApplier(library *Library, session *kube.Session) *Applier {
+	return &Applier{Library: library, Session: session, previewed: map[identity]string{}, tried: map[identity]string{}}
 }
 
 // Request is one application of a step.
@@ -83,13 +69,13 @@ type Request struct {
 
 // Outcome is what became of one object.
 type Outcome struct {
-	Ref    Ref
+	Ref    kube.Ref
 	Change Change
 	// Due is when the object is next renewed by age, by the API server's clock, or zero.
 	Due time.Time
 
 	object        *Object
-	resource      resource
+	resource      kube.Resource
 	api           dynamic.ResourceInterface
 	before, after *unstructured.Unstructured
 	applied       *unstructured.Unstructured // the server's answer, which after then moves on from
@@ -131,16 +117,16 @@ func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object,
 	}
 	if a.learnt != request.Release {
 		for o := range a.objectsOf(request.Release) {
-			a.mask.learn(o.Unstructured)
+			a.Mask.Learn(o.Unstructured)
 		}
 		a.learnt = request.Release
 	}
-	a.owners.Clear()
-	p := &pass{Applier: a, Request: request, versioned: a.versionedIn(request.Release), versions: newVersionCache(a.client), began: time.Now()}
+	a.claims = a.Claims()
+	p := &pass{Applier: a, Request: request, versioned: a.versionedIn(request.Release), versions: newVersionCache(a.Client), began: time.Now()}
 	for _, list := range p.versioned {
 		for _, o := range list {
-			r, err := a.client.resource(a.about(ctx, refOf(o.Unstructured), true), o.GroupVersionKind())
-			a.unscoped[o] = err == nil && !r.namespaced
+			r, err := a.Resource(a.About(ctx, kube.RefOf(o.Unstructured), true), o.GroupVersionKind())
+			a.unscoped[o] = err == nil && !r.Namespaced
 		}
 	}
 	objects := slices.DeleteFunc(slices.Clone(a.parsed[keyOf(request.Step)]), func(o *Object) bool {
@@ -172,7 +158,7 @@ func (p *pass) applyAll(ctx context.Context, objects []*Object) (outcomes []*Out
 		next, wave, rest := p.nextWave(objects)
 		if objects = rest; next == blocked {
 			for _, o := range objects {
-				outcomes = append(outcomes, &Outcome{Ref: refOf(o.Unstructured), object: o, err: errors.New("waits for versioned objects that refer to each other in a cycle")})
+				outcomes = append(outcomes, &Outcome{Ref: kube.RefOf(o.Unstructured), object: o, err: errors.New("waits for versioned objects that refer to each other in a cycle")})
 			}
 			p.salvageAfter(outcomes)
 			break
@@ -199,13 +185,13 @@ func (p *pass) salvageAfter(outcomes []*Outcome) {
 func (p *pass) applyWave(ctx context.Context, wave []*Object) []*Outcome {
 	p.start = time.Now()
 	results := make([]*Outcome, len(wave))
-	parallel(len(wave), func(i int) {
-		out := &Outcome{Ref: refOf(wave[i].Unstructured), object: wave[i]}
-		if out.err = p.applyWhenSettled(p.about(ctx, out.Ref, p.dry()), out); out.err != nil || p.mode == salvaging {
+	kube.Parallel(len(wave), func(i int) {
+		out := &Outcome{Ref: kube.RefOf(wave[i].Unstructured), object: wave[i]}
+		if out.err = p.applyWhenSettled(p.About(ctx, out.Ref, p.dry()), out); out.err != nil || p.mode == salvaging {
 			out.Change = ""
 		}
-		out.learnSecret(p.about(ctx, out.Ref, true))
-		p.mask.learn(out.before, out.after)
+		out.learnSecret(p.About(ctx, out.Ref, true))
+		p.Mask.Learn(out.before, out.after)
 		results[i] = out
 	})
 	if !p.dry() {
@@ -215,15 +201,6 @@ func (p *pass) applyWave(ctx context.Context, wave []*Object) []*Outcome {
 		}))
 	}
 	return results
-}
-
-func parallel(n int, work func(i int)) {
-	var group errgroup.Group
-	group.SetLimit(parallelRequests)
-	for i := range n {
-		group.Go(func() error { work(i); return nil })
-	}
-	_ = group.Wait()
 }
 
 var (
@@ -236,7 +213,7 @@ var (
 func (p *pass) applyWhenSettled(ctx context.Context, out *Outcome) error {
 	for fresh := *out; ; *out = fresh {
 		err := p.applyOne(ctx, out)
-		if err == nil || p.dry() || time.Since(p.start) > cacheLag || !p.mayLag(out.object, err) || checkpoint.Sleep(ctx, retryPause/2) != nil {
+		if err == nil || p.dry() || time.Since(p.start) > cacheLag || !p.mayLag(out.object, err) || checkpoint.Sleep(ctx, kube.RetryPause/2) != nil {
 			return err
 		}
 	}
@@ -244,7 +221,7 @@ func (p *pass) applyWhenSettled(ctx context.Context, out *Outcome) error {
 
 // lacksGroundwork reports an error that may only mean that something which the object needs is not there yet.
 func (p *pass) lacksGroundwork(o *Object, err error) bool {
-	return errors.Is(err, errNotServed) || lagging.MatchString(err.Error()) ||
+	return errors.Is(err, kube.ErrNotServed) || lagging.MatchString(err.Error()) ||
 		(isCustom(o.Unstructured) && (apierrors.IsInvalid(err) || notInSchema.MatchString(err.Error())) && p.brings(p.Release, o.GroupVersionKind().GroupKind()))
 }
 
@@ -282,7 +259,7 @@ func (p *pass) failure(ctx context.Context, outcomes []*Outcome) error {
 	var lines []string
 	for _, o := range outcomes {
 		if o.err != nil {
-			lines = append(lines, fmt.Sprintf("%s: %s", o.Ref, p.mask.message(o.err.Error())))
+			lines = append(lines, fmt.Sprintf("%s: %s", o.Ref, p.Mask.Message(o.err.Error())))
 		}
 	}
 	headline := fmt.Errorf("%d objects failed", len(lines))
@@ -295,4 +272,11 @@ func (p *pass) failure(ctx context.Context, outcomes []*Outcome) error {
 		return errors.New(lines[0])
 	}
 	return fmt.Errorf("%w\n%s", headline, strings.Join(lines, "\n"))
+}
+
+// learnSecret reads the live Secret behind a failure, whose message may repeat values that the manifest no longer has.
+func (o *Outcome) learnSecret(ctx context.Context) {
+	if o.err != nil && o.before == nil && o.api != nil && kindOf(o.object.Unstructured) == kindSecret {
+		o.before, _ = kube.Get(ctx, o.api, o.Ref.Name)
+	}
 }

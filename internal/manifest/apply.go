@@ -9,26 +9,27 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/progress"
 )
 
 // applyOne brings one object to what its manifest asks, and fills in its outcome.
 func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	o := out.object
-	if out.resource, err = p.client.resource(ctx, o.GroupVersionKind()); err != nil {
+	if out.resource, err = p.Resource(ctx, o.GroupVersionKind()); err != nil {
 		return err
 	}
-	out.api = p.client.objects(out.resource, o.GetNamespace())
+	out.api = p.Objects(out.resource, o.GetNamespace())
 	want := o.DeepCopy()
 	if err := p.resolveVersions(ctx, out, want); err != nil {
 		return err
 	}
-	want.SetNamespace(out.resource.scope(o.GetNamespace()))
-	out.Ref = refOf(want)
+	want.SetNamespace(out.resource.Scope(o.GetNamespace()))
+	out.Ref = kube.RefOf(want)
 
 	isJob := kindOf(want) == kindJob
 	if (p.Compare || isJob || o.policy.maxAge > 0) && out.before == nil {
-		if out.before, err = get(ctx, out.api, want.GetName()); err != nil {
+		if out.before, err = kube.Get(ctx, out.api, want.GetName()); err != nil {
 			return err
 		}
 	}
@@ -57,13 +58,13 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	switch {
 	case out.Change != "":
 		if !p.dry() {
-			p.sink.Emit(progress.ObjectChanged{Object: out.Ref, Change: string(out.Change)})
+			p.Emit(progress.ObjectChanged{Object: out.Ref, Change: string(out.Change)})
 		}
 	case !p.Compare:
 		out.Change = Applied
 	case out.before == nil:
 		out.Change = Created
-	case reflect.DeepEqual(withoutServerFields(out.before), withoutServerFields(out.after)):
+	case reflect.DeepEqual(kube.WithoutServerFields(out.before), kube.WithoutServerFields(out.after)):
 		out.Change = Unchanged
 	default:
 		out.Change = Configured
@@ -71,15 +72,8 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	return nil
 }
 
-// withoutServerFields is a copy of an object without what the server keeps about it.
-func withoutServerFields(u *unstructured.Unstructured) fields {
-	u = u.DeepCopy()
-	stripServerFields(u)
-	return u.Object
-}
-
 func (p *pass) aged(o *Object, live metav1.Object) bool {
-	return o.policy.maxAge > 0 && p.now().Sub(live.GetCreationTimestamp().Time) >= o.policy.maxAge
+	return o.policy.maxAge > 0 && p.Now().Sub(live.GetCreationTimestamp().Time) >= o.policy.maxAge
 }
 
 // maxApplies bounds the rounds of one apply: a conflict, an adoption and a default in the way may each take one.
@@ -134,11 +128,11 @@ func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 }
 
 func (p *pass) send(ctx context.Context, out *Outcome, want *unstructured.Unstructured, dry, force bool) (*unstructured.Unstructured, error) {
-	options := metav1.ApplyOptions{FieldManager: p.manager, Force: force}
+	options := metav1.ApplyOptions{FieldManager: p.Manager, Force: force}
 	if dry {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	return call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+	return kube.Call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
 		return out.api.Apply(ctx, want.GetName(), want, options)
 	})
 }

@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file deals with fields that another manager owns.
@@ -64,7 +66,7 @@ func (p *pass) overrule(ctx context.Context, out *Outcome, want *unstructured.Un
 		return p.send(ctx, out, want, dry, true)
 	}
 	for pinned := want.DeepCopy(); ; {
-		live, err := get(ctx, out.api, want.GetName())
+		live, err := kube.Get(ctx, out.api, want.GetName())
 		if err != nil {
 			return nil, err
 		} else if live == nil {

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file removes the server's own defaults where they stand in a manifest's way. Nobody owns them, so an apply cannot.
@@ -20,7 +22,7 @@ import (
 func strategyInTheWay(want *unstructured.Unstructured, err error) string {
 	field := map[groupKind]string{kindDeployment: "strategy", kindStatefulSet: "updateStrategy"}[kindOf(want)]
 	status, refused := errors.AsType[*apierrors.StatusError](err)
-	if field == "" || !refused || status.ErrStatus.Details == nil || mapsAt(want.Object, "spec."+field+".rollingUpdate") != nil || textAt(want.Object, "spec", field, "type") == "" {
+	if field == "" || !refused || status.ErrStatus.Details == nil || mapsAt(want.Object, "spec."+field+".rollingUpdate") != nil || kube.Text(want.Object, "spec", field, "type") == "" {
 		return ""
 	}
 	if causes := status.ErrStatus.Details.Causes; len(causes) != 1 || causes[0].Field != "spec."+field+".rollingUpdate" {
@@ -31,7 +33,7 @@ func strategyInTheWay(want *unstructured.Unstructured, err error) string {
 
 // switchStrategy changes the strategy alone, which starts no rollout.
 func (p *pass) switchStrategy(ctx context.Context, out *Outcome, want *unstructured.Unstructured, field string) error {
-	_, err := p.mergePatch(ctx, out, fields{"type": textAt(want.Object, "spec", field, "type"), "rollingUpdate": nil}, "spec", field)
+	_, err := p.mergePatch(ctx, out, fields{"type": kube.Text(want.Object, "spec", field, "type"), "rollingUpdate": nil}, "spec", field)
 	return err
 }
 
@@ -43,7 +45,7 @@ func tryWithStrategy(want *unstructured.Unstructured, field string, apply func(*
 	if err != nil {
 		return nil, err
 	}
-	return live, unstructured.SetNestedMap(live.Object, fields{"type": textAt(want.Object, "spec", field, "type")}, "spec", field)
+	return live, unstructured.SetNestedMap(live.Object, fields{"type": kube.Text(want.Object, "spec", field, "type")}, "spec", field)
 }
 
 // dropStaleAccount removes a service account that the manifest no longer names. The server keeps
@@ -57,7 +59,7 @@ func (p *pass) dropStaleAccount(ctx context.Context, out *Outcome, want, live *u
 	var owned *fieldpath.Set
 	for _, name := range []string{"serviceAccountName", "serviceAccount"} {
 		path := append(slices.Clone(spec), name)
-		if textAt(want.Object, path...) != "" || textAt(live.Object, path...) == "" {
+		if kube.Text(want.Object, path...) != "" || kube.Text(live.Object, path...) == "" {
 			return live, nil
 		}
 		if owned == nil {
@@ -82,5 +84,5 @@ func (p *pass) mergePatch(ctx context.Context, out *Outcome, change fields, path
 		change = fields{name: change}
 	}
 	body, _ := json.Marshal(change) // It holds only text.
-	return patch(ctx, out.api, out.Ref.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: p.manager})
+	return kube.Patch(ctx, out.api, out.Ref.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: p.Manager})
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -26,7 +27,7 @@ func wouldFail(o *Object, fatal bool, format string, args ...any) Finding {
 }
 
 // Faults checks a step of a checked release. record is the ConfigMap that holds the component's record, if there is one.
-func (l *Library) Faults(step steps.Step, record Ref, adopt bool) (findings []Finding) {
+func (l *Library) Faults(step steps.Step, record kube.Ref, adopt bool) (findings []Finding) {
 	objects := l.parsed[keyOf(step)]
 	if len(objects) == 0 {
 		return []Finding{{Problem: &steps.Problem{Path: step.Path, Text: "has no object; did the command that wrote it fail?"}}}
@@ -36,13 +37,13 @@ func (l *Library) Faults(step steps.Step, record Ref, adopt bool) (findings []Fi
 		if why := misspelt(o.GroupVersionKind()); why != "" {
 			faults = append(faults, why)
 		}
-		for key := range secretData(o.Unstructured) {
+		for key := range kube.SecretData(o.Unstructured) {
 			if validation.IsConfigMapKey(key) != nil {
 				faults = append(faults, "it has a key with other characters than letters, digits, -, _ and a dot. It is not shown, as it may be secret: an env file cannot hold a value of several lines")
 				break
 			}
 		}
-		if data, _ := o.Object["data"].(fields); refOf(o.Unstructured) == record && !o.policy.versioned && (adopt || data["record"] != nil || o.policy.recreate || o.policy.maxAge > 0) {
+		if data, _ := o.Object["data"].(fields); kube.RefOf(o.Unstructured) == record && !o.policy.versioned && (adopt || data["record"] != nil || o.policy.recreate || o.policy.maxAge > 0) {
 			faults = append(faults, "it would overwrite this component's own record; take it out of the manifest")
 		}
 		for _, fault := range faults {

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/readiness"
 )
 
@@ -13,18 +14,18 @@ import (
 // a killed runner started, and keeps an earlier release's Job from counting.
 func (p *pass) applyJob(ctx context.Context, out *Outcome, want *unstructured.Unstructured) (err error) {
 	wanted := hash(want)
-	annotate(want, hashStamp, wanted)
-	annotate(want, runStamp, p.Run)
+	annotate(want, kube.HashStamp, wanted)
+	annotate(want, kube.RunStamp, p.Run)
 	live := out.before
 	if live == nil {
 		out.after, err = p.serverSideApply(ctx, out, want, p.dry())
 		return err
 	}
 
-	ours := live.GetAnnotations()[runStamp] == p.Run
+	ours := live.GetAnnotations()[kube.RunStamp] == p.Run
 	propagation := metav1.DeletePropagationBackground
 	switch state := readiness.Job(live).State; {
-	case ours && (state == readiness.Ready || (state == readiness.Waiting && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[hashStamp] == wanted)):
+	case ours && (state == readiness.Ready || (state == readiness.Waiting && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[kube.HashStamp] == wanted)):
 		out.Change, out.after = Awaited, live
 		return nil
 	case state != readiness.Waiting || p.dry():

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file finds the settings that an installer still owns and the manifest lacks.
@@ -86,11 +88,11 @@ func (p *pass) without(ctx context.Context, out *Outcome, stored *unstructured.U
 	if dropped == nil {
 		return nil, nil
 	}
-	from, _ := json.Marshal(withoutServerFields(stored)) // Both came from JSON.
-	to, _ := json.Marshal(withoutServerFields(wanted))
+	from, _ := json.Marshal(kube.WithoutServerFields(stored)) // Both came from JSON.
+	to, _ := json.Marshal(kube.WithoutServerFields(wanted))
 	body, err := jsonpatch.CreateMergePatch(from, to)
 	if err == nil {
-		after, err = patch(p.about(ctx, out.Ref, true), out.api, stored.GetName(), types.MergePatchType, body, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		after, err = kube.Patch(p.About(ctx, out.Ref, true), out.api, stored.GetName(), types.MergePatchType, body, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 	}
 	if err != nil {
 		return nil, nil
@@ -150,14 +152,14 @@ func (p *pass) warnOfInstallers(outcomes []*Outcome) {
 			if len(paths) > shownPaths {
 				list += fmt.Sprintf(" and %d more", len(paths)-shownPaths)
 			}
-			p.warnf(`%s keeps %s, which the manifest lacks and "%s" owns; to remove what it lacks, use %s`, o.Ref, list, strings.Join(o.leftovers.owners, `" or "`), howToAdopt)
+			p.Warnf(`%s keeps %s, which the manifest lacks and "%s" owns; to remove what it lacks, use %s`, o.Ref, list, strings.Join(o.leftovers.owners, `" or "`), howToAdopt)
 		}
 	}
 	if count > maxListed {
-		p.warnf("%d more objects of %s keep settings that their manifests lack", count-maxListed, p.Step.ID)
+		p.Warnf("%d more objects of %s keep settings that their manifests lack", count-maxListed, p.Step.ID)
 	}
 	if slices.ContainsFunc(outcomes, func(o *Outcome) bool { return slices.Contains(o.adopted, helm) }) {
-		p.warnf("%s takes objects over from Helm, whose release still exists. helm uninstall may delete them, and helm upgrade would fight over them; "+
+		p.Warnf("%s takes objects over from Helm, whose release still exists. helm uninstall may delete them, and helm upgrade would fight over them; "+
 			"to end the release and keep them, delete its Secrets, which have the labels owner=helm,name=RELEASE", p.Step.ID)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -66,8 +67,8 @@ func (l *Library) objectsOf(release *steps.Release) iter.Seq[*Object] {
 // brings reports whether a release has the CRD or the APIService of a kind.
 func (l *Library) brings(release *steps.Release, kind schema.GroupKind) bool {
 	for o := range l.objectsOf(release) {
-		if textAt(o.Object, "spec", "group") == kind.Group &&
-			(kindOf(o.Unstructured) == kindAPIService || (kindOf(o.Unstructured) == kindDefinition && textAt(o.Object, "spec", "names", "kind") == kind.Kind)) {
+		if kube.Text(o.Object, "spec", "group") == kind.Group &&
+			(kindOf(o.Unstructured) == kindAPIService || (kindOf(o.Unstructured) == kindDefinition && kube.Text(o.Object, "spec", "names", "kind") == kind.Kind)) {
 			return true
 		}
 	}

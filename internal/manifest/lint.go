@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -14,10 +15,10 @@ func (l *Library) Warnings(release *steps.Release) []string {
 	warnf := func(o *Object, format string, args ...any) {
 		warnings = append(warnings, o.problem(format, args...).Error())
 	}
-	scaled := map[Ref]bool{}
+	scaled := map[kube.Ref]bool{}
 	for o := range l.objectsOf(release) {
 		if o.GetKind() == "HorizontalPodAutoscaler" {
-			scaled[Ref{textAt(o.Object, "spec", "scaleTargetRef", "kind"), o.GetNamespace(), textAt(o.Object, "spec", "scaleTargetRef", "name")}] = true
+			scaled[kube.Ref{Kind: kube.Text(o.Object, "spec", "scaleTargetRef", "kind"), Namespace: o.GetNamespace(), Name: kube.Text(o.Object, "spec", "scaleTargetRef", "name")}] = true
 		}
 	}
 	versioned := l.versionedIn(release)
@@ -34,10 +35,10 @@ func (l *Library) Warnings(release *steps.Release) []string {
 			if protected(o.Unstructured) && (o.policy.recreate || o.policy.versioned || o.policy.maxAge > 0) {
 				warnf(o, "is never deleted, whatever its annotations say")
 			}
-			if o.GetAnnotations()[annotationPrefix+"num-versions"] != "" && !o.policy.versioned {
+			if o.GetAnnotations()[kube.AnnotationPrefix+"num-versions"] != "" && !o.policy.versioned {
 				warnf(o, "has num-versions, which does nothing unless it is versioned")
 			}
-			if spec, _ := o.Object["spec"].(fields); spec["replicas"] != nil && scaled[refOf(o.Unstructured)] {
+			if spec, _ := o.Object["spec"].(fields); spec["replicas"] != nil && scaled[kube.RefOf(o.Unstructured)] {
 				warnf(o, "sets replicas, which will conflict with its HorizontalPodAutoscaler; leave the field out")
 			}
 			for _, ref := range l.references(o.Unstructured, versioned) {

@@ -14,6 +14,8 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // minJobTTL keeps a finished Job for long enough that its outcome is seen.
@@ -31,7 +33,7 @@ func (o *Object) normalize(namespace string) []error {
 	case o.GetName() == "":
 		return []error{fmt.Errorf(`the %s has no "metadata.name" that is text; a generated name could not be found again on resume`, o.GetKind())}
 	}
-	stripServerFields(o.Unstructured)
+	kube.StripServerFields(o.Unstructured)
 
 	metadata := o.Object["metadata"].(fields)
 	maps.DeleteFunc(metadata, func(_ string, value any) bool { return value == nil })
@@ -49,7 +51,7 @@ func (o *Object) normalize(namespace string) []error {
 			case text:
 			case entries[key] == nil:
 				entries[key] = "" // As kubectl stores it.
-			case strings.HasPrefix(key, annotationPrefix):
+			case strings.HasPrefix(key, kube.AnnotationPrefix):
 				entries[key] = fmt.Sprint(entries[key]) // A bare true or 5 can only mean one thing.
 			default:
 				errs = append(errs, fmt.Errorf("metadata.%s.%s must be text; put it in quotes", name, key))
@@ -107,20 +109,6 @@ func dropPlaceholders(u *unstructured.Unstructured) (hadBundle bool) {
 	return hadBundle
 }
 
-// stripServerFields makes the output of kubectl get fit to apply.
-func stripServerFields(u *unstructured.Unstructured) {
-	delete(u.Object, "status")
-	for _, name := range []string{"managedFields", "resourceVersion", "uid", "creationTimestamp", "generation", "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds"} {
-		unstructured.RemoveNestedField(u.Object, "metadata", name)
-	}
-	for _, key := range []string{"kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision", hashStamp, runStamp} {
-		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)
-	}
-	if annotations, found, _ := unstructured.NestedMap(u.Object, "metadata", "annotations"); found && len(annotations) == 0 {
-		u.SetAnnotations(nil)
-	}
-}
-
 // foldStringData moves stringData into data. The server does that only after it has tracked
 // ownership, so it would neither report a conflict there nor remove a dropped key.
 func foldStringData(u *unstructured.Unstructured) (errs []error) {
@@ -134,7 +122,7 @@ func foldStringData(u *unstructured.Unstructured) (errs []error) {
 			value, text := entries[key].(string)
 			shown := key
 			if validation.IsConfigMapKey(key) != nil {
-				shown = masked // It may be part of a value.
+				shown = kube.Masked // It may be part of a value.
 			}
 			if !text && entries[key] != nil {
 				errs = append(errs, fmt.Errorf("%s.%s must be text; put it in quotes", section, shown))

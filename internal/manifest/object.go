@@ -15,19 +15,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-const (
-	annotationPrefix = "step.upgrade/"
-	// Stamps that step itself puts on versioned objects and Jobs.
-	hashStamp = annotationPrefix + "hash"
-	runStamp  = annotationPrefix + "run"
-
-	defaultVersions = 5
-)
+const defaultVersions = 5
 
 // Object is one object of a manifest. It is never changed once parsed.
 type Object struct {
@@ -58,15 +51,15 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 		}
 	}
 	setters := map[string]func(string) error{
-		annotationPrefix + "recreate":  flag(&p.recreate),
-		annotationPrefix + "versioned": flag(&p.versioned),
-		annotationPrefix + "num-versions": func(value string) (err error) {
+		kube.AnnotationPrefix + "recreate":  flag(&p.recreate),
+		kube.AnnotationPrefix + "versioned": flag(&p.versioned),
+		kube.AnnotationPrefix + "num-versions": func(value string) (err error) {
 			if p.keep, err = strconv.Atoi(value); err != nil || p.keep < 1 {
 				return fmt.Errorf("expected a whole number from 1 up, not %.40q", value)
 			}
 			return nil
 		},
-		annotationPrefix + "max-duration": func(value string) (err error) {
+		kube.AnnotationPrefix + "max-duration": func(value string) (err error) {
 			if p.maxAge, err = steps.ParseDuration(value); err == nil && p.maxAge < time.Second {
 				return fmt.Errorf("expected at least 1s, not %.40q", value)
 			}
@@ -75,7 +68,7 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 	}
 	var errs []error
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		ours := strings.HasPrefix(key, annotationPrefix)
+		ours := strings.HasPrefix(key, kube.AnnotationPrefix)
 		if setter := setters[key]; ours && setter == nil {
 			errs = append(errs, fmt.Errorf("unknown annotation %q%s", key, steps.Suggest(key, slices.Sorted(maps.Keys(setters)))))
 		} else if ours {
@@ -111,16 +104,8 @@ func kindOf(u *unstructured.Unstructured) groupKind {
 	return groupKind(u.GroupVersionKind().GroupKind().String())
 }
 
-// builtInGroup reports an API group that Kubernetes itself serves.
-func builtInGroup(group string) bool {
-	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
-}
-
-func isCustom(u *unstructured.Unstructured) bool { return !builtInGroup(u.GroupVersionKind().Group) }
-
-func textAt(object fields, path ...string) string {
-	text, _, _ := unstructured.NestedString(object, path...)
-	return text
+func isCustom(u *unstructured.Unstructured) bool {
+	return !kube.BuiltInGroup(u.GroupVersionKind().Group)
 }
 
 // mapsAt finds the maps at a dotted path, in every item of each list on the way. They are not copies.
@@ -140,9 +125,8 @@ func mapsAt(object fields, path string) (found []fields) {
 	return found
 }
 
-// protected kinds hold data or other objects, so step never deletes them.
 func protected(u *unstructured.Unstructured) bool {
-	return slices.Contains([]groupKind{kindNamespace, kindDefinition, "PersistentVolume", "PersistentVolumeClaim"}, kindOf(u))
+	return kube.Protected(u.GroupVersionKind().GroupKind())
 }
 
 // identity is an object's name in its manifest. A cluster-scoped object has the default namespace here.
@@ -153,20 +137,6 @@ type identity struct {
 
 func (o *Object) identity() identity {
 	return identity{kind: o.GroupVersionKind().GroupKind(), namespace: o.GetNamespace(), name: o.GetName()}
-}
-
-// Ref names an object for people. A cluster-scoped one has no Namespace.
-type Ref struct{ Kind, Namespace, Name string }
-
-func refOf(u *unstructured.Unstructured) Ref {
-	return Ref{Kind: u.GetKind(), Namespace: u.GetNamespace(), Name: u.GetName()}
-}
-
-func (r Ref) String() string {
-	if r.Namespace == "" {
-		return r.Kind + " " + r.Name
-	}
-	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
 
 func (o *Object) problem(format string, args ...any) *steps.Problem {
@@ -181,7 +151,7 @@ func annotate(u *unstructured.Unstructured, key, value string) {
 func hash(u *unstructured.Unstructured) string {
 	u = u.DeepCopy()
 	annotations := u.GetAnnotations()
-	maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.HasPrefix(key, annotationPrefix) })
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return strings.HasPrefix(key, kube.AnnotationPrefix) })
 	if len(annotations) == 0 {
 		annotations = nil
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -59,14 +60,14 @@ func groupOf(u *unstructured.Unstructured) group {
 // backend is a Service that some kinds have to pass through to be written, by a webhook or an APIService of the step.
 type backend struct {
 	groups, resources []string
-	service           Ref
+	service           kube.Ref
 }
 
 type backends []backend
 
 func backendsIn(objects []*Object) (b backends) {
 	add := func(config fields, groups, resources []string) {
-		b = append(b, backend{groups, resources, Ref{Kind: string(kindService), Namespace: textAt(config, "service", "namespace"), Name: textAt(config, "service", "name")}})
+		b = append(b, backend{groups, resources, kube.Ref{Kind: string(kindService), Namespace: kube.Text(config, "service", "namespace"), Name: kube.Text(config, "service", "name")}})
 	}
 	texts := func(rule fields, name string) []string {
 		list, _, _ := unstructured.NestedStringSlice(rule, name)
@@ -75,10 +76,10 @@ func backendsIn(objects []*Object) (b backends) {
 	for _, o := range objects {
 		switch spec, _ := o.Object["spec"].(fields); kindOf(o.Unstructured) {
 		case kindAPIService:
-			add(spec, []string{textAt(spec, "group")}, []string{"*"})
+			add(spec, []string{kube.Text(spec, "group")}, []string{"*"})
 		case kindDefinition:
 			for _, config := range mapsAt(spec, "conversion.webhook.clientConfig") {
-				add(config, []string{textAt(spec, "group")}, []string{textAt(spec, "names", "kind")})
+				add(config, []string{kube.Text(spec, "group")}, []string{kube.Text(spec, "names", "kind")})
 			}
 		case kindMutatingHooks, kindValidatingHooks:
 			for _, hook := range mapsAt(o.Object, "webhooks") {
@@ -95,7 +96,7 @@ func backendsIn(objects []*Object) (b backends) {
 }
 
 // of lists the Services that an object passes through. A webhook for every group does not count: its own workload may need that object.
-func (b backends) of(o *Object) (services []Ref) {
+func (b backends) of(o *Object) (services []kube.Ref) {
 	kind := o.GroupVersionKind().GroupKind()
 	for _, one := range b {
 		if slices.Contains(one.groups, kind.Group) && slices.ContainsFunc(one.resources, func(r string) bool { return r == "*" || r == "*/*" || steps.KindName(r).Matches(kind) }) {
@@ -138,7 +139,7 @@ func (p *pass) nextWave(objects []*Object) (first group, wave, rest []*Object) {
 // awaitBackends waits for the workloads that serve the webhooks through which a wave has to pass. A webhook
 // that fails open would else be passed over in silence.
 func (p *pass) awaitBackends(ctx context.Context, wave []*Object, applied []*Outcome) {
-	services := map[Ref]bool{}
+	services := map[kube.Ref]bool{}
 	for _, o := range wave {
 		for _, service := range p.backends.of(o) {
 			services[service] = true

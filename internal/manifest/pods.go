@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file finds out what is wrong with a workload's pods, if the runner may see them.
@@ -68,16 +70,16 @@ func (a *Applier) inspect(ctx context.Context, o *Outcome, withLines bool) {
 	}
 	if withLines && worst.container != "" {
 		var text []byte
-		text, err = a.client.discovery.RESTClient().Get().AbsPath("/api/v1/namespaces", first.Namespace, "pods", first.Name, "log").
+		text, err = a.Discovery.RESTClient().Get().AbsPath("/api/v1/namespaces", first.Namespace, "pods", first.Name, "log").
 			Param("container", worst.container).Param("previous", strconv.FormatBool(worst.previous)).
 			Param("tailLines", strconv.Itoa(max(shownLines, a.settings.KeepLog))).DoRaw(ctx)
 		if err == nil && len(text) > 0 {
-			whole := a.mask.message(string(text))
+			whole := a.Mask.Message(string(text))
 			o.lastLines = LastLines{Pod: first.Name, Container: worst.container, Text: whole[max(0, len(whole)-maxLogBytes):]}
 		}
 	}
 	if withLines && apierrors.IsForbidden(err) {
-		a.warnf("to show why pods fail in %s, the runner needs to list pods and get pods/log there", o.after.GetNamespace())
+		a.Warnf("to show why pods fail in %s, the runner needs to list pods and get pods/log there", o.after.GetNamespace())
 	}
 }
 
@@ -92,7 +94,7 @@ func (a *Applier) podsOf(ctx context.Context, live *unstructured.Unstructured) (
 		if err != nil || matching.Empty() {
 			return nil, err
 		}
-		list, err := a.client.core("pods", live.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: matching.String(), Limit: 100})
+		list, err := a.Core("pods", live.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: matching.String(), Limit: 100})
 		if err != nil {
 			return nil, err
 		}
@@ -110,7 +112,7 @@ func (a *Applier) podsOf(ctx context.Context, live *unstructured.Unstructured) (
 
 // outdated explains a StatefulSet that has been fixed, and waits for ever for a pod of its broken revision.
 func outdated(live *unstructured.Unstructured, pod *corev1.Pod) string {
-	if revision := textAt(live.Object, "status", "updateRevision"); kindOf(live) != kindStatefulSet || revision == "" || pod.Labels[appsv1.StatefulSetRevisionLabel] == revision {
+	if revision := kube.Text(live.Object, "status", "updateRevision"); kindOf(live) != kindStatefulSet || revision == "" || pod.Labels[appsv1.StatefulSetRevisionLabel] == revision {
 		return ""
 	}
 	return "; it is from an older revision, and a StatefulSet does not replace a pod that is not ready, so delete it"

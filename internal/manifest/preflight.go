@@ -7,13 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file checks a step that has yet to run against the cluster.
@@ -30,8 +29,8 @@ func (a *Applier) Preflight(ctx context.Context, request Request, tryOut bool) (
 		if unserved[o.GroupVersionKind()] != nil {
 			return true
 		}
-		ctx := a.about(ctx, refOf(o.Unstructured), true)
-		r, err := a.client.resource(ctx, o.GroupVersionKind())
+		ctx := a.About(ctx, kube.RefOf(o.Unstructured), true)
+		r, err := a.Resource(ctx, o.GroupVersionKind())
 		if unserved[o.GroupVersionKind()] = err; err == nil {
 			missing := p.missingRight(ctx, r, o)
 			if missing != "" && !said[missing] {
@@ -51,7 +50,7 @@ func (a *Applier) Preflight(ctx context.Context, request Request, tryOut bool) (
 	}
 	for _, o := range p.applyAll(ctx, objects) {
 		if o.err != nil && (!p.uncheckable(o) || p.lacksNamespace(o)) {
-			findings = append(findings, wouldFail(o.object, strings.Contains(o.err.Error(), "duplicate entries for key"), "%s", a.mask.message(o.err.Error())))
+			findings = append(findings, wouldFail(o.object, strings.Contains(o.err.Error(), "duplicate entries for key"), "%s", a.Mask.Message(o.err.Error())))
 		}
 	}
 	return findings, context.Cause(ctx)
@@ -74,7 +73,7 @@ func (p *pass) lacksNamespace(out *Outcome) bool {
 // neverServed explains a built-in kind that no step can bring. One that is too new for the cluster may come with an upgrade of that.
 func (p *pass) neverServed(ctx context.Context, o *Object, err error) string {
 	kind := o.GroupVersionKind()
-	if !errors.Is(err, errNotServed) || !builtInGroup(kind.Group) || p.brings(p.Release, kind.GroupKind()) {
+	if !errors.Is(err, kube.ErrNotServed) || !kube.BuiltInGroup(kind.Group) || p.brings(p.Release, kind.GroupKind()) {
 		return ""
 	}
 	if why := misspelt(kind); why != "" {
@@ -93,7 +92,7 @@ func (p *pass) neverServed(ctx context.Context, o *Object, err error) string {
 		if version.CompareKubeAwareVersionStrings(next.Version, kind.Version) <= 0 {
 			break
 		}
-		if _, err := p.client.resource(ctx, next); err == nil {
+		if _, err := p.Resource(ctx, next); err == nil {
 			return fmt.Sprintf("this cluster no longer serves it in %s; use %s", kind.GroupVersion(), next.GroupVersion())
 		}
 	}
@@ -104,10 +103,7 @@ func (p *pass) neverServed(ctx context.Context, o *Object, err error) string {
 }
 
 // missingRight says what the runner may not do that applying an object takes, or is empty.
-func (p *pass) missingRight(ctx context.Context, r resource, o *Object) string {
-	if p.may(ctx, right{verb: "*", group: "*", resource: "*"}) {
-		return ""
-	}
+func (p *pass) missingRight(ctx context.Context, r kube.Resource, o *Object) string {
 	verbs := []string{"patch", "create"}
 	if isJob := kindOf(o.Unstructured) == kindJob; isJob || o.policy.maxAge > 0 || p.Adopt {
 		verbs = append(verbs, "get")
@@ -115,45 +111,5 @@ func (p *pass) missingRight(ctx context.Context, r resource, o *Object) string {
 	if o.policy.versioned {
 		verbs = append(verbs, "list")
 	}
-	namespace := r.scope(o.GetNamespace())
-	verbs = slices.DeleteFunc(verbs, func(verb string) bool {
-		asked := right{verb: verb, group: r.Group, resource: r.Resource, namespace: namespace}
-		if p.may(ctx, asked) {
-			return true
-		}
-		// A role may name single objects, and one that exists need not be created.
-		if asked.name = o.GetName(); p.may(ctx, asked) {
-			return true
-		}
-		if verb != "create" {
-			return false
-		}
-		live, _ := get(ctx, p.client.objects(r, namespace), o.GetName())
-		return live != nil
-	})
-	switch {
-	case len(verbs) == 0:
-		return ""
-	case namespace == "":
-		return fmt.Sprintf("the runner may not %s %s", strings.Join(verbs, " or "), r.GroupResource())
-	}
-	return fmt.Sprintf("the runner may not %s %s in %s", strings.Join(verbs, " or "), r.GroupResource(), namespace)
-}
-
-type right struct{ verb, group, resource, namespace, name string }
-
-// may asks the server, once for each right. What it cannot answer is taken as allowed.
-func (a *Applier) may(ctx context.Context, r right) bool {
-	if allowed, known := a.rights[r]; known {
-		return allowed
-	}
-	review := &unstructured.Unstructured{Object: fields{"spec": fields{"resourceAttributes": fields{
-		"verb": r.verb, "group": r.group, "resource": r.resource, "namespace": r.namespace, "name": r.name,
-	}}}}
-	review.SetGroupVersionKind(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"))
-	answer, err := a.client.dynamic.Resource(authorizationv1.SchemeGroupVersion.WithResource("selfsubjectaccessreviews")).Create(ctx, review, metav1.CreateOptions{})
-	if a.rights[r] = err != nil; err == nil {
-		a.rights[r], _, _ = unstructured.NestedBool(answer.Object, "status", "allowed")
-	}
-	return a.rights[r]
+	return p.MissingRights(ctx, r, o.GetNamespace(), o.GetName(), verbs...)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -23,8 +24,8 @@ func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []step
 	if err := a.Check(release); err != nil {
 		return nil, err
 	}
-	a.owners.Clear()
-	p := &pruning{Applier: a, versions: newVersionCache(a.client), listed: map[listKey][]unstructured.Unstructured{}}
+	a.claims = a.Claims()
+	p := &pruning{Applier: a, versions: newVersionCache(a.Client), listed: map[listKey][]unstructured.Unstructured{}}
 	var pruned []string
 	var errs []error
 	for _, step := range list {
@@ -32,9 +33,9 @@ func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []step
 			if !o.policy.versioned || protected(o.Unstructured) {
 				continue
 			}
-			names, err := p.pruneOne(a.about(ctx, refOf(o.Unstructured), true), o)
+			names, err := p.pruneOne(a.About(ctx, kube.RefOf(o.Unstructured), true), o)
 			if pruned = append(pruned, names...); err != nil {
-				errs = append(errs, fmt.Errorf("%s: %w", refOf(o.Unstructured), err))
+				errs = append(errs, fmt.Errorf("%s: %w", kube.RefOf(o.Unstructured), err))
 			}
 		}
 	}
@@ -56,23 +57,23 @@ func (a *pruning) pruneOne(ctx context.Context, o *Object) (pruned []string, err
 	if versions = slices.DeleteFunc(versions, func(v liveVersion) bool { return v.DeletionTimestamp != nil }); err != nil || len(versions) <= o.policy.keep {
 		return nil, err
 	}
-	r, err := a.client.resource(ctx, o.GroupVersionKind())
+	r, err := a.Resource(ctx, o.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
-	users, err := a.possibleUsers(ctx, o, r.scope(o.GetNamespace()))
+	users, err := a.possibleUsers(ctx, o, r.Scope(o.GetNamespace()))
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell which are in use: %w", err)
 	}
 	for _, old := range versions[o.policy.keep:] {
-		if !slices.ContainsFunc(old.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == a.manager }) {
+		if !a.Applies(old) {
 			continue
 		}
 		if i := slices.IndexFunc(users, func(u *unstructured.Unstructured) bool { return u.GetUID() != old.UID && uses(u, old.Name) }); i >= 0 {
-			a.sink.Emit(progress.ObjectKept{Object: Ref{Kind: o.GetKind(), Name: old.Name}, User: refOf(users[i])})
+			a.Emit(progress.ObjectKept{Object: kube.Ref{Kind: o.GetKind(), Name: old.Name}, User: kube.RefOf(users[i])})
 			continue
 		}
-		if err := remove(ctx, a.client.objects(r, o.GetNamespace()), old, a.sparingClaims(ctx, o.GroupVersionKind().GroupKind(), old, metav1.DeletePropagationBackground)); err != nil {
+		if err := kube.Remove(ctx, a.Objects(r, o.GetNamespace()), old, a.claims.Sparing(ctx, r, old, metav1.DeletePropagationBackground)); err != nil {
 			return pruned, err
 		}
 		for key, items := range a.listed {
@@ -80,7 +81,7 @@ func (a *pruning) pruneOne(ctx context.Context, o *Object) (pruned []string, err
 				a.listed[key] = slices.DeleteFunc(slices.Clone(items), func(u unstructured.Unstructured) bool { return u.GetUID() == old.UID })
 			}
 		}
-		a.sink.Emit(progress.ObjectChanged{Object: Ref{Kind: o.GetKind(), Name: old.Name}, Change: "pruned"})
+		a.Emit(progress.ObjectChanged{Object: kube.Ref{Kind: o.GetKind(), Name: old.Name}, Change: "pruned"})
 		pruned = append(pruned, old.Name)
 	}
 	return pruned, nil
@@ -90,14 +91,14 @@ func (a *pruning) pruneOne(ctx context.Context, o *Object) (pruned []string, err
 func (a *pruning) possibleUsers(ctx context.Context, o *Object, namespace string) ([]*unstructured.Unstructured, error) {
 	var users []*unstructured.Unstructured
 	add := func(kind schema.GroupVersionKind, namespace string) error {
-		r, err := a.client.resource(ctx, kind)
+		r, err := a.Resource(ctx, kind)
 		if err != nil {
 			return err
 		}
-		key := listKey{resource: r, namespace: r.scope(namespace)}
+		key := listKey{resource: r, namespace: r.Scope(namespace)}
 		items, known := a.listed[key]
 		if !known {
-			if items, err = listObjects(ctx, a.client.objects(r, namespace), ""); err != nil {
+			if items, err = kube.List(ctx, a.Objects(r, namespace), ""); err != nil {
 				return err
 			}
 			a.listed[key] = items
@@ -145,7 +146,7 @@ func (a *pruning) declaredReferrers(to schema.GroupKind) ([]schema.GroupVersionK
 	}
 	// Some group being down matters only if a kind is then not found.
 	if a.served == nil {
-		a.served, a.unserved = a.client.discovery.ServerPreferredResources()
+		a.served, a.unserved = a.Discovery.ServerPreferredResources()
 	}
 	lists, failure := a.served, a.unserved
 	if failure != nil && !discovery.IsGroupDiscoveryFailedError(failure) {
@@ -164,7 +165,7 @@ func (a *pruning) declaredReferrers(to schema.GroupKind) ([]schema.GroupVersionK
 		if len(kinds) == known && failure != nil {
 			return nil, failure
 		} else if len(kinds) == known {
-			a.warnf("%s:%d: references: the cluster serves no kind %q, so nothing of that kind keeps an old version from being pruned", a.settings.Path, rule.Line, rule.Kind)
+			a.Warnf("%s:%d: references: the cluster serves no kind %q, so nothing of that kind keeps an old version from being pruned", a.settings.Path, rule.Line, rule.Kind)
 		}
 	}
 	return kinds, nil

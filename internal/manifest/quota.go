@@ -12,6 +12,8 @@ import (
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file tells whether a replacement fits in the room that the old object frees. The server names
@@ -35,11 +37,11 @@ func fitsOnceDeleted(err error, old, want *unstructured.Unstructured) bool {
 			return reflect.DeepEqual(used(old), used(want))
 		}
 		return same("spec.containers.resources") && same("spec.initContainers.resources") && same("spec.resources") &&
-			textAt(old.Object, "spec", "priorityClassName") == textAt(want.Object, "spec", "priorityClassName")
+			kube.Text(old.Object, "spec", "priorityClassName") == kube.Text(want.Object, "spec", "priorityClassName")
 	case kindService:
-		kind := corev1.ServiceType(textAt(want.Object, "spec", "type"))
+		kind := corev1.ServiceType(kube.Text(want.Object, "spec", "type"))
 		return (kind != corev1.ServiceTypeNodePort && kind != corev1.ServiceTypeLoadBalancer) ||
-			(string(kind) == textAt(old.Object, "spec", "type") && len(mapsAt(old.Object, "spec.ports")) >= len(mapsAt(want.Object, "spec.ports")))
+			(string(kind) == kube.Text(old.Object, "spec", "type") && len(mapsAt(old.Object, "spec.ports")) >= len(mapsAt(want.Object, "spec.ports")))
 	}
 	return true
 }
@@ -65,7 +67,7 @@ func exceeds(used, hard corev1.ResourceList) bool {
 
 // anyQuotaExceeded looks at the other quotas, if the runner may. One that is past its limit admits nothing.
 func (p *pass) anyQuotaExceeded(ctx context.Context, namespace string) bool {
-	quotas, _ := listObjects(ctx, p.client.core("resourcequotas", namespace), "")
+	quotas, _ := kube.List(ctx, p.Core("resourcequotas", namespace), "")
 	return slices.ContainsFunc(quotas, func(u unstructured.Unstructured) bool {
 		var quota corev1.ResourceQuota
 		return runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &quota) == nil && exceeds(quota.Status.Used, quota.Status.Hard)

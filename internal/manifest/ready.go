@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/readiness"
 )
@@ -43,10 +44,10 @@ func (p *pass) await(ctx context.Context, outcomes []*Outcome) {
 		if broken || checkpoint.Sleep(ctx, pause) != nil {
 			break
 		}
-		parallel(len(pending), func(i int) {
+		kube.Parallel(len(pending), func(i int) {
 			o := pending[i]
 			// A Job that restarts its containers deletes their pods as it fails, so their lines are taken as they come.
-			if o.refresh(p.about(ctx, o.Ref, false)); textAt(o.after.Object, "spec", "template", "spec", "restartPolicy") == "OnFailure" {
+			if o.refresh(p.About(ctx, o.Ref, false)); kube.Text(o.after.Object, "spec", "template", "spec", "restartPolicy") == "OnFailure" {
 				p.inspect(ctx, o, true)
 			}
 		})
@@ -63,14 +64,14 @@ func (p *pass) await(ctx context.Context, outcomes []*Outcome) {
 func (p *pass) judge(ctx context.Context, o *Outcome, waited time.Duration) bool {
 	verdict := readiness.Judge(readiness.Subject{
 		Want: o.object.Unstructured, Applied: o.applied, Live: o.after, Waited: waited, Changed: p.changed(o),
-		BuiltIn: !isCustom(o.after), HasStatus: o.resource.hasStatus, Rule: p.settings.ReadyRule(o.after.GroupVersionKind().GroupKind()),
+		BuiltIn: !isCustom(o.after), HasStatus: o.resource.HasStatus, Rule: p.settings.ReadyRule(o.after.GroupVersionKind().GroupKind()),
 	})
 	switch o.why = verdict.Why; {
 	case verdict.State == readiness.Failed:
 		p.inspect(ctx, o, false)
 		o.err = errors.New(o.why + o.hint)
 	case verdict.State == readiness.Ready && o.why != "":
-		p.warnf("%s: %s", o.Ref, o.why)
+		p.Warnf("%s: %s", o.Ref, o.why)
 	}
 	return verdict.State != readiness.Waiting
 }
@@ -79,11 +80,11 @@ func (p *pass) judge(ctx context.Context, o *Outcome, waited time.Duration) bool
 func (p *pass) changed(o *Outcome) bool {
 	entries := o.applied.GetManagedFields()
 	i := slices.IndexFunc(entries, p.isOurs)
-	return i < 0 || entries[i].Time == nil || !entries[i].Time.Add(2*time.Second).Before(p.now().Add(-time.Since(p.began)))
+	return i < 0 || entries[i].Time == nil || !entries[i].Time.Add(2*time.Second).Before(p.Now().Add(-time.Since(p.began)))
 }
 
 func (o *Outcome) refresh(ctx context.Context) {
-	switch live, err := get(ctx, o.api, o.after.GetName()); {
+	switch live, err := kube.Get(ctx, o.api, o.after.GetName()); {
 	case ctx.Err() != nil:
 	case err != nil:
 		o.err = err
@@ -97,10 +98,10 @@ func (o *Outcome) refresh(ctx context.Context) {
 func (p *pass) reportWaiting(ctx context.Context, pending []*Outcome) {
 	for _, o := range pending[:min(len(pending), maxListed)] {
 		p.inspect(ctx, o, false)
-		p.sink.Emit(progress.ObjectNotReady{Object: o.Ref, Why: p.mask.message(o.why + o.hint)})
+		p.Emit(progress.ObjectNotReady{Object: o.Ref, Why: o.why + o.hint})
 	}
 	if len(pending) > maxListed {
-		p.sink.Emit(progress.MoreNotReady{Count: len(pending) - maxListed})
+		p.Emit(progress.MoreNotReady{Count: len(pending) - maxListed})
 	}
 }
 
@@ -109,13 +110,13 @@ func (p *pass) until(ctx context.Context, o *Outcome, what string, done func(liv
 	name := o.before.GetName()
 	start, nextReport := time.Now(), firstReport
 	for pause := firstPoll; ; pause = min(pause*3/2, longestPoll) {
-		live, err := get(ctx, o.api, name)
+		live, err := kube.Get(ctx, o.api, name)
 		if ctx.Err() == nil && (err != nil || done(live)) {
 			return err
 		}
 		if time.Since(start) >= nextReport {
 			nextReport += reportEvery
-			p.sink.Emit(progress.ObjectInTheWay{Object: o.Ref, Until: what})
+			p.Emit(progress.ObjectInTheWay{Object: o.Ref, Until: what})
 		}
 		if checkpoint.Sleep(ctx, pause) != nil {
 			return fmt.Errorf("has yet %s", what)

@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file decides when an object is deleted and created again, and does that.
@@ -28,9 +28,9 @@ func (p *pass) update(ctx context.Context, out *Outcome, want *unstructured.Unst
 	case protected(want):
 		return fmt.Errorf("%w (a %s is never deleted)", err, want.GetKind())
 	case !out.object.policy.recreate:
-		return fmt.Errorf(`%w (to delete and create it, annotate it with %srecreate: "true")`, err, annotationPrefix)
+		return fmt.Errorf(`%w (to delete and create it, annotate it with %srecreate: "true")`, err, kube.AnnotationPrefix)
 	}
-	if out.before, err = get(ctx, out.api, want.GetName()); err != nil {
+	if out.before, err = kube.Get(ctx, out.api, want.GetName()); err != nil {
 		return err
 	}
 	return p.replace(ctx, out, want, metav1.DeletePropagationBackground)
@@ -47,8 +47,8 @@ func (p *pass) renew(ctx context.Context, out *Outcome, want *unstructured.Unstr
 // replace deletes out.before and creates want, once the server has shown that it would accept want.
 func (p *pass) replace(ctx context.Context, out *Outcome, want *unstructured.Unstructured, propagation metav1.DeletionPropagation) error {
 	// Validation and admission come before storage, and quota is the last of them. So both errors mean that the rest has passed.
-	_, err := call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
-		return out.api.Create(ctx, want, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: p.manager, FieldValidation: metav1.FieldValidationStrict})
+	_, err := kube.Call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return out.api.Create(ctx, want, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: p.Manager, FieldValidation: metav1.FieldValidationStrict})
 	})
 	if err != nil && !apierrors.IsAlreadyExists(err) && (!fitsOnceDeleted(err, out.before, want) || p.anyQuotaExceeded(ctx, want.GetNamespace())) {
 		return fmt.Errorf("was kept, as the server would refuse its replacement: %w", err)
@@ -57,7 +57,12 @@ func (p *pass) replace(ctx context.Context, out *Outcome, want *unstructured.Uns
 		return nil
 	}
 	if old := out.before; old != nil {
-		if err := remove(ctx, out.api, old, p.sparingClaims(ctx, old.GroupVersionKind().GroupKind(), old, propagation)); err != nil {
+		if kindOf(old) == kindStatefulSet {
+			propagation = metav1.DeletePropagationOrphan // Its successor takes its pods and claims over.
+		} else {
+			propagation = p.claims.Sparing(ctx, out.resource, old, propagation)
+		}
+		if err := kube.Remove(ctx, out.api, old, propagation); err != nil {
 			return err
 		}
 		err := p.until(ctx, out, "to be deleted", func(live *unstructured.Unstructured) bool { return live == nil || live.GetUID() != old.GetUID() })
@@ -74,8 +79,8 @@ func (p *pass) replace(ctx context.Context, out *Outcome, want *unstructured.Uns
 		case !apierrors.IsForbidden(err) || !overQuota.MatchString(err.Error()):
 			return err
 		}
-		subjectOf(ctx).retrying(err)
-		_ = checkpoint.Sleep(ctx, retryPause) // The next request fails if ctx has ended.
+		kube.SubjectOf(ctx).Retrying(err)
+		_ = checkpoint.Sleep(ctx, kube.RetryPause) // The next request fails if ctx has ended.
 	}
 }
 
@@ -109,8 +114,7 @@ func (p *pass) immutable(ctx context.Context, out *Outcome, err error) bool {
 	if plain := immutable(err); plain || !apierrors.IsInvalid(err) || !isCustom(out.object.Unstructured) {
 		return plain
 	}
-	definitions := p.client.dynamic.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
-	definition, _ := get(ctx, definitions, out.resource.GroupResource().String())
+	definition, _ := kube.Get(ctx, p.Definitions(), out.resource.GroupResource().String())
 	return definition != nil && immutable(err, unchangedMessages(definition.Object["spec"])...)
 }
 
@@ -121,7 +125,7 @@ func unchangedMessages(node any) (messages []string) {
 			messages = append(messages, unchangedMessages(item)...)
 		}
 	case fields:
-		if message := strings.TrimSpace(textAt(node, "message")); message != "" && onlyUnchanged.MatchString(textAt(node, "rule")) {
+		if message := strings.TrimSpace(kube.Text(node, "message")); message != "" && onlyUnchanged.MatchString(kube.Text(node, "rule")) {
 			return []string{message}
 		}
 		for _, child := range node {

@@ -12,6 +12,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 const versionInfix = "-ver-"
@@ -25,39 +27,37 @@ type liveVersion struct {
 }
 
 type listKey struct {
-	resource  resource
+	resource  kube.Resource
 	namespace string
 }
 
 // versionCache lists each kind and namespace once for a step, and remembers what the step has made since.
 type versionCache struct {
-	client *client
+	*kube.Client
 	mu     sync.Mutex
 	listed map[listKey][]metav1.PartialObjectMetadata
 	chosen map[identity]string
 }
 
-func newVersionCache(c *client) *versionCache {
-	return &versionCache{client: c, listed: map[listKey][]metav1.PartialObjectMetadata{}, chosen: map[identity]string{}}
+func newVersionCache(c *kube.Client) *versionCache {
+	return &versionCache{Client: c, listed: map[listKey][]metav1.PartialObjectMetadata{}, chosen: map[identity]string{}}
 }
 
 // live lists an object's versions, newest first.
 func (v *versionCache) live(ctx context.Context, o *Object) ([]liveVersion, error) {
-	r, err := v.client.resource(ctx, o.GroupVersionKind())
+	r, err := v.Resource(ctx, o.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	key := listKey{resource: r, namespace: r.scope(o.GetNamespace())}
+	key := listKey{resource: r, namespace: r.Scope(o.GetNamespace())}
 	if _, known := v.listed[key]; !known {
-		list, err := read(ctx, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
-			return v.client.metadata.Resource(r.GroupVersionResource).Namespace(key.namespace).List(ctx, metav1.ListOptions{})
-		})
+		items, err := v.ListMetadata(ctx, r, key.namespace, "")
 		if err != nil {
 			return nil, err
 		}
-		v.listed[key] = list.Items
+		v.listed[key] = items
 	}
 	var versions []liveVersion
 	for i, item := range v.listed[key] {
@@ -120,17 +120,17 @@ func (p *pass) resolveVersions(ctx context.Context, out *Outcome, want *unstruct
 	if len(versions) > 0 {
 		newest := versions[0]
 		// A Job that this upgrade has started keeps its name, so that a resume finds it.
-		started := kindOf(want) == kindJob && newest.Annotations[runStamp] == p.Run
-		if number = newest.number + 1; started || (newest.Annotations[hashStamp] == wanted && newest.DeletionTimestamp == nil && !p.aged(o, newest)) {
+		started := kindOf(want) == kindJob && newest.Annotations[kube.RunStamp] == p.Run
+		if number = newest.number + 1; started || (newest.Annotations[kube.HashStamp] == wanted && newest.DeletionTimestamp == nil && !p.aged(o, newest)) {
 			number, out.Change = newest.number, ""
 		} else if p.forecasts() {
-			if out.before, err = get(ctx, out.api, newest.Name); err != nil {
+			if out.before, err = kube.Get(ctx, out.api, newest.Name); err != nil {
 				return err
 			}
 		}
 	}
 	want.SetName(o.GetName() + versionInfix + strconv.Itoa(number))
-	annotate(want, hashStamp, wanted)
+	annotate(want, kube.HashStamp, wanted)
 	for _, ref := range toSelf {
 		ref.set(want.GetName())
 	}

@@ -58,3 +58,15 @@ type ContainerLine struct{ Pod, Container, Text string }
 func (e ContainerLine) line() line {
 	return info("container-log", "%s/%s | %s", e.Pod, e.Container, e.Text)
 }
+
+// Masked is an event whose words may hold something that no log may show.
+type Masked struct {
+	Event Event
+	Mask  func(string) string
+}
+
+func (e Masked) line() line {
+	l := e.Event.line()
+	l.message = e.Mask(l.message)
+	return l
+}

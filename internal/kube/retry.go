@@ -1,4 +1,4 @@
-package manifest
+package kube
 
 import (
 	"context"
@@ -17,27 +17,28 @@ import (
 const (
 	// requestTimeout is above the 30 s that an admission webhook may take.
 	requestTimeout = 45 * time.Second
-	retryPause     = 500 * time.Millisecond
+	// RetryPause is the rest before a request is sent again.
+	RetryPause = 500 * time.Millisecond
 	// dryTries is how often a dry run sends a request that something behind the API server keeps failing.
 	dryTries = 2
 )
 
 var errAggregatedDown = errors.New("the aggregated API that serves this kind is not available")
 
-// call repeats a request, which has to be safe to repeat, while the server or a webhook is busy or away.
+// Call repeats a request, which has to be safe to repeat, while the server or a webhook is busy or away.
 // It ends with ctx: at the step's timeout, or when the lock cannot be renewed.
-func call[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+func Call[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
 	return repeat(ctx, backendAway, request)
 }
 
-// read is call for a request that changes nothing, so that no fault of the server's can be the manifest's.
-func read[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+// Read is [Call] for a request that changes nothing, so that no fault of the server's can be the manifest's.
+func Read[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
 	return repeat(ctx, func(err error) bool { return backendAway(err) || statusCode(err) >= http.StatusInternalServerError }, request)
 }
 
 func repeat[T any](ctx context.Context, passing func(error) bool, request func(context.Context) (T, error)) (T, error) {
 	var earlier error
-	for tries, about := 1, subjectOf(ctx); ; tries++ {
+	for tries, about := 1, SubjectOf(ctx); ; tries++ {
 		limited, cancel := context.WithTimeout(ctx, requestTimeout)
 		result, err := request(limited)
 		cancel()
@@ -50,9 +51,9 @@ func repeat[T any](ctx context.Context, passing func(error) bool, request func(c
 		case !passing(err) || (about.dry && tries >= dryTries):
 			return result, err
 		case !about.dry:
-			about.retrying(err)
+			about.Retrying(err)
 		}
-		pause := retryPause
+		pause := RetryPause
 		if seconds, told := apierrors.SuggestsClientDelay(err); told {
 			pause = max(pause, time.Duration(seconds)*time.Second)
 		}

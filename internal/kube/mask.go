@@ -1,7 +1,6 @@
-package manifest
+package kube
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/json"
 	"regexp"
@@ -11,19 +10,21 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 const (
-	masked = "***"
+	// Masked stands for a Secret value.
+	Masked = "***"
 	// shortestSecret keeps values such as "1" from garbling every message.
 	shortestSecret = 4
 	// longWord is the length from which a word is taken for a password, whatever its key.
 	longWord = 10
 )
 
-// masker hides the values of the Secrets that it has been shown, in the forms in which a server or a webhook may repeat them.
-type masker struct {
+// Masker hides the values of the Secrets that it has been shown, in the forms in which a server or a webhook may repeat them.
+type Masker struct {
 	mu    sync.RWMutex
 	known map[string]bool
 	// guarded has the plain words that are probably passwords.
@@ -31,8 +32,9 @@ type masker struct {
 	byStart map[string][]string // by their first bytes, so that the time to mask does not grow with their number
 }
 
-func newMasker() *masker {
-	return &masker{known: map[string]bool{}, guarded: map[string]bool{}, byStart: map[string][]string{}}
+// NewMasker makes a masker that knows no value yet.
+func NewMasker() *Masker {
+	return &Masker{known: map[string]bool{}, guarded: map[string]bool{}, byStart: map[string][]string{}}
 }
 
 var (
@@ -42,10 +44,10 @@ var (
 	usualKey    = regexp.MustCompile(`^([A-Z0-9_]+|[a-z0-9._-]+|[a-z]+([A-Z][a-z]+)+)$`)
 )
 
-// learn notes the values of the Secrets among objects, any of which may be nil.
-func (m *masker) learn(objects ...*unstructured.Unstructured) {
+// Learn notes the values of the Secrets among objects, any of which may be nil.
+func (m *Masker) Learn(objects ...*unstructured.Unstructured) {
 	for _, u := range objects {
-		for key, encoded := range secretData(u) {
+		for key, encoded := range SecretData(u) {
 			plain, _ := base64.StdEncoding.DecodeString(encoded)
 			// The later lines of a value in an env file become keys, with nothing after them but padding.
 			if validation.IsConfigMapKey(key) != nil || (strings.Trim(string(plain), "=") == "" && !usualKey.MatchString(key)) {
@@ -57,7 +59,7 @@ func (m *masker) learn(objects ...*unstructured.Unstructured) {
 	}
 }
 
-func (m *masker) add(value string, guarded bool) {
+func (m *Masker) add(value string, guarded bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if guarded {
@@ -75,13 +77,13 @@ func (m *masker) add(value string, guarded bool) {
 	}
 }
 
-// message masks text from the cluster. A plain word is masked only where it stands alone.
-func (m *masker) message(text string) string { return m.hide(text, true) }
+// Message masks text from the cluster. A plain word is masked only where it stands alone.
+func (m *Masker) Message(text string) string { return m.hide(text, true) }
 
-// diff masks the content of an object. Outside a Secret, a plain word is taken for itself unless it is guarded.
-func (m *masker) diff(text string, ofSecret bool) string { return m.hide(text, ofSecret) }
+// Content masks the content of an object. Outside a Secret, a plain word is taken for itself unless it is guarded.
+func (m *Masker) Content(text string, ofSecret bool) string { return m.hide(text, ofSecret) }
 
-func (m *masker) hide(text string, words bool) string {
+func (m *Masker) hide(text string, words bool) string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	inWord := func(i int) bool {
@@ -99,21 +101,15 @@ func (m *masker) hide(text string, words bool) string {
 		if i >= hiddenTo {
 			out.WriteByte(text[i])
 		} else if !wasHidden {
-			out.WriteString(masked)
+			out.WriteString(Masked)
 		}
 	}
 	return out.String()
 }
 
-// learnSecret reads the live Secret behind a failure, whose message may repeat values that the manifest no longer has.
-func (o *Outcome) learnSecret(ctx context.Context) {
-	if o.err != nil && o.before == nil && o.api != nil && kindOf(o.object.Unstructured) == kindSecret {
-		o.before, _ = get(ctx, o.api, o.Ref.Name)
-	}
-}
-
-func secretData(u *unstructured.Unstructured) map[string]string {
-	if u == nil || kindOf(u) != kindSecret {
+// SecretData is a Secret's data, and nil for anything else.
+func SecretData(u *unstructured.Unstructured) map[string]string {
+	if u == nil || u.GroupVersionKind().GroupKind() != (schema.GroupKind{Kind: "Secret"}) {
 		return nil
 	}
 	data, _, _ := unstructured.NestedStringMap(u.Object, "data")

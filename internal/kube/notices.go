@@ -1,0 +1,76 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"sync"
+
+	"github.com/step-upgrade/step/internal/progress"
+)
+
+// Notices tells a person each thing once, with Secret values masked.
+type Notices struct {
+	sink progress.Sink
+	Mask *Masker
+	said sync.Map
+}
+
+// NewNotices makes notices that go to a sink.
+func NewNotices(sink progress.Sink, mask *Masker) *Notices { return &Notices{sink: sink, Mask: mask} }
+
+// Emit logs an event about objects.
+func (n *Notices) Emit(e progress.Event) {
+	n.sink.Emit(progress.Masked{Event: e, Mask: n.Mask.Message})
+}
+
+func (n *Notices) first(topic string) bool {
+	_, said := n.said.LoadOrStore(topic, true)
+	return !said
+}
+
+// Warnf logs a warning, unless it has been given.
+func (n *Notices) Warnf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); n.first(text) {
+		n.sink.Emit(progress.Warning{Text: n.Mask.Message(text)})
+	}
+}
+
+// Subject is the object that the requests of a context are about.
+type Subject struct {
+	*Notices // nil outside a session
+	object   Ref
+	dry      bool
+}
+
+type subjectKey struct{}
+
+// About makes a context whose retries and warnings name an object. Those of a dry one give up early.
+func (n *Notices) About(ctx context.Context, object Ref, dry bool) context.Context {
+	return context.WithValue(ctx, subjectKey{}, Subject{n, object, dry})
+}
+
+// SubjectOf is what [Notices.About] has put in a context.
+func SubjectOf(ctx context.Context) Subject {
+	s, _ := ctx.Value(subjectKey{}).(Subject)
+	return s
+}
+
+var digits = regexp.MustCompile(`[0-9]+`)
+
+// Retrying says, once for each kind of fault, that a request is sent again.
+func (s Subject) Retrying(err error) {
+	if s.Notices != nil && s.first(digits.ReplaceAllString(err.Error(), "")) {
+		s.Emit(progress.ObjectRetried{Object: s.object, Why: err.Error()})
+	}
+}
+
+// serverWarnings shows the warnings in the API server's replies, with the first object that drew each.
+type serverWarnings struct{}
+
+// HandleWarningHeaderWithContext implements rest.WarningHandlerWithContext.
+func (serverWarnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
+	if s := SubjectOf(ctx); s.Notices != nil && text != "" && s.first(text) {
+		s.Warnf("%s: the server warns: %s", s.object, text)
+	}
+}

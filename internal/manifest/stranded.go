@@ -1,0 +1,62 @@
+package manifest
+
+import (
+	"context"
+	"regexp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/progress"
+)
+
+// This file looks after the pods of a StatefulSet that was replaced.
+
+// endStrandedPods deletes the pods of a replaced StatefulSet that the new one cannot take over as they are.
+func (p *pass) endStrandedPods(ctx context.Context, out *Outcome) error {
+	var set appsv1.StatefulSet
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(out.after.Object, &set); err != nil {
+		return err
+	}
+	api, member := p.Core("pods", set.Namespace), regexp.MustCompile(`^`+regexp.QuoteMeta(set.Name)+`-[0-9]+$`)
+	pods, err := kube.List(ctx, api, appsv1.StatefulSetPodNameLabel)
+	if apierrors.IsForbidden(err) {
+		if out.Change == Replaced {
+			p.Warnf("%s keeps its old pods, as the runner may not list them; delete them if its selector, service or claim templates have changed", out.Ref)
+		}
+		return nil
+	}
+	for i := 0; err == nil && i < len(pods); i++ {
+		var pod corev1.Pod
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(pods[i].Object, &pod)
+		if err != nil || !member.MatchString(pod.Name) || (pod.OwnerReferences != nil && !metav1.IsControlledBy(&pod, &set)) || fits(&pod, &set) {
+			continue
+		}
+		if err = kube.Remove(ctx, api, &pod, metav1.DeletePropagationBackground); err == nil {
+			p.Emit(progress.ObjectChanged{Object: kube.RefOf(&pods[i]), Change: "deleted, as it does not fit its new StatefulSet"})
+		}
+	}
+	return err
+}
+
+// fits compares a pod with those parts of a StatefulSet that no rollout brings to it.
+func fits(pod *corev1.Pod, set *appsv1.StatefulSet) bool {
+	if pod.CreationTimestamp.After(set.CreationTimestamp.Time) {
+		return true // It is this set's own, however a webhook has changed it.
+	}
+	claims := map[string]bool{}
+	for _, v := range pod.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == v.Name+"-"+pod.Name {
+			claims[v.Name] = true
+		}
+	}
+	selector, err := metav1.LabelSelectorAsSelector(set.Spec.Selector)
+	return err == nil && selector.Matches(labels.Set(pod.Labels)) && pod.Spec.Subdomain == set.Spec.ServiceName && len(claims) == len(set.Spec.VolumeClaimTemplates) &&
+		!slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(c corev1.PersistentVolumeClaim) bool { return !claims[c.Name] })
+}
