@@ -25,6 +25,8 @@ inputs:
     description: A name for the cluster. Once recorded, every write must give the same.
   context:
     description: The kubeconfig's context.
+  values:
+    description: Files of values that override the tree's, one path a line.
   install:
     description: '"true" allows a first installation.'
   resume:
@@ -44,7 +46,7 @@ inputs:
   lock-ttl:
     description: How long the lock outlives a silent runner. Default is 2m.
   diff:
-    description: '"true" makes plan show what manifests would change.'
+    description: '"true" makes plan show what manifests and actions would change.'
   all:
     description: '"true" makes status show every component.'
   all-contexts:

@@ -44,6 +44,9 @@ spec:
     - name: namespace
       description: The namespace of the record. Default is the one in step.yaml, else kube-system.
       default: ""
+    - name: values
+      description: Files of values that override the tree's, one path a line.
+      default: ""
     - name: install
       description: '"true" allows a first installation.'
       default: ""
@@ -103,6 +106,7 @@ spec:
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
+        - {name: values, value: $(params.values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -133,6 +137,7 @@ spec:
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
+        - {name: values, value: $(params.values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -160,6 +165,7 @@ spec:
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
+        - {name: values, value: $(params.values)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
         - {name: image, value: $(params.image)}
         - {name: toolbox, value: $(params.toolbox)}

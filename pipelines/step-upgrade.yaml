@@ -44,6 +44,9 @@ spec:
     - name: context
       description: The kubeconfig's context.
       default: ""
+    - name: values
+      description: Files of values that override the tree's, one path a line.
+      default: ""
     - name: install
       description: '"true" allows a first installation.'
       default: ""
@@ -109,6 +112,7 @@ spec:
         - {name: namespace, value: $(params.namespace)}
         - {name: cluster-name, value: $(params.cluster-name)}
         - {name: context, value: $(params.context)}
+        - {name: values, value: $(params.values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -138,6 +142,7 @@ spec:
         - {name: namespace, value: $(params.namespace)}
         - {name: cluster-name, value: $(params.cluster-name)}
         - {name: context, value: $(params.context)}
+        - {name: values, value: $(params.values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -167,6 +172,7 @@ spec:
         - {name: namespace, value: $(params.namespace)}
         - {name: cluster-name, value: $(params.cluster-name)}
         - {name: context, value: $(params.context)}
+        - {name: values, value: $(params.values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -194,6 +200,7 @@ spec:
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
         - {name: context, value: $(params.context)}
+        - {name: values, value: $(params.values)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
         - {name: image, value: $(params.image)}
         - {name: toolbox, value: $(params.toolbox)}

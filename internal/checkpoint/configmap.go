@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	namePrefix   = "step-"
-	recordLabel  = "step.upgrade/record"
+	namePrefix = "step-"
+	// RecordLabel is on the ConfigMap of a record, and names its component.
+	RecordLabel  = "step.upgrade/record"
 	recordKey    = "record"
 	fieldManager = "step"
 )
@@ -151,7 +152,7 @@ func (s *ConfigMapStore) object(r *Record, at Revision) (*corev1.ConfigMap, erro
 	s.mu.Unlock()
 	// Without a resourceVersion, an update would be unconditional.
 	object.Name, object.ResourceVersion, object.ManagedFields = s.objectName(), string(at), nil
-	metav1.SetMetaDataLabel(&object.ObjectMeta, recordLabel, string(s.name))
+	metav1.SetMetaDataLabel(&object.ObjectMeta, RecordLabel, string(s.name))
 	maps.Copy(object.Labels, s.Labels)
 
 	keys := map[string]string{recordKey: string(data), "phase": string(r.Phase()), "version": "", "target": ""}
@@ -170,14 +171,14 @@ func (s *ConfigMapStore) object(r *Record, at Revision) (*corev1.ConfigMap, erro
 
 // List implements [Store].
 func (s *ConfigMapStore) List(ctx context.Context) ([]Listed, error) {
-	list, err := s.client.ConfigMaps(s.namespace).List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
+	list, err := s.client.ConfigMaps(s.namespace).List(ctx, metav1.ListOptions{LabelSelector: RecordLabel})
 	if err != nil {
 		return nil, &StoreError{Op: OpList, Where: "the records in namespace " + s.namespace, Cause: err}
 	}
 	var all []Listed
 	for i := range list.Items {
 		// A copy kept under another name is a backup, not a component.
-		if name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix); ok && name == list.Items[i].Labels[recordLabel] && !madeAhead(&list.Items[i]) {
+		if name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix); ok && name == list.Items[i].Labels[RecordLabel] && !madeAhead(&list.Items[i]) {
 			entry := Listed{Name: steps.Component(name)}
 			entry.Snapshot, entry.Err = s.snapshot(entry.Name, &list.Items[i])
 			all = append(all, entry)
@@ -188,14 +189,14 @@ func (s *ConfigMapStore) List(ctx context.Context) ([]Listed, error) {
 
 // Elsewhere names the components of other namespaces, by namespace, if the caller may see them.
 func (s *ConfigMapStore) Elsewhere(ctx context.Context) map[string][]steps.Component {
-	list, err := s.client.ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
+	list, err := s.client.ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: RecordLabel})
 	if err != nil {
 		return nil
 	}
 	found := map[string][]steps.Component{}
 	for _, item := range list.Items {
 		if item.Namespace != s.namespace {
-			found[item.Namespace] = append(found[item.Namespace], steps.Component(item.Labels[recordLabel]))
+			found[item.Namespace] = append(found[item.Namespace], steps.Component(item.Labels[RecordLabel]))
 		}
 	}
 	return found

@@ -3,12 +3,14 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/values"
 )
 
 // Limits on outputs, in bytes of key=value lines.
@@ -40,7 +42,7 @@ func ParseOutputs(text string) (Outputs, error) {
 		if outputs == nil {
 			outputs = Outputs{}
 		}
-		outputs[strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(key))] = value
+		outputs[values.OutputKey(key)] = value
 	}
 	return outputs, nil
 }
@@ -65,4 +67,29 @@ func (u *Upgrade) CheckRoom(id steps.ID, outputs Outputs) error {
 		return errors.New("outputs are past the limit of 64 KiB an upgrade")
 	}
 	return nil
+}
+
+// Facts is what the placeholders of the upgrade's steps can know of it.
+func (u *Upgrade) Facts() steps.Facts {
+	return steps.Facts{
+		Versions: map[values.Fact]string{values.From: u.From.Version.String(), values.To: u.To.Version.String()},
+		Outputs:  func(before steps.ID) map[string]string { return u.Outputs(before) },
+	}
+}
+
+// Facts is what they knew when the version was applied, as far as the record has kept that.
+func (a *Applied) Facts() steps.Facts {
+	versions := map[values.Fact]string{values.To: a.Version.String()}
+	if a.Left != nil {
+		versions[values.From] = *a.Left
+	}
+	return steps.Facts{Versions: versions, Outputs: func(before steps.ID) map[string]string {
+		all := Outputs{}
+		for _, s := range a.Steps {
+			if s.ID.Compare(before) < 0 {
+				maps.Copy(all, s.Outputs)
+			}
+		}
+		return all
+	}}
 }

@@ -89,6 +89,8 @@ type Applied struct {
 	version.Target
 	At    time.Time   `json:"at"`
 	Terms steps.Terms `json:"terms,omitzero"`
+	// Left is the version before it: empty after an installation, and nil if that is not known.
+	Left *string `json:"left,omitzero"`
 	// Steps are the release's steps as applied. Its migrations count as seen.
 	Steps []AppliedStep `json:"steps,omitempty"`
 	// StepsUnknown is set when a baseline had no folder for its release.
@@ -106,6 +108,7 @@ type AppliedStep struct {
 	Kind    steps.Kind   `json:"kind,omitempty"`
 	Why     Why          `json:"why,omitempty"`
 	Own     steps.Digest `json:"own,omitempty"` // as in Step
+	Outputs Outputs      `json:"outputs,omitempty"`
 	Extra   Extra        `json:",embed"`
 }
 
@@ -131,6 +134,9 @@ type Upgrade struct {
 	Source Source `json:"source,omitzero"`
 	// OtherFiles are the digests of the release's files that belong to no step, as the last run left them.
 	OtherFiles map[string]steps.Digest `json:"otherFiles,omitzero"`
+
+	// GivenValues is set if its last run had values from outside the tree.
+	GivenValues bool `json:"givenValues,omitempty"`
 
 	Gate     Gate        `json:"gate,omitempty"`
 	Aborting bool        `json:"aborting,omitempty"`
@@ -184,9 +190,11 @@ type Step struct {
 	FirstID steps.ID `json:"firstId,omitempty"`
 	// LastDigest stands in for an empty Digest, to know the step again under another name.
 	LastDigest steps.Digest `json:"lastDigest,omitempty"`
-	// Own is the digest without its inputs, for a step that has any.
-	Own   steps.Digest `json:"own,omitempty"`
-	Extra Extra        `json:",embed"`
+	// Own is the digest without its inputs and values, for a step that has any.
+	Own steps.Digest `json:"own,omitempty"`
+	// Parts are the digests of those of an unfinished step's actions that are done, in order.
+	Parts []steps.Digest `json:"parts,omitempty"`
+	Extra Extra          `json:",embed"`
 }
 
 // Doubt is a reason to think that a step has done its work, though it is not on record as done.

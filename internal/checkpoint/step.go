@@ -67,7 +67,7 @@ func (r *Record) Begin(id steps.ID, stamp Stamp) (cancel func()) {
 	s := u.Step(id)
 	before, started := *s, u.Started
 	s.reset(Running, "")
-	s.Attempts, s.Stamp, s.Asked = s.Attempts+1, &stamp, before.Asked
+	s.Attempts, s.Stamp, s.Asked, s.Parts = s.Attempts+1, &stamp, before.Asked, before.Parts
 	if !started {
 		s.Outputs = nil
 	}
@@ -75,12 +75,15 @@ func (r *Record) Begin(id steps.ID, stamp Stamp) (cancel func()) {
 	return func() { *u.Step(id), u.Started = before, started }
 }
 
+// NoteParts records which of a step's actions are done, so that its next attempt goes on after them.
+func (s *Step) NoteParts(done []steps.Digest) { s.Parts = done }
+
 // End records how the running attempt at a step ended.
 func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {
 	s := r.Upgrade.Step(id)
 	s.State, s.Exit, s.Detail, s.Millis, s.Log = o.State, o.Exit, Brief(o.Detail), o.Took.Milliseconds(), o.Log
 	if o.State == Done {
-		s.Why, s.Stamp, s.Outputs, s.Asked = Ran, nil, r.Upgrade.standingOutputs(s, o.Outputs), false
+		s.Why, s.Stamp, s.Outputs, s.Asked, s.Parts = Ran, nil, r.Upgrade.standingOutputs(s, o.Outputs), false, nil
 		return
 	}
 	s.Stamp, s.LogError, s.Doubt, s.Once = &stamp, Brief(o.LogError), o.Doubt, s.Once || o.Doubt != ""

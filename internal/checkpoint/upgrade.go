@@ -33,7 +33,15 @@ func (u *Upgrade) Identify(stamp Stamp) {
 func (u *Upgrade) MoveTarget(to version.Target) {
 	u.To, u.Superseded = to, supersede(u.Superseded, u.To)
 	u.doubtGate()
+	for i := range u.Steps {
+		if u.Steps[i].ID.Stage() == steps.Apply {
+			u.Steps[i].NoteParts(nil)
+		}
+	}
 }
+
+// NoteGivenValues records whether a run has values from outside the tree.
+func (u *Upgrade) NoteGivenValues(given bool) { u.GivenValues = given }
 
 // supersede adds a target to a bounded list of those that were left behind.
 func supersede(list []version.Target, old version.Target) []version.Target {
@@ -59,7 +67,7 @@ func (r *Record) Finish(stamp Stamp) error {
 	if s := u.First(func(s State) bool { return !s.Settled() }); s != nil {
 		return fmt.Errorf("cannot record %s as applied: %s is %s", u.To, s.ID, s.State)
 	}
-	applied := &Applied{Target: u.To, At: stamp.At, Terms: u.Terms, ReliesOn: u.ReliesOn, Steps: r.appliedSteps()}
+	applied := &Applied{Target: u.To, At: stamp.At, Left: new(u.From.Version.String()), Terms: u.Terms, ReliesOn: u.ReliesOn, Steps: r.appliedSteps()}
 	for _, old := range u.Superseded {
 		if old.Version.Compare(u.To.Version) == 0 && !old.Is(u.To) {
 			applied.Superseded = append(applied.Superseded, old)
@@ -91,6 +99,9 @@ func (r *Record) appliedSteps() []AppliedStep {
 			continue
 		}
 		applied := AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: s.State == Skipped, Kind: s.Kind, Why: s.SettledBy(), Own: s.Own}
+		if s.State == Done {
+			applied.Outputs = s.Outputs
+		}
 		if s.ID.Stage() == steps.Migrate {
 			applied.Digest = s.KnownDigest()
 		}
@@ -104,7 +115,11 @@ func (r *Record) appliedSteps() []AppliedStep {
 		list = append(list, applied)
 	}
 	// A migration that a patch drops has still been seen, should a later patch bring it back.
-	return append(list, seen...)
+	for _, s := range seen {
+		s.Outputs = nil
+		list = append(list, s)
+	}
+	return list
 }
 
 // BeginAbort says that the upgrade is about to be closed, so that no peer starts in reliance on it.

@@ -28,6 +28,7 @@ func (a *app) addCompletions(root *cobra.Command) {
 	register(root, "context", complete(a.contexts))
 	for _, cmd := range root.Commands() {
 		register(cmd, "to", complete(a.versions))
+		register(cmd, "from", complete(a.versions))
 		register(cmd, "skip", complete(a.treeIDs))
 		switch cmd.Name() {
 		case "baseline":

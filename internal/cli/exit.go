@@ -68,6 +68,8 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 		p.Message, p.Places = fmt.Sprintf("%s, %v", what, failure.Cause), []*steps.Problem{{Path: failure.Path, Text: failure.Error()}}
 	} else if _, ok := errors.AsType[*upgrade.NotStartedError](err); ok {
 		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "step-failed"
+	} else if _, ok := errors.AsType[*upgrade.PruneError](err); ok {
+		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "prune-failed"
 	} else if replaced, ok := errors.AsType[*upgrade.ReplacedError](err); ok {
 		p = replacedProblem(replaced, p)
 	} else if _, ok := errors.AsType[failedError](err); ok {

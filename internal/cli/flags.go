@@ -39,11 +39,13 @@ type globalFlags struct {
 	clusterName         string
 	kubeconfig, context string
 	stateFile           string
+	values              []string
 	wait, ttl, grace    time.Duration
 	output, logFormat   format
 }
 
 func (f *globalFlags) add(set *pflag.FlagSet) {
+	f.values = nil
 	f.dir, f.ttl, f.grace = defaultDir, checkpoint.DefaultTTL, defaultGrace
 	set.Var(textValue("folder", &f.dir), "dir", "the tree of releases")
 	set.Var(textValue("file", &f.settings), "settings", "the settings, if not step.yaml in the tree")
@@ -55,6 +57,14 @@ func (f *globalFlags) add(set *pflag.FlagSet) {
 	set.Var(textValue("file", &f.kubeconfig), "kubeconfig", "the kubeconfig, which may be a pipe (default: as kubectl)")
 	set.Var(textValue("name", &f.context), "context", "the kubeconfig's context")
 	set.Var(textValue("file", &f.stateFile), "state-file", "keep the record in this file, to try a tree without a cluster")
+	set.Var(&value{kind: "file", accept: func(text string) error {
+		for line := range strings.Lines(text) {
+			if line = strings.TrimSpace(line); line != "" {
+				f.values = append(f.values, line)
+			}
+		}
+		return nil
+	}}, "values", "values that override the tree's, from a file or a pipe; may be repeated")
 	set.Var(durationValue(&f.wait, 0, longestWait), "wait", "how long to wait for the lock and for other components")
 	set.Var(durationValue(&f.ttl, checkpoint.MinTTL, checkpoint.MaxTTL), "lock-ttl", "how long the lock outlives a silent runner")
 	set.Var(durationValue(&f.grace, 0, time.Hour), "grace", "how long a script has to stop before it is killed")

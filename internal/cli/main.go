@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -22,6 +23,7 @@ import (
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/script"
+	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/tekton"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
@@ -48,7 +50,10 @@ type app struct {
 	warnings progress.Warnings
 	reading  script.Reading
 
-	loaded   *cluster.Kubeconfig // read once, as it may be a pipe
+	// These read once, as their files may be pipes.
+	kubeconfig  func() (*cluster.Kubeconfig, error)
+	givenValues func() ([]steps.ValuesFile, error)
+
 	cleanups []func()
 	// deliver takes the result of the command that cobra chose, as cobra itself passes on only errors.
 	deliver func(result)
@@ -99,6 +104,7 @@ func Main(p Process) int {
 
 	var r result
 	a := &app{Process: p, deliver: func(delivered result) { r = delivered }}
+	a.kubeconfig, a.givenValues = sync.OnceValues(a.loadKubeconfig), sync.OnceValues(a.readGivenValues)
 	a.job = actions.Detect(a.getenv)
 	ctx := script.WithSignals(context.Background())
 	a.reading.OnStuck(ctx, func(signal *script.SignalError) {
@@ -159,7 +165,7 @@ func (a *app) commands() *cobra.Command {
 		{"Upgrade:", append([]*cobra.Command{a.planCommand()}, a.runCommands()...)},
 		{"Look:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.checkCommand()}},
 		{"Repair:", []*cobra.Command{a.resolveCommand(), a.abortCommand(), a.unlockCommand(), a.rerunCommand()}},
-		{"Set up:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.baselineCommand()}},
+		{"Set up:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.baselineCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/actions"
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/tekton"
@@ -63,16 +64,32 @@ func (a *app) shell(f globalFlags, s *site, r *checkpoint.Record) report.Shell {
 	add("--name", string(f.name), "")
 	// A pipe is spent, and a CI run's file is gone, by the time that anyone pastes.
 	_, inTekton := tekton.Actor(a.getenv)
-	if info, err := os.Stat(f.kubeconfig); err == nil && info.Mode().IsRegular() && !inTekton && !a.asAction && !strings.HasPrefix(f.kubeconfig, "/dev/") {
+	if lasts(f.kubeconfig) && !inTekton && !a.asAction {
 		add("--kubeconfig", f.kubeconfig, "")
 	}
 	add("--context", f.context, "")
 	add("-n", f.namespace, "")
 	add("--state-file", f.stateFile, "")
 
+	for _, path := range f.values {
+		if !lasts(path) {
+			path = plan.SomeValues
+		}
+		shell.Values = append(shell.Values, path)
+	}
+	if shell.Values == nil && r != nil && r.Upgrade != nil && r.Upgrade.GivenValues {
+		shell.Values = []string{plan.SomeValues}
+	}
+
 	shell.ClusterName = f.clusterName
 	if r != nil && r.ClusterName != "" && s.settings.ClusterName != r.ClusterName {
 		shell.ClusterName = r.ClusterName
 	}
 	return shell
+}
+
+// lasts reports a file that can be read again, unlike a pipe.
+func lasts(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/")
 }

@@ -46,8 +46,7 @@ func (a *app) fleetStatus(ctx context.Context, all bool) (result, error) {
 	if a.flags.stateFile != "" {
 		return result{}, plan.Usagef("--all-contexts reads clusters, so it cannot be used with --state-file")
 	}
-	common, err := a.locate(steps.NeedRecord)
-	if err != nil {
+	if _, err := a.locate(steps.NeedRecord); err != nil {
 		return result{}, err
 	}
 	kubeconfig, err := a.kubeconfig()
@@ -60,11 +59,12 @@ func (a *app) fleetStatus(ctx context.Context, all bool) (result, error) {
 	group.SetLimit(parallelContexts)
 	for i, name := range contexts {
 		group.Go(func() error {
-			s, flags := *common, a.flags
+			flags := a.flags
 			flags.context = name
+			s, _ := a.readSettingsWith(flags, steps.NeedRecord) // They may depend on the context. Their faults have been judged.
 			err := s.connect(kubeconfig, name)
 			if err == nil {
-				parts[i], err = a.rows(ctx, flags, &s, all)
+				parts[i], err = a.rows(ctx, flags, s, all)
 			}
 			if err != nil {
 				parts[i] = report.Overview{{Name: s.settings.Name, Error: err.Error(), Unreachable: checkpoint.FaultOf(err) == checkpoint.Unavailable || errors.As(err, new(*cluster.Error))}}

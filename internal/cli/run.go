@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -84,7 +85,7 @@ func (a *app) planCommand() *cobra.Command {
 	o := planOptions{request: plan.Request{Verb: plan.Upgrade}}
 	cmd := &cobra.Command{Use: "plan", Short: "Show what upgrade would run or skip, and why; run and write nothing", Args: noArguments}
 	addRequest(cmd.Flags(), &o.request)
-	addSwitch(cmd.Flags(), &o.diff, "diff", "show what manifests would change, by server-side dry run")
+	addSwitch(cmd.Flags(), &o.diff, "diff", "show what manifests and actions would change, by server-side dry run")
 	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) { return a.plan(ctx, o) })
 }
 
@@ -106,8 +107,11 @@ func (a *app) plan(ctx context.Context, o planOptions) (result, error) {
 			return r, err
 		}
 	}
-	r.view = report.NewPlan(r.Record, r.Plan, diffs, a.shell(a.flags, r.site, r.Record))
-	return r, held
+	view := report.NewPlan(r.Record, r.Plan, diffs, a.shell(a.flags, r.site, r.Record))
+	drops, err := engine.Dropped(ctx, r.Record, r.Plan)
+	view.AddDropped(drops)
+	r.view = view
+	return r, cmp.Or(held, err)
 }
 
 func (a *app) syncCommand() *cobra.Command {

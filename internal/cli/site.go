@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -35,20 +37,59 @@ func (a *app) hasTree() bool {
 }
 
 // readSettings reads as much of the settings as a command needs. On error, it also returns what could be read.
-func (a *app) readSettings(need steps.Need) (*site, error) {
-	f := &a.flags
+func (a *app) readSettings(need steps.Need) (*site, error) { return a.readSettingsWith(a.flags, need) }
+
+func (a *app) readSettingsWith(f globalFlags, need steps.Need) (*site, error) {
 	path, err := f.settings, error(nil)
 	if path == "" {
 		path, err = steps.FindSettings(f.dir)
 	}
-	overridden := map[string]bool{"name": f.name != "", "namespace": f.namespace != "", "clusterName": f.clusterName != ""}
-	settings, loadErr := steps.LoadSettings(path, need, overridden, a.lookupEnv)
-	settings.Name = cmp.Or(f.name, settings.Name, defaultName)
+	settings, loadErr := steps.LoadSettings(path, need, steps.Caller{
+		Env: a.lookupEnv, ClusterName: strings.TrimSpace(f.clusterName), Context: func() string { return a.contextName(f) },
+		Overridden: map[string]bool{"name": f.name != "", "namespace": f.namespace != "", "clusterName": f.clusterName != ""},
+	})
+	if settings.Name, err = cmp.Or(f.name, settings.Name, defaultName), cmp.Or(err, loadErr); need == steps.NeedAll {
+		var problems steps.Problems
+		problems.Add(err)
+		settings.Given, err = a.givenValues()
+		problems.Add(err)
+		err = problems.Err()
+	}
 	return &site{
 		settings:    settings,
 		namespace:   cmp.Or(f.namespace, settings.Namespace, defaultNamespace),
 		clusterName: cmp.Or(strings.TrimSpace(f.clusterName), settings.ClusterName),
-	}, cmp.Or(err, loadErr)
+	}, err
+}
+
+// contextName is the context that the flags select, or "" if there is none.
+func (a *app) contextName(f globalFlags) string {
+	if f.context != "" || (f.stateFile != "" && f.kubeconfig == "") {
+		return f.context
+	}
+	kubeconfig, err := a.kubeconfig()
+	if err != nil {
+		return ""
+	}
+	return kubeconfig.CurrentContext()
+}
+
+// readGivenValues reads the files of --values.
+func (a *app) readGivenValues() ([]steps.ValuesFile, error) {
+	var problems steps.Problems
+	var files []steps.ValuesFile
+	for _, path := range a.flags.values {
+		file, err := steps.ReadGivenValues(path)
+		switch {
+		case err != nil && path == plan.SomeValues:
+			return nil, &steps.Problem{Path: "--values", Text: "put the file or the pipe that the last run had in place of " + path}
+		case errors.As(err, new(*fs.PathError)) && strings.ContainsAny(strings.Join(a.flags.values, " "), ":{"):
+			return nil, &steps.Problem{Path: "--values", Text: "a file cannot be read. It is not named, as it looks like the values themselves; give a path"}
+		}
+		problems.Add(err)
+		files = append(files, file)
+	}
+	return files, problems.Err()
 }
 
 // readTree reads the settings and lists the releases, and reports the faults of both together.
@@ -128,12 +169,9 @@ func (a *app) connect(s *site) error {
 	return s.connect(kubeconfig, f.context)
 }
 
-func (a *app) kubeconfig() (*cluster.Kubeconfig, error) {
-	var err error
-	if a.loaded == nil {
-		a.loaded, err = cluster.Load(a.flags.kubeconfig, a.progress)
-	}
-	return a.loaded, unreachable(err)
+func (a *app) loadKubeconfig() (*cluster.Kubeconfig, error) {
+	kubeconfig, err := cluster.Load(a.flags.kubeconfig, a.progress)
+	return kubeconfig, unreachable(err)
 }
 
 func (s *site) connect(kubeconfig *cluster.Kubeconfig, context string) (err error) {

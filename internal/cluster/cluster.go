@@ -72,6 +72,9 @@ func podConfig() *api.Config {
 	}
 }
 
+// CurrentContext is the name of the context that is used unless another is named.
+func (k *Kubeconfig) CurrentContext() string { return k.config.CurrentContext }
+
 // Contexts lists the contexts' names in order.
 func (k *Kubeconfig) Contexts() []string { return slices.Sorted(maps.Keys(k.config.Contexts)) }
 

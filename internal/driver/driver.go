@@ -6,6 +6,8 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
@@ -34,12 +36,18 @@ type linter interface {
 
 // cleaner is a driver that has work to do once a stage has succeeded. It says what it changed.
 type cleaner interface {
-	CleanUp(ctx context.Context, release *steps.Release, list []steps.Step) ([]string, error)
+	CleanUp(ctx context.Context, a Attempt, list []steps.Step) ([]string, error)
+}
+
+// renderer is a driver whose steps describe objects.
+type renderer interface {
+	Render(release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
 }
 
 // Attempt is one run of a step or a hook.
 type Attempt struct {
 	Upgrade  *checkpoint.Upgrade // nil in a sync
+	Applied  *checkpoint.Applied // nil before the first installation
 	Release  *steps.Release
 	Step     steps.Step // for a hook, the step that failed, if any
 	Task     progress.Task
@@ -50,7 +58,22 @@ type Attempt struct {
 	FollowsChange bool
 	// WillPrepare tells the check hook that its run goes through prepare.
 	WillPrepare bool
+	// SaveParts stores which parts of a running step are done, before it returns.
+	SaveParts func(done []steps.Digest) error
 }
+
+func (a Attempt) facts() steps.Facts {
+	switch {
+	case a.Upgrade != nil:
+		return a.Upgrade.Facts()
+	case a.Applied != nil:
+		return a.Applied.Facts()
+	}
+	return steps.Facts{}
+}
+
+// checkKnown reports the placeholders that keep a step from starting.
+func (a Attempt) checkKnown() error { return a.Step.CheckKnown(a.Release.Scope(a.Step, a.facts())) }
 
 // Finding is something that preflight found. It is Fatal if no earlier step can settle it.
 type Finding struct {

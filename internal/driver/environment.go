@@ -40,6 +40,8 @@ func (d *scriptDriver) environment(a Attempt) (environment, error) {
 		steps.VarHook:          string(a.Task.Hook),
 		steps.VarWillPrepare:   "",
 		steps.VarOutputFile:    d.scratch.path(outputsFile),
+		steps.VarValuesFile:    d.scratch.path(valuesFile),
+		steps.VarCluster:       d.Settings.Cluster(),
 		steps.VarKubeconfig:    d.scratch.path(kubeconfigFile),
 	})
 	if a.Task.Hook == steps.HookCheck {

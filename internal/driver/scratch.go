@@ -16,6 +16,7 @@ import (
 // The files that the runner gives to each script.
 const (
 	outputsFile    = "outputs"
+	valuesFile     = "values.json"
 	kubeconfigFile = "kubeconfig"
 )
 

@@ -103,7 +103,7 @@ func (d *scriptDriver) start() (err error) {
 	return err
 }
 
-// close ends the supervisor, and removes the scripts' copy of the credentials.
+// close ends the supervisor, and removes the scripts' copies of the credentials and values.
 func (d *scriptDriver) close() {
 	if d.supervisor != nil {
 		d.supervisor.Close()
@@ -119,7 +119,7 @@ func (d *scriptDriver) Preview(context.Context, Attempt) (string, error) { retur
 func (d *scriptDriver) Run(ctx context.Context, a Attempt) Result {
 	job, err := d.job(a)
 	if err == nil {
-		err = d.resetScratch()
+		err = d.resetScratch(a.Release)
 	}
 	if err != nil {
 		return Result{Failure: err, NotLaunched: true}
@@ -161,12 +161,17 @@ func (d *scriptDriver) Run(ctx context.Context, a Attempt) Result {
 	return result
 }
 
-func (d *scriptDriver) resetScratch() error {
+func (d *scriptDriver) resetScratch(release *steps.Release) error {
 	kubeconfig, err := d.Cluster.Kubeconfig()
 	if err != nil {
 		return err
 	}
-	return d.scratch.reset(map[string][]byte{kubeconfigFile: kubeconfig, outputsFile: nil})
+	files := map[string][]byte{kubeconfigFile: kubeconfig, outputsFile: nil}
+	// A hook may run with values that could not be read. It must not take them for none.
+	if values := release.ValuesJSON(); values != nil {
+		files[valuesFile] = values
+	}
+	return d.scratch.reset(files)
 }
 
 func (d *scriptDriver) job(a Attempt) (script.Job, error) {

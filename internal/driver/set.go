@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -35,26 +36,31 @@ type Options struct {
 	Cluster  *cluster.Cluster // nil with a state file alone
 	Logs     checkpoint.LogStore
 	// Record is the ConfigMap that holds the record. It is zero with a state file.
-	Record   types.NamespacedName
-	Grace    time.Duration
-	Progress progress.Sink
+	Record    types.NamespacedName
+	StateFile string
+	Grace     time.Duration
+	Progress  progress.Sink
 	// Presence gives the file that scripts inherit, or nil.
 	Presence func() *script.Presence
 }
 
 // Set hands each step to the driver of its kind. Hooks are scripts.
 type Set struct {
-	options Options
-	scripts *scriptDriver
-	byKind  map[steps.Kind]Driver
+	options    Options
+	scripts    *scriptDriver
+	connection *connection
+	// withoutInventory is set once that has failed, in a command that can do without it.
+	withoutInventory bool
+	byKind           map[steps.Kind]Driver
 }
 
 // New makes every driver. It starts nothing and sends nothing.
 func New(o Options) *Set {
-	scripts := &scriptDriver{Options: o}
-	return &Set{options: o, scripts: scripts, byKind: map[steps.Kind]Driver{
+	scripts, c := &scriptDriver{Options: o}, newConnection(o)
+	return &Set{options: o, scripts: scripts, connection: c, byKind: map[steps.Kind]Driver{
 		steps.Script:   scripts,
-		steps.Manifest: newManifestDriver(o),
+		steps.Manifest: &manifestDriver{c},
+		steps.Actions:  &actionDriver{c},
 	}}
 }
 
@@ -91,7 +97,7 @@ func (s *Set) Check(w Work) error {
 	s.each(w.Steps, func(d Driver, list []steps.Step) {
 		problems.Add(d.Check(w.Release, list))
 		if first := list[0]; w.ForReal && s.options.Cluster == nil && first.Kind.Traits().NeedsCluster {
-			problems.Addf(first.Path, 0, "is a %s, and with --state-file steps get no cluster unless --kubeconfig or --context names one", first.Kind)
+			problems.Addf(first.Path, 0, "is %s, and with --state-file steps get no cluster unless --kubeconfig or --context names one", first.Kind.WithArticle())
 		}
 	})
 	return problems.Err()
@@ -136,7 +142,7 @@ func (s *Set) Bind(lease *checkpoint.Lease, w Work) error {
 	if w.Hooks && len(s.options.Settings.Hooks) > 0 {
 		list = append(slices.Clone(list), steps.Step{Kind: steps.Script})
 	}
-	var errs []error
+	errs := []error{s.connection.Bind(lease)} // The inventory needs it, whatever the steps.
 	s.each(list, func(d Driver, _ []steps.Step) { errs = append(errs, d.Bind(lease)) })
 	return errors.Join(errs...)
 }
@@ -157,11 +163,19 @@ func (s *Set) Preview(ctx context.Context, a Attempt) (string, error) {
 	return s.byKind[a.Step.Kind].Preview(ctx, a)
 }
 
+// Render shows the objects that a step would apply, as far as that can be told without a cluster. Only some kinds of step have any.
+func (s *Set) Render(release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error) {
+	if r, ok := s.byKind[step.Kind].(renderer); ok {
+		return r.Render(release, step, facts, showSecrets)
+	}
+	return nil, nil
+}
+
 // CleanUp follows a stage whose steps have all succeeded, and says what it changed.
-func (s *Set) CleanUp(ctx context.Context, release *steps.Release, list []steps.Step) (changes []string, err error) {
+func (s *Set) CleanUp(ctx context.Context, a Attempt, list []steps.Step) (changes []string, err error) {
 	s.each(list, func(d Driver, list []steps.Step) {
 		if c, ok := d.(cleaner); ok {
-			more, failure := c.CleanUp(ctx, release, list)
+			more, failure := c.CleanUp(ctx, a, list)
 			changes, err = append(changes, more...), errors.Join(err, failure)
 		}
 	})

@@ -19,8 +19,8 @@ type Condition struct {
 	program cel.Program
 }
 
-// Compile checks an expression. Its error is one line.
-func Compile(text string) (*Condition, error) {
+// Compile checks an expression. Its error is one line. Messages name it as it was written.
+func Compile(text, written string) (*Condition, error) {
 	env, err := cel.NewEnv(cel.Variable("object", cel.MapType(cel.StringType, cel.DynType)), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings())
 	if err != nil {
 		return nil, err
@@ -34,7 +34,7 @@ func Compile(text string) (*Condition, error) {
 		return nil, fmt.Errorf("the expression gives a %s, not true or false", out)
 	}
 	program, err := env.Program(ast, cel.CostLimit(costLimit))
-	return &Condition{text: strings.Join(strings.Fields(text), " "), program: program}, err
+	return &Condition{text: strings.Join(strings.Fields(written), " "), program: program}, err
 }
 
 func (c *Condition) String() string { return c.text }

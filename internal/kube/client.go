@@ -59,6 +59,7 @@ type Resource struct {
 	Kind       string
 	Namespaced bool
 	HasStatus  bool
+	HasScale   bool
 }
 
 // ErrNotServed is a kind that the cluster does not have.
@@ -108,8 +109,10 @@ func findResource(served []metav1.APIResource, kind schema.GroupVersionKind) (Re
 	if i < 0 {
 		return Resource{}, false
 	}
-	hasStatus := slices.ContainsFunc(served, func(r metav1.APIResource) bool { return r.Name == served[i].Name+"/status" })
-	return Resource{GroupVersionResource: kind.GroupVersion().WithResource(served[i].Name), Kind: kind.Kind, Namespaced: served[i].Namespaced, HasStatus: hasStatus}, true
+	has := func(subresource string) bool {
+		return slices.ContainsFunc(served, func(r metav1.APIResource) bool { return r.Name == served[i].Name+"/"+subresource })
+	}
+	return Resource{GroupVersionResource: kind.GroupVersion().WithResource(served[i].Name), Kind: kind.Kind, Namespaced: served[i].Namespaced, HasStatus: has("status"), HasScale: has("scale")}, true
 }
 
 // GroupKind is the kind of its objects.

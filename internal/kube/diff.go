@@ -15,7 +15,10 @@ func (m *Masker) Diff(before, after *unstructured.Unstructured) string {
 	old := render(before, after, "before")
 	diff, _ := udiff.ToUnified("live", "planned", old, lineEdits(old, render(after, before, "after")), udiff.DefaultContextLines) // The edits fit the text.
 	_, hunks, _ := strings.Cut(diff, "+++ planned\n")
-	return m.Content(hunks, SecretData(before) != nil || SecretData(after) != nil)
+	if SecretData(before) != nil || SecretData(after) != nil {
+		return m.hide(hunks, inSecret)
+	}
+	return m.hide(hunks, inObject)
 }
 
 // diffTimeout is when the search for the fewest changes to one object settles for more.
@@ -59,4 +62,30 @@ func render(u, other *unstructured.Unstructured, side string) string {
 	}
 	text, _ := yaml.Marshal(object) // It came from JSON.
 	return string(text)
+}
+
+// Object is a copy of an object with Secret values masked, wherever they stand.
+func (m *Masker) Object(u *unstructured.Unstructured) *unstructured.Unstructured {
+	hidden := u.DeepCopy()
+	m.hideIn(hidden.Object)
+	for key := range SecretData(u) {
+		hidden.Object["data"].(map[string]any)[key] = Masked
+	}
+	return hidden
+}
+
+func (m *Masker) hideIn(node any) any {
+	switch node := node.(type) {
+	case map[string]any:
+		for key, value := range node {
+			node[key] = m.hideIn(value)
+		}
+	case []any:
+		for i, item := range node {
+			node[i] = m.hideIn(item)
+		}
+	case string:
+		return m.hide(node, inObject)
+	}
+	return node
 }

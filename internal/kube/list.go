@@ -79,9 +79,15 @@ func (c *Client) LookUp(ctx context.Context, r Resource, namespace string, names
 	for i, err := range errs {
 		if err == nil {
 			found[names[i]] = live[i]
-		} else if !apierrors.IsNotFound(err) {
+		} else if !IsAbsent(err) {
 			return nil, err
 		}
 	}
 	return found, nil
+}
+
+// IsAbsent reports the answer that an object does not exist, as against a 404 for a path that is not served.
+func IsAbsent(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) && status.ErrStatus.Details != nil && status.ErrStatus.Details.Name != ""
 }

@@ -48,8 +48,9 @@ func (c *Client) may(ctx context.Context, r right) bool {
 	if allowed, known := c.rights[r]; known {
 		return allowed
 	}
+	resource, subresource, _ := strings.Cut(r.resource, "/")
 	review := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"resourceAttributes": map[string]any{
-		"verb": r.verb, "group": r.group, "resource": r.resource, "namespace": r.namespace, "name": r.name,
+		"verb": r.verb, "group": r.group, "resource": resource, "subresource": subresource, "namespace": r.namespace, "name": r.name,
 	}}}}
 	review.SetGroupVersionKind(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"))
 	answer, err := c.Dynamic.Resource(authorizationv1.SchemeGroupVersion.WithResource("selfsubjectaccessreviews")).Create(ctx, review, metav1.CreateOptions{})

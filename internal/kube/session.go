@@ -15,6 +15,8 @@ type Session struct {
 	*Notices
 	// Manager is the field manager of the component's manifests.
 	Manager string
+	// KeepLog is the setting of that name.
+	KeepLog int
 	// Now is the API server's time as of its latest reply.
 	Now func() time.Time
 }

@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -20,8 +21,7 @@ import (
 
 const (
 	// cacheLag is how long after a CRD is established its kind, or a new field of it, may still be unknown to the server.
-	cacheLag  = 5 * time.Second
-	maxListed = 20
+	cacheLag = 5 * time.Second
 )
 
 // Change is what applying did, or would do, to one object. Preview and run use the same words.
@@ -42,8 +42,6 @@ const (
 type Applier struct {
 	*Library
 	*kube.Session
-	// learnt is the release whose Secrets the masker knows.
-	learnt *steps.Release
 	claims *kube.Claims // as they were when the step or the pruning first asked
 	// previewed and tried hold the versions that earlier steps would have made, in a diff and in preflight.
 	previewed, tried map[identity]string
@@ -58,6 +56,7 @@ func NewApplier(library *Library, session *kube.Session) *Applier {
 type Request struct {
 	Release *steps.Release
 	Step    steps.Step
+	Facts   steps.Facts
 	Force   bool
 	// Adopt takes objects over from their installers.
 	Adopt bool
@@ -65,6 +64,8 @@ type Request struct {
 	Run string
 	// Compare reads each object first, to tell what changed.
 	Compare bool
+	// Earlier are the actions that are yet to run before the step. A forecast leaves it to them what they may settle.
+	Earlier []steps.Action
 }
 
 // Outcome is what became of one object.
@@ -80,10 +81,18 @@ type Outcome struct {
 	before, after *unstructured.Unstructured
 	applied       *unstructured.Unstructured // the server's answer, which after then moves on from
 	adopted       []string                   // the managers whose fields it took
-	lastLines     LastLines
+	pods          kube.Inspection
 	leftovers     leftovers
 	err           error
-	why, hint     string // what keeps it from being ready
+	why           string // what keeps it from being ready
+}
+
+// Applied is the object of the manifest, with the UID that the server has for it, if it was applied.
+func (o *Outcome) Applied() (*Object, types.UID) {
+	if o.applied == nil || o.Change == "" {
+		return o.object, ""
+	}
+	return o.object, o.applied.GetUID()
 }
 
 // mode is what a pass is for.
@@ -112,14 +121,11 @@ type pass struct {
 }
 
 func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object, error) {
-	if err := a.Check(request.Release); err != nil {
+	// What an output does to another step is that step's to report.
+	_ = a.Check(request.Release, request.Facts)
+	own, err := a.Library.Objects(request.Release, request.Step, request.Facts)
+	if err != nil {
 		return nil, nil, err
-	}
-	if a.learnt != request.Release {
-		for o := range a.objectsOf(request.Release) {
-			a.Mask.Learn(o.Unstructured)
-		}
-		a.learnt = request.Release
 	}
 	a.claims = a.Claims()
 	p := &pass{Applier: a, Request: request, versioned: a.versionedIn(request.Release), versions: newVersionCache(a.Client), began: time.Now()}
@@ -129,7 +135,7 @@ func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object,
 			a.unscoped[o] = err == nil && !r.Namespaced
 		}
 	}
-	objects := slices.DeleteFunc(slices.Clone(a.parsed[keyOf(request.Step)]), func(o *Object) bool {
+	objects := slices.DeleteFunc(slices.Clone(own), func(o *Object) bool {
 		return request.Run == "" && kindOf(o.Unstructured) == kindJob
 	})
 	return p, objects, nil
@@ -232,7 +238,7 @@ func (p *pass) mayLag(o *Object, err error) bool {
 
 // uncheckable reports a dry run that failed only because what the object needs is not there yet.
 func (p *pass) uncheckable(o *Outcome) bool {
-	return o.err != nil && (errors.Is(o.err, errNoVersion) || errors.Is(o.err, errNotAdopted) || apierrors.IsNotFound(o.err) ||
+	return o.err != nil && (errors.Is(o.err, errNoVersion) || errors.Is(o.err, errUnknown) || p.leftToAction(o) || errors.Is(o.err, errNotAdopted) || errors.Is(o.err, errRetiredManagers) || apierrors.IsNotFound(o.err) ||
 		p.lacksGroundwork(o.object, o.err) || p.changesRulesFor(o))
 }
 
@@ -259,19 +265,10 @@ func (p *pass) failure(ctx context.Context, outcomes []*Outcome) error {
 	var lines []string
 	for _, o := range outcomes {
 		if o.err != nil {
-			lines = append(lines, fmt.Sprintf("%s: %s", o.Ref, p.Mask.Message(o.err.Error())))
+			lines = append(lines, p.Mask.Message(fmt.Sprintf("%s: %v", o.Ref, o.err)))
 		}
 	}
-	headline := fmt.Errorf("%d objects failed", len(lines))
-	switch {
-	case ctx.Err() != nil:
-		headline = context.Cause(ctx)
-	case len(lines) == 0:
-		return nil
-	case len(lines) == 1:
-		return errors.New(lines[0])
-	}
-	return fmt.Errorf("%w\n%s", headline, strings.Join(lines, "\n"))
+	return kube.Failure(ctx, lines)
 }
 
 // learnSecret reads the live Secret behind a failure, whose message may repeat values that the manifest no longer has.

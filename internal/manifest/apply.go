@@ -13,13 +13,18 @@ import (
 	"github.com/step-upgrade/step/internal/progress"
 )
 
+var errUnknown = errors.New("is not known until its step runs")
+
 // applyOne brings one object to what its manifest asks, and fills in its outcome.
 func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	o := out.object
+	if o.unknown != nil {
+		return fmt.Errorf("%s %w", o.unknown.Text, errUnknown)
+	}
 	if out.resource, err = p.Resource(ctx, o.GroupVersionKind()); err != nil {
 		return err
 	}
-	out.api = p.Objects(out.resource, o.GetNamespace())
+	out.api = p.Client.Objects(out.resource, o.GetNamespace())
 	want := o.DeepCopy()
 	if err := p.resolveVersions(ctx, out, want); err != nil {
 		return err
@@ -76,8 +81,8 @@ func (p *pass) aged(o *Object, live metav1.Object) bool {
 	return o.policy.maxAge > 0 && p.Now().Sub(live.GetCreationTimestamp().Time) >= o.policy.maxAge
 }
 
-// maxApplies bounds the rounds of one apply: a conflict, an adoption and a default in the way may each take one.
-const maxApplies = 5
+// maxApplies bounds the rounds of one apply: a retired version, a conflict, an adoption and a default in the way may each take one.
+const maxApplies = 8
 
 // serverSideApply applies want. In the usual case that is a single request.
 func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstructured.Unstructured, dry bool) (live *unstructured.Unstructured, err error) {
@@ -106,6 +111,8 @@ func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 				_, failure = p.adopt(ctx, out, dry)
 			}
 			overruling = true
+		case retiredIn(err) != "":
+			again, failure = p.moveManagers(ctx, out, retiredIn(err), dry)
 		case strategy != "" && dry:
 			return tryWithStrategy(want, strategy, apply)
 		case strategy != "":

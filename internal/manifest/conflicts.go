@@ -56,7 +56,7 @@ func conflictError(conflicts []conflict, inSync bool) error {
 
 // foreign leaves out the conflicts that this pass may overrule.
 func (p *pass) foreign(conflicts []conflict) []conflict {
-	return slices.DeleteFunc(conflicts, func(c conflict) bool { return p.takesFrom(c.owner) })
+	return slices.DeleteFunc(conflicts, func(c conflict) bool { return p.takesFrom(c.owner) || c.owner == p.ActionManager() })
 }
 
 // overrule applies want past the conflicts that are not foreign. Forcing would also take a field that

@@ -33,6 +33,9 @@ func (l *Library) Faults(step steps.Step, record kube.Ref, adopt bool) (findings
 		return []Finding{{Problem: &steps.Problem{Path: step.Path, Text: "has no object; did the command that wrote it fail?"}}}
 	}
 	for _, o := range objects {
+		if o.unknown != nil {
+			continue
+		}
 		faults := duplicateKeys(o)
 		if why := misspelt(o.GroupVersionKind()); why != "" {
 			faults = append(faults, why)
@@ -47,7 +50,7 @@ func (l *Library) Faults(step steps.Step, record kube.Ref, adopt bool) (findings
 			faults = append(faults, "it would overwrite this component's own record; take it out of the manifest")
 		}
 		for _, fault := range faults {
-			findings = append(findings, wouldFail(o, true, "%s", fault))
+			findings = append(findings, wouldFail(o, true, "%s", l.mask.Message(fault)))
 		}
 	}
 	return findings

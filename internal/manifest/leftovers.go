@@ -145,7 +145,7 @@ func (p *pass) warnOfInstallers(outcomes []*Outcome) {
 	count := 0
 	for _, o := range outcomes {
 		if paths := o.leftovers.paths; len(paths) > 0 {
-			if count++; count > maxListed {
+			if count++; count > kube.MaxListed {
 				continue
 			}
 			list := strings.Join(paths[:min(len(paths), shownPaths)], ", ")
@@ -155,8 +155,8 @@ func (p *pass) warnOfInstallers(outcomes []*Outcome) {
 			p.Warnf(`%s keeps %s, which the manifest lacks and "%s" owns; to remove what it lacks, use %s`, o.Ref, list, strings.Join(o.leftovers.owners, `" or "`), howToAdopt)
 		}
 	}
-	if count > maxListed {
-		p.Warnf("%d more objects of %s keep settings that their manifests lack", count-maxListed, p.Step.ID)
+	if count > kube.MaxListed {
+		p.Warnf("%d more objects of %s keep settings that their manifests lack", count-kube.MaxListed, p.Step.ID)
 	}
 	if slices.ContainsFunc(outcomes, func(o *Outcome) bool { return slices.Contains(o.adopted, helm) }) {
 		p.Warnf("%s takes objects over from Helm, whose release still exists. helm uninstall may delete them, and helm upgrade would fight over them; "+

@@ -26,7 +26,7 @@ func (l *Library) Warnings(release *steps.Release) []string {
 	for _, step := range release.Steps {
 		objects := l.parsed[keyOf(step)]
 		for _, o := range objects {
-			if first, twice := seen[o.identity()]; twice {
+			if first, twice := seen[o.identity()]; twice && o.NameKnown() {
 				warnf(o, "is also in %s; a manifest is the whole object, so each undoes the other's fields", first)
 			}
 			seen[o.identity()] = step.ID

@@ -18,6 +18,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/values"
 )
 
 const defaultVersions = 5
@@ -28,8 +29,19 @@ type Object struct {
 	Path   string
 	Line   int
 	policy policy
+	// written is its kind and name as the file has them, and unknown a placeholder in it that could not be replaced yet.
+	written string
+	unknown *values.Placeholder
 	// leavesBundle is set if the manifest has an empty caBundle, for another to fill in.
 	leavesBundle bool
+}
+
+// Versioned reports whether the object stands for its versions.
+func (o *Object) Versioned() bool { return o.policy.versioned }
+
+// NameKnown reports whether its kind, namespace and name are final.
+func (o *Object) NameKnown() bool {
+	return o.unknown == nil || !values.Mentioned([]byte(o.GetAPIVersion()+o.GetKind()+o.GetNamespace()+o.GetName()))
 }
 
 // policy is what an object's annotations ask for.
@@ -51,6 +63,7 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 		}
 	}
 	setters := map[string]func(string) error{
+		kube.KeepAnnotation:                 flag(new(bool)), // Pruning reads it from the live object.
 		kube.AnnotationPrefix + "recreate":  flag(&p.recreate),
 		kube.AnnotationPrefix + "versioned": flag(&p.versioned),
 		kube.AnnotationPrefix + "num-versions": func(value string) (err error) {
@@ -140,7 +153,7 @@ func (o *Object) identity() identity {
 }
 
 func (o *Object) problem(format string, args ...any) *steps.Problem {
-	return &steps.Problem{Path: o.Path, Line: o.Line, Text: o.GetKind() + " " + o.GetName() + ": " + fmt.Sprintf(format, args...)}
+	return &steps.Problem{Path: o.Path, Line: o.Line, Text: o.written + ": " + fmt.Sprintf(format, args...)}
 }
 
 func annotate(u *unstructured.Unstructured, key, value string) {

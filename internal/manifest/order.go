@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube"
@@ -166,4 +167,14 @@ func (p *pass) awaitBackends(ctx context.Context, wave []*Object, applied []*Out
 		p.await(ctx, serving)
 	}
 	_ = checkpoint.Sleep(ctx, admissionLag)
+}
+
+// DeletionRank orders the deletion of kinds: the reverse of applying them, but with custom resources first, whose finalizers need their operators.
+func DeletionRank(kind schema.GroupKind) int {
+	if !kube.BuiltInGroup(kind.Group) {
+		return 0
+	}
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(kind.WithVersion("v1"))
+	return int(blocked - groupOf(u))
 }

@@ -2,10 +2,10 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
-	"regexp"
 	"strings"
 	"unicode"
 
@@ -14,7 +14,9 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/values"
 )
 
 // fields is a decoded JSON object, as apimachinery has it.
@@ -22,19 +24,21 @@ type fields = map[string]any
 
 type parser struct {
 	namespace string
+	scope     *values.Scope // nil if placeholders are only text
+	mask      *kube.Masker
+	built     bool
 	objects   []*Object
 	problems  steps.Problems
 }
 
 // parse reads a step's objects, and reports every bad document by file and line.
-func parse(step steps.Step, namespace string) ([]*Object, error) {
+func (p *parser) parse(step steps.Step) ([]*Object, error) {
 	sources, err := step.Sources()
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{namespace: namespace}
 	for _, source := range sources {
-		if strings.HasSuffix(strings.ToLower(source.Path), ".json") || beginsWithJSON(source.Text) {
+		if p.built = source.Built; strings.HasSuffix(strings.ToLower(source.Path), ".json") || beginsWithJSON(source.Text) {
 			p.jsonStream(source)
 		} else if err := steps.CheckAliases(source.Text); err != nil {
 			p.problems.Addf(source.Path, 0, "%v", err)
@@ -44,7 +48,7 @@ func parse(step steps.Step, namespace string) ([]*Object, error) {
 	}
 	first := map[identity]*Object{}
 	for _, o := range p.objects {
-		if other := first[o.identity()]; other != nil {
+		if other := first[o.identity()]; other != nil && o.NameKnown() {
 			p.problems.Add(o.problem("is also at %s:%d, in the same step", other.Path, other.Line))
 		}
 		first[o.identity()] = o
@@ -103,9 +107,6 @@ func (p *parser) jsonStream(source steps.Source) {
 	}
 }
 
-// quotesValue matches the part of a YAML error that repeats the document, which may be secret.
-var quotesValue = regexp.MustCompile("(?s)(unknown anchor|invalid map key|cannot decode|unsupported map key|unsupported value).*")
-
 func (p *parser) yamlStream(source steps.Source) {
 	var document, firstLine []byte
 	above, first, kinds := 0, 0, 0 // lines above the document, its first line with content, and its top-level kinds
@@ -121,7 +122,7 @@ func (p *parser) yamlStream(source steps.Source) {
 			first = 0
 		}
 		if err != nil {
-			p.problems.Add(steps.YAMLProblem(source.Path, above, errors.New(quotesValue.ReplaceAllString(err.Error(), "$1"))))
+			p.problems.Add(steps.YAMLProblem(source.Path, above, err))
 			return
 		}
 		p.document(data, source.Path, first)
@@ -189,8 +190,21 @@ func (p *parser) document(data []byte, path string, line int) {
 }
 
 func (p *parser) object(o *Object) {
-	errs := o.normalize(p.namespace)
+	o.written = o.GetKind() + " " + o.GetName()
+	var errs []error
+	if o.GroupVersionKind().Group == steps.ActionGroup {
+		p.problems.Addf(o.Path, o.Line, "is an action, which needs a file of its own directly in the stage's folder")
+		return
+	} else if err := p.replace(o); err != nil {
+		errs = []error{err}
+	} else if errs = o.normalize(p.namespace); o.unknown != nil && o.GetKind() != "" && o.GetName() != "" {
+		errs = nil // It is checked once all of it is known.
+	}
+	p.mask.Learn(o.Unstructured)
 	for _, err := range errs {
+		if p.scope != nil {
+			err = p.mask.Error(err)
+		}
 		if o.GetKind() == "" || o.GetName() == "" {
 			p.problems.Addf(o.Path, o.Line, "%v", err)
 		} else {
@@ -199,5 +213,34 @@ func (p *parser) object(o *Object) {
 	}
 	if len(errs) == 0 {
 		p.objects = append(p.objects, o)
+	}
+}
+
+// replace puts the values into an object.
+func (p *parser) replace(o *Object) error {
+	if p.scope == nil {
+		return nil
+	}
+	if p.built {
+		decodePlaceholders(o.Unstructured)
+	}
+	if kindOf(o.Unstructured) == kindSecret {
+		p.mask.LearnSecret(o.Object, *p.scope)
+	}
+	replacer := values.Replacer{Scope: *p.scope}
+	replaced, err := replacer.Object(o.Object)
+	if err == nil {
+		o.Object, o.unknown = replaced, replacer.Uses.Unknown()
+	}
+	return err
+}
+
+// decodePlaceholders makes text again of those entries of a Secret in which kustomize has encoded a placeholder.
+func decodePlaceholders(u *unstructured.Unstructured) {
+	for key, encoded := range kube.SecretData(u) {
+		if plain, _ := base64.StdEncoding.DecodeString(encoded); values.Mentioned(plain) && kube.Text(u.Object, "stringData", key) == "" &&
+			unstructured.SetNestedField(u.Object, string(plain), "stringData", key) == nil {
+			unstructured.RemoveNestedField(u.Object, "data", key)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/test/harness"
 )
@@ -20,7 +21,7 @@ func release(t *testing.T, files map[string]string) (*Library, *steps.Release) {
 	harness.Must(t, err)
 	releases, err := tree.ReadAll()
 	harness.Must(t, err)
-	return NewLibrary(tree.Settings), releases[0]
+	return NewLibrary(tree.Settings, kube.NewMasker()), releases[0]
 }
 
 const (
@@ -44,7 +45,7 @@ func TestFilesAsPeopleHaveThem(t *testing.T) {
 		"exported.json": `{"kind":"List","items":[` + exported + "," + bJSON + "]}",
 	} {
 		library, r := release(t, map[string]string{"10-" + name: text})
-		objects, err := library.objects(r.Steps[0])
+		objects, err := library.Objects(r, r.Steps[0], steps.Facts{})
 		harness.Must(t, err)
 		var got []fields
 		for _, o := range objects {
@@ -74,13 +75,13 @@ func TestABadDocumentIsNamedByFileAndLine(t *testing.T) {
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: p, annotations: {step.upgrade/max-duration: 7d}}": "such as 90s, 10m or 168h",
 	} {
 		library, r := release(t, map[string]string{"10.yaml": a + "---\n" + second})
-		message := fmt.Sprint(library.Check(r))
+		message := fmt.Sprint(library.Check(r, steps.Facts{}))
 		if harness.Contains(t, message, want); strings.Contains(message, "hunter2") || strings.Contains(message, "20262026") {
 			t.Errorf("a Secret's value is in: %s", message)
 		}
 	}
 	library, r := release(t, map[string]string{"10.json": "{\n\"kind\": 1,\n}"})
-	harness.Contains(t, fmt.Sprint(library.Check(r)), "10.json:3: not valid JSON")
+	harness.Contains(t, fmt.Sprint(library.Check(r, steps.Facts{})), "10.json:3: not valid JSON")
 }
 
 func TestWarnings(t *testing.T) {
@@ -88,6 +89,6 @@ func TestWarnings(t *testing.T) {
 		"10.yaml": b + "---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {volumes: [{name: v, configMap: {name: late}}]}\n",
 		"20.yaml": b + "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: late, annotations: {step.upgrade/versioned: true}}\n",
 	})
-	harness.Must(t, library.Check(r))
+	harness.Must(t, library.Check(r, steps.Facts{}))
 	harness.Contains(t, strings.Join(library.Warnings(r), "\n"), "Secret b: is also in apply/10.yaml", "Pod p: refers to ConfigMap late, whose new version comes only in a later step")
 }

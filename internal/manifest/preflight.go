@@ -26,7 +26,7 @@ func (a *Applier) Preflight(ctx context.Context, request Request, tryOut bool) (
 	p.mode, p.versions.chosen = checking, a.tried
 	unserved, said := map[schema.GroupVersionKind]error{}, map[string]bool{}
 	objects = slices.DeleteFunc(objects, func(o *Object) bool {
-		if unserved[o.GroupVersionKind()] != nil {
+		if unserved[o.GroupVersionKind()] != nil || !o.NameKnown() {
 			return true
 		}
 		ctx := a.About(ctx, kube.RefOf(o.Unstructured), true)
@@ -35,6 +35,10 @@ func (a *Applier) Preflight(ctx context.Context, request Request, tryOut bool) (
 			missing := p.missingRight(ctx, r, o)
 			if missing != "" && !said[missing] {
 				said[missing], findings = true, append(findings, wouldFail(o, false, "%s", missing))
+			}
+			if dropped := p.dropsStoredVersion(ctx, o); dropped != "" {
+				findings = append(findings, wouldFail(o, false, "%s", dropped))
+				return true
 			}
 			return missing != ""
 		}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 
 	"github.com/step-upgrade/step/internal/kube"
@@ -20,12 +21,12 @@ import (
 
 // Prune deletes the versions of these steps' objects that are past their number and unused,
 // and returns their names. If it cannot tell whether one is used, it keeps it.
-func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []steps.Step) ([]string, error) {
-	if err := a.Check(release); err != nil {
+func (a *Applier) Prune(ctx context.Context, release *steps.Release, facts steps.Facts, list []steps.Step) ([]string, error) {
+	if err := a.Check(release, facts); err != nil {
 		return nil, err
 	}
 	a.claims = a.Claims()
-	p := &pruning{Applier: a, versions: newVersionCache(a.Client), listed: map[listKey][]unstructured.Unstructured{}}
+	p := a.Usage()
 	var pruned []string
 	var errs []error
 	for _, step := range list {
@@ -42,8 +43,8 @@ func (a *Applier) Prune(ctx context.Context, release *steps.Release, list []step
 	return pruned, errors.Join(errs...)
 }
 
-// pruning lists each kind and namespace once, for all the objects of one [Applier.Prune].
-type pruning struct {
+// Usage finds versions, and what uses them. It lists each kind and namespace once.
+type Usage struct {
 	*Applier
 	versions *versionCache
 	listed   map[listKey][]unstructured.Unstructured
@@ -52,7 +53,52 @@ type pruning struct {
 	unserved error
 }
 
-func (a *pruning) pruneOne(ctx context.Context, o *Object) (pruned []string, err error) {
+// Usage starts a new look at the cluster.
+func (a *Applier) Usage() *Usage {
+	return &Usage{Applier: a, versions: newVersionCache(a.Client), listed: map[listKey][]unstructured.Unstructured{}}
+}
+
+func standIn(r kube.Resource, namespace, name string) *Object {
+	o := &Object{Unstructured: &unstructured.Unstructured{}}
+	o.SetGroupVersionKind(r.GroupVersion().WithKind(r.Kind))
+	o.SetNamespace(namespace)
+	o.SetName(name)
+	return o
+}
+
+// Versions lists the versions that this component has made of an object.
+func (a *Usage) Versions(ctx context.Context, r kube.Resource, namespace, name string) (ours []kube.Live, err error) {
+	versions, err := a.versions.live(ctx, standIn(r, namespace, name))
+	for _, v := range versions {
+		if a.Applies(v) {
+			ours = append(ours, kube.Live{Resource: r, Metadata: v.PartialObjectMetadata})
+		}
+	}
+	return ours, err
+}
+
+// UserOf names an object that uses a version, or is nil. What belongs to a deleted object is on its way out, and does not count.
+func (a *Usage) UserOf(ctx context.Context, version kube.Live, deleted map[types.UID]bool) (*kube.Ref, error) {
+	users, err := a.possibleUsers(ctx, standIn(version.Resource, version.Namespace, version.Name), version.Namespace)
+	byUID := map[types.UID]*unstructured.Unstructured{}
+	for _, u := range users {
+		byUID[u.GetUID()] = u
+	}
+	for _, u := range users {
+		leaving := u.GetUID() == version.UID || u.GetDeletionTimestamp() != nil
+		// Two steps lead from a pod to its Deployment or CronJob.
+		for at, depth := u, 0; !leaving && at != nil && metav1.GetControllerOf(at) != nil && depth < 2; depth++ {
+			owner := metav1.GetControllerOf(at).UID
+			at, leaving = byUID[owner], deleted[owner]
+		}
+		if !leaving && uses(u, version.Name) {
+			return new(kube.RefOf(u)), nil
+		}
+	}
+	return nil, err
+}
+
+func (a *Usage) pruneOne(ctx context.Context, o *Object) (pruned []string, err error) {
 	versions, err := a.versions.live(ctx, o)
 	if versions = slices.DeleteFunc(versions, func(v liveVersion) bool { return v.DeletionTimestamp != nil }); err != nil || len(versions) <= o.policy.keep {
 		return nil, err
@@ -73,7 +119,7 @@ func (a *pruning) pruneOne(ctx context.Context, o *Object) (pruned []string, err
 			a.Emit(progress.ObjectKept{Object: kube.Ref{Kind: o.GetKind(), Name: old.Name}, User: kube.RefOf(users[i])})
 			continue
 		}
-		if err := kube.Remove(ctx, a.Objects(r, o.GetNamespace()), old, a.claims.Sparing(ctx, r, old, metav1.DeletePropagationBackground)); err != nil {
+		if err := kube.Remove(ctx, a.Client.Objects(r, o.GetNamespace()), old, a.claims.Sparing(ctx, r, old, metav1.DeletePropagationBackground)); err != nil {
 			return pruned, err
 		}
 		for key, items := range a.listed {
@@ -88,7 +134,7 @@ func (a *pruning) pruneOne(ctx context.Context, o *Object) (pruned []string, err
 }
 
 // possibleUsers lists the live objects of every kind that can refer to o, whoever made them.
-func (a *pruning) possibleUsers(ctx context.Context, o *Object, namespace string) ([]*unstructured.Unstructured, error) {
+func (a *Usage) possibleUsers(ctx context.Context, o *Object, namespace string) ([]*unstructured.Unstructured, error) {
 	var users []*unstructured.Unstructured
 	add := func(kind schema.GroupVersionKind, namespace string) error {
 		r, err := a.Resource(ctx, kind)
@@ -98,7 +144,7 @@ func (a *pruning) possibleUsers(ctx context.Context, o *Object, namespace string
 		key := listKey{resource: r, namespace: r.Scope(namespace)}
 		items, known := a.listed[key]
 		if !known {
-			if items, err = kube.List(ctx, a.Objects(r, namespace), ""); err != nil {
+			if items, err = kube.List(ctx, a.Client.Objects(r, namespace), ""); err != nil {
 				return err
 			}
 			a.listed[key] = items
@@ -139,7 +185,7 @@ func (a *pruning) possibleUsers(ctx context.Context, o *Object, namespace string
 }
 
 // declaredReferrers finds the served kinds that the settings say refer to a kind.
-func (a *pruning) declaredReferrers(to schema.GroupKind) ([]schema.GroupVersionKind, error) {
+func (a *Usage) declaredReferrers(to schema.GroupKind) ([]schema.GroupVersionKind, error) {
 	rules := slices.DeleteFunc(slices.Clone(a.settings.References), func(r steps.Reference) bool { return !r.To.Matches(to) })
 	if len(rules) == 0 {
 		return nil, nil

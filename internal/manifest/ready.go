@@ -9,54 +9,44 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/readiness"
 )
 
-const (
-	firstPoll   = 50 * time.Millisecond
-	longestPoll = 2 * time.Second
-	firstReport = 3 * time.Second
-	reportEvery = 15 * time.Second
-)
-
 // await waits until each applied object is ready or has failed, and sets the error of every one that is not ready.
 func (p *pass) await(ctx context.Context, outcomes []*Outcome) {
 	pending := slices.DeleteFunc(slices.Clone(outcomes), func(o *Outcome) bool { return o.err != nil })
-	start, nextReport := time.Now(), firstReport
-	for pause := firstPoll; ; pause = min(pause*3/2, longestPoll) {
+	for pace := kube.NewPace(); ; {
 		broken := false
 		pending = slices.DeleteFunc(pending, func(o *Outcome) bool {
-			settled := o.err != nil || p.judge(ctx, o, time.Since(start))
+			settled := o.err != nil || p.judge(ctx, o, pace.Waited())
 			broken = broken || o.err != nil
 			return settled
 		})
 		if len(pending) == 0 {
 			return
 		}
-		if time.Since(start) >= nextReport {
-			nextReport += reportEvery
+		if pace.Due() {
 			p.reportWaiting(ctx, pending)
 		}
 		// The step has failed already, and the rest may be waiting for the very object that did.
-		if broken || checkpoint.Sleep(ctx, pause) != nil {
+		if broken || pace.Rest(ctx) != nil {
 			break
 		}
 		kube.Parallel(len(pending), func(i int) {
 			o := pending[i]
 			// A Job that restarts its containers deletes their pods as it fails, so their lines are taken as they come.
 			if o.refresh(p.About(ctx, o.Ref, false)); kube.Text(o.after.Object, "spec", "template", "spec", "restartPolicy") == "OnFailure" {
-				p.inspect(ctx, o, true)
+				p.Inspect(ctx, o.after, &o.pods, true)
 			}
 		})
 	}
 	for i, o := range pending {
-		if i < maxListed && ctx.Err() == nil {
-			p.inspect(ctx, o, false)
+		if i < kube.MaxListed && ctx.Err() == nil {
+			p.Inspect(ctx, o.after, &o.pods, false)
 		}
-		o.err = errors.New("not ready: " + o.why + o.hint)
+		o.err = errors.New("not ready: " + o.why + o.pods.Hint)
 	}
 }
 
@@ -68,8 +58,8 @@ func (p *pass) judge(ctx context.Context, o *Outcome, waited time.Duration) bool
 	})
 	switch o.why = verdict.Why; {
 	case verdict.State == readiness.Failed:
-		p.inspect(ctx, o, false)
-		o.err = errors.New(o.why + o.hint)
+		p.Inspect(ctx, o.after, &o.pods, false)
+		o.err = errors.New(o.why + o.pods.Hint)
 	case verdict.State == readiness.Ready && o.why != "":
 		p.Warnf("%s: %s", o.Ref, o.why)
 	}
@@ -96,30 +86,41 @@ func (o *Outcome) refresh(ctx context.Context) {
 }
 
 func (p *pass) reportWaiting(ctx context.Context, pending []*Outcome) {
-	for _, o := range pending[:min(len(pending), maxListed)] {
-		p.inspect(ctx, o, false)
-		p.Emit(progress.ObjectNotReady{Object: o.Ref, Why: o.why + o.hint})
+	for _, o := range pending[:min(len(pending), kube.MaxListed)] {
+		p.Inspect(ctx, o.after, &o.pods, false)
+		p.Emit(progress.ObjectNotReady{Object: o.Ref, Why: o.why + o.pods.Hint})
 	}
-	if len(pending) > maxListed {
-		p.Emit(progress.MoreNotReady{Count: len(pending) - maxListed})
+	if len(pending) > kube.MaxListed {
+		p.Emit(progress.MoreNotReady{Count: len(pending) - kube.MaxListed})
 	}
 }
 
 // until polls one object until done accepts it. It passes nil for an object that is gone.
 func (p *pass) until(ctx context.Context, o *Outcome, what string, done func(live *unstructured.Unstructured) bool) error {
 	name := o.before.GetName()
-	start, nextReport := time.Now(), firstReport
-	for pause := firstPoll; ; pause = min(pause*3/2, longestPoll) {
+	for pace := kube.NewPace(); ; {
 		live, err := kube.Get(ctx, o.api, name)
 		if ctx.Err() == nil && (err != nil || done(live)) {
 			return err
 		}
-		if time.Since(start) >= nextReport {
-			nextReport += reportEvery
+		if pace.Due() {
 			p.Emit(progress.ObjectInTheWay{Object: o.Ref, Until: what})
 		}
-		if checkpoint.Sleep(ctx, pause) != nil {
+		if pace.Rest(ctx) != nil {
 			return fmt.Errorf("has yet %s", what)
 		}
 	}
+}
+
+// LastLines fetches those of the failing containers behind a step's failure.
+func (a *Applier) LastLines(ctx context.Context, outcomes []*Outcome) (found []kube.LastLines) {
+	for _, o := range outcomes {
+		if o.err == nil || o.why == "" || len(found) == kube.MaxContainers {
+			continue
+		}
+		if a.Inspect(ctx, o.after, &o.pods, true); o.pods.Last.Text != "" {
+			found = append(found, o.pods.Last)
+		}
+	}
+	return found
 }

@@ -24,7 +24,7 @@ func (p *pass) update(ctx context.Context, out *Outcome, want *unstructured.Unst
 	out.after, err = p.serverSideApply(ctx, out, want, p.dry())
 	switch {
 	case !p.immutable(ctx, out, err):
-		return err
+		return withMigration(want, err)
 	case protected(want):
 		return fmt.Errorf("%w (a %s is never deleted)", err, want.GetKind())
 	case !out.object.policy.recreate:

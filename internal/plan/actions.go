@@ -37,6 +37,10 @@ type (
 	}
 	// CleanUp follows a stage that has succeeded, and removes what its steps have made obsolete.
 	CleanUp struct{ Steps []steps.Step }
+	// TakeStock lists in the inventory what apply/ is about to make.
+	TakeStock struct{}
+	// Prune completes the inventory, and deals with the objects that the target no longer has.
+	Prune struct{}
 	// Finish records the version as applied.
 	Finish struct{}
 )
@@ -50,6 +54,8 @@ func (RunStep) isAction()      {}
 func (SyncStep) isAction()     {}
 func (SkipStep) isAction()     {}
 func (CleanUp) isAction()      {}
+func (TakeStock) isAction()    {}
+func (Prune) isAction()        {}
 func (Finish) isAction()       {}
 
 // Has reports whether a plan has an action of a type.
@@ -80,10 +86,19 @@ func (p *planner) listActions() error {
 	}
 	if changesCluster {
 		list.add(PassGate{})
+		// Without manifests nothing is deleted, so the dropped objects are named at once.
+		if p.Release.AppliesObjects() {
+			list.add(TakeStock{})
+		} else {
+			list.add(Prune{})
+		}
 		list.stage(steps.Migrate)
 		list.stage(steps.Apply)
 	}
 	if finishes {
+		if p.Release.AppliesObjects() {
+			list.add(Prune{})
+		}
 		list.hook(steps.HookApplied)
 		list.add(Finish{})
 	}

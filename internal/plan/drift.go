@@ -69,7 +69,9 @@ func (p *planner) drift(changes []change) *Refusal {
 	var accept []Command
 	for _, c := range changes {
 		text, reason := "after it was done", "accept the change"
-		if c.kind == inserted {
+		if step, _ := p.Release.Step(c.id); c.kind == edited && step.UsesValues() && step.OwnDigest() == p.recordedOwn(c.id) {
+			text = "in the values or inputs that it uses, after it was done"
+		} else if c.kind == inserted {
 			text, reason = "but ordered before a step that is done", "run it out of order"
 		}
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: fmt.Sprintf("%s, %s", c.id, text)})
@@ -80,6 +82,13 @@ func (p *planner) drift(changes []change) *Refusal {
 		Advise("In place of --accept, --redo runs a step again, --done records it as done, and --skip leaves it out"),
 	}
 	return refusal
+}
+
+func (p *planner) recordedOwn(id steps.ID) steps.Digest {
+	if recorded := p.Record.Upgrade.Step(id); recorded != nil {
+		return recorded.Own
+	}
+	return ""
 }
 
 // otherCheckout refuses a tree that lacks unfinished steps, and may simply be an older one.

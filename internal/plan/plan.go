@@ -156,6 +156,7 @@ func (p *planner) decide(enter func() error) (*Plan, error) {
 		}
 	}
 	p.warnOfJumps()
+	p.noteGivenValues()
 	if !Has[EndPrepare](&p.Plan) {
 		p.Warnings = append(p.Warnings, p.Workspace.Warnings...) // Until prepare has run, it may yet write those files.
 	}
@@ -165,6 +166,15 @@ func (p *planner) decide(enter func() error) (*Plan, error) {
 
 func (p *planner) warnf(format string, args ...any) {
 	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}
+
+// noteGivenValues keeps a resume from falling back on the tree's own values unnoticed.
+func (p *planner) noteGivenValues() {
+	given := len(p.Tree.Settings.Given) > 0
+	if p.Upgrade.GivenValues && !given && len(p.Steps(Run)) > 0 {
+		p.warnf("the last run of this upgrade had --values, and this one has none, so the remaining steps get only the tree's own")
+	}
+	p.Upgrade.NoteGivenValues(given)
 }
 
 // then is the run to offer for the same target.

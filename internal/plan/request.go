@@ -44,6 +44,7 @@ func (c commandLine) when(set bool, flag string) commandLine {
 const (
 	SomeVersion = "VERSION"
 	SomeRestore = "WHAT YOU RESTORED"
+	SomeValues  = "YOUR_VALUES_FILE"
 	SomeTree    = "TREE_OF_THAT_VERSION"
 )
 

@@ -25,7 +25,11 @@ func DecideSync(in Input, request SyncRequest) (*Plan, error) {
 				Request{Verb: Upgrade, To: version.Target{Version: r.Applied.Version, Revision: "tree-" + string(release.Digest())}})},
 		}
 		for _, c := range changes {
-			refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: string(c.id)})
+			text := string(c.id)
+			if step, _ := release.Step(c.id); c.kind == edited && step.UsesValues() {
+				text += ", or a value that it uses"
+			}
+			refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: text})
 		}
 		return nil, refusal
 	}

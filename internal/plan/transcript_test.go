@@ -109,7 +109,7 @@ func request(data *datadriven.TestData) plan.Request {
 func (d *desk) input(to version.Version) plan.Input {
 	path, err := steps.FindSettings(d.Dir)
 	harness.Must(d.T, err)
-	settings, err := steps.LoadSettings(path, steps.NeedAll, nil, os.LookupEnv)
+	settings, err := steps.LoadSettings(path, steps.NeedAll, steps.Caller{Env: os.LookupEnv})
 	harness.Must(d.T, err)
 	in := plan.Input{Record: d.record, Checkout: d.checkout}
 	in.Workspace, err = settings.ReadWorkspace()

@@ -2,7 +2,7 @@ package progress
 
 import "fmt"
 
-// ObjectChanged is an object that was replaced, versioned or pruned, rather than just applied.
+// ObjectChanged is an object to which something else was done than to apply it.
 type ObjectChanged struct {
 	Object fmt.Stringer
 	Change string
@@ -69,4 +69,41 @@ func (e Masked) line() line {
 	l := e.Event.line()
 	l.message = e.Mask(l.message)
 	return l
+}
+
+// Counted is how far work on many objects is.
+type Counted struct {
+	What        string // such as "deleted"
+	Done, Total int
+}
+
+func (e Counted) line() line {
+	return info("object-count", "%d of %d objects %s", e.Done, e.Total, e.What)
+}
+
+// ObjectDropped is an object that the target no longer has, with what will become of it, or has.
+type ObjectDropped struct {
+	Object fmt.Stringer
+	Fate   string
+}
+
+func (e ObjectDropped) line() line {
+	return info("object-dropped", "%s has left the manifests, and %s", e.Object, e.Fate)
+}
+
+// ObjectsDropped stands for [ObjectDropped] events that would be too many.
+type ObjectsDropped struct{ Count int }
+
+func (e ObjectsDropped) line() line {
+	return info("object-dropped", "%d objects have left the manifests, and are deleted once apply/ has succeeded; plan names them", e.Count)
+}
+
+// PartDone is an action that an earlier attempt at its step has finished.
+type PartDone struct {
+	Path string
+	Line int
+}
+
+func (e PartDone) line() line {
+	return info("part-done", "%s:%d: this action is already done", e.Path, e.Line)
 }

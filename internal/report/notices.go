@@ -24,7 +24,9 @@ func (p Printer) renewals(list []Renewal) {
 type Validation struct {
 	Dir      string         `json:"dir"`
 	Releases []ValidRelease `json:"releases"`
-	Warnings []string       `json:"warnings,omitempty"`
+	// Clusters are those for each of which it was checked.
+	Clusters []string `json:"clusters,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ValidRelease is one release of a valid tree.
@@ -41,6 +43,9 @@ func (v *Validation) Print(p Printer) {
 	}
 	p.Linef("%s is valid: %s", v.Dir, Count(len(v.Releases), "release"))
 	p.table("  ", 2, rows)
+	if v.Clusters != nil {
+		p.Linef("Checked with the values of: %s", strings.Join(v.Clusters, ", "))
+	}
 	for _, warning := range v.Warnings {
 		p.Linef("Warning: %s.", warning)
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/inventory"
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -20,6 +22,7 @@ type Plan struct {
 	Revision string           `json:"targetRevision,omitempty"`
 	Build    string           `json:"targetBuild,omitempty"`
 	Steps    []PlannedStep    `json:"steps"`
+	Dropped  []DroppedObject  `json:"dropped,omitempty"`
 	Next     *string          `json:"next"`
 	Warnings []string         `json:"warnings,omitempty"`
 	Error    *Problem         `json:"error,omitempty"`
@@ -34,6 +37,36 @@ type PlannedStep struct {
 	Action plan.Fate  `json:"action"`
 	Why    string     `json:"why,omitempty"`
 	Diff   string     `json:"diff,omitempty"`
+}
+
+// DroppedObject is an object that the target no longer has.
+type DroppedObject struct {
+	Kind      string   `json:"kind"`
+	Namespace string   `json:"namespace,omitempty"`
+	Name      string   `json:"name"`
+	Step      steps.ID `json:"step"`
+	Action    DropFate `json:"action"`
+	Why       string   `json:"why,omitempty"`
+}
+
+// DropFate is what becomes of such an object.
+type DropFate string
+
+// The fates.
+const (
+	DropDelete DropFate = "delete"
+	DropKeep   DropFate = "keep"
+)
+
+// AddDropped adds the objects that the target no longer has.
+func (v *Plan) AddDropped(drops []*inventory.Drop) {
+	for _, d := range drops {
+		fate := DropKeep
+		if d.Delete {
+			fate = DropDelete
+		}
+		v.Dropped = append(v.Dropped, DroppedObject{Kind: d.Object.Kind, Namespace: d.Object.Namespace, Name: d.Object.Name, Step: d.Step, Action: fate, Why: d.Why})
+	}
 }
 
 // NewPlan describes a plan.
@@ -79,6 +112,14 @@ func (v *Plan) printSteps(p Printer) {
 	}
 	p.Linef("")
 	p.table("", 2, rows)
+	if len(v.Dropped) > 0 {
+		rows = [][]string{{"NO LONGER IN THE MANIFESTS", "ACTION", "WHY"}}
+		for _, d := range v.Dropped {
+			rows = append(rows, []string{kube.Ref{Kind: d.Kind, Namespace: d.Namespace, Name: d.Name}.String(), string(d.Action), d.Why})
+		}
+		p.Linef("")
+		p.table("", 2, rows)
+	}
 	for _, s := range v.Steps {
 		if s.Diff == "" {
 			continue

@@ -29,6 +29,8 @@ type Shell struct {
 	Program string
 	// Flags are the flag and value pairs that select the tree, the component and the cluster.
 	Flags [][2]string
+	// Values are the files of --values, for the commands that read steps.
+	Values []string
 	// ClusterName is the flag that commands which write must give, if the settings do not.
 	ClusterName string
 }
@@ -42,10 +44,25 @@ func (s Shell) Line(c plan.Command) string {
 			words = append(words, flag[:]...)
 		}
 	}
+	switch request := c.(type) {
+	case plan.Request, plan.SyncRequest, plan.BaselineRequest:
+		words = s.withValues(words)
+	case plan.ResolveRequest:
+		if request.Choice == plan.Accept {
+			words = s.withValues(words)
+		}
+	}
 	if s.ClusterName != "" && !slices.Contains(args, "--cluster-name") && !slices.Contains([]string{"status", "history", "validate", "rerun"}, args[0]) {
 		words = append(words, "--cluster-name", s.ClusterName)
 	}
 	return shellescape.QuoteCommand(words)
+}
+
+func (s Shell) withValues(words []string) []string {
+	for _, path := range s.Values {
+		words = append(words, "--values", path)
+	}
+	return words
 }
 
 // Next is the first offer's commands as one line, or nil when there are none.

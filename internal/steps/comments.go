@@ -105,8 +105,8 @@ func (r *optionReader) apply(number int, typed, value string) {
 		r.problems.Addf(r.path, number, "unknown option %.40q%s", typed, Suggest(name, slices.Sorted(maps.Keys(r.setters))))
 	case r.set[name] != 0 && name != "inputs":
 		r.problems.Addf(r.path, number, "option %q is already set on line %d", name, r.set[name])
-	case slices.Contains(Manifest.Traits().Options, name) && !slices.Contains(r.kind.Traits().Options, name):
-		r.problems.Addf(r.path, number, "option %q is for manifests, not %ss", name, r.kind)
+	case len(takers(name)) > 0 && !slices.Contains(takers(name), r.kind):
+		r.problems.Addf(r.path, number, "option %q is for %ss, not %ss", name, takers(name)[0], r.kind)
 	default:
 		r.set[name] = number
 		if err := setter(optionValue(name, value)); err != nil {
@@ -127,7 +127,8 @@ func meantOption(line string) string {
 		if (name == "inputs" || name == "if-ran") && (!strings.ContainsAny(strings.TrimSuffix(value, "."), "./*") || strings.ContainsAny(value, `"'\`)) {
 			continue
 		}
-		if name == "adopt" && value != "" && m[1] != ":" {
+		// Any prose fits "values", and a script that lacks it only counts as using them all.
+		if name == "values" || (name == "adopt" && value != "" && m[1] != ":") {
 			continue
 		}
 		if first, _, _ := strings.Cut(value, " "); typed == name && setters[name](value) != nil {

@@ -119,8 +119,11 @@ func findInputs(dir string, globs []string) (inputs, error) {
 	return found, nil
 }
 
-// withInputs joins the digest of a step's own content with those of its inputs.
+// withInputs joins the digest of a step's own content with those of its values and inputs.
 func (s Step) withInputs(content Digest) (Digest, inputs, error) {
+	if s.valuesDigest != "" {
+		content = digestOfAll(map[string]Digest{"": content, "values": s.valuesDigest})
+	}
 	if len(s.Options.Inputs) == 0 {
 		return content, inputs{}, nil
 	}
@@ -156,6 +159,9 @@ func (s Step) CheckInputs() error {
 // A step may read them all the same. What cannot be read is left out.
 func (r *Release) OtherFiles() map[string]Digest {
 	covered := map[string]bool{}
+	for _, path := range r.valuesFiles {
+		covered[RealPath(path)] = true
+	}
 	for _, s := range r.Steps {
 		for _, path := range slices.Concat(s.files, slices.Collect(maps.Values(s.inputs.files))) {
 			covered[path] = true

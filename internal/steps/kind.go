@@ -1,6 +1,9 @@
 package steps
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Kind says how a step is run. Each kind has a driver.
 type Kind string
@@ -9,6 +12,7 @@ type Kind string
 const (
 	Script   Kind = "script"
 	Manifest Kind = "manifest"
+	Actions  Kind = "action"
 )
 
 // Traits are what the loader and the planner have to know about a kind.
@@ -25,15 +29,35 @@ type Traits struct {
 
 // Traits describes the kind. One that this build does not know has none.
 func (k Kind) Traits() Traits {
-	if k == Manifest {
-		return Traits{Timeout: 10 * time.Minute, Options: []string{"force-conflicts", "no-wait", "adopt"}, Declarative: true, NeedsCluster: true}
+	const timeout = 10 * time.Minute
+	switch k {
+	case Script:
+		return Traits{Options: []string{"values"}}
+	case Manifest:
+		return Traits{Timeout: timeout, Options: []string{"force-conflicts", "no-wait", "adopt"}, Declarative: true, NeedsCluster: true}
+	case Actions:
+		return Traits{Timeout: timeout, Options: []string{"no-wait"}, NeedsCluster: true}
 	}
 	return Traits{}
 }
 
+// takers lists the kinds that take an option, or none if all do.
+func takers(option string) (kinds []Kind) {
+	return slices.DeleteFunc([]Kind{Manifest, Actions, Script}, func(k Kind) bool { return !slices.Contains(k.Traits().Options, option) })
+}
+
+// kindOf goes by the name. Reading a manifest may show that it holds actions.
 func kindOf(e entry) Kind {
 	if e.folder || IsManifestName(e.name) {
 		return Manifest
 	}
 	return Script
+}
+
+// WithArticle is the kind as a sentence has it.
+func (k Kind) WithArticle() string {
+	if k == Actions {
+		return "an " + string(k)
+	}
+	return "a " + string(k)
 }

@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/step-upgrade/step/internal/values"
 )
 
 func kustomizationIn(dir string) string {
@@ -29,6 +31,8 @@ type build struct {
 	text  []byte
 	err   error
 	files map[string][sha256.Size]byte
+	// withPlaceholders are those of the files that seem to have any.
+	withPlaceholders []string
 }
 
 // stale reports whether building again could give another result.
@@ -67,9 +71,10 @@ const (
 // buildDisk is the file system as kustomize sees it. It notes each file that is read, and keeps a build within bounds.
 type buildDisk struct {
 	filesys.FileSystem
-	files        map[string][sha256.Size]byte
-	reads, bytes int
-	building     map[string]bool // folders of transformers, while they are built
+	files            map[string][sha256.Size]byte
+	withPlaceholders []string
+	reads, bytes     int
+	building         map[string]bool // folders of transformers, while they are built
 	// fault is the first read that was refused. kustomize would reword it, or take the file for a folder.
 	fault error
 }
@@ -93,6 +98,9 @@ func (d *buildDisk) ReadFile(path string) ([]byte, error) {
 			return nil, err
 		}
 		d.files[path], err = sha256.Sum256(data), CheckAliases(data)
+		if values.Mentioned(data) {
+			d.withPlaceholders = append(d.withPlaceholders, path)
+		}
 	}
 	if err != nil {
 		d.fault = &Problem{Path: path, Text: err.Error()}
@@ -104,7 +112,9 @@ func (d *buildDisk) ReadFile(path string) ([]byte, error) {
 // describe what is applied, and loading a tree must neither fetch nor run anything.
 func buildKustomization(dir string) *build {
 	b := &build{files: map[string][sha256.Size]byte{}}
-	b.text, b.err = kustomize(dir, &buildDisk{FileSystem: filesys.MakeFsOnDisk(), files: b.files, building: map[string]bool{}})
+	disk := &buildDisk{FileSystem: filesys.MakeFsOnDisk(), files: b.files, building: map[string]bool{}}
+	b.text, b.err = kustomize(dir, disk)
+	b.withPlaceholders = disk.withPlaceholders
 	return b
 }
 

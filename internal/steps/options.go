@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/step-upgrade/step/internal/values"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -44,6 +45,8 @@ type Options struct {
 	EveryUpgrade bool
 	// Inputs are globs, relative to the file, of other files that the step reads.
 	Inputs []string
+	// Values are the paths of the values that a script reads. A nil path stands for all.
+	Values [][]string
 }
 
 func (o *Options) setters() map[string]func(value string) error {
@@ -77,6 +80,18 @@ func (o *Options) setters() map[string]func(value string) error {
 			globs, err := parseGlobs(value)
 			o.Inputs = append(o.Inputs, globs...)
 			return err
+		},
+		"values": func(value string) error {
+			if value == "" {
+				o.Values = [][]string{nil}
+			}
+			for word := range strings.FieldsSeq(strings.ReplaceAll(value, ",", " ")) {
+				path, valid := values.ParsePath(strings.TrimPrefix(word, "."))
+				if o.Values = append(o.Values, path); !valid {
+					return fmt.Errorf("%.40q is not a path such as db.host", word)
+				}
+			}
+			return nil
 		},
 		"timeout": func(value string) (err error) { o.Timeout, err = ParseDuration(value); return err },
 		"retries": func(value string) (err error) { o.Retries, err = parseCount(value, maxRetries); return err },

@@ -59,16 +59,16 @@ func digestSources(sources []Source) Digest {
 	return sum(h)
 }
 
-// read fills in a step's options and digest, given the steps before it.
-func (l *loader) read(s *Step, earlier []Step) {
-	s.Options = Options{Timeout: cmp.Or(l.settings.Timeout, s.Kind.Traits().Timeout), Retries: l.settings.Retries}
+// read fills in a step's kind, options and digest, given the steps before it.
+func (l *loader) read(r *Release, s *Step, earlier []Step) {
 	s.files = []string{s.Path}
 	var err error
 	if s.Kind == Script {
 		s.content, err = DigestFile(s.Path)
 	} else {
-		err = l.readManifest(s)
+		err = l.readManifest(r, s)
 	}
+	s.Options = Options{Timeout: cmp.Or(l.settings.Timeout, s.Kind.Traits().Timeout), Retries: l.settings.Retries}
 	if err != nil {
 		l.problems.Add(err)
 		return
@@ -90,6 +90,9 @@ func (l *loader) read(s *Step, earlier []Step) {
 	}
 	if s.Options.EveryUpgrade && s.ID.Stage() != Migrate {
 		l.problems.Addf(first, lines["every-upgrade"], `option "every-upgrade" is for migrations; %s/ already runs in every upgrade`, s.ID.Stage())
+	}
+	if s.Kind == Script {
+		l.findScriptValues(r, s, lines["values"])
 	}
 	s.inputsLine = lines["inputs"]
 	s.Digest, s.inputs, err = s.withInputs(s.content)
@@ -135,7 +138,7 @@ func (l *loader) resolveIfRan(s *Step, earlier []Step, path string, line int) {
 	}
 }
 
-func (l *loader) readManifest(s *Step) error {
+func (l *loader) readManifest(r *Release, s *Step) error {
 	kustomized := false
 	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
 		if root := kustomizationIn(s.Path); root != "" {
@@ -160,10 +163,14 @@ func (l *loader) readManifest(s *Step) error {
 		s.build = l.builds[s.Path]
 	}
 	sources, err := s.readSources()
-	if err == nil {
-		s.content = digestSources(sources)
+	if err != nil {
+		return err
 	}
-	return err
+	if s.content = digestSources(sources); s.files[0] == s.Path && holdsActions(sources[0].Text) {
+		s.Kind, s.text = Actions, sources[0].Text
+	}
+	l.findPlaceholders(r, s, sources)
+	return nil
 }
 
 // kustomizeFiles puts the kustomization first, as the place for options, and lists its

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/step-upgrade/step/internal/values"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -23,7 +24,16 @@ type Release struct {
 	Terms Terms
 	Steps []Step // in running order
 
+	settings   *Settings
+	path       string // of its release.yaml, if it has one
 	commonDirs []string
+
+	defaults     []valuesPath
+	values       *values.Value // merged; nil if there are none
+	valuesFiles  []string
+	valuesJSON   []byte
+	valuesUnread bool   // a file of values has a fault, which has been reported
+	unreplaced   string // a manifest whose placeholders are only text
 }
 
 // Step finds a step by its id.
@@ -94,6 +104,7 @@ func (r *Release) shape() shape {
 				return err
 			})
 		}).about("Version ranges that other components, or kubernetes, must have applied."),
+		"values": valuesPaths(func() string { return r.path }, &r.defaults).about("Files of default values, which those of step.yaml override."),
 		"contract": contract(func(c Contract) { r.Terms.Contract = c }).
 			about("The family/version that this release speaks."),
 		"accepts": list(func() shape {
@@ -107,6 +118,7 @@ func (r *Release) readSettings(self Component, problems *Problems) {
 	if problems.Add(err); path == "" {
 		return
 	}
+	r.path = path
 	decodeFile(path, r.shape(), problems)
 	refuseOptions(path, Manifest, "belongs in a step's own file", problems)
 	if len(r.Terms.Requires) > maxTerms || len(r.Terms.Accepts) > maxTerms {
@@ -132,9 +144,16 @@ func (r *Release) Digest() Digest {
 }
 
 // Warnings lists what is allowed in a release, but is probably not meant.
-func (r *Release) Warnings() []string { return orderWarnings(r.Steps) }
+func (r *Release) Warnings() []string {
+	return append(orderWarnings(r.Steps), r.placeholderWarnings()...)
+}
 
 // Readable lists the steps that could be read, which in a tree without faults is all of them.
 func (r *Release) Readable() []Step {
-	return slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return s.Digest == "" })
+	return slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return s.Digest == "" || s.faulty })
+}
+
+// AppliesObjects reports whether apply/ has a step that describes objects.
+func (r *Release) AppliesObjects() bool {
+	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.ID.Stage() == Apply && s.Kind.Traits().Declarative })
 }

@@ -86,9 +86,6 @@ func (s *Settings) reference() shape {
 
 func (s *Settings) readyRule() shape {
 	var r ReadyRule
-	condition := func(field **expression.Condition) shape {
-		return scalar(func(value string) (err error) { *field, err = expression.Compile(value); return err })
-	}
 	return object(map[string]shape{"kind": kindName(&r.Kind), "when": condition(&r.When), "failIf": condition(&r.FailIf)}, "kind", "when").then(func(line int) error {
 		if r.Line = line; r.Kind != "" && !kindForm.MatchString(string(r.Kind)) {
 			return fmt.Errorf("%.80q is not a kind such as Deployment or Backup.velero.io", r.Kind)

@@ -52,6 +52,14 @@ type Settings struct {
 	Ready             []ReadyRule
 	// Strict makes refusals of the warnings of preflight.
 	Strict bool
+	// Prune has the objects deleted that leave the manifests of apply/.
+	Prune bool
+	// Given are the values that the caller gave, which come last.
+	Given []ValuesFile
+
+	values  []valuesPath // nil unless the settings have the key
+	caller  Caller
+	cluster Template // clusterName as it was written
 }
 
 // Follow is the rule for which release may follow which.
@@ -112,21 +120,26 @@ func findFile(dir, base string) (string, error) {
 
 // LoadSettings reads the file at path; "" gives the defaults. Keys that flags have
 // overridden are not read. On error, it also returns what could be read.
-func LoadSettings(path string, need Need, overridden map[string]bool, env Lookup) (*Settings, error) {
-	s := &Settings{Path: path, Env: map[string]Template{}, Args: map[Stage][]Template{}, Hooks: map[Hook]string{}, Labels: map[string]string{}}
+func LoadSettings(path string, need Need, caller Caller) (*Settings, error) {
+	s := &Settings{Path: path, caller: caller, Env: map[string]Template{}, Args: map[Stage][]Template{}, Hooks: map[Hook]string{}, Labels: map[string]string{}}
 	if path == "" {
 		return s, nil
 	}
-	fields := s.fields(env)
+	root, err := readDocument(path)
+	if root == nil {
+		return s, err
+	}
+	s.nameCluster(root)
+	fields := s.fields()
 	for name, field := range fields {
 		from, early := map[string]Need{"name": NeedRecord, "namespace": NeedRecord, "clusterName": NeedCluster, "labels": NeedCluster, "configVersion": NeedConfig}[name]
-		if needed := need == NeedAll || (early && need >= from); !needed || overridden[name] {
+		if needed := need == NeedAll || (early && need >= from); !needed || caller.Overridden[name] {
 			field.read = func(*decoder, *yaml.Node) {}
 			fields[name] = field
 		}
 	}
 	var problems Problems
-	decodeFile(path, object(fields), &problems)
+	(&decoder{path: path, problems: &problems}).read(object(fields), root)
 	if need == NeedAll {
 		refuseOptions(path, Manifest, `belongs in a step's own file; "defaults" sets timeout and retries for all`, &problems)
 	}
@@ -135,7 +148,8 @@ func LoadSettings(path string, need Need, overridden map[string]bool, env Lookup
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-func (s *Settings) fields(env Lookup) map[string]shape {
+func (s *Settings) fields() map[string]shape {
+	env := s.lookup
 	text := func(set func(string) error) shape {
 		return scalar(func(raw string) error {
 			value, err := Template(raw).Expand(env)
@@ -195,8 +209,9 @@ func (s *Settings) fields(env Lookup) map[string]shape {
 	return map[string]shape{
 		"name": text(func(value string) (err error) { s.Name, err = ParseComponent(value); return err }).
 			about("The component. Its record is the ConfigMap step-<name>."),
-		"namespace":         namespace(&s.Namespace).about("The namespace of the record. Default: kube-system."),
-		"clusterName":       plain(&s.ClusterName).about("Once recorded, every write must give the same name."),
+		"namespace": namespace(&s.Namespace).about("The namespace of the record. Default: kube-system."),
+		"clusterName": scalar(func(raw string) (err error) { s.ClusterName, err = s.expandClusterName(raw); return err }).
+			about("Once recorded, every write must give the same name."),
 		"manifestNamespace": namespace(&s.ManifestNamespace).about("The namespace of objects that name none. Default: default."),
 		"ignore":            globs(&s.Ignore).about("Globs of files that are not steps."),
 		"config":            globs(&s.Config).first(func() { s.Config = []string{} }).about("Globs of the files that prepare edits. Default: the files that git tracks."),
@@ -228,6 +243,10 @@ func (s *Settings) fields(env Lookup) map[string]shape {
 		}).about("Variables for scripts and hooks."),
 		"strict": text(func(value string) (err error) { s.Strict, err = parseSwitch(value); return err }).
 			about("Refuse a run for what preflight would only warn of."),
+		"prune": text(func(value string) (err error) { s.Prune, err = parseSwitch(value); return err }).
+			about("Delete the objects that leave the manifests of apply/."),
+		"values": valuesPaths(func() string { return s.Path }, &s.values).
+			about("Files of values, merged in order. With this key, placeholders in manifests are replaced."),
 		"ready":      list(s.readyRule).about("When objects of a kind are ready, or have failed, in CEL."),
 		"references": list(s.reference).about("Fields that name versioned objects, beyond those in pod templates."),
 	}
@@ -243,9 +262,12 @@ func parseSwitch(text string) (bool, error) {
 	return false, fmt.Errorf("expected true or false, not %.40q", text)
 }
 
-func (s *Settings) resolve(name string) string {
+func (s *Settings) resolve(name string) string { return relativeTo(s.Path, name) }
+
+// relativeTo resolves a name that stands in a file.
+func relativeTo(file, name string) string {
 	if filepath.IsAbs(name) {
 		return name
 	}
-	return filepath.Join(filepath.Dir(s.Path), name)
+	return filepath.Join(filepath.Dir(file), name)
 }

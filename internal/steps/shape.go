@@ -1,16 +1,14 @@
 package steps
 
 import (
-	"bytes"
-	"errors"
-	"io"
+	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/step-upgrade/step/internal/values"
 )
 
 // A shape reads one part of a settings file and describes it as JSON Schema, so that the
@@ -18,6 +16,8 @@ import (
 type shape struct {
 	read   func(d *decoder, n *yaml.Node)
 	schema *Schema
+	// verbatim is set for a shape that replaces the placeholders in its own text.
+	verbatim bool
 }
 
 // Schema is the part of JSON Schema that describes the settings files.
@@ -29,21 +29,69 @@ type Schema struct {
 	Required    []string           `json:"required,omitempty"`
 	Additional  *Schema            `json:"additionalProperties,omitempty"`
 	Items       *Schema            `json:"items,omitempty"`
+	OneOf       []*Schema          `json:"oneOf,omitempty"`
+	Const       string             `json:"const,omitempty"`
 	Not         *Schema            `json:"not,omitempty"`
 }
 
 type decoder struct {
 	path     string
 	problems *Problems
+	replacer *values.Replacer // nil where placeholders are not replaced
 }
 
 func (d *decoder) read(s shape, n *yaml.Node) {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
-	if n.Tag != "!!null" {
+	if d.replacer != nil && n.Kind == yaml.ScalarNode && !s.verbatim && values.Mentioned([]byte(n.Value)) {
+		d.readReplaced(s, n)
+	} else if n.Tag != "!!null" {
 		s.read(d, n)
 	}
+}
+
+// readReplaced reads what a scalar's placeholders stand for, unless that is not known yet. Placeholders within that are only text.
+func (d *decoder) readReplaced(s shape, n *yaml.Node) {
+	known := d.unknowns()
+	if value, err := d.replacer.Scalar(n.Value); err != nil {
+		d.problems.Addf(d.path, n.Line, "%v", err)
+	} else if d.unknowns() == known {
+		s.read(&decoder{path: d.path, problems: d.problems}, value.YAML(n.Line))
+	}
+}
+
+// unknowns counts the placeholders so far whose values are not known yet.
+func (d *decoder) unknowns() (count int) {
+	for i := 0; d.replacer != nil && i < len(d.replacer.Uses); i++ {
+		if d.replacer.Uses[i].Value == nil {
+			count++
+		}
+	}
+	return count
+}
+
+// nonEmpty refuses a list or a map that has no entry.
+func (s shape) nonEmpty() shape {
+	return shape{schema: s.schema, read: func(d *decoder, n *yaml.Node) {
+		if s.read(d, n); n.Kind != yaml.ScalarNode && !slices.ContainsFunc(n.Content, func(entry *yaml.Node) bool { return entry.Tag != "!!null" }) {
+			d.problems.Addf(d.path, n.Line, "needs at least one entry")
+		}
+	}}
+}
+
+// oneOf reads one of some words, in any letter case, and calls its function if it has one.
+func oneOf(words map[string]func()) shape {
+	return scalar(func(value string) error {
+		chosen, known := words[strings.ToLower(strings.TrimSpace(value))]
+		if !known {
+			return fmt.Errorf("expected %s", strings.Join(slices.Sorted(maps.Keys(words)), " or "))
+		}
+		if chosen != nil {
+			chosen()
+		}
+		return nil
+	})
 }
 
 func (s shape) about(description string) shape {
@@ -114,9 +162,9 @@ func dictionary(fold func(string) string, entry func(key string) shape) shape {
 	}}
 }
 
-func foldKey(key string) string {
-	return strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(strings.TrimSpace(key)))
-}
+var keySigns = strings.NewReplacer("-", "", "_", "")
+
+func foldKey(key string) string { return keySigns.Replace(strings.ToLower(strings.TrimSpace(key))) }
 
 // object reads fixed keys, in any letter case.
 func object(fields map[string]shape, required ...string) shape {
@@ -144,53 +192,6 @@ func object(fields map[string]shape, required ...string) shape {
 	}}
 }
 
-var yamlErrorLine = regexp.MustCompile(`(?s)yaml: (?:unmarshal errors:\s*)?line ([0-9]+): (.*)$`)
-
-// YAMLProblem places a YAML library's error in a file, given the lines above the text that was parsed.
-func YAMLProblem(path string, linesAbove int, err error) *Problem {
-	p := &Problem{Path: path, Line: linesAbove + 1, Text: strings.TrimPrefix(err.Error(), "yaml: ")}
-	if m := yamlErrorLine.FindStringSubmatch(err.Error()); m != nil {
-		line, _ := strconv.Atoi(m[1])
-		p.Line, p.Text = linesAbove+line, m[2]
-	}
-	switch {
-	case strings.Contains(p.Text, "cannot start any token"), strings.Contains(p.Text, "tab character"):
-		p.Text += " (indent with spaces, and quote a value that begins with a sign)"
-	case strings.Contains(p.Text, "expected comment or line break"), strings.Contains(p.Text, "alphabetic or numeric"):
-		p.Text += ` (quote a value that begins with > or *, as in ">=v1.2")`
-	}
-	p.Text = "not valid YAML: " + p.Text
-	return p
-}
-
-var pastedSpace = regexp.MustCompile(`(?m)^ *([\w-]+:|-)?\x{a0}`)
-
-// readDocument parses a settings file. It returns nil for an empty one.
-func readDocument(path string) (*yaml.Node, error) {
-	text, err := ReadText(path, MaxSettingsSize)
-	if err != nil {
-		return nil, err
-	}
-	if at := pastedSpace.FindIndex(text); at != nil {
-		return nil, &Problem{Path: path, Line: 1 + bytes.Count(text[:at[1]], []byte("\n")), Text: "has a no-break space, as from a web page, where YAML needs a plain one"}
-	}
-	var root *yaml.Node
-	for parser := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := parser.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, YAMLProblem(path, 0, err)
-		case document.Content[0].Tag == "!!null":
-		case root != nil:
-			return nil, &Problem{Path: path, Line: document.Line, Text: "expected one YAML document, but a second begins here"}
-		default:
-			root = document.Content[0]
-		}
-	}
-}
-
 func decodeFile(path string, s shape, problems *Problems) {
 	root, err := readDocument(path)
 	problems.Add(err)
@@ -199,12 +200,21 @@ func decodeFile(path string, s shape, problems *Problems) {
 	}
 }
 
-// Schemas returns the JSON Schemas of step.yaml and release.yaml, by file name.
+// Schemas returns the JSON Schemas of step.yaml, release.yaml and actions, by file name.
 func Schemas() map[string]*Schema {
 	schemas := map[string]*Schema{
-		"step.schema.json":    object(new(Settings).fields(nil)).about("Settings of an upgrade tree.").schema,
+		"step.schema.json":    object(new(Settings).fields()).about("Settings of an upgrade tree.").schema,
 		"release.schema.json": new(Release).shape().about("Settings of one release.").schema,
 	}
+	actions := &Schema{Description: "One built-in action."}
+	readers := actionReaders("")
+	for _, kind := range slices.Sorted(maps.Keys(readers)) {
+		_, fields := readers[kind]()
+		one := fields.schema
+		one.Properties["apiVersion"], one.Properties["kind"], one.Required = &Schema{Const: ActionVersion}, &Schema{Const: kind}, append(one.Required, "apiVersion", "kind")
+		actions.OneOf = append(actions.OneOf, one)
+	}
+	schemas["action.schema.json"] = actions
 	for _, s := range schemas {
 		s.Dialect = "http://json-schema.org/draft-07/schema#"
 	}

@@ -87,11 +87,17 @@ type Step struct {
 	build      *build   // set for a kustomization
 	inputs     inputs
 	inputsLine int
+
+	text         []byte    // of an action step
+	mentions     []mention // its placeholders
+	valuesDigest Digest    // of the values that it uses, if any
+	replaces     bool
+	faulty       bool // one of its placeholders is, which has been reported
 }
 
-// OwnDigest is the digest of a step without its inputs. It is empty for a step that has none.
+// OwnDigest is the digest of a step without its inputs and values. It is empty for a step that has neither.
 func (s Step) OwnDigest() Digest {
-	if len(s.Options.Inputs) == 0 {
+	if len(s.Options.Inputs) == 0 && s.valuesDigest == "" {
 		return ""
 	}
 	return s.content

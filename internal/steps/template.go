@@ -24,6 +24,8 @@ const (
 	VarHook          = "STEP_HOOK"
 	VarWillPrepare   = "STEP_WILL_PREPARE"
 	VarOutputFile    = "STEP_OUTPUT_FILE"
+	VarValuesFile    = "STEP_VALUES_FILE"
+	VarCluster       = "STEP_CLUSTER"
 	VarKubeconfig    = "KUBECONFIG"
 	VarOutputPrefix  = "STEP_OUT_"
 )
@@ -46,6 +48,8 @@ func (t Template) Expand(env Lookup) (string, error) {
 		case first != nil:
 		case !closed || !variableName.MatchString(name):
 			first = fmt.Errorf("%.60q is not of the form ${NAME}; write $${ for a literal ${", match)
+		case !set && name == VarCluster:
+			first = fmt.Errorf("%s is not known; give --cluster-name, or a kubeconfig with a context", name)
 		case !set:
 			first = fmt.Errorf("variable %s is not set", name)
 		}
@@ -58,7 +62,7 @@ func (t Template) Expand(env Lookup) (string, error) {
 func (t Template) check(env Lookup) error {
 	later := []string{
 		VarFromVersion, VarToVersion, VarRelease, VarReleaseDir, VarStage, VarID, VarFile,
-		VarAttempt, VarPreviousState, VarHook, VarWillPrepare, VarOutputFile, VarKubeconfig,
+		VarAttempt, VarPreviousState, VarHook, VarWillPrepare, VarOutputFile, VarValuesFile, VarKubeconfig,
 	}
 	_, err := t.Expand(func(name string) (string, bool) {
 		value, set := env(name)

@@ -96,10 +96,10 @@ func Open(dir string, settings *Settings) (*Tree, error) {
 	return t, l.problems.Err()
 }
 
-// Reopen is [Open] again, for a tree that may have been edited. Kustomizations whose files are unchanged are not built again.
-func (t *Tree) Reopen() (*Tree, error) {
-	again, err := Open(t.Dir, t.Settings)
-	again.builds = maps.Clone(t.builds)
+// Reopen is [Open] again, for a tree that may have been edited, or for another cluster. Kustomizations whose files are unchanged are not built again.
+func (t *Tree) Reopen(settings *Settings) (*Tree, error) {
+	again, err := Open(t.Dir, settings)
+	again.builds = t.builds
 	return again, err
 }
 
@@ -138,7 +138,7 @@ func (t *Tree) Read(v version.Release) (*Release, error) {
 }
 
 func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
-	r := &Release{Folder: folder}
+	r := &Release{Folder: folder, settings: t.Settings}
 	if _, err := os.Stat(folder.Dir); err != nil {
 		l.problems.Add(err)
 		return r
@@ -147,6 +147,7 @@ func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
 		r.commonDirs = append(r.commonDirs, e.path)
 	}
 	r.readSettings(t.Settings.Name, &l.problems)
+	l.readValues(r)
 	byID := map[ID]Step{}
 	for _, e := range append(slices.Clone(t.common), entry{path: folder.Dir}) {
 		for _, s := range l.stages(e.path) {
@@ -159,7 +160,7 @@ func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
 	}
 	r.Steps = slices.SortedFunc(maps.Values(byID), func(a, b Step) int { return a.ID.Compare(b.ID) })
 	for i := range r.Steps {
-		l.read(&r.Steps[i], r.Steps[:i])
+		l.read(r, &r.Steps[i], r.Steps[:i])
 	}
 	return r
 }

@@ -35,7 +35,7 @@ func load(dir string) (loaded, error) {
 	var problems steps.Problems
 	path, err := steps.FindSettings(dir)
 	problems.Add(err)
-	settings, err := steps.LoadSettings(path, steps.NeedAll, nil, func(name string) (string, bool) { return "prod", name == "CLUSTER" })
+	settings, err := steps.LoadSettings(path, steps.NeedAll, steps.Caller{Env: func(name string) (string, bool) { return "prod", name == "CLUSTER" }})
 	problems.Add(err)
 	tree, err := steps.Open(dir, settings)
 	problems.Add(err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -27,7 +28,9 @@ func (s *session) step(a driver.Attempt) error {
 	if !mayBeRepaired(failure) {
 		return failure
 	}
-	a.Previous = checkpoint.Failed
+	if a.Previous = checkpoint.Failed; s.Settings.Hooks[steps.HookFailed] != "" {
+		s.record.Upgrade.Step(a.Step.ID).NoteParts(nil) // The hook may take them back.
+	}
 	if err := s.hook(steps.HookFailed, a); err != nil && !errors.As(err, new(*StepError)) {
 		return err
 	}
@@ -79,6 +82,13 @@ func (s *session) attempt(a driver.Attempt) error {
 		s.Progress.Emit(progress.Restarted{Step: id})
 	}
 	s.noteRan(id)
+	a.SaveParts = func(done []steps.Digest) error {
+		if slices.Equal(done, u.Step(id).Parts) {
+			return nil
+		}
+		u.Step(id).NoteParts(done)
+		return s.save(a.Step.Options.Outage)
+	}
 	result, took := s.execute(a, a.Step.Options.Timeout)
 	if result.NotLaunched && a.Step.Options.Once {
 		cancel() // Nobody has to look at what it did.

@@ -6,11 +6,13 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/inventory"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/script"
@@ -54,7 +56,10 @@ type Drivers interface {
 	Bind(lease *checkpoint.Lease, w driver.Work) error
 	Run(ctx context.Context, a driver.Attempt) driver.Result
 	Preview(ctx context.Context, a driver.Attempt) (string, error)
-	CleanUp(ctx context.Context, release *steps.Release, list []steps.Step) ([]string, error)
+	Render(release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
+	CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]string, error)
+	TakeStock(ctx context.Context, what driver.Stocktaking, stock inventory.Stock) error
+	Dropped(ctx context.Context, stock inventory.Stock) ([]*inventory.Drop, error)
 	Close()
 }
 
@@ -88,8 +93,8 @@ func New(c Config) *Engine {
 			record = store.Object()
 		}
 		e.Drivers = driver.New(driver.Options{
-			Record: record,
-			Host:   c.Host, Settings: c.Settings, Cluster: c.Cluster, Logs: c.Logs, Grace: c.Grace, Progress: c.Progress,
+			Record: record, StateFile: c.StateFile,
+			Host: c.Host, Settings: c.Settings, Cluster: c.Cluster, Logs: c.Logs, Grace: c.Grace, Progress: c.Progress,
 			Presence: func() *script.Presence { return e.presence },
 		})
 	}

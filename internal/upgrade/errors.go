@@ -59,3 +59,8 @@ type ReplacedError struct {
 }
 
 func (e *ReplacedError) Error() string { return e.Why + " during this run" }
+
+// PruneError is an upgrade whose dropped objects could not be found or deleted, although its settings ask for that.
+type PruneError struct{ Cause error }
+
+func (e *PruneError) Error() string { return "pruning: " + e.Cause.Error() }

@@ -59,8 +59,9 @@ func attemptFor(p *plan.Plan, step steps.Step) driver.Attempt {
 	return driver.Attempt{Upgrade: p.Upgrade, Release: p.Release, Step: step, ForceConflicts: p.Request.ForceConflicts, Adopt: p.Request.Adopt}
 }
 
-// Validate checks all of a release that can be checked without a cluster or a record.
-func (e *Engine) Validate(ctx context.Context, release *steps.Release) (warnings []string, err error) {
+// Validate checks all of a release that can be checked without a cluster or a record. It leaves out the scripts
+// whose paths are in checked, and adds the others.
+func (e *Engine) Validate(ctx context.Context, release *steps.Release, checked map[string]bool) (warnings []string, err error) {
 	if err := e.CheckRelease(release); err != nil {
 		return nil, err
 	}
@@ -70,7 +71,9 @@ func (e *Engine) Validate(ctx context.Context, release *steps.Release) (warnings
 		if err := step.CheckInputs(); err != nil {
 			warnings = append(warnings, fmt.Sprintf("%v, and prepare has to write it", err))
 		}
-		list = append(list, driver.Attempt{Release: release, Step: step})
+		if step.Kind != steps.Script || !checked[step.Path] {
+			checked[step.Path], list = true, append(list, driver.Attempt{Release: release, Step: step})
+		}
 	}
 	var problems steps.Problems
 	findings, err := e.Drivers.Preflight(ctx, list)

@@ -69,7 +69,7 @@ func (r *run) endPrepare() (err error) {
 
 // readAgain reads the release as prepare has left it, and finds out what prepare has edited.
 func (r *run) readAgain() (*steps.Release, map[checkpoint.Watched]checkpoint.Edit, error) {
-	tree, err := r.Tree.Reopen()
+	tree, err := r.Tree.Reopen(r.Settings)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -97,7 +97,7 @@ func (r *run) abandonReplay() {
 	restored := r.record.Upgrade.Clone()
 	restored.RestorePrepare(r.earlier)
 	release := r.plan.Release
-	if tree, err := r.Tree.Reopen(); err == nil {
+	if tree, err := r.Tree.Reopen(r.Settings); err == nil {
 		if now, _ := tree.Read(release.Version); now != nil {
 			release = now
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/inventory"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -55,8 +56,14 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 				return nil
 			}
 		}
-		s.record.Baseline(applied, request.Reason, e.locker.Stamp())
-		return nil
+		fresh := s.record.Phase() == checkpoint.Unknown
+		if s.record.Baseline(applied, request.Reason, e.locker.Stamp()); release == nil && !fresh {
+			return nil
+		}
+		if err := e.Drivers.Bind(s.lease, driver.Work{}); err != nil {
+			return err
+		}
+		return e.Drivers.TakeStock(s.work, driver.SeedStock, inventory.Stock{Release: release, Applied: applied, Fresh: fresh})
 	})
 }
 

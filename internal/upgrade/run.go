@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -152,6 +153,10 @@ func (r *run) do(action plan.Action) error {
 		r.Progress.Emit(progress.Skipped{Step: a.ID, Why: a.Why})
 	case plan.CleanUp:
 		return r.cleanUp(a.Steps)
+	case plan.TakeStock:
+		return r.takeStock(driver.OpenStock)
+	case plan.Prune:
+		return r.takeStock(driver.CloseStock)
 	case plan.Finish:
 		return r.record.Finish(r.locker.Stamp())
 	default:
@@ -175,7 +180,7 @@ func (r *run) conclude() {
 
 func (r *run) attemptAt(a plan.RunStep) driver.Attempt {
 	attempt := attemptFor(r.plan, a.Step)
-	attempt.Upgrade, attempt.Task = r.upgrade, a.Task
+	attempt.Upgrade, attempt.Applied, attempt.Task = r.upgrade, r.record.Applied, a.Task
 	return attempt
 }
 
@@ -186,7 +191,7 @@ func (r *run) cleanUp(list []steps.Step) error {
 			return err
 		}
 	}
-	changes, err := r.Drivers.CleanUp(r.work, r.plan.Release, list)
+	changes, err := r.Drivers.CleanUp(r.work, r.attemptAt(plan.RunStep{}), list)
 	if err != nil && r.stopped() == nil {
 		r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("old versions were kept: %v", err)})
 	}
@@ -194,5 +199,5 @@ func (r *run) cleanUp(list []steps.Step) error {
 		return nil
 	}
 	r.summary.Changes = append(r.summary.Changes, changes...)
-	return r.stopped()
+	return cmp.Or(r.takeStock(driver.RefreshStock), r.stopped())
 }

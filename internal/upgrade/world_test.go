@@ -10,8 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/inventory"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
@@ -206,7 +209,17 @@ func (p *process) Lint(*steps.Release) []string                            { ret
 func (p *process) Preview(context.Context, driver.Attempt) (string, error) { return "", nil }
 func (p *process) Close()                                                  {}
 
-func (p *process) CleanUp(context.Context, *steps.Release, []steps.Step) ([]string, error) {
+func (p *process) CleanUp(context.Context, driver.Attempt, []steps.Step) ([]string, error) {
+	return nil, nil
+}
+
+func (p *process) Render(*steps.Release, steps.Step, steps.Facts, bool) ([]*unstructured.Unstructured, error) {
+	return nil, nil
+}
+
+func (p *process) TakeStock(context.Context, driver.Stocktaking, inventory.Stock) error { return nil }
+
+func (p *process) Dropped(context.Context, inventory.Stock) ([]*inventory.Drop, error) {
 	return nil, nil
 }
 

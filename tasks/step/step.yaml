@@ -50,6 +50,9 @@ spec:
     - name: context
       description: The kubeconfig's context.
       default: ""
+    - name: values
+      description: Files of values that override the tree's, one path a line.
+      default: ""
     - name: install
       description: '"true" allows a first installation.'
       default: ""
@@ -150,6 +153,7 @@ spec:
         - {name: STEP_NAMESPACE, value: $(params.namespace)}
         - {name: STEP_CLUSTER_NAME, value: $(params.cluster-name)}
         - {name: STEP_CONTEXT, value: $(params.context)}
+        - {name: STEP_VALUES, value: $(params.values)}
         - {name: STEP_INSTALL, value: $(params.install)}
         - {name: STEP_RESUME, value: $(params.resume)}
         - {name: STEP_SKIP, value: $(params.skip)}

@@ -102,7 +102,7 @@ func denyingWebhook(s *harness.Site, operation string) {
 	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		_ = json.NewDecoder(r.Body).Decode(&review)
-		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: review.Request.Name == "step-default", Result: &metav1.Status{
+		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: strings.HasPrefix(review.Request.Name, "step-default"), Result: &metav1.Status{
 			Code: 422, Reason: metav1.StatusReasonInvalid, Message: "field is immutable: " + string(review.Request.Object.Raw),
 			Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: metav1.CauseTypeFieldValueInvalid, Message: "field is immutable"}}},
 		}}
@@ -169,8 +169,9 @@ func TestRecreate(t *testing.T) {
 	}
 }
 
+// versions lists the namespace's ConfigMaps, but for step's own.
 func versions(s *harness.Site) string {
-	return strings.TrimSuffix(strings.TrimSpace(s.Kubectl("get", "configmaps", "-o", "jsonpath={.items[*].metadata.name}")), " step-default")
+	return s.Kubectl("get", "configmaps", "-l", "!step.upgrade/record,!step.upgrade/inventory", "-o", "jsonpath={.items[*].metadata.name}")
 }
 
 func TestVersionsAndTheirReferrers(t *testing.T) {

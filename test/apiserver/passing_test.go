@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -21,13 +23,19 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
+func forwarder(t testing.TB) http.Handler {
+	target, err := url.Parse(server.Config.Host)
+	harness.Must(t, err)
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.ErrorLog = log.New(io.Discard, "", 0)
+	forward.Transport, err = rest.TransportFor(server.Config)
+	harness.Must(t, err)
+	return forward
+}
+
 // intercept sends a site's requests through answer, and on to the server unless that has answered.
 func intercept(s *harness.Site, answer func(http.ResponseWriter, *http.Request) (answered bool)) {
-	target, err := url.Parse(server.Config.Host)
-	harness.Must(s.T, err)
-	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.Transport, err = rest.TransportFor(server.Config)
-	harness.Must(s.T, err)
+	forward := forwarder(s.T)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !answer(w, r) {
 			forward.ServeHTTP(w, r)

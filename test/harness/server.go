@@ -1,10 +1,13 @@
 package harness
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -150,4 +153,20 @@ func (s *Site) UseKubeconfig(config *api.Config) {
 	path := filepath.Join(s.T.TempDir(), "kubeconfig")
 	Must(s.T, clientcmd.WriteToFile(*config, path))
 	s.Env = append(s.Env, "KUBECONFIG="+path)
+}
+
+// Stored reads from etcd itself the objects whose keys begin with a prefix, such as /registry/configmaps/.
+func (s *Server) Stored(t testing.TB, prefix string) (objects [][]byte) {
+	t.Helper()
+	query, err := json.Marshal(map[string][]byte{"key": []byte(prefix), "range_end": append([]byte(prefix), 0xff)})
+	Must(t, err)
+	reply, err := http.Post(s.env.ControlPlane.Etcd.URL.JoinPath("v3/kv/range").String(), "application/json", bytes.NewReader(query))
+	Must(t, err)
+	defer reply.Body.Close()
+	var found struct{ Kvs []struct{ Value []byte } }
+	Must(t, json.NewDecoder(reply.Body).Decode(&found))
+	for _, pair := range found.Kvs {
+		objects = append(objects, pair.Value)
+	}
+	return objects
 }

@@ -38,6 +38,9 @@ func TestYAMLInTheDocs(t *testing.T) {
 			s.Write("upgrades/v1.1/README.md", "")
 			s.Write("upgrades/rollback.sh", "")
 			s.Write("config.yaml", "global: {version: v1.1}")
+			s.Write("upgrades/values.yaml", "")
+			s.Write("upgrades/clusters/prod.yaml", harness.Blocks(t, "docs/values.md")[1].Text)
+			s.Write("upgrades/step.yaml", harness.Blocks(t, "docs/values.md")[0].Text)
 			switch text := block.Text; {
 			case block.Language == "sh":
 				s.Write("block", text)
@@ -47,6 +50,7 @@ func TestYAMLInTheDocs(t *testing.T) {
 				s.Write("upgrades/v1.1/apply/10-step.sh", text)
 			case block.Language != "yaml":
 				continue
+			case strings.HasPrefix(text, "web:"): // It is the cluster's file above.
 			case strings.HasPrefix(text, "apiVersion: tekton"):
 				checkResource(t, page, text)
 			case strings.HasPrefix(text, "- "):

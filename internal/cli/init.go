@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,7 +16,6 @@ import (
 
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
-	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -74,36 +72,4 @@ func (a *app) writeStarter(folder string, withSettings bool) error {
 		}
 		return os.WriteFile(path, bytes.ReplaceAll(text, []byte("{{name}}"), []byte(component)), mode)
 	})
-}
-
-func (a *app) validateCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "validate", Short: "Check a tree, without a cluster", Args: noArguments}
-	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) { return a.validate(ctx) })
-}
-
-func (a *app) validate(ctx context.Context) (result, error) {
-	defer a.reading.Begin()()
-	var problems steps.Problems
-	s, err := a.readTree()
-	problems.Add(err)
-	releases, err := s.tree.ReadAll()
-	problems.Add(err)
-	workspace, err := s.settings.ReadWorkspace()
-	problems.Add(err)
-	if a.hasTree() && len(releases) == 0 {
-		problems.Addf(a.flags.dir, 0, "has no release folder, such as v1.0")
-	}
-	view := &report.Validation{Dir: a.flags.dir}
-	engine := a.engine(s)
-	for _, release := range releases {
-		warnings, err := engine.Validate(ctx, release)
-		problems.Add(err)
-		view.Warnings = append(view.Warnings, warnings...)
-		view.Releases = append(view.Releases, report.ValidRelease{Name: release.Name, Steps: release.IDs()})
-	}
-	if err := problems.Err(); err != nil {
-		return result{}, err
-	}
-	view.Warnings = slices.Concat(view.Warnings, engine.Drivers.LintSettings(), s.tree.IdleIgnores(), workspace.Warnings)
-	return result{view: view}, nil
 }

@@ -1,4 +1,4 @@
-package manifest
+package kube
 
 import (
 	"context"
@@ -14,8 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file finds out what is wrong with a workload's pods, if the runner may see them.
@@ -23,9 +21,10 @@ import (
 const (
 	inspectTimeout = 2 * time.Second
 	// shownLines is how many of a container's lines are shown, unless keepLog asks for more.
-	shownLines    = 20
-	maxLogBytes   = 64 << 10
-	maxContainers = 3 // whose lines are shown for one step
+	shownLines  = 20
+	maxLogBytes = 64 << 10
+	// MaxContainers is how many containers have their lines shown for one step.
+	MaxContainers = 3
 )
 
 // LastLines are those of a container that has failed, with Secret values masked.
@@ -37,26 +36,20 @@ type trouble struct {
 	previous       bool
 }
 
-// LastLines fetches those of the failing containers behind a step's failure.
-func (a *Applier) LastLines(ctx context.Context, outcomes []*Outcome) (found []LastLines) {
-	for _, o := range outcomes {
-		if o.err == nil || o.why == "" || len(found) == maxContainers {
-			continue
-		}
-		if a.inspect(ctx, o, true); o.lastLines.Text != "" {
-			found = append(found, o.lastLines)
-		}
-	}
-	return found
+// Inspection is what holds up the newest troubled pod of an object.
+type Inspection struct {
+	// Hint ends a sentence on why the object is not ready.
+	Hint string
+	Last LastLines
 }
 
-// inspect notes what holds up the newest troubled pod of an object and, if asked, its container's last lines.
-func (a *Applier) inspect(ctx context.Context, o *Outcome, withLines bool) {
+// Inspect brings an inspection up to date. What cannot be read stays as it was.
+func (s *Session) Inspect(ctx context.Context, live *unstructured.Unstructured, found *Inspection, withLines bool) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	pods, err := a.podsOf(ctx, o.after)
+	pods, err := s.somePodsOf(ctx, live)
 	if err == nil {
-		o.hint = ""
+		found.Hint = ""
 	}
 	var first *corev1.Pod
 	var worst trouble
@@ -66,35 +59,32 @@ func (a *Applier) inspect(ctx context.Context, o *Outcome, withLines bool) {
 		}
 	}
 	if first != nil {
-		o.hint = fmt.Sprintf(" (pod %s: %s%s)", first.Name, strings.TrimSpace(worst.why), outdated(o.after, first))
+		found.Hint = fmt.Sprintf(" (pod %s: %s%s)", first.Name, strings.TrimSpace(worst.why), outdated(live, first))
 	}
 	if withLines && worst.container != "" {
 		var text []byte
-		text, err = a.Discovery.RESTClient().Get().AbsPath("/api/v1/namespaces", first.Namespace, "pods", first.Name, "log").
+		text, err = s.Discovery.RESTClient().Get().AbsPath("/api/v1/namespaces", first.Namespace, "pods", first.Name, "log").
 			Param("container", worst.container).Param("previous", strconv.FormatBool(worst.previous)).
-			Param("tailLines", strconv.Itoa(max(shownLines, a.settings.KeepLog))).DoRaw(ctx)
+			Param("tailLines", strconv.Itoa(max(shownLines, s.KeepLog))).DoRaw(ctx)
 		if err == nil && len(text) > 0 {
-			whole := a.Mask.Message(string(text))
-			o.lastLines = LastLines{Pod: first.Name, Container: worst.container, Text: whole[max(0, len(whole)-maxLogBytes):]}
+			whole := s.Mask.Message(string(text))
+			found.Last = LastLines{Pod: first.Name, Container: worst.container, Text: whole[max(0, len(whole)-maxLogBytes):]}
 		}
 	}
 	if withLines && apierrors.IsForbidden(err) {
-		a.Warnf("to show why pods fail in %s, the runner needs to list pods and get pods/log there", o.after.GetNamespace())
+		s.Warnf("to show why pods fail in %s, the runner needs to list pods and get pods/log there", live.GetNamespace())
 	}
 }
 
-// podsOf lists an object's pods, newest first.
-func (a *Applier) podsOf(ctx context.Context, live *unstructured.Unstructured) ([]corev1.Pod, error) {
+// somePodsOf lists up to 100 of an object's pods, newest first.
+func (s *Session) somePodsOf(ctx context.Context, live *unstructured.Unstructured) ([]corev1.Pod, error) {
 	items := []unstructured.Unstructured{*live}
-	if kindOf(live) != kindPod {
-		var selector metav1.LabelSelector
-		entries, _, _ := unstructured.NestedMap(live.Object, "spec", "selector")
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(entries, &selector) // A selector of another shape stays empty.
-		matching, err := metav1.LabelSelectorAsSelector(&selector)
-		if err != nil || matching.Empty() {
-			return nil, err
+	if live.GetKind() != "Pod" {
+		selector := PodSelector(live)
+		if selector == "" {
+			return nil, nil
 		}
-		list, err := a.Core("pods", live.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: matching.String(), Limit: 100})
+		list, err := s.Core("pods", live.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: 100})
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +102,7 @@ func (a *Applier) podsOf(ctx context.Context, live *unstructured.Unstructured) (
 
 // outdated explains a StatefulSet that has been fixed, and waits for ever for a pod of its broken revision.
 func outdated(live *unstructured.Unstructured, pod *corev1.Pod) string {
-	if revision := kube.Text(live.Object, "status", "updateRevision"); kindOf(live) != kindStatefulSet || revision == "" || pod.Labels[appsv1.StatefulSetRevisionLabel] == revision {
+	if revision := Text(live.Object, "status", "updateRevision"); live.GetKind() != "StatefulSet" || revision == "" || pod.Labels[appsv1.StatefulSetRevisionLabel] == revision {
 		return ""
 	}
 	return "; it is from an older revision, and a StatefulSet does not replace a pod that is not ready, so delete it"
@@ -138,4 +128,19 @@ func troubleOf(pod corev1.PodStatus) (t trouble) {
 		}
 	}
 	return t
+}
+
+// PodSelector is the selector of a workload's pods, or "" if it has none in the usual form.
+func PodSelector(live *unstructured.Unstructured) string {
+	var selector metav1.LabelSelector
+	entries, _, _ := unstructured.NestedMap(live.Object, "spec", "selector")
+	if live.GetKind() == "ReplicationController" {
+		entries = map[string]any{"matchLabels": entries}
+	}
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(entries, &selector) // A selector of another shape stays empty.
+	matching, err := metav1.LabelSelectorAsSelector(&selector)
+	if err != nil {
+		return ""
+	}
+	return matching.String()
 }

@@ -1,0 +1,146 @@
+package inventory
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Store keeps the pages of one component's inventory beside its record. Only the holder of the record's lock writes to it.
+type Store interface {
+	// Load reads the pages, by their numbers.
+	Load(ctx context.Context) (map[int]string, error)
+	Save(ctx context.Context, number int, text string) error
+	// Peers reads those of the other components.
+	Peers(ctx context.Context) (map[steps.Component]map[int]string, error)
+}
+
+const (
+	infix    = ".inventory-"
+	pagesKey = "objects"
+)
+
+// ConfigMaps keeps each page in a ConfigMap step-<name>.inventory-<number>.
+type ConfigMaps struct {
+	API    dynamic.ResourceInterface
+	Name   steps.Component
+	Labels map[string]string
+}
+
+// Load implements [Store].
+func (s ConfigMaps) Load(ctx context.Context) (map[int]string, error) {
+	all, err := s.list(ctx, kube.InventoryLabel+"="+string(s.Name))
+	if all[s.Name] == nil {
+		return map[int]string{}, err
+	}
+	return all[s.Name], err
+}
+
+// Peers implements [Store].
+func (s ConfigMaps) Peers(ctx context.Context) (map[steps.Component]map[int]string, error) {
+	return s.list(ctx, fmt.Sprintf("%s,%[1]s!=%s", kube.InventoryLabel, s.Name))
+}
+
+func (s ConfigMaps) list(ctx context.Context, selector string) (map[steps.Component]map[int]string, error) {
+	items, err := kube.List(ctx, s.API, selector)
+	all := map[steps.Component]map[int]string{}
+	for _, item := range items {
+		// A copy under another name is a backup.
+		name := steps.Component(item.GetLabels()[kube.InventoryLabel])
+		if suffix, ours := strings.CutPrefix(item.GetName(), "step-"+string(name)+infix); ours {
+			addPage(all, name, suffix, kube.Text(item.Object, "data", pagesKey))
+		}
+	}
+	return all, err
+}
+
+func addPage(all map[steps.Component]map[int]string, name steps.Component, suffix, text string) {
+	if number, err := strconv.Atoi(suffix); err == nil && suffix == strconv.Itoa(number) {
+		if all[name] == nil {
+			all[name] = map[int]string{}
+		}
+		all[name][number] = text
+	}
+}
+
+// Save implements [Store]. It needs the same rights as the record.
+func (s ConfigMaps) Save(ctx context.Context, number int, text string) error {
+	name := "step-" + string(s.Name) + infix + strconv.Itoa(number)
+	for {
+		page, err := kube.Get(ctx, s.API, name)
+		switch {
+		case err != nil:
+			return err
+		case page == nil:
+			page = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": name}}}
+		case page.Object["data"] != nil && page.GetLabels()[kube.InventoryLabel] != string(s.Name):
+			return fmt.Errorf("the ConfigMap %s holds something else", name)
+		}
+		page.SetLabels(labels.Merge(labels.Merge(page.GetLabels(), s.Labels), labels.Set{kube.InventoryLabel: string(s.Name)}))
+		page.Object["data"] = map[string]any{pagesKey: text}
+		_, err = kube.Call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+			if page.GetResourceVersion() == "" {
+				return s.API.Create(ctx, page, metav1.CreateOptions{})
+			}
+			return s.API.Update(ctx, page, metav1.UpdateOptions{})
+		})
+		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+	}
+}
+
+// Files keeps each page in a file <state file>.<name>.inventory-<number>.
+type Files struct {
+	StateFile string
+	Name      steps.Component
+}
+
+// Load implements [Store].
+func (s Files) Load(context.Context) (map[int]string, error) {
+	all, err := s.list()
+	if all[s.Name] == nil {
+		return map[int]string{}, err
+	}
+	return all[s.Name], err
+}
+
+// Peers implements [Store].
+func (s Files) Peers(context.Context) (map[steps.Component]map[int]string, error) {
+	all, err := s.list()
+	delete(all, s.Name)
+	return all, err
+}
+
+func (s Files) list() (map[steps.Component]map[int]string, error) {
+	dir := filepath.Dir(s.StateFile)
+	entries, err := os.ReadDir(dir)
+	all := map[steps.Component]map[int]string{}
+	for i := 0; err == nil && i < len(entries); i++ {
+		rest, beside := strings.CutPrefix(entries[i].Name(), filepath.Base(s.StateFile)+".")
+		if name, suffix, isPage := strings.Cut(rest, infix); beside && isPage {
+			var text []byte
+			text, err = os.ReadFile(filepath.Join(dir, entries[i].Name()))
+			addPage(all, steps.Component(name), suffix, string(text))
+		}
+	}
+	return all, err
+}
+
+// Save implements [Store].
+func (s Files) Save(_ context.Context, number int, text string) error {
+	return renameio.WriteFile(s.StateFile+"."+string(s.Name)+infix+strconv.Itoa(number), []byte(text), 0o644, renameio.WithTempDir(filepath.Dir(s.StateFile)))
+}

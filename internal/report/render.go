@@ -1,0 +1,36 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// Rendering is a release's objects as they would be applied.
+type Rendering struct {
+	Target   version.Version `json:"target"`
+	Steps    []RenderedStep  `json:"steps"`
+	Warnings []string        `json:"warnings,omitempty"`
+}
+
+// RenderedStep is one step's objects.
+type RenderedStep struct {
+	ID      steps.ID                     `json:"id"`
+	Objects []*unstructured.Unstructured `json:"objects"`
+}
+
+// Print implements [View]. It writes only YAML.
+func (r *Rendering) Print(p Printer) {
+	for _, step := range r.Steps {
+		for _, object := range step.Objects {
+			text, _ := yaml.Marshal(object.Object) // It came from JSON.
+			fmt.Fprintf(p.Out, "---\n# Source: %s\n%s", strings.Trim(strconv.QuoteToGraphic(string(step.ID)), `"`), text)
+		}
+	}
+}

@@ -1,0 +1,282 @@
+package steps
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/step-upgrade/step/internal/expression"
+	"github.com/step-upgrade/step/internal/values"
+)
+
+// This file reads the documents of an action step.
+
+// holdsActions reports whether a file has a document in step's own API group.
+func holdsActions(text []byte) bool {
+	if !bytes.Contains(text, []byte(ActionGroup+"/v")) {
+		return false
+	}
+	documents, _ := parseStream(text)
+	return slices.ContainsFunc(documents, isAction)
+}
+
+func isAction(document *yaml.Node) bool {
+	return strings.HasPrefix(entryOf(document, "apiVersion").Value, ActionGroup+"/")
+}
+
+// Parts reads an action step, with its placeholders replaced as far as they are known.
+func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
+	documents, err := parseStream(s.text)
+	if err != nil {
+		return nil, YAMLProblem(s.Path, 0, err)
+	}
+	if err := CheckAliases(s.text); err != nil {
+		return nil, &Problem{Path: s.Path, Text: err.Error()}
+	}
+	var problems Problems
+	var parts []Part
+	for _, document := range documents {
+		d := &decoder{path: s.Path, problems: &problems, replacer: &values.Replacer{Scope: r.Scope(s, facts)}}
+		if action := d.action(document, cmp.Or(r.settings.ManifestNamespace, "default")); action != nil {
+			written, err := values.FromYAML(document)
+			if err != nil && problems.Err() == nil {
+				problems.Add(valuesProblem(s.Path, document, err))
+			}
+			digest := digestSources([]Source{{Text: written.JSON()}, {Text: []byte(d.replacer.Uses.Fingerprint())}})
+			parts = append(parts, Part{Action: action, Line: document.Line, Digest: digest, Unknown: d.replacer.Uses.Unknown()})
+		}
+	}
+	return parts, problems.Err()
+}
+
+func (d *decoder) action(document *yaml.Node, namespace string) Action {
+	readers, kind := actionReaders(namespace), entryOf(document, "kind")
+	switch version := entryOf(document, "apiVersion"); {
+	case !isAction(document):
+		d.problems.Addf(d.path, document.Line, "is no action, and a file with actions cannot also hold objects; give them a step of their own")
+	case version.Value != ActionVersion:
+		d.problems.Addf(d.path, version.Line, "this version of step knows only the apiVersion %s", ActionVersion)
+	case readers[kind.Value] == nil:
+		d.problems.Addf(d.path, cmp.Or(kind.Line, document.Line), "unknown kind of action %.40q%s", kind.Value, Suggest(kind.Value, slices.Sorted(maps.Keys(readers))))
+	default:
+		action, fields := readers[kind.Value]()
+		d.read(fields, document)
+		return action
+	}
+	return nil
+}
+
+// actionReaders gives, by kind, a new action and the shape that fills it in.
+func actionReaders(namespace string) map[string]func() (Action, shape) {
+	document := func(fields map[string]shape, required ...string) shape {
+		fields["apiVersion"], fields["kind"] = scalar(func(string) error { return nil }), scalar(func(string) error { return nil })
+		return object(fields, required...)
+	}
+	objects := func(field *Chosen, check func(Choice) error) shape {
+		return list(func() shape { return choice(namespace, field, check) }).nonEmpty().about("The objects, each by name or by selector.")
+	}
+	optional := func(field *bool) shape {
+		return oneOf(map[string]func(){"true": func() { *field = true }, "false": nil}).about("Succeed if an object is missing.")
+	}
+	return map[string]func() (Action, shape){
+		"Delete": func() (Action, shape) {
+			a := new(Delete)
+			return a, document(map[string]shape{
+				"objects": objects(&a.Chosen, refuseSelectingProtected),
+				"cascade": oneOf(map[string]func(){"orphan": func() { a.Orphan = true }, "background": nil}).about(`With "orphan", what belongs to the objects stays.`),
+			}, "objects")
+		},
+		"Patch": func() (Action, shape) {
+			a := new(Patch)
+			return a, document(map[string]shape{
+				"objects": objects(&a.Chosen, nil), "optional": optional(&a.Optional),
+				"patch": content(&a.Body).nonEmpty().about("The fields to set. A null removes one."),
+				"type":  oneOf(map[string]func(){"strategic": func() { a.Strategic = true }, "merge": nil}).about(`"merge" replaces lists, and "strategic" merges those of built-in kinds by key.`),
+			}, "objects", "patch")
+		},
+		"Scale": func() (Action, shape) {
+			a := new(Scale)
+			return a, document(map[string]shape{
+				"objects": objects(&a.Chosen, nil), "optional": optional(&a.Optional),
+				"replicas": scalar(a.setReplicas).about(`A count, or "previous" for the count from before this upgrade.`),
+			}, "objects", "replicas")
+		},
+		"Wait": func() (Action, shape) {
+			a := new(Wait)
+			return a, document(map[string]shape{
+				"objects": objects(&a.Chosen, nil),
+				"until":   condition(&a.Until).about(`CEL over "object". Default: until it is ready.`),
+				"failIf":  condition(&a.FailIf).about(`CEL over "object" that ends the wait as a failure.`),
+			}, "objects")
+		},
+		"MigrateStorage": func() (Action, shape) {
+			a := new(MigrateStorage)
+			return a, document(map[string]shape{"crd": scalar(func(value string) error {
+				if a.CRD = strings.TrimSpace(value); !strings.Contains(a.CRD, ".") || validation.IsDNS1123Subdomain(a.CRD) != nil {
+					return errors.New("expected a CRD's name, such as widgets.example.com")
+				}
+				return nil
+			}).about("The name of the CRD.")}, "crd")
+		},
+	}
+}
+
+func (a *Scale) setReplicas(value string) (err error) {
+	if a.Previous = strings.EqualFold(strings.TrimSpace(value), "previous"); a.Previous {
+		return nil
+	}
+	if a.Replicas, err = strconv.ParseInt(strings.TrimSpace(value), 10, 32); err != nil || a.Replicas < 0 {
+		return errors.New(`expected a whole number from 0 up, or "previous"`)
+	}
+	return nil
+}
+
+// ErrSelectsProtected is a Delete that would take whatever data a label happens to be on.
+var ErrSelectsProtected = errors.New("a Namespace, CRD, PersistentVolume or claim must be named, not selected")
+
+func refuseSelectingProtected(c Choice) error {
+	kinds := []schema.GroupKind{{Kind: "Namespace"}, {Kind: "PersistentVolume"}, {Kind: "PersistentVolumeClaim"}, {Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}}
+	if c.Selector != "" && (slices.ContainsFunc(kinds, c.Kind.Matches) || slices.Contains([]KindName{"ns", "pv", "pvc", "crd", "crds"}, c.Kind)) {
+		return ErrSelectsProtected
+	}
+	return nil
+}
+
+// choice reads one entry of "objects". Its messages quote nothing, as it may come from a value.
+func choice(namespace string, chosen *Chosen, check func(Choice) error) shape {
+	c := Choice{Namespace: namespace}
+	fields := object(map[string]shape{
+		"kind": scalar(func(value string) error {
+			if c.Kind = KindName(strings.TrimSpace(value)); !kindForm.MatchString(string(c.Kind)) {
+				return errors.New("expected a kind such as Deployment or widgets.example.com")
+			}
+			return nil
+		}),
+		"namespace": scalar(func(value string) error {
+			if c.Namespace = strings.TrimSpace(value); c.Namespace != AllNamespaces && validation.IsDNS1123Label(c.Namespace) != nil {
+				return errors.New(`expected a namespace's name, or "*" for all`)
+			}
+			return nil
+		}),
+		"name": scalar(func(value string) error {
+			if c.Name = strings.TrimSpace(value); strings.Trim(c.Name, ".") == "" || strings.ContainsAny(c.Name, "/%*,\n") {
+				return errors.New("expected one object's name; for several, add entries or use a selector")
+			}
+			return nil
+		}),
+		"selector": selector(&c.Selector),
+	}, "kind")
+	return shape{schema: fields.schema, read: func(d *decoder, n *yaml.Node) {
+		fields.read(d, n)
+		*chosen = append(*chosen, c)
+		var err error
+		switch name, selector := entryOf(n, "name"), entryOf(n, "selector"); {
+		case n.Kind != yaml.MappingNode:
+		case selector.Tag == "!!null":
+			err = errEmptySelector
+		case (name.Kind == 0 || name.Tag == "!!null") == (selector.Kind == 0):
+			err = errors.New(`give either "name" or "selector"`)
+		case entryOf(n, "namespace").Tag == "!!null":
+			err = errors.New("the namespace is blank")
+		case c.Name != "" && c.Namespace == AllNamespaces:
+			err = errors.New(`only a selector can have the namespace "*"`)
+		case check != nil:
+			err = check(c)
+		}
+		if err != nil {
+			d.problems.Addf(d.path, n.Line, "%v", err)
+		}
+	}}
+}
+
+var errEmptySelector = errors.New("the selector is empty, which would match every object")
+
+// selector reads a label selector as kubectl, a Service or a Deployment has it.
+func selector(field *string) shape {
+	return shape{schema: &Schema{Type: []string{"string", "object"}}, read: func(d *decoder, n *yaml.Node) {
+		var parsed labels.Selector
+		var err error
+		if n.Kind == yaml.ScalarNode {
+			parsed, err = labels.Parse(n.Value)
+		} else {
+			var structured metav1.LabelSelector
+			known := d.unknowns()
+			if d.read(structuredSelector(&structured, n), n); d.unknowns() > known {
+				return
+			}
+			parsed, err = metav1.LabelSelectorAsSelector(&structured)
+		}
+		switch {
+		case err != nil:
+			d.problems.Addf(d.path, n.Line, "expected a label selector, such as app=web or {app: web}")
+		case parsed.Empty():
+			d.problems.Addf(d.path, n.Line, "%v", errEmptySelector)
+		default:
+			*field = parsed.String()
+		}
+	}}
+}
+
+func structuredSelector(s *metav1.LabelSelector, n *yaml.Node) shape {
+	s.MatchLabels = map[string]string{}
+	equal := dictionary(strings.TrimSpace, func(key string) shape {
+		return scalar(func(value string) error { s.MatchLabels[key] = value; return nil })
+	})
+	if entryOf(n, "matchLabels").Kind == 0 && entryOf(n, "matchExpressions").Kind == 0 {
+		return equal
+	}
+	return object(map[string]shape{"matchLabels": equal, "matchExpressions": list(func() shape {
+		var e metav1.LabelSelectorRequirement
+		return object(map[string]shape{
+			"key":      scalar(func(value string) error { e.Key = value; return nil }),
+			"operator": scalar(func(value string) error { e.Operator = metav1.LabelSelectorOperator(value); return nil }),
+			"values": list(func() shape {
+				return scalar(func(value string) error { e.Values = append(e.Values, value); return nil })
+			}),
+		}, "key", "operator").then(func(int) error { s.MatchExpressions = append(s.MatchExpressions, e); return nil })
+	})})
+}
+
+// content reads part of an object, with placeholders replaced as in a manifest.
+func content(field *map[string]any) shape {
+	return shape{schema: &Schema{Type: []string{"object", "string"}}, read: func(d *decoder, n *yaml.Node) {
+		written, err := values.FromYAML(n)
+		if err == nil && !written.IsMap() {
+			err = errors.New(`expected "key: value" entries, not text or a list`)
+		}
+		if err == nil {
+			if *field = written.Plain().(map[string]any); d.replacer != nil {
+				*field, err = d.replacer.Object(*field)
+			}
+		}
+		if err != nil {
+			d.problems.Add(valuesProblem(d.path, n, err))
+		}
+	}}
+}
+
+// condition reads CEL. It is shown as it was written, so that no value reaches a log.
+func condition(field **expression.Condition) shape {
+	return shape{verbatim: true, schema: &Schema{Type: []string{"string", "boolean"}}, read: func(d *decoder, n *yaml.Node) {
+		scalar(func(written string) (err error) {
+			text := written
+			if d.replacer != nil {
+				text, err = d.replacer.Expression(written)
+			}
+			if err == nil {
+				*field, err = expression.Compile(text, written)
+			}
+			return err
+		}).read(d, n)
+	}}
+}

@@ -1,0 +1,84 @@
+package steps
+
+import (
+	"cmp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// This file decides what STEP_CLUSTER stands for.
+
+// Caller is what the command line and the environment bring to the settings. The zero value brings nothing.
+type Caller struct {
+	Env Lookup
+	// Overridden has the keys of the settings that flags replace.
+	Overridden map[string]bool
+	// ClusterName is the flag of that name.
+	ClusterName string
+	// Context gives the name of the kubeconfig's context, or "". It is called only if the settings need it.
+	Context func() string
+}
+
+func (c Caller) variable(name string) (string, bool) {
+	if c.Env == nil {
+		return "", false
+	}
+	return c.Env(name)
+}
+
+func (c Caller) context() string {
+	if c.Context == nil {
+		return ""
+	}
+	return c.Context()
+}
+
+// nameCluster looks ahead at the two keys on which the others may depend.
+func (s *Settings) nameCluster(root *yaml.Node) {
+	s.cluster = Template(entryOf(root, "clusterName").Value)
+	if given := entryOf(root, "values"); given.Kind != 0 && given.Tag != "!!null" {
+		s.values = []valuesPath{}
+	}
+}
+
+// Cluster is STEP_CLUSTER: the cluster's name, else the context's, else "". In a tree without "values", a variable of that
+// name that the caller has set comes first, as it is then the tree's own. With them, it must never pick another cluster's file.
+func (s *Settings) Cluster() string {
+	own, _ := s.caller.variable(VarCluster)
+	if own != "" && !s.ReplacesInManifests() {
+		return own
+	}
+	named, _ := s.expandClusterName(string(s.cluster)) // Reading the key reports its fault.
+	if name := cmp.Or(s.caller.ClusterName, named); name != "" {
+		return name
+	}
+	return cmp.Or(s.caller.context(), own)
+}
+
+func (s *Settings) expandClusterName(written string) (string, error) {
+	name, err := Template(written).Expand(s.lookupWith(func() string {
+		if own, _ := s.caller.variable(VarCluster); own != "" {
+			return own
+		}
+		return s.caller.context()
+	}))
+	if err != nil {
+		return "", err
+	}
+	return strings.TrimSpace(name), nil
+}
+
+func (s *Settings) lookup(name string) (string, bool) { return s.lookupWith(s.Cluster)(name) }
+
+// lookupWith finds the caller's variables, and has cluster give STEP_CLUSTER.
+func (s *Settings) lookupWith(cluster func() string) Lookup {
+	return func(name string) (string, bool) {
+		if name == VarCluster {
+			if value := cluster(); value != "" {
+				return value, true
+			}
+		}
+		return s.caller.variable(name)
+	}
+}

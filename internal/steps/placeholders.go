@@ -1,0 +1,252 @@
+package steps
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/step-upgrade/step/internal/values"
+)
+
+// This file finds out which values a step uses.
+
+// Facts is what placeholders can know only of one upgrade. The zero value knows nothing.
+type Facts struct {
+	Versions map[values.Fact]string
+	// Outputs gathers those of the done steps before one.
+	Outputs func(before ID) map[string]string
+}
+
+// Scope is what a step's placeholders stand for.
+func (r *Release) Scope(step Step, facts Facts) values.Scope {
+	scope := values.Scope{Values: r.values, Facts: map[values.Fact]string{values.Release: r.Name}}
+	if maps.Copy(scope.Facts, facts.Versions); r.settings.Cluster() != "" {
+		scope.Facts[values.Cluster] = r.settings.Cluster()
+	}
+	if facts.Outputs != nil && slices.ContainsFunc(step.mentions, mention.isOutput) {
+		scope.Outputs = facts.Outputs(step.ID)
+	}
+	return scope
+}
+
+// Replaces reports whether the step has placeholders, or their escapes, that are to be replaced.
+func (s Step) Replaces() bool { return s.replaces }
+
+// UsesValues reports whether any values are part of its digest.
+func (s Step) UsesValues() bool { return s.valuesDigest != "" }
+
+// place is a line of a file.
+type place struct {
+	path string
+	line int
+}
+
+// mention is a placeholder in a step, with its value if the tree alone gives that.
+type mention struct {
+	values.Use
+	place
+}
+
+func (m mention) isOutput() bool { return m.Source == values.FromOutputs }
+
+// DependsOnRun reports whether the step has a placeholder for something other than a value, which its digest may not cover.
+func (s Step) DependsOnRun() bool {
+	return slices.ContainsFunc(s.mentions, func(m mention) bool { return m.Source != values.FromValues })
+}
+
+// Uses lists a step's placeholders, with what they stand for in a scope. One that cannot be converted counts as unknown.
+func (s Step) Uses(scope values.Scope) (uses values.Uses) {
+	for _, m := range s.mentions {
+		use, _ := scope.Look(m.Placeholder)
+		uses = append(uses, use)
+	}
+	return uses
+}
+
+// CheckKnown reports the placeholders that a scope cannot replace. A step with any must not start.
+func (s Step) CheckKnown(scope values.Scope) error {
+	var problems Problems
+	for _, m := range s.mentions {
+		switch use, err := scope.Look(m.Placeholder); {
+		case err != nil:
+			problems.Addf(m.path, m.line, "%v", err)
+		case use.Value != nil:
+		case m.isOutput():
+			problems.Addf(m.path, m.line, "%s is unknown, as no earlier step of the upgrade has that output%s", m.Text,
+				Suggest(values.OutputKey(strings.Join(m.Path, ".")), slices.Sorted(maps.Keys(scope.Outputs))))
+		case m.IsFact(values.Cluster):
+			problems.Addf(m.path, m.line, "%s is unknown; give --cluster-name", m.Text)
+		default:
+			problems.Addf(m.path, m.line, "%s is unknown, as the record does not say how this version came to be applied", m.Text)
+		}
+	}
+	return problems.Err()
+}
+
+// findPlaceholders checks and notes the placeholders of an action or a manifest step.
+func (l *loader) findPlaceholders(r *Release, s *Step, sources []Source) {
+	for _, source := range sources {
+		if !values.Mentioned(source.Text) && (!source.Built || s.build.withPlaceholders == nil) {
+			continue
+		}
+		eachScalar(source, func(text string, at place, isCEL bool) {
+			if !values.Mentioned([]byte(text)) {
+				return
+			}
+			if s.Kind == Manifest && !l.settings.ReplacesInManifests() {
+				r.unreplaced = cmp.Or(r.unreplaced, at.path)
+				return
+			}
+			replacer := values.Replacer{Scope: r.Scope(*s, Facts{})}
+			_, err := replacer.Scalar(text)
+			if s.replaces = true; isCEL && s.Kind != Manifest {
+				replacer.Uses = nil
+				_, err = replacer.Expression(text)
+			}
+			locate := func(p values.Placeholder) place { return s.locate(source, at, text, p.Text) }
+			for _, use := range replacer.Uses {
+				s.mentions = append(s.mentions, mention{use, locate(use.Placeholder)})
+			}
+			if unset, ok := errors.AsType[*values.UnsetError](err); ok && !r.valuesUnread {
+				l.problems.Addf(locate(unset.Placeholder).path, locate(unset.Placeholder).line, "%s", r.explainUnset(unset.Placeholder))
+			} else if fault, ok := errors.AsType[*values.Fault](err); ok {
+				l.problems.Addf(locate(fault.Placeholder).path, locate(fault.Placeholder).line, "%v", fault)
+			}
+			s.faulty = s.faulty || err != nil
+		})
+	}
+	// The versions are left out: a target that moves runs apply/ again anyway, and must not disturb a done migration.
+	var fixed values.Uses
+	for _, m := range s.mentions {
+		if m.Source == values.FromValues || m.IsFact(values.Cluster) {
+			fixed = append(fixed, m.Use)
+		}
+	}
+	s.useValues(fixed.Fingerprint())
+}
+
+func (s *Step) useValues(fingerprint string) {
+	if fingerprint != "" {
+		s.valuesDigest = digestSources([]Source{{Text: []byte(fingerprint)}})
+	}
+}
+
+func (r *Release) explainUnset(p values.Placeholder) string {
+	if len(r.valuesFiles) == 0 {
+		return p.Text + ` is not set, as no file is named under "values" in step.yaml, or with --values`
+	}
+	known := 0
+	for r.values.At(p.Path[:known+1]...) != nil {
+		known++
+	}
+	return fmt.Sprintf("%s is not set in %s%s", p.Text, strings.Join(r.valuesFiles, " or "), Suggest(p.Path[known], r.values.At(p.Path[:known]...).Keys()))
+}
+
+// locate finds the line of a placeholder within a scalar or, for a kustomization, in the files that it was built from.
+func (s Step) locate(source Source, at place, scalar, placeholder string) place {
+	if !source.Built {
+		before, _, _ := strings.Cut(scalar, placeholder)
+		return place{at.path, at.line + strings.Count(before, "\n")}
+	}
+	for _, path := range s.build.withPlaceholders {
+		text, _ := os.ReadFile(path) // It was read a moment ago.
+		if before, _, found := bytes.Cut(text, []byte(placeholder)); found {
+			if relative, err := filepath.Rel(RealPath(s.Path), path); err == nil {
+				path = filepath.Join(s.Path, relative)
+			}
+			return place{path, 1 + bytes.Count(before, []byte("\n"))}
+		}
+	}
+	return place{path: at.path}
+}
+
+// eachScalar visits a source's keys and scalars, but not its comments. Text that is no YAML, such as a stream of JSON, is visited string by string.
+func eachScalar(source Source, visit func(text string, at place, isCEL bool)) {
+	documents, err := parseStream(source.Text)
+	if err != nil {
+		line := 0
+		for text := range strings.Lines(string(source.Text)) {
+			line++
+			for _, quoted := range jsonString.FindAllString(text, -1) {
+				var scalar string
+				if json.Unmarshal([]byte(quoted), &scalar) == nil {
+					visit(scalar, place{source.Path, line}, false)
+				}
+			}
+		}
+		return
+	}
+	for _, document := range documents {
+		isCEL := func(n *yaml.Node) bool { return n == entryOf(document, "until") || n == entryOf(document, "failIf") }
+		var walk func(n *yaml.Node)
+		walk = func(n *yaml.Node) {
+			at := place{source.Path, n.Line}
+			if n.Style&yaml.LiteralStyle != 0 {
+				at.line++
+			}
+			if n.Kind == yaml.ScalarNode && strings.Contains(n.Value, "${") {
+				visit(n.Value, at, isCEL(n))
+			}
+			for _, child := range n.Content {
+				walk(child)
+			}
+		}
+		walk(document)
+		// kustomize has encoded what its secretGenerator was given.
+		if data := entryOf(document, "data"); source.Built && entryOf(document, "kind").Value == "Secret" {
+			for pair := range slices.Chunk(data.Content, 2) {
+				if plain, err := base64.StdEncoding.DecodeString(pair[len(pair)-1].Value); err == nil {
+					visit(string(plain), place{path: source.Path}, false)
+				}
+			}
+		}
+	}
+}
+
+var jsonString = regexp.MustCompile(`"(?:\\.|[^"\\])*"`)
+
+// findScriptValues counts all values as used by a script that names their file, unless its "values" option says which.
+func (l *loader) findScriptValues(r *Release, s *Step, line int) {
+	var fingerprint []byte
+	for _, path := range s.Options.Values {
+		value := r.values.At(path...)
+		if value == nil && path != nil && !r.valuesUnread {
+			l.problems.Addf(s.Path, line, `option "values": %s`, r.explainUnset(values.Placeholder{Text: strings.Join(path, "."), Path: path}))
+		}
+		fingerprint = append(fingerprint, value.JSON()...)
+	}
+	if s.Options.Values == nil && !r.values.Empty() {
+		text, _ := ReadText(s.Path, MaxManifestSize) // Digesting it has reported any fault.
+		if strings.Contains(fmt.Sprintf("%s %s %s", text, l.settings.Env, l.settings.Args[s.ID.Stage()]), VarValuesFile) {
+			fingerprint = r.ValuesJSON()
+		}
+	}
+	s.useValues(string(fingerprint))
+}
+
+// placeholderWarnings names the placeholders that will not do what they look like.
+func (r *Release) placeholderWarnings() (warnings []string) {
+	if r.unreplaced != "" && len(r.valuesFiles) > 0 {
+		warnings = append(warnings, r.unreplaced+`: its placeholders are applied as they stand; to have them replaced, add "values: []" to step.yaml`)
+	}
+	for _, s := range r.Steps {
+		if s.Kind == Script {
+			break
+		}
+		if i := slices.IndexFunc(s.mentions, mention.isOutput); i >= 0 {
+			warnings = append(warnings, fmt.Sprintf("%s: no script runs before it that could write %s", s.Path, s.mentions[i].Text))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,193 @@
+package steps
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/step-upgrade/step/internal/values"
+)
+
+// This file reads the files of values, and merges them for a release.
+
+const maxValuesSize = 8 << 20
+
+// ValuesFile is one file of values.
+type ValuesFile struct {
+	Path   string
+	Values *values.Value // nil if it is empty
+}
+
+// ReadGivenValues reads a file that the caller names, which may be a pipe.
+func ReadGivenValues(path string) (ValuesFile, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return ValuesFile{}, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(plainText(f), maxValuesSize+1))
+	if err != nil {
+		return ValuesFile{}, err
+	}
+	if len(text) > maxValuesSize {
+		return ValuesFile{}, &Problem{Path: path, Text: "is larger than the limit of 8 MiB"}
+	}
+	// The shell does not say that the command behind a pipe has failed, and the defaults would then stand.
+	if info, err := f.Stat(); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0 && len(bytes.TrimSpace(text)) == 0 {
+		return ValuesFile{}, &Problem{Path: path, Text: "is a pipe that gave no values; did the command behind it fail?"}
+	}
+	return parseValues(path, text)
+}
+
+func readValues(path string) (ValuesFile, error) {
+	text, err := ReadText(path, maxValuesSize)
+	if err != nil {
+		return ValuesFile{}, err
+	}
+	return parseValues(path, text)
+}
+
+func parseValues(path string, text []byte) (ValuesFile, error) {
+	file := ValuesFile{Path: path}
+	if err := CheckAliases(text); err != nil {
+		return file, &Problem{Path: path, Text: err.Error()}
+	}
+	root, err := parseDocument(path, text)
+	if err != nil || root == nil {
+		return file, err
+	}
+	if file.Values, err = values.FromYAML(root); err != nil {
+		return file, valuesProblem(path, root, err)
+	}
+	switch {
+	case !file.Values.IsMap():
+		return file, &Problem{Path: path, Line: root.Line, Text: `expected "key: value" entries`}
+	case file.Values.At("sops", "mac") != nil:
+		return file, &Problem{Path: path, Text: "is still encrypted; give it as --values <(sops decrypt FILE)"}
+	}
+	return file, nil
+}
+
+// valuesProblem places an error of package values.
+func valuesProblem(path string, n *yaml.Node, err error) *Problem {
+	if located, ok := errors.AsType[*values.Error](err); ok {
+		return &Problem{Path: path, Line: located.Line, Text: located.Text}
+	}
+	return &Problem{Path: path, Line: n.Line, Text: err.Error()}
+}
+
+// valuesPath is one entry of "values". It is expanded late, as validate finds the clusters' names by it.
+type valuesPath struct {
+	name Template
+	in   string // the settings that have it
+	line int
+}
+
+func valuesPaths(in func() string, field *[]valuesPath) shape {
+	return list(func() shape {
+		var name Template
+		return scalar(func(value string) error { name = Template(strings.TrimSpace(value)); return nil }).then(func(line int) error {
+			*field = append(*field, valuesPath{name, in(), line})
+			return nil
+		})
+	}).first(func() { *field = []valuesPath{} })
+}
+
+func (p valuesPath) expand(env Lookup) (string, error) {
+	name, err := p.name.Expand(env)
+	if err != nil {
+		return "", &Problem{Path: p.in, Line: p.line, Text: "values: " + err.Error()}
+	}
+	return relativeTo(p.in, name), nil
+}
+
+// ReplacesInManifests reports whether the settings have "values". Without that, a manifest's placeholders are its own text.
+func (s *Settings) ReplacesInManifests() bool { return s.values != nil }
+
+// readValues merges a release's defaults, the tree's values and those that the caller gave.
+func (l *loader) readValues(r *Release) {
+	var files []ValuesFile
+	for _, entry := range slices.Concat(r.defaults, l.settings.values) {
+		var file ValuesFile
+		path, err := entry.expand(l.settings.lookup)
+		if err == nil {
+			file, err = readValues(path)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			err = &Problem{Path: entry.in, Line: entry.line, Text: "values: there is no file " + path}
+		}
+		l.problems.Add(err)
+		files, r.valuesUnread = append(files, file), r.valuesUnread || err != nil
+	}
+	for _, file := range append(files, l.settings.Given...) {
+		if r.valuesFiles = append(r.valuesFiles, file.Path); file.Values != nil && !r.valuesUnread {
+			r.values = values.Merge(r.values, file.Values)
+		}
+	}
+}
+
+// ValuesJSON is the merged values, as scripts get them. It is nil if they could not be read. A nil release has none.
+func (r *Release) ValuesJSON() []byte {
+	switch {
+	case r == nil:
+		return []byte("{}\n")
+	case r.valuesUnread:
+		return nil
+	case r.valuesJSON == nil:
+		r.valuesJSON = r.values.JSON()
+	}
+	return r.valuesJSON
+}
+
+// Clusters lists the names that ${STEP_CLUSTER} may stand for, going by the files that the entries of "values" match.
+func (t *Tree) Clusters() ([]string, error) {
+	entries := slices.Clone(t.Settings.values)
+	for _, folder := range t.Folders {
+		r := &Release{Folder: new(*folder)}
+		r.readSettings(t.Settings.Name, new(Problems)) // Reading the release reports its faults.
+		entries = append(entries, r.defaults...)
+	}
+	const hole = "\x00"
+	byFile := map[string]string{}
+	var problems Problems
+	for _, entry := range entries {
+		pattern, _ := entry.expand(t.Settings.lookupWith(func() string { return hole }))
+		names := matchesOf(pattern, hole)
+		if len(names) == 0 && strings.Contains(pattern, hole) {
+			problems.Addf(entry.in, entry.line, "values: no file matches %s", entry.name)
+		}
+		// Of two entries that match a file, the one that leaves less to the name is meant.
+		for file, name := range names {
+			if known, seen := byFile[file]; !seen || len(name) < len(known) {
+				byFile[file] = name
+			}
+		}
+	}
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(maps.Values(byFile))), func(name string) bool {
+		return name == "" || isLitter(name) || strings.HasPrefix(name, "_")
+	}), problems.Err()
+}
+
+var globSign = regexp.MustCompile(`[*?[\\]`)
+
+// matchesOf finds the files that a path with a hole in it matches, each with what fills the hole.
+func matchesOf(pattern, hole string) map[string]string {
+	files, _ := filepath.Glob(strings.ReplaceAll(globSign.ReplaceAllString(pattern, `\$0`), hole, "*")) // Every sign in it is escaped.
+	filled, err := regexp.Compile("^" + strings.ReplaceAll(regexp.QuoteMeta(filepath.Clean(pattern)), hole, "(.*)") + "()$")
+	names := map[string]string{}
+	for i := 0; err == nil && i < len(files); i++ {
+		if m := filled.FindStringSubmatch(filepath.Clean(files[i])); m != nil {
+			names[files[i]] = m[1]
+		}
+	}
+	return names
+}

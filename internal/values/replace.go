@@ -1,0 +1,195 @@
+package values
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Scope is what placeholders stand for. An output or a fact that it lacks may yet come, but a value never will.
+type Scope struct {
+	Values  *Value
+	Facts   map[Fact]string
+	Outputs map[string]string // by [OutputKey]
+}
+
+// Use is a placeholder that was met. Its Value is nil if that is not known yet.
+type Use struct {
+	Placeholder
+	Value *Value
+}
+
+// Uses are placeholders in the order in which they were met.
+type Uses []Use
+
+// Unknown is the first placeholder whose value is not known yet, or nil.
+func (u Uses) Unknown() *Placeholder {
+	if i := slices.IndexFunc(u, func(use Use) bool { return use.Value == nil }); i >= 0 {
+		return &u[i].Placeholder
+	}
+	return nil
+}
+
+// Fingerprint is the same for two lists only if they give the same results. It holds the values, so it is only fit to be digested or compared.
+func (u Uses) Fingerprint() string {
+	var lines []string
+	for _, use := range u {
+		if use.Value != nil {
+			lines = append(lines, use.Text+" "+strconv.Quote(use.Value.text)+string(use.Value.JSON()))
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(slices.Compact(lines), "")
+}
+
+// UnsetError is a value that no file sets.
+type UnsetError struct{ Placeholder Placeholder }
+
+func (e *UnsetError) Error() string { return e.Placeholder.Text + " is not set" }
+
+// Look finds what a placeholder stands for.
+func (s Scope) Look(p Placeholder) (Use, error) {
+	use, text, known := Use{Placeholder: p}, "", false
+	switch p.Source {
+	case FromValues:
+		if use.Value = s.Values.At(p.Path...); use.Value == nil {
+			return use, &UnsetError{p}
+		}
+	case FromOutputs:
+		text, known = s.Outputs[OutputKey(strings.Join(p.Path, "."))]
+	case FromUpgrade:
+		text, known = s.Facts[Fact(p.Path[0])]
+	}
+	if known {
+		use.Value = Text(text)
+	} else if use.Value == nil {
+		return use, nil
+	}
+	var err error
+	use.Value, err = p.convert(use.Value)
+	return use, err
+}
+
+// Replacer replaces placeholders, and notes each. One whose value is not known yet stays as it is. What it puts in is never read again.
+type Replacer struct {
+	Scope
+	Uses Uses
+}
+
+func (r *Replacer) use(text string) (Use, error) {
+	p, err := parsePlaceholder(text)
+	if err != nil {
+		return Use{}, err
+	}
+	use, err := r.Look(p)
+	if err == nil {
+		r.Uses = append(r.Uses, use)
+	}
+	return use, err
+}
+
+func isWhole(text string) bool { return strings.HasPrefix(text, "${") && ours.FindString(text) == text }
+
+// Scalar replaces the placeholders in a scalar. One that is just a placeholder takes the value's own type.
+func (r *Replacer) Scalar(text string) (*Value, error) {
+	if isWhole(text) {
+		use, err := r.use(text)
+		return cmp.Or(use.Value, Text(text)), err
+	}
+	replaced, err := r.text(text)
+	return Text(replaced), err
+}
+
+func (r *Replacer) text(text string) (string, error) {
+	return r.within(text, func(use Use, _ string) string {
+		if use.Value == nil {
+			return use.Text
+		}
+		return use.Value.text
+	})
+}
+
+// within replaces each placeholder with what write makes of it, given the result so far.
+func (r *Replacer) within(text string, write func(use Use, before string) string) (string, error) {
+	var out strings.Builder
+	done := 0
+	for _, at := range ours.FindAllStringIndex(text, -1) {
+		out.WriteString(text[done:at[0]])
+		match := text[at[0]:at[1]]
+		if done = at[1]; strings.HasPrefix(match, "$$") {
+			out.WriteString(match[1:])
+			continue
+		}
+		use, err := r.use(match)
+		if err == nil && use.Value != nil && !use.Value.isScalar() {
+			err = &Fault{use.Placeholder, match + " is a list or a map, so it cannot stand within text"}
+		}
+		if err != nil {
+			return "", err
+		}
+		out.WriteString(write(use, out.String()))
+	}
+	return out.String() + text[done:], nil
+}
+
+// Object replaces the placeholders in the keys and scalars of a decoded JSON object, and returns a new one.
+func (r *Replacer) Object(object map[string]any) (map[string]any, error) {
+	replaced := make(map[string]any, len(object))
+	for _, written := range slices.Sorted(maps.Keys(object)) {
+		key, err := r.text(written)
+		if _, twice := replaced[key]; twice && err == nil {
+			err = errors.New("two of its keys are the same once their placeholders are replaced")
+		}
+		if err == nil {
+			replaced[key], err = r.node(object[written])
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return replaced, nil
+}
+
+func (r *Replacer) node(node any) (_ any, err error) {
+	switch node := node.(type) {
+	case map[string]any:
+		return r.Object(node)
+	case []any:
+		items := make([]any, len(node))
+		for i := 0; err == nil && i < len(node); i++ {
+			items[i], err = r.node(node[i])
+		}
+		return items, err
+	case string:
+		if strings.Contains(node, "${") {
+			value, err := r.Scalar(node)
+			return value.Plain(), err
+		}
+	}
+	return node, nil
+}
+
+var (
+	celString = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'`)
+	celEscape = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `'`, `\'`, "\n", `\n`, "\r", `\r`)
+)
+
+// Expression replaces the placeholders in CEL. Each becomes a literal, or part of the string in which it stands, and never code.
+// One whose value is not known yet becomes a stand-in, so that the rest can be checked.
+func (r *Replacer) Expression(text string) (string, error) {
+	return r.within(text, func(use Use, before string) string {
+		switch inString := strings.ContainsAny(celString.ReplaceAllString(before, ""), `"'`); {
+		case use.Value == nil && inString:
+			return ""
+		case use.Value == nil:
+			return "dyn(0)"
+		case inString:
+			return celEscape.Replace(use.Value.text)
+		}
+		return strings.TrimSpace(string(use.Value.JSON()))
+	})
+}
