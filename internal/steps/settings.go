@@ -126,8 +126,10 @@ func LoadSettings(path string, need Need, caller Caller) (*Settings, error) {
 		return s, nil
 	}
 	root, err := readDocument(path)
-	if root == nil {
+	if err != nil {
 		return s, err
+	} else if root == nil {
+		root = &yaml.Node{Kind: yaml.MappingNode} // Its comments are still checked.
 	}
 	s.nameCluster(root)
 	fields := s.fields()
