@@ -21,7 +21,7 @@ demo: build
 
 # Packages run one at a time, as several of them start an API server.
 test: build
-	$(with_servers) go test $(race) -count=1 -p 1 -parallel 4 -timeout 30m ./...
+	$(with_servers) go test $(race) -count=1 -p 1 -parallel 4 -timeout 45m ./...
 
 # Cached findings name the checkout that made them, so a shared cache fails once that checkout is gone.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache

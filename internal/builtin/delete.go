@@ -48,21 +48,11 @@ func (d deleter) run(ctx context.Context) error {
 		return err
 	}
 	claims := d.Claims()
-	// Kind by kind, in the order given, so that a CRD follows its objects.
-	for rest := doomed; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].Resource == rest[0].Resource {
-			n++
-		}
-		if err := d.Session.Delete(ctx, rest[:n], func(ctx context.Context, o kube.Live) metav1.DeletionPropagation {
-			return d.propagation(ctx, claims, o)
-		}); err != nil {
-			return err
-		}
-		rest = rest[n:]
-	}
-	if d.NoWait {
-		return nil
+	err = d.DeleteByKind(ctx, doomed, func(ctx context.Context, o kube.Live) metav1.DeletionPropagation {
+		return d.propagation(ctx, claims, o)
+	})
+	if err != nil || d.NoWait {
+		return err
 	}
 	return d.AwaitGone(ctx, doomed)
 }

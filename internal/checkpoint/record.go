@@ -4,6 +4,7 @@ package checkpoint
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -194,7 +195,20 @@ type Step struct {
 	Own steps.Digest `json:"own,omitempty"`
 	// Parts are the digests of those of an unfinished step's actions that are done, in order.
 	Parts []steps.Digest `json:"parts,omitempty"`
-	Extra Extra          `json:",embed"`
+	// Helm is the revision that a Helm step's last attempt made.
+	Helm  HelmRevision `json:"helm,omitzero"`
+	Extra Extra        `json:",embed"`
+}
+
+// HelmRevision is one revision of a Helm release.
+type HelmRevision struct {
+	Namespace string `json:"namespace"`
+	Release   string `json:"release"`
+	Revision  int    `json:"revision"`
+}
+
+func (r HelmRevision) String() string {
+	return fmt.Sprintf("Helm release %s/%s, revision %d", r.Namespace, r.Release, r.Revision)
 }
 
 // Doubt is a reason to think that a step has done its work, though it is not on record as done.

@@ -57,6 +57,7 @@ type Outcome struct {
 	Outputs  Outputs
 	Log      bool
 	LogError string
+	Helm     HelmRevision
 	// Doubt is set for a step that must not run again until a person has looked.
 	Doubt Doubt
 }
@@ -82,7 +83,7 @@ func (s *Step) NoteParts(done []steps.Digest) { s.Parts = done }
 func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {
 	s := r.Upgrade.Step(id)
 	s.State, s.Exit, s.Detail, s.Millis, s.Log = o.State, o.Exit, Brief(o.Detail), o.Took.Milliseconds(), o.Log
-	if o.State == Done {
+	if s.Helm = o.Helm; o.State == Done {
 		s.Why, s.Stamp, s.Outputs, s.Asked, s.Parts = Ran, nil, r.Upgrade.standingOutputs(s, o.Outputs), false, nil
 		return
 	}

@@ -25,15 +25,15 @@ type renderOptions struct {
 
 func (a *app) renderCommand() *cobra.Command {
 	var o renderOptions
-	cmd := &cobra.Command{Use: "render", Short: "Print a release's manifests as they would be applied, without a cluster", Args: noArguments}
+	cmd := &cobra.Command{Use: "render", Short: "Print a release's manifests and charts as they would be applied, without a cluster", Args: noArguments}
 	addTarget(cmd.Flags(), &o.to, "the version (default: configVersion, else the tree's last release)")
 	cmd.Flags().Var(&value{kind: "version", accept: func(text string) (err error) { o.from, err = version.Parse(text); return err }}, "from", "the version for ${upgrade.from}")
 	cmd.Flags().Var(&value{kind: "key=value", accept: func(text string) error { o.outputs = append(o.outputs, text); return nil }}, "set", "an output for ${outputs.key}; may be repeated")
 	addSwitch(cmd.Flags(), &o.showSecrets, "show-secrets", "do not mask the values of Secrets")
-	return a.runs(cmd, func(context.Context, []string) (result, error) { return a.render(o) })
+	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) { return a.render(ctx, o) })
 }
 
-func (a *app) render(o renderOptions) (r result, err error) {
+func (a *app) render(ctx context.Context, o renderOptions) (r result, err error) {
 	defer a.reading.Begin()()
 	outputs, err := checkpoint.ParseOutputs(strings.Join(o.outputs, "\n"))
 	if err != nil {
@@ -64,7 +64,7 @@ func (a *app) render(o renderOptions) (r result, err error) {
 	}
 	view := &report.Rendering{Target: o.to.Version, Steps: []report.RenderedStep{}}
 	for _, step := range release.Steps {
-		objects, err := engine.Drivers.Render(release, step, facts, o.showSecrets)
+		objects, err := engine.Drivers.Render(ctx, release, step, facts, o.showSecrets)
 		if err != nil {
 			return r, err
 		} else if len(objects) == 0 {

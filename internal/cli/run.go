@@ -85,7 +85,7 @@ func (a *app) planCommand() *cobra.Command {
 	o := planOptions{request: plan.Request{Verb: plan.Upgrade}}
 	cmd := &cobra.Command{Use: "plan", Short: "Show what upgrade would run or skip, and why; run and write nothing", Args: noArguments}
 	addRequest(cmd.Flags(), &o.request)
-	addSwitch(cmd.Flags(), &o.diff, "diff", "show what manifests and actions would change, by server-side dry run")
+	addSwitch(cmd.Flags(), &o.diff, "diff", "show what manifests, charts and actions would change, by server-side dry run")
 	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) { return a.plan(ctx, o) })
 }
 

@@ -41,7 +41,7 @@ type cleaner interface {
 
 // renderer is a driver whose steps describe objects.
 type renderer interface {
-	Render(release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
+	Render(ctx context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
 }
 
 // Attempt is one run of a step or a hook.
@@ -54,8 +54,8 @@ type Attempt struct {
 	Previous checkpoint.State
 	// ForceConflicts and Adopt are the flags of those names.
 	ForceConflicts, Adopt bool
-	// FollowsChange tells preflight that a migrate or apply step runs before this one.
-	FollowsChange bool
+	// FollowsPrepare tells preflight that a prepare step runs before this one, and FollowsChange that a migrate or apply step does.
+	FollowsPrepare, FollowsChange bool
 	// WillPrepare tells the check hook that its run goes through prepare.
 	WillPrepare bool
 	// SaveParts stores which parts of a running step are done, before it returns.
@@ -94,6 +94,8 @@ type Result struct {
 	NotLaunched bool
 	Logged      bool   // its last lines were kept
 	LogError    string // or why not, although the settings ask for that
+	// Helm is the revision that a Helm step has made, if any.
+	Helm checkpoint.HelmRevision
 	// Changes and Renewals are filled in by a sync, which reads each object first.
 	Changes  []string
 	Renewals []Renewal

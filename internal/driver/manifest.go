@@ -110,6 +110,6 @@ func (d *manifestDriver) CleanUp(ctx context.Context, a Attempt, list []steps.St
 }
 
 // Render shows a step's objects, without a cluster.
-func (d *manifestDriver) Render(release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error) {
+func (d *manifestDriver) Render(_ context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error) {
 	return d.library.Render(release, step, facts, showSecrets)
 }

@@ -61,6 +61,7 @@ func New(o Options) *Set {
 		steps.Script:   scripts,
 		steps.Manifest: &manifestDriver{c},
 		steps.Actions:  &actionDriver{c},
+		steps.Helm:     &helmDriver{actionDriver: actionDriver{c}},
 	}}
 }
 
@@ -126,7 +127,8 @@ func (s *Set) LintSettings() (warnings []string) {
 
 // Preflight checks attempts that are yet to be made, but for steps that have no-preflight.
 func (s *Set) Preflight(ctx context.Context, list []Attempt) (findings []Finding, err error) {
-	for _, kind := range slices.Sorted(maps.Keys(s.byKind)) {
+	// Charts come first, as only rendering them shows which kinds they bring for the other steps.
+	for _, kind := range []steps.Kind{steps.Helm, steps.Actions, steps.Manifest, steps.Script} {
 		own := slices.DeleteFunc(slices.Clone(list), func(a Attempt) bool { return a.Step.Kind != kind || a.Step.Options.NoPreflight })
 		if len(own) > 0 {
 			more, failure := s.byKind[kind].Preflight(ctx, own)
@@ -164,9 +166,9 @@ func (s *Set) Preview(ctx context.Context, a Attempt) (string, error) {
 }
 
 // Render shows the objects that a step would apply, as far as that can be told without a cluster. Only some kinds of step have any.
-func (s *Set) Render(release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error) {
+func (s *Set) Render(ctx context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error) {
 	if r, ok := s.byKind[step.Kind].(renderer); ok {
-		return r.Render(release, step, facts, showSecrets)
+		return r.Render(ctx, release, step, facts, showSecrets)
 	}
 	return nil, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -27,6 +28,8 @@ type Client struct {
 	Dynamic   *dynamic.DynamicClient
 	Metadata  metadata.Interface
 	Discovery *discovery.DiscoveryClient
+	// Config is the same connection, for a library that makes its own clients.
+	Config *rest.Config
 
 	rights map[right]bool // asked for by one goroutine at a time
 
@@ -45,11 +48,15 @@ func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
 	c := &Client{rights: map[right]bool{}, served: map[schema.GroupVersion]*servedKinds{}}
 	config = rest.CopyConfig(config)
 	config.WarningHandler, config.WarningHandlerWithContext = nil, serverWarnings{}
-	var errs [3]error
+	var errs [4]error
 	c.Dynamic, errs[0] = dynamic.NewForConfigAndClient(config, httpClient)
 	c.Metadata, errs[1] = metadata.NewForConfigAndClient(config, httpClient)
 	// Discovery's own methods take no context.
 	c.Discovery, errs[2] = discovery.NewDiscoveryClientForConfigAndClient(config, &http.Client{Transport: httpClient.Transport, Timeout: requestTimeout})
+	var server *url.URL
+	if server, _, errs[3] = rest.DefaultServerUrlFor(config); server != nil {
+		c.Config = &rest.Config{Host: server.String(), Transport: httpClient.Transport, UserAgent: config.UserAgent, QPS: config.QPS, WarningHandler: rest.NoWarnings{}}
+	}
 	return c, errors.Join(errs[:]...)
 }
 

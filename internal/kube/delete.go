@@ -53,6 +53,21 @@ func (s *Session) Delete(ctx context.Context, doomed []Live, propagation func(co
 	})
 }
 
+// DeleteByKind is [Session.Delete] for one kind after the other, in the order given, so that a CRD can follow its objects.
+func (s *Session) DeleteByKind(ctx context.Context, doomed []Live, propagation func(context.Context, Live) metav1.DeletionPropagation) error {
+	for len(doomed) > 0 {
+		n := 1
+		for n < len(doomed) && doomed[n].Resource == doomed[0].Resource {
+			n++
+		}
+		if err := s.Delete(ctx, doomed[:n], propagation); err != nil {
+			return err
+		}
+		doomed = doomed[n:]
+	}
+	return nil
+}
+
 // AwaitGone waits until those very objects are gone. Its error names what holds each up.
 func (s *Session) AwaitGone(ctx context.Context, objects []Live) error {
 	total := len(objects)

@@ -76,6 +76,15 @@ func (s *Session) Inspect(ctx context.Context, live *unstructured.Unstructured, 
 	}
 }
 
+// HasStarted reports whether a Pod, or one of a workload's, has a container that runs now, or that has just ended well.
+func (s *Session) HasStarted(ctx context.Context, live *unstructured.Unstructured) (bool, error) {
+	pods, err := s.somePodsOf(ctx, live)
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodSucceeded || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
+			func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
+	}), err
+}
+
 // somePodsOf lists up to 100 of an object's pods, newest first.
 func (s *Session) somePodsOf(ctx context.Context, live *unstructured.Unstructured) ([]corev1.Pod, error) {
 	items := []unstructured.Unstructured{*live}

@@ -36,7 +36,7 @@ func isInstaller(manager string) bool {
 }
 
 func (p *pass) takesFrom(manager string) bool {
-	return manager == clientSide || manager == p.Manager || (p.Adopt && (isInstaller(manager) || slices.Contains(p.Step.Options.AdoptFrom, manager)))
+	return (manager == clientSide && (p.Chart == nil || p.Adopt)) || manager == p.Manager || (p.Adopt && (isInstaller(manager) || slices.Contains(p.Step.Options.AdoptFrom, manager)))
 }
 
 func (p *pass) isOurs(e metav1.ManagedFieldsEntry) bool {

@@ -66,6 +66,8 @@ type Request struct {
 	Compare bool
 	// Earlier are the actions that are yet to run before the step. A forecast leaves it to them what they may settle.
 	Earlier []steps.Action
+	// Chart is set for a Helm step. Its objects are not awaited.
+	Chart *Chart
 }
 
 // Outcome is what became of one object.
@@ -114,21 +116,39 @@ type pass struct {
 	*Applier
 	Request
 	mode
+	// Manager is the session's, or Helm's for a chart.
+	Manager      string
+	earlier      map[identity][]*unstructured.Unstructured // as in Chart
 	backends     backends
 	versioned    versionedSet
 	versions     *versionCache
 	began, start time.Time // of the pass, and of its wave
 }
 
+func (a *Applier) newPass(request Request) *pass {
+	a.claims = a.Claims()
+	p := &pass{Applier: a, Request: request, Manager: a.Manager, versions: newVersionCache(a.Client), began: time.Now()}
+	if request.Chart != nil {
+		p.Manager, p.earlier = helm, map[identity][]*unstructured.Unstructured{}
+		for _, o := range request.Chart.Earlier {
+			p.earlier[o.identity()] = append(p.earlier[o.identity()], o.Unstructured)
+		}
+	}
+	return p
+}
+
 func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object, error) {
+	p := a.newPass(request)
+	if request.Chart != nil {
+		return p, slices.Clone(request.Chart.Objects), nil
+	}
 	// What an output does to another step is that step's to report.
 	_ = a.Check(request.Release, request.Facts)
 	own, err := a.Library.Objects(request.Release, request.Step, request.Facts)
 	if err != nil {
 		return nil, nil, err
 	}
-	a.claims = a.Claims()
-	p := &pass{Applier: a, Request: request, versioned: a.versionedIn(request.Release), versions: newVersionCache(a.Client), began: time.Now()}
+	p.versioned = a.versionedIn(request.Release)
 	for _, list := range p.versioned {
 		for _, o := range list {
 			r, err := a.Resource(a.About(ctx, kube.RefOf(o.Unstructured), true), o.GroupVersionKind())
@@ -149,7 +169,7 @@ func (a *Applier) Apply(ctx context.Context, request Request) ([]*Outcome, error
 		return nil, err
 	}
 	outcomes := p.applyAll(ctx, objects)
-	if !p.dry() && ctx.Err() == nil && !request.Step.Options.NoWait {
+	if !p.dry() && ctx.Err() == nil && !request.Step.Options.NoWait && request.Chart == nil {
 		p.await(ctx, outcomes)
 	}
 	p.warnOfInstallers(outcomes)

@@ -32,7 +32,7 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	want.SetNamespace(out.resource.Scope(o.GetNamespace()))
 	out.Ref = kube.RefOf(want)
 
-	isJob := kindOf(want) == kindJob
+	isJob := kindOf(want) == kindJob && p.Chart == nil
 	if (p.Compare || isJob || o.policy.maxAge > 0) && out.before == nil {
 		if out.before, err = kube.Get(ctx, out.api, want.GetName()); err != nil {
 			return err
@@ -54,7 +54,7 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 			return fmt.Errorf("cannot end the pods that do not fit it: %w", err)
 		}
 	}
-	if p.mode != checking && out.Change != Replaced && out.Change != Awaited {
+	if p.mode != checking && out.Change != Replaced && out.Change != Awaited && (p.Chart == nil || !p.Chart.ClientSide) {
 		p.findLeftovers(ctx, out)
 	}
 	if o.policy.maxAge > 0 && !isJob && (o.policy.versioned || !protected(want)) {
@@ -86,6 +86,9 @@ const maxApplies = 8
 
 // serverSideApply applies want. In the usual case that is a single request.
 func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstructured.Unstructured, dry bool) (live *unstructured.Unstructured, err error) {
+	if p.Chart != nil && p.Chart.ClientSide {
+		return p.patchThreeWay(ctx, out, want, dry)
+	}
 	overruling := false
 	apply := func(want *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 		if overruling {
@@ -105,7 +108,7 @@ func (p *pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 		switch conflicts, strategy := conflictsOf(err), strategyInTheWay(want, err); {
 		case len(conflicts) > 0:
 			if foreign := p.foreign(conflicts); len(foreign) > 0 {
-				return nil, conflictError(foreign, p.Run == "")
+				return nil, conflictError(foreign, p.Run == "" && p.Chart == nil)
 			}
 			if !dry {
 				_, failure = p.adopt(ctx, out, dry)

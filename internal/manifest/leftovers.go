@@ -158,7 +158,7 @@ func (p *pass) warnOfInstallers(outcomes []*Outcome) {
 	if count > kube.MaxListed {
 		p.Warnf("%d more objects of %s keep settings that their manifests lack", count-kube.MaxListed, p.Step.ID)
 	}
-	if slices.ContainsFunc(outcomes, func(o *Outcome) bool { return slices.Contains(o.adopted, helm) }) {
+	if p.Chart == nil && slices.ContainsFunc(outcomes, func(o *Outcome) bool { return slices.Contains(o.adopted, helm) }) {
 		p.Warnf("%s takes objects over from Helm, whose release still exists. helm uninstall may delete them, and helm upgrade would fight over them; "+
 			"to end the release and keep them, delete its Secrets, which have the labels owner=helm,name=RELEASE", p.Step.ID)
 	}

@@ -20,6 +20,8 @@ type Library struct {
 	parsed   map[stepKey][]*Object
 	// parsedWith has the fingerprints of what the placeholders stood for, where the digest does not cover that.
 	parsedWith map[stepKey]string
+	// charts has what other steps may need of the objects of Helm steps.
+	charts map[stepKey][]*Object
 	// unscoped holds the versioned objects that a cluster has shown to have no namespace.
 	unscoped map[*Object]bool
 }
@@ -34,7 +36,7 @@ func keyOf(step steps.Step) stepKey { return stepKey{step.Path, step.Digest} }
 
 // NewLibrary makes an empty library. The masker learns the Secrets and the values of each step that is parsed.
 func NewLibrary(settings *steps.Settings, mask *kube.Masker) *Library {
-	return &Library{settings: settings, mask: mask, parsed: map[stepKey][]*Object{}, parsedWith: map[stepKey]string{}, unscoped: map[*Object]bool{}}
+	return &Library{settings: settings, mask: mask, parsed: map[stepKey][]*Object{}, parsedWith: map[stepKey]string{}, charts: map[stepKey][]*Object{}, unscoped: map[*Object]bool{}}
 }
 
 // Objects parses a step, with its placeholders replaced as far as the facts go. A step that is no manifest has none.
@@ -72,9 +74,11 @@ func (l *Library) Check(release *steps.Release, facts steps.Facts) error {
 func (l *Library) objectsOf(release *steps.Release) iter.Seq[*Object] {
 	return func(yield func(*Object) bool) {
 		for _, step := range release.Steps {
-			for _, o := range l.parsed[keyOf(step)] {
-				if !yield(o) {
-					return
+			for _, objects := range [][]*Object{l.parsed[keyOf(step)], l.charts[keyOf(step)]} {
+				for _, o := range objects {
+					if !yield(o) {
+						return
+					}
 				}
 			}
 		}

@@ -109,6 +109,10 @@ func (b backends) of(o *Object) (services []kube.Ref) {
 
 // nextWave takes the objects of the first group that wait for no versioned object.
 func (p *pass) nextWave(objects []*Object) (first group, wave, rest []*Object) {
+	if p.Chart != nil {
+		wave, rest = sameKind(objects)
+		return containers, wave, rest
+	}
 	waiting := map[identity]bool{}
 	for _, o := range objects {
 		if o.policy.versioned {

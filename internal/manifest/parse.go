@@ -27,6 +27,7 @@ type parser struct {
 	scope     *values.Scope // nil if placeholders are only text
 	mask      *kube.Masker
 	built     bool
+	revision  int // of a chart's release, or 0 for a manifest
 	objects   []*Object
 	problems  steps.Problems
 }
@@ -38,13 +39,7 @@ func (p *parser) parse(step steps.Step) ([]*Object, error) {
 		return nil, err
 	}
 	for _, source := range sources {
-		if p.built = source.Built; strings.HasSuffix(strings.ToLower(source.Path), ".json") || beginsWithJSON(source.Text) {
-			p.jsonStream(source)
-		} else if err := steps.CheckAliases(source.Text); err != nil {
-			p.problems.Addf(source.Path, 0, "%v", err)
-		} else {
-			p.yamlStream(source)
-		}
+		p.source(source)
 	}
 	first := map[identity]*Object{}
 	for _, o := range p.objects {
@@ -54,6 +49,16 @@ func (p *parser) parse(step steps.Step) ([]*Object, error) {
 		first[o.identity()] = o
 	}
 	return p.objects, p.problems.Err()
+}
+
+func (p *parser) source(source steps.Source) {
+	if p.built = source.Built; strings.HasSuffix(strings.ToLower(source.Path), ".json") || beginsWithJSON(source.Text) {
+		p.jsonStream(source)
+	} else if err := steps.CheckAliases(source.Text); err != nil {
+		p.problems.Addf(source.Path, 0, "%v", err)
+	} else {
+		p.yamlStream(source)
+	}
 }
 
 // beginsWithJSON recognises the output of jq in a .yaml file: one JSON value, and then another.
@@ -145,7 +150,7 @@ func (p *parser) yamlStream(source steps.Source) {
 		}
 		// YAML would let the later keys win, and the earlier object vanish.
 		if bytes.HasPrefix(line, []byte("kind:")) {
-			if kinds++; kinds == 2 {
+			if kinds++; kinds == 2 && p.revision == 0 {
 				p.problems.Addf(source.Path, number, `a second "kind" in one document; is a "---" missing above it?`)
 			}
 		}
@@ -190,6 +195,9 @@ func (p *parser) document(data []byte, path string, line int) {
 }
 
 func (p *parser) object(o *Object) {
+	if p.revision > 0 {
+		nameGenerated(o, p.revision)
+	}
 	o.written = o.GetKind() + " " + o.GetName()
 	var errs []error
 	if o.GroupVersionKind().Group == steps.ActionGroup {
@@ -202,7 +210,7 @@ func (p *parser) object(o *Object) {
 	}
 	p.mask.Learn(o.Unstructured)
 	for _, err := range errs {
-		if p.scope != nil {
+		if p.scope != nil || p.revision > 0 {
 			err = p.mask.Error(err)
 		}
 		if o.GetKind() == "" || o.GetName() == "" {
@@ -211,7 +219,7 @@ func (p *parser) object(o *Object) {
 			p.problems.Add(o.problem("%v", err))
 		}
 	}
-	if len(errs) == 0 {
+	if len(errs) == 0 || (p.revision > 0 && o.GetName() != "") {
 		p.objects = append(p.objects, o)
 	}
 }

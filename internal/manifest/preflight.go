@@ -109,7 +109,7 @@ func (p *pass) neverServed(ctx context.Context, o *Object, err error) string {
 // missingRight says what the runner may not do that applying an object takes, or is empty.
 func (p *pass) missingRight(ctx context.Context, r kube.Resource, o *Object) string {
 	verbs := []string{"patch", "create"}
-	if isJob := kindOf(o.Unstructured) == kindJob; isJob || o.policy.maxAge > 0 || p.Adopt {
+	if isJob := kindOf(o.Unstructured) == kindJob; isJob || o.policy.maxAge > 0 || p.Adopt || p.Chart != nil {
 		verbs = append(verbs, "get")
 	}
 	if o.policy.versioned {

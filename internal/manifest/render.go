@@ -13,6 +13,11 @@ import (
 // Render lists a step's objects as they would be applied, as far as that can be told without a cluster.
 func (l *Library) Render(release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error) {
 	objects, err := l.Objects(release, step, facts)
+	return l.Show(release, objects, showSecrets), err
+}
+
+// Show is [Library.Render] for objects at hand.
+func (l *Library) Show(release *steps.Release, objects []*Object, showSecrets bool) []*unstructured.Unstructured {
 	unscoped := map[schema.GroupKind]bool{}
 	for o := range l.objectsOf(release) {
 		if kindOf(o.Unstructured) == kindDefinition && kube.Text(o.Object, "spec", "scope") == "Cluster" {
@@ -28,5 +33,5 @@ func (l *Library) Render(release *steps.Release, step steps.Step, facts steps.Fa
 			rendered[i].SetNamespace("")
 		}
 	}
-	return rendered, err
+	return rendered
 }

@@ -61,17 +61,18 @@ type Held struct {
 
 // Step is one step's checkpoint.
 type Step struct {
-	ID       steps.ID           `json:"id"`
-	State    checkpoint.State   `json:"state"`
-	Kind     steps.Kind         `json:"kind,omitempty"`
-	Why      checkpoint.Why     `json:"why,omitempty"`
-	Attempts int                `json:"attempts"`
-	ExitCode int                `json:"exitCode,omitempty"`
-	Seconds  float64            `json:"seconds,omitempty"`
-	Detail   string             `json:"detail,omitempty"`
-	By       string             `json:"by,omitempty"`
-	At       time.Time          `json:"at,omitzero"`
-	Outputs  checkpoint.Outputs `json:"outputs,omitempty"`
+	ID       steps.ID                `json:"id"`
+	State    checkpoint.State        `json:"state"`
+	Kind     steps.Kind              `json:"kind,omitempty"`
+	Why      checkpoint.Why          `json:"why,omitempty"`
+	Attempts int                     `json:"attempts"`
+	ExitCode int                     `json:"exitCode,omitempty"`
+	Seconds  float64                 `json:"seconds,omitempty"`
+	Detail   string                  `json:"detail,omitempty"`
+	By       string                  `json:"by,omitempty"`
+	At       time.Time               `json:"at,omitzero"`
+	Outputs  checkpoint.Outputs      `json:"outputs,omitempty"`
+	Helm     checkpoint.HelmRevision `json:"helm,omitzero"`
 
 	phrase string
 }
@@ -106,7 +107,7 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 }
 
 func newStep(s checkpoint.Step) Step {
-	view := Step{ID: s.ID, State: s.State, Kind: s.Kind, Why: s.SettledBy(), Attempts: s.Attempts, ExitCode: s.Exit, Seconds: float64(s.Millis) / 1000, Detail: s.Detail, Outputs: s.Outputs}
+	view := Step{ID: s.ID, State: s.State, Kind: s.Kind, Why: s.SettledBy(), Attempts: s.Attempts, ExitCode: s.Exit, Seconds: float64(s.Millis) / 1000, Detail: s.Detail, Outputs: s.Outputs, Helm: s.Helm}
 	if s.Stamp != nil {
 		view.By, view.At, view.phrase = s.Stamp.By.String(), s.Stamp.At, s.Stamp.By.Phrase()
 	}
@@ -199,6 +200,9 @@ func (p Printer) stepRows(list []Step) [][]string {
 			detail = fmt.Sprintf("%s, attempt %d, %s %s", s.Detail, s.Attempts, p.ago(s.At), s.phrase)
 		case s.State == checkpoint.Done && detail == "":
 			detail = duration(time.Duration(s.Seconds * float64(time.Second)))
+		}
+		if s.Helm.Revision > 0 {
+			detail += "; " + s.Helm.String()
 		}
 		rows = append(rows, []string{string(s.ID), string(s.State), detail})
 	}

@@ -21,13 +21,18 @@ import (
 
 // This file reads the documents of an action step.
 
-// holdsActions reports whether a file has a document in step's own API group.
-func holdsActions(text []byte) bool {
+// kindOfText tells a file that has a document in step's own API group from a manifest.
+func kindOfText(text []byte) Kind {
 	if !bytes.Contains(text, []byte(ActionGroup+"/v")) {
-		return false
+		return Manifest
 	}
-	documents, _ := parseStream(text)
-	return slices.ContainsFunc(documents, isAction)
+	switch documents, _ := parseStream(text); {
+	case slices.ContainsFunc(documents, isHelm):
+		return Helm
+	case slices.ContainsFunc(documents, isAction):
+		return Actions
+	}
+	return Manifest
 }
 
 func isAction(document *yaml.Node) bool {
@@ -45,6 +50,9 @@ func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
 	}
 	var problems Problems
 	var parts []Part
+	if s.Kind == Helm && len(documents) > 1 {
+		return nil, &Problem{Path: s.Path, Line: documents[1].Line, Text: "a Helm release needs a file of its own"}
+	}
 	for _, document := range documents {
 		d := &decoder{path: s.Path, problems: &problems, replacer: &values.Replacer{Scope: r.Scope(s, facts)}}
 		if action := d.action(document, cmp.Or(r.settings.ManifestNamespace, "default")); action != nil {
@@ -118,6 +126,10 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 				"until":   condition(&a.Until).about(`CEL over "object". Default: until it is ready.`),
 				"failIf":  condition(&a.FailIf).about(`CEL over "object" that ends the wait as a failure.`),
 			}, "objects")
+		},
+		helmKind: func() (Action, shape) {
+			a := &HelmRelease{Namespace: namespace}
+			return a, a.consistent(document(a.fields(), "release"))
 		},
 		"MigrateStorage": func() (Action, shape) {
 			a := new(MigrateStorage)

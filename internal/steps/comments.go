@@ -106,7 +106,7 @@ func (r *optionReader) apply(number int, typed, value string) {
 	case r.set[name] != 0 && name != "inputs":
 		r.problems.Addf(r.path, number, "option %q is already set on line %d", name, r.set[name])
 	case len(takers(name)) > 0 && !slices.Contains(takers(name), r.kind):
-		r.problems.Addf(r.path, number, "option %q is for %ss, not %ss", name, takers(name)[0], r.kind)
+		r.problems.Addf(r.path, number, "option %q is for %ss, not %ss", name, takers(name)[0], strings.SplitN(r.kind.WithArticle(), " ", 2)[1])
 	default:
 		r.set[name] = number
 		if err := setter(optionValue(name, value)); err != nil {

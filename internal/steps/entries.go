@@ -48,7 +48,7 @@ func (l *loader) entries(dir string) []entry {
 }
 
 func (l *loader) passedOver(e entry) bool {
-	if isLitter(e.name) || strings.HasPrefix(e.name, "_") || strings.EqualFold(path.Ext(e.name), ".md") {
+	if IsLitter(e.name) || strings.HasPrefix(e.name, "_") || strings.EqualFold(path.Ext(e.name), ".md") {
 		return true
 	}
 	// A glob may match the name, or any longer end of the path below the tree.
@@ -65,8 +65,8 @@ func (l *loader) passedOver(e entry) bool {
 	return false
 }
 
-// isLitter recognises hidden files, and what editors and file managers leave behind.
-func isLitter(name string) bool {
+// IsLitter recognises hidden files, and what editors and file managers leave behind.
+func IsLitter(name string) bool {
 	for _, pattern := range []string{".*", "*~", "#*#", "*.bak", "*.orig", "*.rej", "*.sw[op]", "thumbs.db", "desktop.ini"} {
 		if matched, _ := path.Match(pattern, strings.ToLower(name)); matched {
 			return true

@@ -63,7 +63,7 @@ func walkFiles(path string, entered map[string]bool, visit func(path string, siz
 	entered[RealPath(path)] = true
 	entries, err := os.ReadDir(path)
 	for i := 0; err == nil && i < len(entries); i++ {
-		if !isLitter(entries[i].Name()) {
+		if !IsLitter(entries[i].Name()) {
 			err = walkFiles(filepath.Join(path, entries[i].Name()), entered, visit)
 		}
 	}
@@ -96,7 +96,7 @@ func findInputs(dir string, globs []string) (inputs, error) {
 				return found, err
 			}
 			names = slices.DeleteFunc(names, func(name string) bool {
-				return isLitter(filepath.Base(name)) && name != "." && !strings.HasPrefix(filepath.Base(pattern), ".")
+				return IsLitter(filepath.Base(name)) && name != "." && !strings.HasPrefix(filepath.Base(pattern), ".")
 			})
 		}
 		matched, entered := false, map[string]bool{}
@@ -119,15 +119,18 @@ func findInputs(dir string, globs []string) (inputs, error) {
 	return found, nil
 }
 
+func (s Step) hasInputs() bool { return len(s.Options.Inputs)+len(s.chartFiles) > 0 }
+
 // withInputs joins the digest of a step's own content with those of its values and inputs.
 func (s Step) withInputs(content Digest) (Digest, inputs, error) {
 	if s.valuesDigest != "" {
 		content = digestOfAll(map[string]Digest{"": content, "values": s.valuesDigest})
 	}
-	if len(s.Options.Inputs) == 0 {
+	if !s.hasInputs() {
 		return content, inputs{}, nil
 	}
-	found, err := findInputs(filepath.Dir(s.files[0]), s.Options.Inputs)
+	found, err := findInputs(filepath.Dir(s.files[0]), slices.Concat(s.Options.Inputs, s.chartFiles))
+	found.unmatched = slices.DeleteFunc(found.unmatched, func(glob string) bool { return !slices.Contains(s.Options.Inputs, glob) })
 	digests := map[string]Digest{"": content}
 	for name, path := range found.files {
 		// A glob such as * also matches the step, whose name is no part of its digest.

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -13,6 +14,7 @@ const (
 	Script   Kind = "script"
 	Manifest Kind = "manifest"
 	Actions  Kind = "action"
+	Helm     Kind = "helm"
 )
 
 // Traits are what the loader and the planner have to know about a kind.
@@ -37,13 +39,15 @@ func (k Kind) Traits() Traits {
 		return Traits{Timeout: timeout, Options: []string{"force-conflicts", "no-wait", "adopt"}, Declarative: true, NeedsCluster: true}
 	case Actions:
 		return Traits{Timeout: timeout, Options: []string{"no-wait"}, NeedsCluster: true}
+	case Helm:
+		return Traits{Timeout: timeout, Options: []string{"force-conflicts", "no-wait", "adopt"}, NeedsCluster: true}
 	}
 	return Traits{}
 }
 
 // takers lists the kinds that take an option, or none if all do.
 func takers(option string) (kinds []Kind) {
-	return slices.DeleteFunc([]Kind{Manifest, Actions, Script}, func(k Kind) bool { return !slices.Contains(k.Traits().Options, option) })
+	return slices.DeleteFunc([]Kind{Manifest, Actions, Helm, Script}, func(k Kind) bool { return !slices.Contains(k.Traits().Options, option) })
 }
 
 // kindOf goes by the name. Reading a manifest may show that it holds actions.
@@ -56,8 +60,5 @@ func kindOf(e entry) Kind {
 
 // WithArticle is the kind as a sentence has it.
 func (k Kind) WithArticle() string {
-	if k == Actions {
-		return "an " + string(k)
-	}
-	return "a " + string(k)
+	return cmp.Or(map[Kind]string{Actions: "an action", Helm: "a Helm step"}[k], "a "+string(k))
 }

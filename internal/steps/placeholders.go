@@ -110,7 +110,7 @@ func (l *loader) findPlaceholders(r *Release, s *Step, sources []Source) {
 			}
 			replacer := values.Replacer{Scope: r.Scope(*s, Facts{})}
 			_, err := replacer.Scalar(text)
-			if s.replaces = true; isCEL && s.Kind != Manifest {
+			if s.replaces = true; isCEL && s.Kind == Actions {
 				replacer.Uses = nil
 				_, err = replacer.Expression(text)
 			}

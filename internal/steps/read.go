@@ -166,10 +166,14 @@ func (l *loader) readManifest(r *Release, s *Step) error {
 	if err != nil {
 		return err
 	}
-	if s.content = digestSources(sources); s.files[0] == s.Path && holdsActions(sources[0].Text) {
-		s.Kind, s.text = Actions, sources[0].Text
+	if s.content = digestSources(sources); s.files[0] == s.Path {
+		if s.Kind = kindOfText(sources[0].Text); s.Kind != Manifest {
+			s.text = sources[0].Text
+		}
 	}
-	l.findPlaceholders(r, s, sources)
+	if l.findPlaceholders(r, s, sources); s.Kind == Helm {
+		l.findChartFiles(r, s)
+	}
 	return nil
 }
 

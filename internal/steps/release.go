@@ -155,5 +155,5 @@ func (r *Release) Readable() []Step {
 
 // AppliesObjects reports whether apply/ has a step that describes objects.
 func (r *Release) AppliesObjects() bool {
-	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.ID.Stage() == Apply && s.Kind.Traits().Declarative })
+	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.ID.Stage() == Apply && (s.Kind == Manifest || s.Kind == Helm) })
 }

@@ -87,6 +87,7 @@ type Step struct {
 	build      *build   // set for a kustomization
 	inputs     inputs
 	inputsLine int
+	chartFiles []string // globs of the inputs that a Helm step has without naming them in an option
 
 	text         []byte    // of an action step
 	mentions     []mention // its placeholders
@@ -97,7 +98,7 @@ type Step struct {
 
 // OwnDigest is the digest of a step without its inputs and values. It is empty for a step that has neither.
 func (s Step) OwnDigest() Digest {
-	if len(s.Options.Inputs) == 0 && s.valuesDigest == "" {
+	if !s.hasInputs() && s.valuesDigest == "" {
 		return ""
 	}
 	return s.content
@@ -142,7 +143,7 @@ func (s Step) digestNow() (Digest, error) {
 
 func (s Step) changed() error {
 	what := "changed"
-	if len(s.Options.Inputs) > 0 {
+	if s.hasInputs() {
 		what = "or one of its inputs changed"
 	}
 	return &Problem{Path: s.Path, Text: what + " after this run was planned, and was not run; the next run takes it as it is"}

@@ -173,7 +173,7 @@ func (t *Tree) Clusters() ([]string, error) {
 		}
 	}
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(maps.Values(byFile))), func(name string) bool {
-		return name == "" || isLitter(name) || strings.HasPrefix(name, "_")
+		return name == "" || IsLitter(name) || strings.HasPrefix(name, "_")
 	}), problems.Err()
 }
 

@@ -98,7 +98,7 @@ func (s *session) attempt(a driver.Attempt) error {
 	if err := u.CheckRoom(id, result.Outputs); err != nil {
 		result.Failure = &driver.OutputError{Cause: err}
 	}
-	outcome := checkpoint.Outcome{State: checkpoint.Done, Exit: result.Exit, Took: took, Outputs: result.Outputs, Log: result.Logged, LogError: result.LogError}
+	outcome := checkpoint.Outcome{State: checkpoint.Done, Exit: result.Exit, Took: took, Outputs: result.Outputs, Log: result.Logged, LogError: result.LogError, Helm: result.Helm}
 	switch {
 	case result.Interruption != nil:
 		outcome.State, outcome.Detail, err = checkpoint.Interrupted, result.Interruption.Error(), result.Interruption

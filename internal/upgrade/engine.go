@@ -56,7 +56,7 @@ type Drivers interface {
 	Bind(lease *checkpoint.Lease, w driver.Work) error
 	Run(ctx context.Context, a driver.Attempt) driver.Result
 	Preview(ctx context.Context, a driver.Attempt) (string, error)
-	Render(release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
+	Render(ctx context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
 	CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]string, error)
 	TakeStock(ctx context.Context, what driver.Stocktaking, stock inventory.Stock) error
 	Dropped(ctx context.Context, stock inventory.Stock) ([]*inventory.Drop, error)

@@ -14,6 +14,12 @@ import (
 type checkedStep struct {
 	id     steps.ID
 	digest steps.Digest
+	// beforePrepare is set for a chart that was checked while prepare might still fetch what it lacks.
+	beforePrepare bool
+}
+
+func checkedAs(a driver.Attempt) checkedStep {
+	return checkedStep{a.Step.ID, a.Step.Digest, a.Step.Kind == steps.Helm && a.FollowsPrepare}
 }
 
 // preflight checks the steps that a plan has yet to run, each once for a command. What it only warns of joins the plan's warnings.
@@ -22,14 +28,13 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 		return nil
 	}
 	var list []driver.Attempt
-	followsChange := false
+	followsPrepare, followsChange := false, false
 	for _, step := range p.Steps(plan.Run, plan.Later) {
-		if !e.checked[checkedStep{step.ID, step.Digest}] {
-			a := attemptFor(p, step)
-			a.FollowsChange = followsChange
+		a := attemptFor(p, step)
+		if a.FollowsPrepare, a.FollowsChange = followsPrepare, followsChange; !e.checked[checkedAs(a)] {
 			list = append(list, a)
 		}
-		followsChange = followsChange || step.ID.Stage() != steps.Prepare
+		followsPrepare, followsChange = followsPrepare || step.ID.Stage() == steps.Prepare, followsChange || step.ID.Stage() != steps.Prepare
 	}
 	findings, err := e.Drivers.Preflight(ctx, list)
 	if ctx.Err() != nil {
@@ -50,7 +55,7 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 		return err
 	}
 	for _, a := range list {
-		e.checked[checkedStep{a.Step.ID, a.Step.Digest}] = true
+		e.checked[checkedAs(a)] = true
 	}
 	return nil
 }
@@ -72,7 +77,7 @@ func (e *Engine) Validate(ctx context.Context, release *steps.Release, checked m
 			warnings = append(warnings, fmt.Sprintf("%v, and prepare has to write it", err))
 		}
 		if step.Kind != steps.Script || !checked[step.Path] {
-			checked[step.Path], list = true, append(list, driver.Attempt{Release: release, Step: step})
+			checked[step.Path], list = true, append(list, driver.Attempt{Release: release, Step: step, FollowsPrepare: release.Steps[0].ID.Stage() == steps.Prepare && step.ID != release.Steps[0].ID})
 		}
 	}
 	var problems steps.Problems

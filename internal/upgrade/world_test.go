@@ -213,7 +213,7 @@ func (p *process) CleanUp(context.Context, driver.Attempt, []steps.Step) ([]stri
 	return nil, nil
 }
 
-func (p *process) Render(*steps.Release, steps.Step, steps.Facts, bool) ([]*unstructured.Unstructured, error) {
+func (p *process) Render(context.Context, *steps.Release, steps.Step, steps.Facts, bool) ([]*unstructured.Unstructured, error) {
 	return nil, nil
 }
 

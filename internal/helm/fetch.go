@@ -1,0 +1,151 @@
+package helm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/cli"
+	"helm.sh/helm/v4/pkg/getter"
+	"helm.sh/helm/v4/pkg/registry"
+	"helm.sh/helm/v4/pkg/repo/v1"
+)
+
+// This file fetches remote charts, with the credentials that the Helm program keeps.
+
+// address names one version of a remote chart.
+type address struct {
+	chart, repo, version string
+	plainHTTP            bool
+}
+
+func (r *Runner) helmSettings() *cli.EnvSettings {
+	if r.settings == nil {
+		r.settings = cli.New()
+	}
+	return r.settings
+}
+
+var turnedAway = regexp.MustCompile(`(?i)\b40[13]\b|unauthorized|credential`)
+
+// fetch returns a chart's archive. It is fetched once for a command, so what runs is what was checked.
+func (r *Runner) fetch(ctx context.Context, at address) ([]byte, error) {
+	if archive := r.fetched[at]; archive != nil {
+		return archive, nil
+	}
+	settings := r.helmSettings()
+	archive, err := abandonable(ctx, func() ([]byte, error) { return at.download(settings) })
+	switch {
+	case err == nil:
+		if r.fetched == nil {
+			r.fetched = map[address][]byte{}
+		}
+		r.fetched[at] = archive
+		return archive, nil
+	case !turnedAway.MatchString(err.Error()):
+	case registry.IsOCI(at.chart):
+		err = fmt.Errorf("%w; log in with helm registry login, which writes %s", err, settings.RegistryConfig)
+	default:
+		err = fmt.Errorf("%w; give the password to helm repo add, which writes %s", err, settings.RepositoryConfig)
+	}
+	return nil, fmt.Errorf("the chart cannot be fetched: %w", err)
+}
+
+func (at address) download(settings *cli.EnvSettings) ([]byte, error) {
+	location := at.chart
+	entry, err := knownRepository(settings, cmp.Or(at.repo, at.chart))
+	if err == nil && at.repo != "" {
+		location, err = at.lookUp(entry)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case registry.IsOCI(location):
+		return at.pull(settings, location)
+	}
+	web, err := getter.Getters().ByScheme("https")
+	if err != nil {
+		return nil, err
+	}
+	archive, err := web.Get(location, getter.WithURL(entry.URL), getter.WithBasicAuth(entry.Username, entry.Password), getter.WithPassCredentialsAll(entry.PassCredentialsAll),
+		getter.WithTLSClientConfig(entry.CertFile, entry.KeyFile, entry.CAFile), getter.WithInsecureSkipVerifyTLS(entry.InsecureSkipTLSVerify), getter.WithAcceptHeader("application/gzip,application/octet-stream"))
+	if err != nil {
+		return nil, err
+	}
+	return archive.Bytes(), nil
+}
+
+// knownRepository is what helm repo add has stored for a URL, or else an entry with just that URL.
+func knownRepository(settings *cli.EnvSettings, url string) (*repo.Entry, error) {
+	found := &repo.Entry{}
+	file, err := repo.LoadFile(settings.RepositoryConfig)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return &repo.Entry{URL: url}, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("%s cannot be read; check it with: helm repo list", settings.RepositoryConfig) // The parser may quote a password.
+	}
+	for _, entry := range file.Repositories {
+		if entry != nil && strings.HasPrefix(url+"/", strings.TrimRight(entry.URL, "/")+"/") && len(entry.URL) > len(found.URL) {
+			found = entry
+		}
+	}
+	found.URL = url
+	return found, nil
+}
+
+// lookUp finds the chart in its repository's index, which it reads afresh.
+func (at address) lookUp(entry *repo.Entry) (string, error) {
+	entry.Name = "step"
+	repository, err := repo.NewChartRepository(entry, getter.Getters())
+	if err != nil {
+		return "", err
+	}
+	if repository.CachePath, err = os.MkdirTemp("", "step-index-"); err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(repository.CachePath)
+	path, err := repository.DownloadIndexFile()
+	if err != nil {
+		return "", err
+	}
+	index, err := repo.LoadIndexFile(path)
+	if err != nil {
+		return "", err
+	}
+	chart, err := index.Get(at.chart, at.version)
+	switch {
+	case errors.Is(err, repo.ErrNoChartName):
+		return "", fmt.Errorf("%s has no chart %s", at.repo, at.chart)
+	case err != nil:
+		return "", err
+	case len(chart.URLs) == 0:
+		return "", fmt.Errorf("the index of %s has no URL for it", at.repo)
+	}
+	return repo.ResolveReferenceURL(at.repo, chart.URLs[0])
+}
+
+func (at address) pull(settings *cli.EnvSettings, location string) ([]byte, error) {
+	options := []registry.ClientOption{registry.ClientOptCredentialsFile(settings.RegistryConfig), registry.ClientOptEnableCache(true)}
+	if at.plainHTTP {
+		options = append(options, registry.ClientOptPlainHTTP())
+	}
+	client, err := registry.NewClient(options...)
+	if err != nil {
+		return nil, err
+	}
+	if name := location[strings.LastIndex(location, "/"):]; !strings.ContainsAny(name, ":@") {
+		location += ":" + at.version
+	}
+	pulled, err := client.Pull(location)
+	if err != nil && strings.Contains(err.Error(), "HTTP response to HTTPS client") {
+		return nil, fmt.Errorf("%w; for a registry without TLS, add plainHTTP: true", err)
+	} else if err != nil {
+		return nil, err
+	}
+	return pulled.Chart.Data, nil
+}
