@@ -38,7 +38,7 @@ func (d deleter) doomed(ctx context.Context, absent func(c chosen)) ([]kube.Live
 
 func (d deleter) run(ctx context.Context) error {
 	doomed, err := d.doomed(ctx, func(c chosen) {
-		if !c.served() && !d.Repeat {
+		if !c.served() {
 			d.Warnf("%s: there is nothing to delete, as %v", c, kube.ErrNotServed)
 		} else {
 			d.Emit(progress.ObjectChanged{Object: c, Change: "already absent"})

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/hashicorp/go-multierror"
-
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/plan"
@@ -95,7 +93,7 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 		p.Offers = append(storeAdvice(r.site, err), p.Offers...)
 	} else if _, ok := errors.AsType[*cluster.Error](err); ok {
 		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", "cluster"
-	} else if p.Places = places(err); p.Places != nil {
+	} else if p.Places = steps.ProblemsIn(err); p.Places != nil {
 		p.ExitCode, p.Cause = exitUsage, "bad-tree"
 		p.Message = fmt.Sprintf("found %s\n%v", report.Count(len(p.Places), "problem"), err)
 	} else if _, usage := errors.AsType[*plan.UsageError](err); !usage && r.Wrote {
@@ -119,19 +117,4 @@ func touched(r result) string {
 		return fmt.Sprintf("Ran %s; no version is applied yet.", report.Count(ran, "step"))
 	}
 	return fmt.Sprintf("Ran %s; %s is still the applied version.", report.Count(ran, "step"), r.Record.Applied)
-}
-
-// places lists the faults in users' files that err holds.
-func places(err error) []*steps.Problem {
-	errs := []error{err}
-	if many, ok := errors.AsType[*multierror.Error](err); ok {
-		errs = many.Errors
-	}
-	var found []*steps.Problem
-	for _, one := range errs {
-		if place, ok := errors.AsType[*steps.Problem](one); ok {
-			found = append(found, place)
-		}
-	}
-	return found
 }

@@ -25,7 +25,7 @@ func (a *app) validate(ctx context.Context) (result, error) {
 	var problems steps.Problems
 	var err error
 	view.Clusters, err = first.tree.Clusters()
-	if named := strings.TrimSpace(cmp.Or(a.flags.clusterName, a.flags.context)); named != "" && (err != nil || view.Clusters != nil) && !slices.Contains(view.Clusters, named) {
+	if named := strings.TrimSpace(cmp.Or(a.flags.clusterName, a.flags.context)); named != "" && (err != nil || len(view.Clusters) > 0) && !slices.Contains(view.Clusters, named) {
 		view.Clusters = append(view.Clusters, named)
 	}
 	problems.Add(err)
@@ -34,14 +34,14 @@ func (a *app) validate(ctx context.Context) (result, error) {
 	var faults []steps.Problem
 	clustersOf := map[steps.Problem][]string{}
 	for i := range passes {
-		if view.Clusters != nil {
+		if len(view.Clusters) > 0 {
 			flags.clusterName = view.Clusters[i]
 		}
 		err := a.validateOnce(ctx, flags, first.tree, checked, view)
-		if places(err) == nil {
+		if steps.ProblemsIn(err) == nil {
 			problems.Add(err)
 		}
-		for _, fault := range places(err) {
+		for _, fault := range steps.ProblemsIn(err) {
 			if clustersOf[*fault] == nil {
 				faults = append(faults, *fault)
 			}

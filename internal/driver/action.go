@@ -28,7 +28,12 @@ func (d *actionDriver) Check(release *steps.Release, list []steps.Step) error {
 
 func (d *actionDriver) parts(a Attempt) ([]steps.Part, error) {
 	d.mask.LearnValues(a.Step.Uses(a.Release.Scope(a.Step, a.facts())))
-	return a.Release.Parts(a.Step, a.facts())
+	parts, err := a.Release.Parts(a.Step, a.facts())
+	var masked steps.Problems
+	for _, problem := range steps.ProblemsIn(err) {
+		masked.Addf(problem.Path, problem.Line, "%s", d.mask.Message(problem.Text))
+	}
+	return parts, cmp.Or(masked.Err(), err)
 }
 
 // partsDone counts the parts at the start of a step that an earlier attempt has finished.

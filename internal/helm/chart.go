@@ -36,7 +36,8 @@ type content struct {
 	// digest is the same for the same chart and values, however the step's file or its checkout are written.
 	digest string
 	title  string
-	crds   []*manifest.Object
+	// crds are those of crds/ that are to be applied, and spared those that are left alone.
+	crds, spared []*manifest.Object
 	// asksCluster is set if rendering may depend on what the cluster has.
 	asksCluster bool
 }
@@ -71,9 +72,6 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 		return nil, err
 	}
 	c.digest, c.title, c.asksCluster = digestOf(loaded, c.config), loaded.Name()+" "+loaded.Metadata.Version, asksCluster(loaded)
-	if a.SkipCRDs {
-		return c, nil
-	}
 	if err := chartutil.ProcessDependencies(loaded, c.values()); err != nil {
 		return nil, fmt.Errorf("the chart cannot be rendered: %w", err)
 	}
@@ -81,8 +79,20 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	for _, crd := range loaded.CRDObjects() {
 		sources = append(sources, steps.Source{Path: path.Clean(crd.Filename), Text: crd.File.Data})
 	}
-	c.crds, err = a.Library.ParseChart(sources, a.Namespace, 1)
-	return c, err
+	switch c.crds, err = a.Library.ParseChart(sources, a.Namespace, 1); {
+	case a.SkipCRDs:
+		c.crds, c.spared = nil, c.crds
+		return c, nil
+	case err != nil || a.Applier == nil || a.Adopt:
+		return c, err
+	}
+	a.spareOthersCRDs(ctx, c)
+	return c, nil
+}
+
+// wanted adds the CRDs to a revision's objects, as one may have moved from templates/ to crds/.
+func (c *content) wanted(objects []*manifest.Object) []*manifest.Object {
+	return slices.Concat(objects, c.crds, c.spared)
 }
 
 func (a *attempt) source(ctx context.Context) (func() (*chart.Chart, error), error) {

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,11 +26,7 @@ func (a *attempt) deploy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// earlier is the last attempt at this very work, unless anything has happened to the release since.
-	var earlier *release.Release
-	if mark(a.last(), workLabel) == a.work(c.digest) {
-		earlier = a.last()
-	}
+	earlier := a.earlierAttempt(c)
 	if earlier != nil && earlier.Info.Status == status.StatusDeployed {
 		if whole, err := a.awaitDeployed(ctx, earlier); whole || err != nil {
 			return err
@@ -41,7 +38,7 @@ func (a *attempt) deploy(ctx context.Context) error {
 	if err := a.lay(ctx, c); err != nil {
 		return err
 	}
-	next, err := a.render(ctx, c)
+	next, err := a.nextRevision(ctx, c)
 	if err == nil {
 		err = a.checkOwnership(ctx, next.objects)
 	}
@@ -52,14 +49,13 @@ func (a *attempt) deploy(ctx context.Context) error {
 	if next.pre == release.HookPreInstall {
 		next.SetStatus(status.StatusPendingInstall, "Initial install underway")
 	}
-	a.claim(next.Release, a.work(c.digest), next.pre)
-	carryOver(earlier, next)
+	a.claim(next.Release, a.work(c.digest), cmp.Or(stageOf(earlier), next.pre))
 	before := a.inEffect()
 	if err := a.create(ctx, next.Release); err != nil {
 		return err
 	}
 	a.say("revision %d, of the chart %s, is %s", next.Version, c.title, next.Info.Status)
-	if err := a.rollOut(ctx, next, before, earlier); err != nil {
+	if err := a.rollOut(ctx, c, next, before); err != nil {
 		a.markFailed(ctx, next.Release, err)
 		return err
 	}
@@ -88,7 +84,7 @@ func (a *attempt) awaitDeployed(ctx context.Context, r *release.Release) (whole 
 // settleLast ends a revision that was left unfinished, once its hooks have stopped running.
 func (a *attempt) settleLast(ctx context.Context, sameWork bool) error {
 	last := a.last()
-	if last == nil || (!unfinished(last) && (!sameWork || last.Info.Status != status.StatusFailed)) {
+	if last == nil || (!unfinished(last) && last.Info.Status != status.StatusFailed) {
 		return nil
 	}
 	if stageOf(last) == "" && last.Info.Status == status.StatusPendingInstall {
@@ -96,6 +92,8 @@ func (a *attempt) settleLast(ctx context.Context, sameWork bool) error {
 	}
 	err := a.awaitEarlierHooks(ctx, last, sameWork)
 	switch {
+	case !unfinished(last) && !sameWork:
+		return err
 	case err != nil:
 		a.markFailed(ctx, last, err)
 		return err
@@ -159,8 +157,11 @@ func clientSide(r *release.Release) bool {
 }
 
 // rollOut takes a stored revision through its hooks and objects, and deploys it.
-func (a *attempt) rollOut(ctx context.Context, next *revision, before history, earlier *release.Release) error {
-	if err := a.throughPreHooks(ctx, next.Release, next.pre, next.post, earlier); err != nil {
+func (a *attempt) rollOut(ctx context.Context, c *content, next *revision, before history) error {
+	if err := a.throughPreHooks(ctx, next.Release, next.pre, next.post); err != nil {
+		return err
+	}
+	if err := a.clearJobs(ctx, before.last(), next.objects); err != nil {
 		return err
 	}
 	old := a.objectsIn(before)
@@ -168,7 +169,7 @@ func (a *attempt) rollOut(ctx context.Context, next *revision, before history, e
 	if err != nil {
 		return err
 	}
-	doomed, err := a.dropped(ctx, old, next.objects, a.sayKept)
+	doomed, err := a.dropped(ctx, old, c.wanted(next.objects), a.sayKept)
 	if err == nil {
 		err = a.remove(ctx, doomed)
 	}
@@ -176,7 +177,7 @@ func (a *attempt) rollOut(ctx context.Context, next *revision, before history, e
 		err = a.awaitReady(ctx, outcomes)
 	}
 	if err == nil {
-		err = a.runHooks(ctx, next.Release, next.post, earlier)
+		err = a.runHooks(ctx, next.Release, next.post)
 	}
 	if err == nil {
 		err = a.checkStillLast(ctx, next.Release)

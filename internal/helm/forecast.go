@@ -46,11 +46,11 @@ func (a *attempt) forecast(ctx context.Context) (*forecast, error) {
 	if f.content, err = a.loadContent(ctx); err != nil {
 		return f, err
 	}
-	brought := slices.Clone(f.crds)
+	brought := f.wanted(nil)
 	if a.CreateNamespace {
 		brought = append(brought, &manifest.Object{Unstructured: a.namespaceObject()})
 	}
-	if f.revision, err = a.render(ctx, f.content); err == nil {
+	if f.revision, err = a.nextRevision(ctx, f.content); err == nil {
 		f.pre, _ = a.hooksOf(f.Release, f.revision.pre) // Rendering has checked them.
 		f.post, _ = a.hooksOf(f.Release, f.revision.post)
 		brought = slices.Concat(brought, f.objects, f.hookObjects())
@@ -127,11 +127,11 @@ func (f *findings) checkRelease(ctx context.Context, outlook Outlook) {
 
 func (f *findings) checkObjects(ctx context.Context, next *forecast, outlook Outlook) error {
 	// An earlier step or hook may well be there to clear the way.
-	mayClear := slices.ContainsFunc(next.pre, func(h hook) bool { return runsOnce(h.Kind) })
+	mayClear := slices.ContainsFunc(next.pre, hook.works)
 	unowned := f.checkOwnership(ctx, next.objects)
 	f.wouldFail(unowned)
 	old := f.objectsIn(f.inEffect())
-	doomed, _ := f.dropped(ctx, old, next.objects, func(kube.Ref, string) {}) // What cannot be read is a missing right, below.
+	doomed, _ := f.dropped(ctx, old, next.wanted(next.objects), func(kube.Ref, string) {}) // What cannot be read is a missing right, below.
 	for _, o := range doomed {
 		if kube.Protected(o.Resource.GroupKind()) {
 			f.add(false, fmt.Errorf("would delete %s, with its data, as the chart no longer has it; to keep it, annotate it with %s=keep", o.Ref(), policyAnnotation))
@@ -192,7 +192,7 @@ func (a *attempt) preview(ctx context.Context, out *strings.Builder) error {
 			fmt.Fprintf(out, "%s %s: a %s hook\n", h.Kind, h.Name, []release.HookEvent{f.revision.pre, f.revision.post}[event])
 		}
 	}
-	if err := a.previewDrops(ctx, out, old, f.objects); err != nil {
+	if err := a.previewDrops(ctx, out, old, f.wanted(f.objects)); err != nil {
 		return err
 	}
 	for _, request := range []manifest.Request{a.forCRDs(f.content), a.forObjects(&manifest.Chart{Objects: f.objects, ClientSide: clientSide(f.Release), Earlier: old})} {

@@ -29,6 +29,8 @@ const (
 	// runnerLabel stands for the record whose lock its maker held, and workLabel for the step's run, its chart and its values.
 	runnerLabel = kube.AnnotationPrefix + "runner"
 	workLabel   = kube.AnnotationPrefix + "work"
+	// renderedLabel is the revision for which its manifest and hooks were rendered.
+	renderedLabel = kube.AnnotationPrefix + "rendered"
 	// stageLabel is the event of the hooks that it has come to. A hook's LastRun is about that event, if the hook has it.
 	stageLabel = kube.AnnotationPrefix + "stage"
 )
@@ -79,6 +81,19 @@ func mark(r *release.Release, label string) string {
 	return r.Labels[label]
 }
 
+func renderedFor(r *release.Release) int {
+	number, _ := strconv.Atoi(mark(r, renderedLabel))
+	return cmp.Or(number, r.Version)
+}
+
+// earlierAttempt is the last revision, if an attempt at this very work has made it, and nothing has happened to the release since.
+func (a *attempt) earlierAttempt(c *content) *release.Release {
+	if last := a.last(); mark(last, workLabel) == a.work(c.digest) && last.Info.Status != status.StatusUninstalled && last.Info.Status != status.StatusUninstalling {
+		return last
+	}
+	return nil
+}
+
 func stageOf(r *release.Release) release.HookEvent { return release.HookEvent(mark(r, stageLabel)) }
 
 func unfinished(r *release.Release) bool {
@@ -94,7 +109,7 @@ var notInLabel = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
 // claim labels a revision as this step's. It keeps the labels that people have given to the last one.
 func (a *attempt) claim(r *release.Release, work string, stage release.HookEvent) {
-	labels := map[string]string{}
+	labels, rendered := map[string]string{}, renderedFor(r)
 	if last := a.last(); last != nil {
 		maps.Copy(labels, last.Labels)
 	}
@@ -106,7 +121,7 @@ func (a *attempt) claim(r *release.Release, work string, stage release.HookEvent
 	}
 	maps.Copy(labels, map[string]string{
 		revisionLabel: strconv.Itoa(r.Version), upgradeLabel: fit(string(a.Upgrade)), stepLabel: fit(string(a.Step.ID)),
-		runnerLabel: a.runner(), workLabel: work, stageLabel: string(stage),
+		runnerLabel: a.runner(), workLabel: work, stageLabel: string(stage), renderedLabel: strconv.Itoa(rendered),
 	})
 	r.Labels = labels
 }
@@ -141,7 +156,12 @@ func (a *attempt) stored(ctx context.Context) (history, error) {
 // checkNotBusy refuses a release that someone else may be working on. Nobody is at work on our own, as we hold its maker's lock.
 func (a *attempt) checkNotBusy() error {
 	last := a.last()
-	if !unfinished(last) || mark(last, runnerLabel) == a.runner() || a.Adopt {
+	if !unfinished(last) || a.Adopt {
+		return nil
+	}
+	// helm uninstall works on the last revision, whoever made it.
+	removing := stageOf(last) == release.HookPreDelete || stageOf(last) == release.HookPostDelete
+	if mark(last, runnerLabel) == a.runner() && removing == (last.Info.Status == status.StatusUninstalling) {
 		return nil
 	}
 	since := last.Info.LastDeployed

@@ -35,16 +35,21 @@ type hook struct {
 // runsOnce reports a kind whose objects do work, which is not to be repeated.
 func runsOnce(kind string) bool { return kind == "Job" || kind == "Pod" }
 
+// works reports a hook that is a Job or a Pod, or a list with one in it.
+func (h hook) works() bool {
+	return slices.ContainsFunc(h.objects, func(o *manifest.Object) bool { return runsOnce(o.GetKind()) })
+}
+
 func (h hook) has(policy release.HookDeletePolicy) bool {
 	return h.Kind != "CustomResourceDefinition" &&
 		(slices.Contains(h.DeletePolicies, policy) || (len(h.DeletePolicies) == 0 && policy == release.HookBeforeHookCreation))
 }
 
 func (a *attempt) readHook(r *release.Release, h *release.Hook) (hook, error) {
-	objects, err := a.Library.ParseChart([]steps.Source{{Path: h.Path, Text: []byte(h.Manifest + "\n"), Built: true}}, r.Namespace, r.Version)
+	objects, err := a.Library.ParseChart([]steps.Source{{Path: h.Path, Text: []byte(h.Manifest + "\n"), Built: true}}, r.Namespace, renderedFor(r))
 	read := hook{Hook: h, objects: objects}
 	for _, o := range objects {
-		if ttl, found, _ := unstructured.NestedInt64(o.Object, "spec", ttlField); found && h.Kind == "Job" {
+		if ttl, found, _ := unstructured.NestedInt64(o.Object, "spec", ttlField); found && o.GetKind() == "Job" {
 			read.ttl = &ttl
 			unstructured.RemoveNestedField(o.Object, "spec", ttlField)
 		}
@@ -73,11 +78,11 @@ func forgetRuns(r *release.Release, event release.HookEvent) {
 }
 
 // throughPreHooks runs the hooks before a revision's objects, unless it is past them, and moves it on to those after.
-func (a *attempt) throughPreHooks(ctx context.Context, r *release.Release, pre, post release.HookEvent, earlier *release.Release) error {
+func (a *attempt) throughPreHooks(ctx context.Context, r *release.Release, pre, post release.HookEvent) error {
 	if stageOf(r) == post {
 		return nil
 	}
-	if err := a.runHooks(ctx, r, pre, earlier); err != nil {
+	if err := a.runHooks(ctx, r, pre); err != nil {
 		return err
 	}
 	r.Labels[stageLabel] = string(post)
@@ -87,8 +92,8 @@ func (a *attempt) throughPreHooks(ctx context.Context, r *release.Release, pre, 
 	return a.save(ctx, r)
 }
 
-// runHooks runs those of an event that have not succeeded yet. It also cleans up after an earlier attempt, whose hooks may have had other names.
-func (a *attempt) runHooks(ctx context.Context, r *release.Release, event release.HookEvent, earlier *release.Release) error {
+// runHooks runs those of an event that have not succeeded yet.
+func (a *attempt) runHooks(ctx context.Context, r *release.Release, event release.HookEvent) error {
 	hooks, err := a.hooksOf(r, event)
 	if err != nil {
 		return err
@@ -102,17 +107,11 @@ func (a *attempt) runHooks(ctx context.Context, r *release.Release, event releas
 			return fmt.Errorf("a %s hook did not succeed: %w", event, err)
 		}
 	}
-	if earlier != nil && stageOf(earlier) == event {
-		theirs, _ := a.hooksOf(earlier, event) // They were checked before it was stored.
-		hooks = append(slices.DeleteFunc(theirs, func(old hook) bool {
-			return slices.ContainsFunc(hooks, func(h hook) bool { return h.Kind == old.Kind && h.Name == old.Name && h.Name != "" })
-		}), hooks...)
-	}
 	return a.cleanUp(ctx, hooks)
 }
 
 func (a *attempt) runHook(ctx context.Context, r *release.Release, h hook) error {
-	if h.LastRun.Phase == release.HookPhaseSucceeded && runsOnce(h.Kind) {
+	if h.LastRun.Phase == release.HookPhaseSucceeded && h.works() {
 		a.Emit(progress.ObjectChanged{Object: kube.Ref{Kind: "hook " + h.Kind, Name: h.Name}, Change: "has completed in an earlier attempt"})
 		return nil
 	}
@@ -120,21 +119,24 @@ func (a *attempt) runHook(ctx context.Context, r *release.Release, h hook) error
 	if err != nil || (h.LastRun.Phase == release.HookPhaseSucceeded && len(found) == len(h.objects)) {
 		return err
 	}
-	if runsOnce(h.Kind) || h.has(release.HookBeforeHookCreation) {
-		if err = a.outlast(ctx, h); err == nil {
-			err = a.deleteHook(ctx, h)
+	// Helm runs install hooks only once, so charts count on a claim or a namespace among them staying.
+	holdsData := r.Version > 1 && stageOf(r) != release.HookPreUpgrade && stageOf(r) != release.HookPostUpgrade &&
+		slices.ContainsFunc(h.objects, func(o *manifest.Object) bool { return kube.Protected(o.GroupVersionKind().GroupKind()) })
+	if h.works() || (h.has(release.HookBeforeHookCreation) && !holdsData) {
+		if err = a.outlast(ctx, h.objects); err == nil {
+			err = a.deleteAll(ctx, h.objects, metav1.DeletePropagationBackground)
 		}
 	}
 	if h.LastRun = (release.HookExecution{}); err != nil {
 		return err
 	}
-	if h.LastRun = (release.HookExecution{StartedAt: time.Now(), Phase: release.HookPhaseRunning}); runsOnce(h.Kind) {
+	if h.LastRun = (release.HookExecution{StartedAt: time.Now(), Phase: release.HookPhaseRunning}); h.works() {
 		if err := a.save(ctx, r); err != nil {
 			return err
 		}
 	}
 	outcomes, err := a.Applier.Apply(ctx, a.forObjects(&manifest.Chart{Objects: h.objects, ClientSide: clientSide(r)}))
-	if err == nil && runsOnce(h.Kind) {
+	if err == nil && h.works() {
 		err = a.awaitHook(ctx, h, outcomes)
 	} else if err == nil {
 		h.end(release.HookPhaseSucceeded)
@@ -169,7 +171,7 @@ func (a *attempt) cleanUp(ctx context.Context, hooks []hook) error {
 		policy, ended := map[release.HookPhase]release.HookDeletePolicy{release.HookPhaseSucceeded: release.HookSucceeded, release.HookPhaseFailed: release.HookFailed}[h.LastRun.Phase]
 		var err error
 		if ended && h.has(policy) {
-			err = a.deleteHook(ctx, h)
+			err = a.deleteAll(ctx, h.objects, metav1.DeletePropagationBackground)
 		} else if ended && h.ttl != nil {
 			err = a.giveTTL(ctx, h)
 		}
@@ -180,29 +182,8 @@ func (a *attempt) cleanUp(ctx context.Context, hooks []hook) error {
 	return nil
 }
 
-func (a *attempt) existing(ctx context.Context, h hook) (objects []kube.Live, err error) {
-	live, err := a.lookUp(ctx, h.objects)
-	for _, o := range live {
-		if o != nil {
-			objects = append(objects, *o)
-		}
-	}
-	return objects, err
-}
-
-func (a *attempt) deleteHook(ctx context.Context, h hook) error {
-	objects, err := a.existing(ctx, h)
-	if err == nil {
-		err = a.remove(ctx, objects)
-	}
-	if err != nil {
-		return err
-	}
-	return a.Applier.AwaitGone(ctx, objects)
-}
-
 func (a *attempt) giveTTL(ctx context.Context, h hook) error {
-	objects, err := a.existing(ctx, h)
+	objects, err := a.existing(ctx, slices.DeleteFunc(slices.Clone(h.objects), func(o *manifest.Object) bool { return o.GetKind() != "Job" }))
 	for i := 0; err == nil && i < len(objects); i++ {
 		o, patch := objects[i], fmt.Appendf(nil, `{"spec":{%q:%d}}`, ttlField, *h.ttl)
 		if _, err = kube.Patch(ctx, a.Applier.Client.Objects(o.Resource, o.Namespace), o.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "helm"}); kube.IsAbsent(err) {

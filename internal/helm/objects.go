@@ -81,6 +81,18 @@ func (a *attempt) otherRelease(o *kube.Live) string {
 	return ""
 }
 
+// spareOthersCRDs leaves alone those that are among another release's templates.
+func (a *attempt) spareOthersCRDs(ctx context.Context, c *content) {
+	live, _ := a.lookUp(ctx, c.crds) // Applying them reports what cannot be read.
+	for i, o := range slices.Backward(live) {
+		if o != nil && a.otherRelease(o) != "" {
+			a.Warnf(`%s is not updated, as it belongs to %s; add crds: skip, or take it over with "# step: adopt"`, o.Ref(), a.otherRelease(o))
+			c.spared = append(c.spared, c.crds[i])
+			c.crds = slices.Delete(c.crds, i, i+1)
+		}
+	}
+}
+
 // checkOwnership refuses objects that exist, and that the release has never had.
 func (a *attempt) checkOwnership(ctx context.Context, objects []*manifest.Object) error {
 	live, err := a.lookUp(ctx, objects)
@@ -156,4 +168,26 @@ func (a *attempt) sayKept(o kube.Ref, why string) {
 // remove deletes objects kind by kind, in their order.
 func (a *attempt) remove(ctx context.Context, doomed []kube.Live) error {
 	return a.Applier.DeleteByKind(ctx, doomed, func(context.Context, kube.Live) metav1.DeletionPropagation { return metav1.DeletePropagationBackground })
+}
+
+func (a *attempt) existing(ctx context.Context, objects []*manifest.Object) (found []kube.Live, err error) {
+	live, err := a.lookUp(ctx, objects)
+	for _, o := range live {
+		if o != nil {
+			found = append(found, *o)
+		}
+	}
+	return found, err
+}
+
+// deleteAll deletes those of some objects that exist, and waits until they are gone.
+func (a *attempt) deleteAll(ctx context.Context, objects []*manifest.Object, propagation metav1.DeletionPropagation) error {
+	found, err := a.existing(ctx, objects)
+	if err == nil {
+		err = a.Applier.DeleteByKind(ctx, found, func(context.Context, kube.Live) metav1.DeletionPropagation { return propagation })
+	}
+	if err != nil {
+		return err
+	}
+	return a.Applier.AwaitGone(ctx, found)
 }

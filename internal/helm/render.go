@@ -12,7 +12,9 @@ import (
 	"regexp"
 	"slices"
 	"sort"
+	"strconv"
 	"strings"
+	"time"
 
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -42,7 +44,27 @@ type revision struct {
 	pre, post release.HookEvent
 }
 
-// render makes the revision that follows the history.
+// nextRevision makes the revision that follows the history. For the same work it takes over the last one's manifest and hooks:
+// a second rendering would have other passwords and certificates, and its lookups would see a cluster that is half upgraded.
+func (a *attempt) nextRevision(ctx context.Context, c *content) (*revision, error) {
+	earlier := a.earlierAttempt(c)
+	if earlier == nil {
+		return a.render(ctx, c)
+	}
+	next := &revision{Release: new(*earlier), pre: release.HookPreUpgrade, post: release.HookPostUpgrade}
+	if stage := stageOf(earlier); stage == release.HookPreInstall || stage == release.HookPostInstall {
+		next.pre, next.post = release.HookPreInstall, release.HookPostInstall
+	}
+	next.Version, next.Info, next.Labels, next.Hooks = earlier.Version+1, new(*earlier.Info), maps.Clone(earlier.Labels), nil
+	next.Labels[revisionLabel], next.Info.LastDeployed = strconv.Itoa(next.Version), time.Now()
+	for _, h := range earlier.Hooks {
+		next.Hooks = append(next.Hooks, new(*h))
+	}
+	var err error
+	next.objects, err = a.objectsOf(next.Release)
+	return next, err
+}
+
 func (a *attempt) render(ctx context.Context, c *content) (*revision, error) {
 	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
 	config.KubeClient, config.Releases = &fake.PrintingKubeClient{Out: io.Discard}, storage.Init(driver.NewMemory())
@@ -118,7 +140,7 @@ func (a *attempt) objectsOf(r *release.Release) ([]*manifest.Object, error) {
 			sources[i].Path = m[1]
 		}
 	}
-	objects, err := a.Library.ParseChart(sources, r.Namespace, r.Version)
+	objects, err := a.Library.ParseChart(sources, r.Namespace, renderedFor(r))
 	for _, o := range objects {
 		// Where these are no maps, err says so.
 		_ = unstructured.SetNestedField(o.Object, "Helm", "metadata", "labels", managedByLabel)
@@ -150,7 +172,7 @@ func (a *attempt) capabilities(ctx context.Context, c *content) (*common.Capabil
 		}
 	}
 	all.APIVersions = slices.Clone(all.APIVersions)
-	for _, crd := range slices.Concat(c.crds, a.Library.CRDsUpTo(a.Request.Request.Release, a.Step.ID)) {
+	for _, crd := range slices.Concat(c.crds, a.Library.CRDsBefore(a.Request.Request.Release, a.Step.ID)) {
 		for _, kind := range crd.Serves() {
 			all.APIVersions = append(all.APIVersions, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
 		}

@@ -3,9 +3,11 @@ package helm
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
+	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,7 +18,7 @@ import (
 	"github.com/step-upgrade/step/internal/readiness"
 )
 
-// This file picks up the hooks that an earlier attempt, or someone's helm, has left behind.
+// This file picks up the Jobs that an earlier attempt, or someone's helm, has left behind.
 
 // startAllowance is how long a hook may go without a running container before it is taken to be stuck.
 const startAllowance = 30 * time.Second
@@ -30,20 +32,22 @@ func stateOf(live *unstructured.Unstructured) readiness.State {
 
 func hasFailed(o *manifest.Outcome) bool { return stateOf(o.Live()) == readiness.Failed }
 
+func isLost(o *manifest.Outcome) bool { return hasFailed(o) || o.Live().GetDeletionTimestamp() != nil }
+
 // awaitEarlierHooks waits for the hooks that a revision has started. If they did the same work as this attempt, their outcome counts.
 func (a *attempt) awaitEarlierHooks(ctx context.Context, r *release.Release, sameWork bool) error {
 	for _, written := range r.Hooks {
-		if phase := written.LastRun.Phase; !runsOnce(written.Kind) || phase == "" || phase == release.HookPhaseSucceeded {
+		h, _ := a.readHook(r, written) // A hook with a fault was never created.
+		if phase := h.LastRun.Phase; !h.works() || phase == "" || phase == release.HookPhaseSucceeded {
 			continue
 		}
-		h, _ := a.readHook(r, written) // A hook with a fault was never created.
 		found, err := a.Applier.Find(ctx, h.objects)
 		switch {
-		case err != nil || len(found) == 0 || slices.ContainsFunc(found, hasFailed):
-		case sameWork && found[0].Live().GetDeletionTimestamp() == nil:
+		case err != nil:
+		case sameWork && len(found) == len(h.objects) && !slices.ContainsFunc(found, isLost):
 			err = a.awaitHook(ctx, h, found)
 		default:
-			err = a.outlast(ctx, h)
+			err = a.outlast(ctx, h.objects)
 		}
 		if err != nil {
 			return fmt.Errorf("a hook of revision %d did not succeed: %w", r.Version, err)
@@ -52,29 +56,30 @@ func (a *attempt) awaitEarlierHooks(ctx context.Context, r *release.Release, sam
 	return nil
 }
 
-// outlast waits while a hook's Job or Pod from another run is at work. One that is stuck, as on an image that cannot be pulled, is stopped.
-func (a *attempt) outlast(ctx context.Context, h hook) error {
-	for pace := kube.NewPace(); runsOnce(h.Kind); {
-		found, err := a.Applier.Find(ctx, h.objects)
-		if err != nil || len(found) == 0 || stateOf(found[0].Live()) != readiness.Waiting {
-			return err
+// outlast waits while Jobs or Pods from another run are at work. One that is stuck, as on an image that cannot be pulled, is stopped.
+func (a *attempt) outlast(ctx context.Context, objects []*manifest.Object) error {
+	for pace := kube.NewPace(); len(objects) > 0; {
+		if !runsOnce(objects[0].GetKind()) {
+			objects = objects[1:]
+			continue
 		}
-		if a.stuck(ctx, found[0].Live()) {
+		switch found, err := a.Applier.Find(ctx, objects[:1]); {
+		case err != nil:
+			return err
+		case len(found) == 0 || stateOf(found[0].Live()) != readiness.Waiting:
+			objects = objects[1:]
+		case a.stuck(ctx, found[0].Live()):
 			a.Warnf("%s is left from an earlier run, and has no container that runs, so it is stopped", found[0].Ref)
-			objects, err := a.existing(ctx, h)
-			if err == nil {
-				err = a.Applier.Delete(ctx, objects, func(context.Context, kube.Live) metav1.DeletionPropagation { return metav1.DeletePropagationForeground })
-			}
-			if err != nil {
+			if err := a.deleteAll(ctx, objects[:1], metav1.DeletePropagationForeground); err != nil {
 				return err
 			}
-			return a.Applier.AwaitGone(ctx, objects)
-		}
-		if pace.Due() {
-			a.Emit(progress.ObjectInTheWay{Object: found[0].Ref, Until: "to finish its earlier run"})
-		}
-		if pace.Rest(ctx) != nil {
-			return kube.Failure(ctx, []string{found[0].Ref.String() + ": has yet to finish its earlier run"})
+		default:
+			if pace.Due() {
+				a.Emit(progress.ObjectInTheWay{Object: found[0].Ref, Until: "to finish its earlier run"})
+			}
+			if pace.Rest(ctx) != nil {
+				return kube.Failure(ctx, []string{found[0].Ref.String() + ": has yet to finish its earlier run"})
+			}
 		}
 	}
 	return nil
@@ -88,32 +93,28 @@ func (a *attempt) stuck(ctx context.Context, live *unstructured.Unstructured) bo
 	return err == nil && !started
 }
 
-// carryOver lets the next revision go on from the hooks that an earlier attempt at the same work has been through.
-func carryOver(earlier *release.Release, next *revision) {
-	stage := stageOf(earlier)
-	if stage != next.pre && stage != next.post {
-		return
+// clearJobs deletes the Jobs that are no hooks, and that a failed revision has left failed or in another form. Neither could be applied over.
+func (a *attempt) clearJobs(ctx context.Context, previous *release.Release, wanted []*manifest.Object) error {
+	if previous == nil || previous.Info.Status != status.StatusFailed {
+		return nil
 	}
-	next.Labels[stageLabel] = string(stage)
-	for _, h := range next.Hooks {
-		if old := counterpart(h, next.Release, earlier); old != nil && old.LastRun.Phase == release.HookPhaseSucceeded {
-			h.LastRun = old.LastRun
-		}
-	}
-}
-
-// counterpart finds a hook in another revision by its name or, as names often have the revision in them, by its place in its template.
-func counterpart(h *release.Hook, own, other *release.Release) *release.Hook {
-	alike := func(r *release.Release) []*release.Hook {
-		return slices.DeleteFunc(slices.Clone(r.Hooks), func(o *release.Hook) bool {
-			return o.Path != h.Path || o.Kind != h.Kind || o.Weight != h.Weight || !slices.Equal(o.Events, h.Events)
+	for _, old := range a.objectsIn(history{previous}) {
+		i := slices.IndexFunc(wanted, func(o *manifest.Object) bool {
+			return old.GetKind() == "Job" && kube.RefOf(o.Unstructured) == kube.RefOf(old.Unstructured)
 		})
-	}
-	ours, theirs := alike(own), alike(other)
-	if i := slices.IndexFunc(theirs, func(o *release.Hook) bool { return o.Name == h.Name && h.Name != "" }); i >= 0 {
-		return theirs[i]
-	} else if len(ours) == len(theirs) {
-		return theirs[slices.Index(ours, h)]
+		if i < 0 {
+			continue
+		}
+		job := wanted[i : i+1]
+		found, err := a.Applier.Find(ctx, job)
+		if err == nil && len(found) > 0 && (hasFailed(found[0]) || !reflect.DeepEqual(old.Object["spec"], job[0].Object["spec"])) {
+			if err = a.outlast(ctx, job); err == nil {
+				err = a.deleteAll(ctx, job, metav1.DeletePropagationBackground)
+			}
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

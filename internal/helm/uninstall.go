@@ -45,7 +45,7 @@ func (a *attempt) takeDown(ctx context.Context, last *release.Release) error {
 	if err := a.save(ctx, last); err != nil {
 		return err
 	}
-	if err := a.throughPreHooks(ctx, last, release.HookPreDelete, release.HookPostDelete, nil); err != nil {
+	if err := a.throughPreHooks(ctx, last, release.HookPreDelete, release.HookPostDelete); err != nil {
 		return err
 	}
 	doomed, err := a.dropped(ctx, objects, nil, a.sayKept)
@@ -64,7 +64,7 @@ func (a *attempt) takeDown(ctx context.Context, last *release.Release) error {
 			return err
 		}
 	}
-	if err := a.runHooks(ctx, last, release.HookPostDelete, nil); err != nil {
+	if err := a.runHooks(ctx, last, release.HookPostDelete); err != nil {
 		return err
 	}
 	last.SetStatus(status.StatusUninstalled, "Uninstallation complete")

@@ -80,6 +80,11 @@ func (s *survey) halted() string {
 	if i := slices.IndexFunc(s.target, func(step listedStep) bool { return len(step.keys)+len(step.unnamed) == 0 }); i >= 0 {
 		return fmt.Sprintf("nothing is pruned while %s has no object", s.target[i].ID)
 	}
+	for _, step := range s.stock.Release.Steps {
+		if step.Kind == steps.Helm && step.ID.Stage() == steps.Apply && s.stock.skips(step.ID) {
+			return fmt.Sprintf("nothing is pruned while %s is skipped, as its chart may be meant to take them over", step.ID)
+		}
+	}
 	if !s.stock.Release.AppliesObjects() {
 		return "nothing is pruned while apply/ has no manifest"
 	}

@@ -40,6 +40,9 @@ func (c *Claims) AtRisk(ctx context.Context, r Resource, doomed metav1.Object) s
 	}
 	switch owners := c.ownersIn(ctx, doomed.GetNamespace()); {
 	case owners.uids[doomed.GetUID()]:
+		if !r.Namespaced {
+			return "owns a volume claim, a volume or a namespace"
+		}
 		return "owns a volume claim"
 	case owners.err != nil && !BuiltInGroup(r.Group):
 		return fmt.Sprintf("may own a volume claim: %v", owners.err)
@@ -66,6 +69,13 @@ func (c *Claims) ownersIn(ctx context.Context, namespace string) claimOwners {
 	}
 	uids := map[types.UID]bool{}
 	owned, err := List(ctx, c.session.Core("persistentvolumeclaims", namespace), "")
+	// What has no namespace may own one, with all its claims, or a volume.
+	for _, resource := range []string{"namespaces", "persistentvolumes"} {
+		if namespace == "" {
+			more, failure := List(ctx, c.session.Core(resource, ""), "")
+			owned, err = append(owned, more...), cmp.Or(err, failure)
+		}
+	}
 	for i := 0; i < len(owned); i++ {
 		for _, ref := range owned[i].GetOwnerReferences() {
 			if uids[ref.UID] || ref.Kind == "Pod" {

@@ -120,7 +120,10 @@ func (k *Kinds) explainMissing(name steps.KindName, word, group string, inGroup 
 		}
 	}
 	for _, s := range inGroup {
-		if (group == "" || BuiltInGroup(s.Group)) && slices.ContainsFunc(s.names, func(known string) bool { return steps.IsTypo(word, known) }) {
+		if slices.ContainsFunc(s.names, func(known string) bool { return steps.IsTypo(word, known) }) {
+			if group != "" {
+				return &MisnamedError{fmt.Sprintf("the cluster serves no kind %s; did you mean %s?", name, s.GroupKind())}
+			}
 			return &MisnamedError{fmt.Sprintf("the cluster serves no kind %s; did you mean %s? If not, give its group", name, s.Kind)}
 		}
 	}

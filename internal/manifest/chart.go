@@ -60,11 +60,11 @@ func (l *Library) NoteChart(step steps.Step, objects []*Object) {
 	})
 }
 
-// CRDsUpTo lists the CRDs that a release's checked steps bring, up to and with a step.
-func (l *Library) CRDsUpTo(release *steps.Release, last steps.ID) (found []*Object) {
+// CRDsBefore lists the CRDs that a release's checked steps bring before one of them.
+func (l *Library) CRDsBefore(release *steps.Release, before steps.ID) (found []*Object) {
 	for _, step := range release.Steps {
 		for _, o := range slices.Concat(l.parsed[keyOf(step)], l.charts[keyOf(step)]) {
-			if step.ID.Compare(last) <= 0 && kindOf(o.Unstructured) == kindDefinition {
+			if step.ID.Compare(before) < 0 && kindOf(o.Unstructured) == kindDefinition {
 				found = append(found, o)
 			}
 		}
@@ -144,7 +144,7 @@ func (p *pass) patchThreeWay(ctx context.Context, out *Outcome, want *unstructur
 	if earlier := p.earlier[out.object.identity()]; earlier != nil {
 		forms = earlier
 	}
-	for _, form := range forms {
+	for _, form := range slices.Backward(forms) {
 		kind, patch, err := threeWay(form, want, live)
 		if err == nil && string(patch) != "{}" {
 			live, err = kube.Patch(ctx, out.api, want.GetName(), kind, patch, metav1.PatchOptions{FieldManager: p.Manager, DryRun: dryRun})

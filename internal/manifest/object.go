@@ -57,7 +57,7 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 	flag := func(field *bool) func(string) error {
 		return func(value string) (err error) {
 			if *field, err = strconv.ParseBool(strings.ToLower(value)); err != nil {
-				return fmt.Errorf(`expected "true" or "false", not %.40q`, value)
+				return fmt.Errorf(`expected "true" or "false", not %q`, value)
 			}
 			return nil
 		}
@@ -68,15 +68,17 @@ func readPolicy(annotations map[string]string) (policy, []error) {
 		kube.AnnotationPrefix + "versioned": flag(&p.versioned),
 		kube.AnnotationPrefix + "num-versions": func(value string) (err error) {
 			if p.keep, err = strconv.Atoi(value); err != nil || p.keep < 1 {
-				return fmt.Errorf("expected a whole number from 1 up, not %.40q", value)
+				return fmt.Errorf("expected a whole number from 1 up, not %q", value)
 			}
 			return nil
 		},
 		kube.AnnotationPrefix + "max-duration": func(value string) (err error) {
 			if p.maxAge, err = steps.ParseDuration(value); err == nil && p.maxAge < time.Second {
-				return fmt.Errorf("expected at least 1s, not %.40q", value)
+				return fmt.Errorf("expected at least 1s, not %q", value)
+			} else if err != nil {
+				return fmt.Errorf("%q is not a duration such as 90s, 10m or 168h", value) // In full, so that a mask knows it.
 			}
-			return err
+			return nil
 		},
 	}
 	var errs []error

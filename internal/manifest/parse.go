@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	goyaml "go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
@@ -52,7 +53,7 @@ func (p *parser) parse(step steps.Step) ([]*Object, error) {
 }
 
 func (p *parser) source(source steps.Source) {
-	if p.built = source.Built; strings.HasSuffix(strings.ToLower(source.Path), ".json") || beginsWithJSON(source.Text) {
+	if p.built = source.Built; (p.revision == 0 && strings.HasSuffix(strings.ToLower(source.Path), ".json")) || beginsWithJSON(source.Text) {
 		p.jsonStream(source)
 	} else if err := steps.CheckAliases(source.Text); err != nil {
 		p.problems.Addf(source.Path, 0, "%v", err)
@@ -166,7 +167,7 @@ func isSeparator(line []byte) bool {
 // document takes one document: nothing, an object, or a list of them.
 func (p *parser) document(data []byte, path string, line int) {
 	var list struct {
-		Kind  string            `json:"kind"`
+		metav1.TypeMeta
 		Items []json.RawMessage `json:"items"`
 	}
 	var object fields
@@ -190,6 +191,12 @@ func (p *parser) document(data []byte, path string, line int) {
 		}
 	}
 	for _, item := range list.Items {
+		// The items of a ConfigMapList need not say what they are.
+		var typed fields
+		if kind := strings.TrimSuffix(list.Kind, "List"); kind != "" && utiljson.Unmarshal(item, &typed) == nil && typed != nil && typed["kind"] == nil {
+			typed["apiVersion"], typed["kind"] = list.APIVersion, kind
+			item, _ = json.Marshal(typed) // It came from JSON.
+		}
 		p.document(item, path, line)
 	}
 }

@@ -37,7 +37,7 @@ func (c Caller) context() string {
 // nameCluster looks ahead at the two keys on which the others may depend.
 func (s *Settings) nameCluster(root *yaml.Node) {
 	s.cluster = Template(entryOf(root, "clusterName").Value)
-	if given := entryOf(root, "values"); given.Kind != 0 && given.Tag != "!!null" {
+	if entryOf(root, "values").Kind != 0 {
 		s.values = []valuesPath{}
 	}
 }

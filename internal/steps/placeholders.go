@@ -46,6 +46,9 @@ func (s Step) Replaces() bool { return s.replaces }
 // UsesValues reports whether any values are part of its digest.
 func (s Step) UsesValues() bool { return s.valuesDigest != "" }
 
+// SameValues reports whether two readings of a step use the same values.
+func (s Step) SameValues(other Step) bool { return s.valuesDigest == other.valuesDigest }
+
 // place is a line of a file.
 type place struct {
 	path string
@@ -175,6 +178,10 @@ func (s Step) locate(source Source, at place, scalar, placeholder string) place 
 func eachScalar(source Source, visit func(text string, at place, isCEL bool)) {
 	documents, err := parseStream(source.Text)
 	if err != nil {
+		// A manifest may have these, which the YAML library does not take.
+		documents, err = parseStream(documentEnd.ReplaceAll(directive.ReplaceAll(source.Text, nil), []byte("---$1")))
+	}
+	if err != nil {
 		line := 0
 		for text := range strings.Lines(string(source.Text)) {
 			line++
@@ -214,7 +221,11 @@ func eachScalar(source Source, visit func(text string, at place, isCEL bool)) {
 	}
 }
 
-var jsonString = regexp.MustCompile(`"(?:\\.|[^"\\])*"`)
+var (
+	jsonString  = regexp.MustCompile(`"(?:\\.|[^"\\])*"`)
+	directive   = regexp.MustCompile(`(?m)^%[A-Z].*`)
+	documentEnd = regexp.MustCompile(`(?m)^\.\.\.(\s|$)`)
+)
 
 // findScriptValues counts all values as used by a script that names their file, unless its "values" option says which.
 func (l *loader) findScriptValues(r *Release, s *Step, line int) {
@@ -227,8 +238,12 @@ func (l *loader) findScriptValues(r *Release, s *Step, line int) {
 		fingerprint = append(fingerprint, value.JSON()...)
 	}
 	if s.Options.Values == nil && !r.values.Empty() {
-		text, _ := ReadText(s.Path, MaxManifestSize) // Digesting it has reported any fault.
-		if strings.Contains(fmt.Sprintf("%s %s %s", text, l.settings.Env, l.settings.Args[s.ID.Stage()]), VarValuesFile) {
+		read, _ := findInputs(filepath.Dir(s.Path), s.Options.Inputs) // Digesting them reports any fault.
+		namesFile := func(path string) bool {
+			text, _ := ReadText(path, MaxManifestSize)
+			return bytes.Contains(text, []byte(VarValuesFile))
+		}
+		if strings.Contains(fmt.Sprint(l.settings.Env, l.settings.Args[s.ID.Stage()]), VarValuesFile) || slices.ContainsFunc(append(slices.Collect(maps.Values(read.files)), s.Path), namesFile) {
 			fingerprint = r.ValuesJSON()
 		}
 	}

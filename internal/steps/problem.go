@@ -69,3 +69,18 @@ func (p *Problems) Err() error {
 	}
 	return p.all
 }
+
+// ProblemsIn lists the faults in users' files that err holds.
+func ProblemsIn(err error) []*Problem {
+	errs := []error{err}
+	if many, ok := errors.AsType[*multierror.Error](err); ok {
+		errs = many.Errors
+	}
+	var found []*Problem
+	for _, one := range errs {
+		if place, ok := errors.AsType[*Problem](one); ok {
+			found = append(found, place)
+		}
+	}
+	return found
+}

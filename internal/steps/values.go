@@ -65,6 +65,7 @@ func parseValues(path string, text []byte) (ValuesFile, error) {
 	if err != nil || root == nil {
 		return file, err
 	}
+	keepAsTyped(root)
 	if file.Values, err = values.FromYAML(root); err != nil {
 		return file, valuesProblem(path, root, err)
 	}
@@ -75,6 +76,18 @@ func parseValues(path string, text []byte) (ValuesFile, error) {
 		return file, &Problem{Path: path, Text: "is still encrypted; give it as --values <(sops decrypt FILE)"}
 	}
 	return file, nil
+}
+
+// looksLikeAnID matches what YAML takes for a number, and would then change: 012345 is octal, and 1234e56 a float.
+var looksLikeAnID = regexp.MustCompile(`^(0[0-9]+|[0-9]+[eE][0-9]+)$`)
+
+func keepAsTyped(n *yaml.Node) {
+	if n.Kind == yaml.ScalarNode && n.Style == 0 && looksLikeAnID.MatchString(n.Value) {
+		n.SetString(n.Value)
+	}
+	for _, child := range n.Content {
+		keepAsTyped(child)
+	}
 }
 
 // valuesProblem places an error of package values.

@@ -2,12 +2,14 @@ package upgrade
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -51,6 +53,9 @@ func (r *run) endPrepare() (err error) {
 	for _, ran := range r.plan.Steps(plan.Run) {
 		if now, _ := after.Release.Step(ran.ID); ran.ID.Stage() == steps.Prepare && ran.OwnDigest() != "" && now.OwnDigest() == ran.OwnDigest() {
 			r.upgrade.Track(now) // Its inputs count as prepare has left them.
+			if !now.SameValues(ran) {
+				r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("prepare has changed values that %s uses. It ran with the earlier ones; only later stages get the new", ran.ID)})
+			}
 		}
 	}
 	r.upgrade.NoteEdits(edits, after.Checkout.Watched)

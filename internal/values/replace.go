@@ -110,11 +110,11 @@ func (r *Replacer) text(text string) (string, error) {
 			return use.Text
 		}
 		return use.Value.text
-	})
+	}, func(string) bool { return true })
 }
 
 // within replaces each placeholder with what write makes of it, given the result so far.
-func (r *Replacer) within(text string, write func(use Use, before string) string) (string, error) {
+func (r *Replacer) within(text string, write func(use Use, before string) string, inText func(before string) bool) (string, error) {
 	var out strings.Builder
 	done := 0
 	for _, at := range ours.FindAllStringIndex(text, -1) {
@@ -125,7 +125,7 @@ func (r *Replacer) within(text string, write func(use Use, before string) string
 			continue
 		}
 		use, err := r.use(match)
-		if err == nil && use.Value != nil && !use.Value.isScalar() {
+		if err == nil && use.Value != nil && !use.Value.isScalar() && inText(out.String()) {
 			err = &Fault{use.Placeholder, match + " is a list or a map, so it cannot stand within text"}
 		}
 		if err != nil {
@@ -174,15 +174,19 @@ func (r *Replacer) node(node any) (_ any, err error) {
 }
 
 var (
-	celString = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'`)
+	// celQuoted matches strings and comments. Its group is the quote of a string that is not closed.
+	celQuoted = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*|(?s:(["']).*)`)
 	celEscape = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `'`, `\'`, "\n", `\n`, "\r", `\r`)
 )
 
 // Expression replaces the placeholders in CEL. Each becomes a literal, or part of the string in which it stands, and never code.
 // One whose value is not known yet becomes a stand-in, so that the rest can be checked.
 func (r *Replacer) Expression(text string) (string, error) {
+	endsInString := func(before string) bool {
+		return slices.ContainsFunc(celQuoted.FindAllStringSubmatch(before, -1), func(m []string) bool { return m[1] != "" })
+	}
 	return r.within(text, func(use Use, before string) string {
-		switch inString := strings.ContainsAny(celString.ReplaceAllString(before, ""), `"'`); {
+		switch inString := endsInString(before); {
 		case use.Value == nil && inString:
 			return ""
 		case use.Value == nil:
@@ -191,5 +195,5 @@ func (r *Replacer) Expression(text string) (string, error) {
 			return celEscape.Replace(use.Value.text)
 		}
 		return strings.TrimSpace(string(use.Value.JSON()))
-	})
+	}, endsInString)
 }

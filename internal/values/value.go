@@ -72,7 +72,11 @@ func FromYAML(n *yaml.Node) (*Value, error) {
 	return list, nil
 }
 
-var wholeNumber = regexp.MustCompile(`^[-+]?[0-9_]+$`)
+var (
+	wholeNumber = regexp.MustCompile(`^[-+]?[0-9_]+$`)
+	// oldBoolean matches the words that kubectl and Helm also read as true or false.
+	oldBoolean = regexp.MustCompile(`^(y|Y|yes|Yes|YES|n|N|no|No|NO|on|On|ON|off|Off|OFF)$`)
+)
 
 // scalarFromYAML takes for text whatever a JSON number cannot hold, such as a date or an id of 30 digits.
 func scalarFromYAML(n *yaml.Node) *Value {
@@ -84,6 +88,8 @@ func scalarFromYAML(n *yaml.Node) *Value {
 		return &Value{tag: t}
 	case t == boolTag && n.Decode(&truth) == nil:
 		return &Value{tag: t, text: n.Value, plain: truth}
+	case t == textTag && n.Style == 0 && oldBoolean.MatchString(n.Value) && n.Decode(&truth) == nil:
+		return &Value{tag: boolTag, text: n.Value, plain: truth}
 	case t == intTag && n.Decode(&whole) == nil:
 		return &Value{tag: t, text: n.Value, plain: whole}
 	case t == floatTag && !wholeNumber.MatchString(n.Value) && n.Decode(&fraction) == nil && !math.IsInf(fraction, 0) && !math.IsNaN(fraction):
@@ -200,6 +206,11 @@ func (v *Value) JSON() []byte {
 // YAML is the value as a parsed node, all of which stands at one line.
 func (v *Value) YAML(line int) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: string(v.tag), Value: v.text, Line: line}
+	if v.tag == textTag {
+		n.Style = yaml.DoubleQuotedStyle
+	} else if v.tag == boolTag && oldBoolean.MatchString(v.text) {
+		n.Tag = string(textTag) // As the parser has it.
+	}
 	for _, item := range v.items {
 		n.Content = append(n.Content, item.YAML(line))
 	}

@@ -138,14 +138,92 @@ func TestARunningHookIsAwaited(t *testing.T) {
 }
 
 func TestAHookRunsAgainForOtherValuesOnceItHasFinished(t *testing.T) {
-	s, runs, p := atMigration(t, startUpgrade)
-	p.Signal(syscall.SIGKILL)
-	s.Write(shopStep, helmStep(", values: {greeting: fixed}"))
-	p = s.Start("upgrade")
-	p.AwaitLog("migrate-2 to finish its earlier run")
-	endJob(s, "migrate-2", "Complete")
-	p.Exits(0)
-	harness.Equal(t, "the hooks that ran", runs.String(), "migrate=2 notify=2")
+	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
+		t.Run(signal.String(), func(t *testing.T) {
+			s, runs, p := atMigration(t, startUpgrade)
+			p.Signal(signal)
+			p.Wait()
+			s.Write(shopStep, helmStep(", values: {greeting: fixed}"))
+			p = s.Start("upgrade")
+			p.AwaitLog("migrate-2 to finish its earlier run")
+			endJob(s, "migrate-2", "Complete")
+			p.Exits(0)
+			harness.Equal(t, "the hooks that ran", runs.String(), "migrate=2 notify=2")
+		})
+	}
+}
+
+// failingInstall is a site whose installation has failed on an ordinary Job, after its hooks.
+func failingInstall(t *testing.T) (*harness.Site, *hookRuns) {
+	s := shop(manifests(t))
+	s.Write(shopChart+"/templates/random.yaml", `{{ $key := randAlphaNum 12 }}
+{apiVersion: v1, kind: Secret, metadata: {name: early, annotations: {helm.sh/hook: pre-install}}, stringData: {key: {{ $key | quote }}}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: late}, stringData: {key: {{ $key | quote }}}}`)
+	s.Write(shopChart+"/templates/claim.yaml", strings.Replace(claim, "ownerReferences: [%s]", "annotations: {helm.sh/hook: pre-install}", 1))
+	s.Write(shopChart+"/templates/list.yaml", `{apiVersion: v1, kind: List, metadata: {name: list, annotations: {helm.sh/hook: post-install, helm.sh/hook-delete-policy: hook-succeeded}}, items: [
+  {apiVersion: batch/v1, kind: Job, metadata: {name: listed, labels: {does: listed}}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: c}]}}}}]}`)
+	s.Write(shopChart+"/templates/load.yaml", hookJob("load", "load-{{ .Release.Revision }}", ""))
+	runs := completeJobs(s)
+	runs.held.Store(true)
+	p := startUpgrade(s)
+	harness.Eventually(t, "the Job", func() bool { return runs.String() == "load=1" })
+	runs.held.Store(false)
+	endJob(s, "load-1", "Failed")
+	p.Exits(1)
+	return s, runs
+}
+
+func TestAFailedInstallationGoesOn(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(s *harness.Site)
+		sameKey   bool
+	}{
+		"as it is":          {func(*harness.Site) {}, true},
+		"with other values": {func(s *harness.Site) { s.Write(shopStep, helmStep(", values: {greeting: fixed}")) }, false},
+		"when redone":       {func(s *harness.Site) { s.Step(0, "resolve", "apply/10-shop.yaml", "--redo", "--reason", "afresh") }, false},
+		"once uninstalled":  {func(s *harness.Site) { s.Helm("helm3", "uninstall", "shop", "--keep-history") }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, runs := failingInstall(t)
+			key, uid := field(s, "secret/late", ".data.key"), field(s, "pvc/data", ".metadata.uid")
+			c.meanwhile(s)
+			s.Step(0, "upgrade").Says("/listed: awaited")
+			harness.Equal(t, "the Jobs that ran", runs.String(), "listed=1 load=2")
+			harness.Equal(t, "the hook's key", field(s, "secret/early", ".data.key"), field(s, "secret/late", ".data.key"))
+			harness.Equal(t, "whether the key is the first", field(s, "secret/late", ".data.key") == key, c.sameKey)
+			harness.Equal(t, "the claim", field(s, "pvc/data", ".metadata.uid}{.metadata.deletionTimestamp"), uid)
+		})
+	}
+}
+
+func TestSomeoneElsesUninstallIsLeftAlone(t *testing.T) {
+	s := shop(manifests(t))
+	s.Write(shopChart+"/templates/notify.yaml", hookJob("notify", "notify", "helm.sh/hook: pre-delete"))
+	s.Step(0, "upgrade", "--to", "v1.1")
+	s.StartHelm("helm4", "uninstall", "shop")
+	harness.Eventually(t, "the uninstall", func() bool { return revisions(s, "helm4") == "uninstalling" })
+	s.Step(1, "upgrade", "--to", "v1.1.1").Says("has been uninstalling for")
+}
+
+func TestATemplatedCRD(t *testing.T) {
+	s := shop(manifests(t))
+	crd := "crd/notes." + s.Namespace + ".example.com"
+	definition := s.Read(shopChart + "/crds/notes.yaml")
+	s.Remove(shopChart + "/crds/notes.yaml")
+	s.Remove(shopChart + "/templates/all.yaml")
+	s.Write(shopChart+"/templates/crd.yaml", fmt.Sprintf("{{ if not (.Capabilities.APIVersions.Has \"%s.example.com/v1\") }}\n%s{{ end }}", s.Namespace, definition))
+	s.Write(shopChart+"/templates/list.json", `{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "listed"}}]}`)
+	s.Step(0, "upgrade", "--to", "v1.1")
+	harness.Equal(t, "ConfigMaps", versions(s), "listed")
+	uid := field(s, crd, ".metadata.uid")
+
+	s.Write("upgrades/v1.2/apply/10-other.yaml", action("Helm", "release: other, chart: ../../../old"))
+	s.Step(0, "plan", "--to", "v1.2").Says("is not updated, as it belongs to the Helm release")
+
+	s.Write(shopChart+"/crds/notes.yaml", definition)
+	s.Step(0, "upgrade", "--to", "v1.1.1").Omits("would delete")
+	harness.Equal(t, "the CRD that has moved to crds/", field(s, crd, ".metadata.uid}{.metadata.deletionTimestamp"), uid)
 }
 
 func TestAFailedHookFailsTheRevisionAndRunsAgain(t *testing.T) {

@@ -93,6 +93,13 @@ func TestPruningKeeps(t *testing.T) {
 			s.Remove(newStep)
 			s.Write("upgrades/v1.2/apply/20-web.yaml", "# step: from v0.1\n"+labelled("app", ""))
 		}, "cm/old", "apply/20-web.yaml is skipped"},
+		"a namespace's owner": {just("---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: NS}}\n"), func(s *harness.Site) {
+			s.Kubectl("patch", "namespace", s.Namespace, "-p", fmt.Sprintf(`{"metadata": {"ownerReferences": [{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "name": %q, "uid": %q}]}}`,
+				s.Namespace, field(s, "clusterrole/"+s.Namespace, ".metadata.uid")))
+		}, "clusterrole/NS", "it owns a volume claim, a volume or a namespace"},
+		"all, beside a skipped chart": {old, func(s *harness.Site) {
+			s.Write("upgrades/v1.2/apply/20-chart.yaml", "# step: from v0.1\n"+helmStep(""))
+		}, "cm/old", "nothing is pruned while apply/20-chart.yaml is skipped"},
 		"all, beside an empty step": {old, func(s *harness.Site) { s.Write("upgrades/v1.2/apply/20-generated.yaml", "") }, "cm/old", "nothing is pruned while apply/20-generated.yaml has no object"},
 		"all, without a manifest":   {old, func(s *harness.Site) { s.Remove(newStep); s.Scripts("v1.2/apply/10-app.sh") }, "cm/app", "nothing is pruned while apply/ has no manifest"},
 	} {
