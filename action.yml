@@ -41,12 +41,20 @@ inputs:
     description: '"true" lets manifests take fields from other managers.'
   adopt:
     description: '"true" lets manifests take whole objects over from kubectl and Helm.'
+  through:
+    description: '"true" upgrades to every release of the tree on the way.'
+  now:
+    description: '"true" starts although the window is closed. Needs reason.'
+  stop-after:
+    description: The id of a step after which to stop, without recording the version.
+  owed:
+    description: '"true" makes undo leave alone what a planned stop has left in effect.'
   wait:
-    description: How long to wait for the lock and for other components.
+    description: How long to wait for the lock, other components, an approval or the window.
   lock-ttl:
     description: How long the lock outlives a silent runner. Default is 2m.
   diff:
-    description: '"true" makes plan show what manifests and actions would change.'
+    description: '"true" makes plan show what manifests, charts and actions would change.'
   all:
     description: '"true" makes status show every component.'
   all-contexts:

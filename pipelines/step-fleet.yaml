@@ -65,8 +65,17 @@ spec:
     - name: adopt
       description: '"true" lets manifests take whole objects over from kubectl and Helm.'
       default: ""
+    - name: through
+      description: '"true" upgrades to every release of the tree on the way.'
+      default: ""
+    - name: now
+      description: '"true" starts although the window is closed. Needs reason.'
+      default: ""
+    - name: stop-after
+      description: The id of a step after which to stop, without recording the version.
+      default: ""
     - name: wait
-      description: How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
+      description: How long to wait for the lock, other components, an approval or the window. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
       default: 5m
     - name: lock-ttl
       description: How long the lock outlives a silent runner. Default is 2m.
@@ -113,6 +122,9 @@ spec:
         - {name: go-back, value: $(params.go-back)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
         - {name: adopt, value: $(params.adopt)}
+        - {name: through, value: $(params.through)}
+        - {name: now, value: $(params.now)}
+        - {name: stop-after, value: $(params.stop-after)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
@@ -144,6 +156,9 @@ spec:
         - {name: go-back, value: $(params.go-back)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
         - {name: adopt, value: $(params.adopt)}
+        - {name: through, value: $(params.through)}
+        - {name: now, value: $(params.now)}
+        - {name: stop-after, value: $(params.stop-after)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
@@ -152,6 +167,78 @@ spec:
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
   finally:
+    - name: undo-canaries
+      matrix:
+        params:
+          - {name: context, value: "$(params.canaries[*])"}
+      when:
+        - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: undo}
+        - {name: owed, value: "true"}
+        - {name: to, value: $(params.to)}
+        - {name: revision, value: $(params.revision)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: values, value: $(params.values)}
+        - {name: install, value: $(params.install)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: go-back, value: $(params.go-back)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: adopt, value: $(params.adopt)}
+        - {name: through, value: $(params.through)}
+        - {name: now, value: $(params.now)}
+        - {name: stop-after, value: $(params.stop-after)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+    - name: undo-rest
+      matrix:
+        params:
+          - {name: context, value: "$(params.contexts[*])"}
+      when:
+        - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
+      taskRef: {name: step}
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: undo}
+        - {name: owed, value: "true"}
+        - {name: to, value: $(params.to)}
+        - {name: revision, value: $(params.revision)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: values, value: $(params.values)}
+        - {name: install, value: $(params.install)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: go-back, value: $(params.go-back)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: adopt, value: $(params.adopt)}
+        - {name: through, value: $(params.through)}
+        - {name: now, value: $(params.now)}
+        - {name: stop-after, value: $(params.stop-after)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
     - name: status
       taskRef: {name: step}
       workspaces:

@@ -26,7 +26,7 @@ const (
 type Feature string
 
 // knownFeatures lists the features that this build can act on.
-func knownFeatures() []Feature { return nil }
+func knownFeatures() []Feature { return []Feature{FeatureUndo} }
 
 // maxSize leaves room for the ConfigMap's other keys under Kubernetes' limit of 1 MiB.
 const maxSize = 1000 << 10
@@ -60,7 +60,10 @@ func dialect() json.Options {
 // Encode returns the stored form. It drops the oldest history, and nothing else, to make that fit.
 func Encode(r *Record) ([]byte, error) {
 	fitted := *r
-	if fitted.Format = plainFormat; len(r.Needs) > 0 {
+	if fitted.Needs = slices.DeleteFunc(slices.Clone(r.Needs), func(f Feature) bool { return f == FeatureUndo }); len(r.Upgrade.InEffect()) > 0 {
+		fitted.Needs = append(fitted.Needs, FeatureUndo)
+	}
+	if fitted.Format = plainFormat; len(fitted.Needs) > 0 {
 		fitted.Format = NewestFormat
 	}
 	for ; ; fitted.trim((len(fitted.History) + 3) / 4) {

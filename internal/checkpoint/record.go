@@ -139,6 +139,12 @@ type Upgrade struct {
 	// GivenValues is set if its last run had values from outside the tree.
 	GivenValues bool `json:"givenValues,omitempty"`
 
+	// Effects are in the order of their steps, so the last is the innermost.
+	Effects []Effect `json:"effects,omitempty"`
+	Pause   *Pause   `json:"pause,omitempty"` // never changed once set
+	// Through is where the route ends of which this upgrade is a hop, unless it is the last.
+	Through version.Target `json:"through,omitzero"`
+
 	Gate     Gate        `json:"gate,omitempty"`
 	Aborting bool        `json:"aborting,omitempty"`
 	ReliesOn []UpgradeID `json:"reliesOn,omitempty"` // peers' upgrades that must now be finished
@@ -195,6 +201,10 @@ type Step struct {
 	Own steps.Digest `json:"own,omitempty"`
 	// Parts are the digests of those of an unfinished step's actions that are done, in order.
 	Parts []steps.Digest `json:"parts,omitempty"`
+	// UndoneBy and Approve are as in the tree, for the commands that have none.
+	UndoneBy steps.ID  `json:"undoneBy,omitempty"`
+	Approve  string    `json:"approve,omitempty"`
+	Approval *Approval `json:"approval,omitempty"` // never changed once set
 	// Helm is the revision that a Helm step's last attempt made.
 	Helm  HelmRevision `json:"helm,omitzero"`
 	Extra Extra        `json:",embed"`
@@ -336,5 +346,6 @@ func (u *Upgrade) Clone() *Upgrade {
 	c.Config = maps.Clone(u.Config)
 	c.Superseded = slices.Clone(u.Superseded)
 	c.ReliesOn = slices.Clone(u.ReliesOn)
+	c.Effects = slices.Clone(u.Effects)
 	return &c
 }

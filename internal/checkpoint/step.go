@@ -17,6 +17,7 @@ func (s *Step) reset(state State, why Why) {
 	next := Step{
 		ID: s.ID, FirstID: s.FirstID, Kind: s.Kind, Digest: s.Digest, LastDigest: s.LastDigest, Own: s.Own, Extra: s.Extra,
 		State: state, Why: why, Once: s.Once && s.Doubt == "", Attempts: s.Attempts, Round: s.Round,
+		UndoneBy: s.UndoneBy, Approve: s.Approve, Approval: s.Approval,
 	}
 	if s.ID.Stage() == steps.Prepare {
 		next.Outputs = s.Outputs // See standingOutputs.
@@ -32,8 +33,17 @@ func (u *Upgrade) Track(step steps.Step) *Step {
 	s := u.Step(step.ID)
 	// An attempt that stopped ran as "once", whatever the file says now.
 	s.Digest, s.LastDigest, s.Kind, s.Once = step.Digest, "", step.Kind, step.Options.Once || s.NeedsResolve()
-	s.Own = step.OwnDigest()
+	s.Own, s.UndoneBy, s.Approve = step.OwnDigest(), step.UndoneBy, step.Options.Approve
 	return s
+}
+
+// TrackUndo is Track for the step that is about to undo another, which may have a new name.
+func (u *Upgrade) TrackUndo(first steps.ID, undo steps.Step) {
+	if e := u.Effect(first); u.Step(undo.ID) == nil {
+		u.Rename(e.Undo, undo.ID)
+	}
+	u.PairEffect(first, undo.ID)
+	u.Track(undo)
 }
 
 // Rename moves a checkpoint to the name that its step has now. If the upgrade has none under the old
@@ -45,6 +55,7 @@ func (u *Upgrade) Rename(old, now steps.ID) {
 		u.Steps = slices.Delete(u.Steps, i, i+1)
 	}
 	s.FirstID, s.ID = s.OriginalID(), now
+	u.renameEffect(old, now)
 	u.Put(s)
 }
 
@@ -66,14 +77,17 @@ type Outcome struct {
 func (r *Record) Begin(id steps.ID, stamp Stamp) (cancel func()) {
 	u := r.Upgrade
 	s := u.Step(id)
-	before, started := *s, u.Started
+	before, started, effects, pause := *s, u.Started, slices.Clone(u.Effects), u.Pause
 	s.reset(Running, "")
 	s.Attempts, s.Stamp, s.Asked, s.Parts = s.Attempts+1, &stamp, before.Asked, before.Parts
 	if !started {
 		s.Outputs = nil
 	}
-	u.Started = started || id.Stage() != steps.Prepare
-	return func() { *u.Step(id), u.Started = before, started }
+	if id.Stage() != steps.Prepare {
+		u.Started, u.Pause = true, nil
+		u.enter(s)
+	}
+	return func() { *u.Step(id), u.Started, u.Effects, u.Pause = before, started, effects, pause }
 }
 
 // NoteParts records which of a step's actions are done, so that its next attempt goes on after them.
@@ -85,6 +99,9 @@ func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {
 	s.State, s.Exit, s.Detail, s.Millis, s.Log = o.State, o.Exit, Brief(o.Detail), o.Took.Milliseconds(), o.Log
 	if s.Helm = o.Helm; o.State == Done {
 		s.Why, s.Stamp, s.Outputs, s.Asked, s.Parts = Ran, nil, r.Upgrade.standingOutputs(s, o.Outputs), false, nil
+		if r.Upgrade.Leave(id); s.State != Done {
+			r.Log(stamp, Event{Kind: EventUndone, Step: id})
+		}
 		return
 	}
 	s.Stamp, s.LogError, s.Doubt, s.Once = &stamp, Brief(o.LogError), o.Doubt, s.Once || o.Doubt != ""
@@ -189,9 +206,19 @@ func (s *Step) Accept(now steps.Digest) {
 
 // Resolve stores a step as a person has settled it. The choice is the flag that they gave.
 func (r *Record) Resolve(s Step, choice, reason string, stamp Stamp) {
-	r.Upgrade.Put(s)
+	u := r.Upgrade
+	u.Put(s)
 	if s.State == Done && s.ID.Stage() != steps.Prepare {
-		r.Upgrade.Started = true
+		if u.Started = true; len(u.Effects) == 0 {
+			u.Rest(Pause{Kind: Asked, By: stamp.By})
+		}
+		// A step that a person has done is in effect as well, unless its undo is behind it.
+		if undo := u.Step(s.UndoneBy); undo != nil && undo.State != Done {
+			u.enter(&s)
+		}
+	}
+	if s.State.Settled() {
+		u.Leave(s.ID)
 	}
 	r.Log(stamp, Event{Kind: EventResolved, Step: s.ID, Detail: choice, Reason: reason})
 }

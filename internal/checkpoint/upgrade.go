@@ -40,6 +40,9 @@ func (u *Upgrade) MoveTarget(to version.Target) {
 	}
 }
 
+// NoteRoute records where the route ends of which the upgrade is a hop.
+func (u *Upgrade) NoteRoute(goal version.Target) { u.Through = goal }
+
 // NoteGivenValues records whether a run has values from outside the tree.
 func (u *Upgrade) NoteGivenValues(given bool) { u.GivenValues = given }
 
@@ -66,6 +69,9 @@ func (r *Record) Finish(stamp Stamp) error {
 	u := r.Upgrade
 	if s := u.First(func(s State) bool { return !s.Settled() }); s != nil {
 		return fmt.Errorf("cannot record %s as applied: %s is %s", u.To, s.ID, s.State)
+	}
+	if len(u.Effects) > 0 {
+		return fmt.Errorf("cannot record %s as applied: %s is in effect", u.To, u.Effects[0].Step)
 	}
 	applied := &Applied{Target: u.To, At: stamp.At, Left: new(u.From.Version.String()), Terms: u.Terms, ReliesOn: u.ReliesOn, Steps: r.appliedSteps()}
 	for _, old := range u.Superseded {

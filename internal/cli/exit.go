@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -41,6 +42,12 @@ func problem(ctx context.Context, r result, err error, shell report.Shell) *repo
 	if unrecorded, ok := errors.AsType[*upgrade.UnrecordedError](err); ok {
 		p.Touched = fmt.Sprintf("%s ran (%s), but that is not on record: it will show as interrupted, and run again.", unrecorded.Step, unrecorded.State)
 		p.Offers = plan.AfterLostCheckpoint(r.Record, r.asked, unrecorded.Step, unrecorded.State)
+	}
+	for _, id := range r.Undone {
+		p.Evidence = append(p.Evidence, plan.Fact{Label: "undone", Text: string(id)})
+	}
+	if r.Record != nil {
+		p.Evidence = append(p.Evidence, slices.DeleteFunc(plan.Effects(r.Record.Upgrade), func(f plan.Fact) bool { return slices.Contains(p.Evidence, f) })...)
 	}
 	// Whatever else went wrong on the way out, the signal is why the run ended.
 	if signal, ok := errors.AsType[*script.SignalError](context.Cause(ctx)); ok {
@@ -79,7 +86,9 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 		}
 	} else if hold, ok := errors.AsType[*plan.Hold](err); ok {
 		p = report.HoldProblem(hold)
-		p.ExitCode, p.Touched, p.Offers = exitHeld, "This run went no further than prepare.", plan.AfterHold(r.Record, hold, r.asked)
+		if p.ExitCode, p.Touched, p.Offers = exitHeld, "This run went no further than prepare.", plan.AfterHold(r.Record, hold, r.asked); hold.Approval != nil || len(r.Passed) > 0 {
+			p.Touched = touched(r)
+		}
 	} else if busy, ok := errors.AsType[*checkpoint.BusyError](err); ok {
 		p.ExitCode, p.Label, p.Cause, p.Offers = exitLocked, "Locked", "locked", plan.AfterHolder(busy.Record, r.asked)
 		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.Phrase(), At: busy.Lock.Since})
@@ -113,6 +122,8 @@ func touched(r result) string {
 		return "Nothing was run."
 	case r.Record == nil:
 		return fmt.Sprintf("Ran %s.", report.Count(ran, "step"))
+	case len(r.Passed) > 0:
+		return fmt.Sprintf("Ran %s; the route has come to %s.", report.Count(ran, "step"), r.Record.Applied)
 	case r.Record.Applied == nil:
 		return fmt.Sprintf("Ran %s; no version is applied yet.", report.Count(ran, "step"))
 	}

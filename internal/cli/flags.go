@@ -65,7 +65,7 @@ func (f *globalFlags) add(set *pflag.FlagSet) {
 		}
 		return nil
 	}}, "values", "values that override the tree's, from a file or a pipe; may be repeated")
-	set.Var(durationValue(&f.wait, 0, longestWait), "wait", "how long to wait for the lock and for other components")
+	set.Var(durationValue(&f.wait, 0, longestWait), "wait", "how long to wait for the lock, other components, an approval or the window")
 	set.Var(durationValue(&f.ttl, checkpoint.MinTTL, checkpoint.MaxTTL), "lock-ttl", "how long the lock outlives a silent runner")
 	set.Var(durationValue(&f.grace, 0, time.Hour), "grace", "how long a script has to stop before it is killed")
 	set.VarP(choiceValue(&f.output, formatText, formatJSON), "output", "o", "the format of results")
@@ -104,6 +104,9 @@ func addReason(set *pflag.FlagSet, reason *string) {
 		if *reason == plan.SomeRestore {
 			return fmt.Errorf("say what you restored, and from where, in place of %q", text)
 		}
+		if *reason == plan.SomeCheck || *reason == plan.SomeHurry {
+			return fmt.Errorf("put your own words in place of %q", text)
+		}
 		return nil
 	}}, "reason", "why, for the history")
 }
@@ -134,7 +137,7 @@ func oneArgument(what string) cobra.PositionalArgs {
 func parseID(text string) steps.ID { return steps.ID(norm.NFC.String(text)) }
 
 // idSeparator is a line break, or a comma or a space before the next id. A file's name may hold either of those.
-var idSeparator = regexp.MustCompile(`[,\s]+(prepare/|migrate/|apply/)`)
+var idSeparator = regexp.MustCompile(`[,\s]+((?:[vV]?[0-9][0-9.]*/)?(?:prepare|migrate|apply)/)`)
 
 func parseIDs(text string) []steps.ID {
 	var ids []steps.ID

@@ -164,7 +164,7 @@ func (a *app) commands() *cobra.Command {
 	}{
 		{"Upgrade:", append([]*cobra.Command{a.planCommand()}, a.runCommands()...)},
 		{"Look:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.checkCommand()}},
-		{"Repair:", []*cobra.Command{a.resolveCommand(), a.abortCommand(), a.unlockCommand(), a.rerunCommand()}},
+		{"Repair:", []*cobra.Command{a.resolveCommand(), a.approveCommand(), a.undoCommand(), a.abortCommand(), a.unlockCommand(), a.rerunCommand()}},
 		{"Set up:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.baselineCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

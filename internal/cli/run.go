@@ -23,7 +23,12 @@ func addRequest(set *pflag.FlagSet, request *plan.Request) {
 	addSwitch(set, &request.Resume, "resume", "let prepare accept a partial upgrade to the same release")
 	addSwitch(set, &request.ForceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
 	addSwitch(set, &request.Adopt, "adopt", "let manifests take whole objects over from kubectl and Helm, in this run")
-	addSwitch(set, &request.GoBack, "go-back", "let --reason also cover going back to a superseded revision, when it stands beside --skip")
+	addSwitch(set, &request.GoBack, "go-back", "let --reason also cover going back to a superseded revision, when it stands beside --skip or --now")
+	addSwitch(set, &request.Now, "now", "start although the window is closed, on record; needs --reason")
+	set.Var(&value{kind: "id", accept: func(text string) error { request.StopAfter = parseID(text); return nil }}, "stop-after", "end the run after this step, without recording the version")
+	if request.Verb == plan.Upgrade {
+		addSwitch(set, &request.Through, "through", "upgrade to every release of the tree on the way, one after the other")
+	}
 	set.Var(&value{kind: "id", accept: func(text string) error {
 		request.Skip = append(request.Skip, parseIDs(text)...)
 		return nil
@@ -34,6 +39,8 @@ func addRequest(set *pflag.FlagSet, request *plan.Request) {
 func (a *app) openRequest(request plan.Request) (r result, err error) {
 	if r.asked = request; len(request.Skip) > 0 && request.Reason == "" {
 		return r, missingReason("--skip")
+	} else if request.Now && request.Reason == "" {
+		return r, missingReason("--now")
 	}
 	r.site, err = a.openTree(request.To.Version)
 	return r, err
@@ -68,6 +75,10 @@ func (a *app) run(ctx context.Context, request plan.Request) (result, error) {
 	switch {
 	case r.Plan.Mode == plan.AlreadyApplied:
 		return r.saying("%s is already applied. Nothing to do.", to), nil
+	case plan.Has[plan.Finish](r.Plan) && len(r.Passed) > 0:
+		return r.saying("%s is applied. Ran %s in %d upgrades.", to, ran, len(r.Passed)+1), nil
+	case r.Plan.Stops():
+		return r.saying("stopped after %s, so %s is not recorded yet. Ran %s.", r.Plan.Request.StopAfter, to, ran), nil
 	case plan.Has[plan.Finish](r.Plan):
 		return r.saying("%s is applied. Ran %s.", to, ran), nil
 	case r.Plan.Idle():

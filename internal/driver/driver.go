@@ -58,6 +58,8 @@ type Attempt struct {
 	FollowsPrepare, FollowsChange bool
 	// WillPrepare tells the check hook that its run goes through prepare.
 	WillPrepare bool
+	// Grace, unless it is 0, stands in for that of the options.
+	Grace time.Duration
 	// SaveParts stores which parts of a running step are done, before it returns.
 	SaveParts func(done []steps.Digest) error
 }

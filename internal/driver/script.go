@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -175,7 +176,7 @@ func (d *scriptDriver) resetScratch(release *steps.Release) error {
 }
 
 func (d *scriptDriver) job(a Attempt) (script.Job, error) {
-	job := script.Job{Grace: d.Grace}
+	job := script.Job{Grace: cmp.Or(a.Grace, d.Grace)}
 	path, templates := d.Settings.Hooks[a.Task.Hook], []steps.Template(nil)
 	if a.Task.Hook == "" {
 		path, templates, job.Tail = a.Step.Path, d.Settings.Args[a.Step.ID.Stage()], d.Settings.KeepLog

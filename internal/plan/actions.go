@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -28,6 +29,14 @@ type (
 		Step steps.Step
 		Task progress.Task
 	}
+	// UndoStep runs a step before its turn, to undo another. It works on the upgrade as the record has it.
+	UndoStep RunStep
+	// PassWindow goes on only if the window is open.
+	PassWindow struct{}
+	// PassApproval goes on only if a person has agreed to a step.
+	PassApproval struct{ ID steps.ID }
+	// Pause records that the run ends as planned, so that no undo is owed.
+	Pause struct{ Kind checkpoint.PauseKind }
 	// SyncStep applies a step of the applied release again, with no checkpoint.
 	SyncStep RunStep
 	// SkipStep says that a step is left out. The plan's upgrade already has it so.
@@ -51,6 +60,10 @@ func (BeginPrepare) isAction() {}
 func (EndPrepare) isAction()   {}
 func (PassGate) isAction()     {}
 func (RunStep) isAction()      {}
+func (UndoStep) isAction()     {}
+func (PassWindow) isAction()   {}
+func (PassApproval) isAction() {}
+func (Pause) isAction()        {}
 func (SyncStep) isAction()     {}
 func (SkipStep) isAction()     {}
 func (CleanUp) isAction()      {}
@@ -67,24 +80,33 @@ func Has[A Action](p *Plan) bool {
 func (p *planner) listActions() error {
 	verb := p.Request.Verb
 	prepares := verb.covers(steps.Prepare) && (p.Mode.preparesFromTheStart() || p.Upgrade.Prepared == nil || p.runsIn(steps.Prepare))
-	finishes := verb.covers(steps.Apply)
+	finishes := verb.covers(steps.Apply) && p.Request.StopAfter == ""
 	changesCluster := finishes || p.runsIn(steps.Migrate) || p.runsIn(steps.Apply)
-	if !prepares && !changesCluster && len(p.Events) == 0 && p.Mode != Continue {
+	if !prepares && !changesCluster && len(p.Events)+len(p.undos) == 0 && p.Mode != Continue {
 		return nil
 	}
 
 	list := actionList{Plan: &p.Plan, hooks: p.Tree.Settings.Hooks, number: p.stepsRun, total: p.stepsRun + len(p.Steps(Run))}
-	if p.Mode != Continue {
+	for _, undo := range p.undos {
+		list.add(undo)
+	}
+	if p.Mode != Continue && (prepares || p.Upgrade.AwaitedApproval() == nil) {
 		list.hook(steps.HookCheck)
 	}
 	list.add(Open{})
 	if prepares {
 		list.add(BeginPrepare{})
-		list.stage(steps.Prepare)
+		// Prepare is complete only once all its steps have run.
+		if list.stage(steps.Prepare); slices.ContainsFunc(p.Steps(Later), func(s steps.Step) bool { return s.ID.Stage() == steps.Prepare }) {
+			return nil
+		}
 		list.hook(steps.HookPrepared)
 		list.add(EndPrepare{})
 	}
 	if changesCluster {
+		if p.Release.Window != nil && !p.Upgrade.Started {
+			list.add(PassWindow{})
+		}
 		list.add(PassGate{})
 		// Without manifests nothing is deleted, so the dropped objects are named at once.
 		if p.Release.AppliesObjects() {
@@ -101,6 +123,12 @@ func (p *planner) listActions() error {
 		}
 		list.hook(steps.HookApplied)
 		list.add(Finish{})
+	} else if changesCluster && slices.ContainsFunc(p.Release.Steps, func(s steps.Step) bool { return s.UndoneBy != "" }) {
+		kind := checkpoint.EndOfStage
+		if p.Stops() {
+			kind = checkpoint.Asked
+		}
+		list.add(Pause{kind})
 	}
 	return nil
 }
@@ -136,10 +164,15 @@ func (l *actionList) stage(stage steps.Stage) {
 		switch {
 		case item.Step.ID.Stage() != stage:
 			continue
+		case l.beyondStop(item.Step.ID):
+			return
 		case item.Fate == Skip:
 			l.add(SkipStep{ID: item.Step.ID, Why: item.Why})
 			continue
 		case item.Fate == Run:
+			if item.Step.Options.Approve != "" {
+				l.add(PassApproval{item.Step.ID})
+			}
 			l.add(l.numbered(item.Step))
 		}
 		if item.Step.Kind.Traits().Declarative {

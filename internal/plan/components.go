@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
@@ -27,16 +28,29 @@ type Blocker struct {
 	untilApplied bool
 }
 
-// Hold is an upgrade that waits for other components.
+// Hold is an upgrade that waits: for other components, for an approval, or for its window.
 type Hold struct {
 	Name     steps.Component
 	To       version.Target
 	Blockers []Blocker
 	// Cycle lists components that each wait for the next, from this one back to it. No wait ends that.
-	Cycle []steps.Component
+	Cycle    []steps.Component
+	Approval *Approval
+	// Until is when the window opens, which is Left from now by the API server's clock.
+	Until time.Time
+	Left  time.Duration
 }
 
+// Opening is Until as people read it.
+func (h *Hold) Opening() string { return h.Until.Format("Mon 2006-01-02 15:04 -07:00") }
+
 func (h *Hold) Error() string {
+	switch {
+	case h.Approval != nil:
+		return fmt.Sprintf("the upgrade to %s is held for the approval of %s: %s", h.To, h.Approval.Step, h.Approval.Text)
+	case !h.Until.IsZero():
+		return fmt.Sprintf("the upgrade to %s is held until its window opens, on %s", h.To, h.Opening())
+	}
 	var parts []string
 	for _, b := range h.Blockers {
 		parts = append(parts, fmt.Sprintf("%s %s", b.Component, b.Needs))

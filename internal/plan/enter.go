@@ -135,13 +135,13 @@ func (p *planner) hasEdits(u *checkpoint.Upgrade) bool {
 }
 
 func (p *planner) checkSuperseded(superseded []version.Target) error {
-	// A reason that stands beside --skip is about the skip.
+	// A reason that stands beside --skip or --now is about that.
 	asked := p.Request
-	if (asked.Reason != "" && (asked.GoBack || len(asked.Skip) == 0)) || !slices.ContainsFunc(superseded, asked.To.Is) {
+	if (asked.Reason != "" && (asked.GoBack || (len(asked.Skip) == 0 && !asked.Now))) || !slices.ContainsFunc(superseded, asked.To.Is) {
 		return nil
 	}
 	back := p.then(Upgrade)
-	back.GoBack, back.Reason = len(back.Skip) > 0, cmp.Or(back.Reason, "going back to an earlier revision")
+	back.GoBack, back.Reason = len(back.Skip) > 0 || back.Now, cmp.Or(back.Reason, "going back to an earlier revision")
 	return &Refusal{
 		Cause:    Superseded,
 		Headline: fmt.Sprintf("%s has been superseded by a later revision", p.Request.To),

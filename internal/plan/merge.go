@@ -32,6 +32,9 @@ func (p *planner) merge() error {
 		seen[s.ID] = s
 	}
 	p.followRenames(seen)
+	if err := p.followPairs(); err != nil {
+		return err
+	}
 	lastDone := p.reopenRepeated()
 	changes, missing := p.settleVanished()
 	outdated := p.outdated()
@@ -52,6 +55,13 @@ func (p *planner) merge() error {
 			changes = append(changes, change{step.ID, inserted})
 		}
 		p.Items = append(p.Items, item)
+	}
+	for told := len(p.Warnings); p.mendPairs(); p.Warnings = p.Warnings[:told] {
+		for i, item := range p.Items {
+			if item.Fate != Keep || u.Step(item.Step.ID).State != checkpoint.Done {
+				p.Items[i] = p.place(item.Step, u.Step(item.Step.ID), seen)
+			}
+		}
 	}
 
 	switch waiting := u.AwaitingResolve(); {
@@ -144,7 +154,7 @@ func (p *planner) findSkips() (err error) {
 	p.Request.Skip = slices.Clone(p.Request.Skip)
 	for i := 0; err == nil && i < len(p.Request.Skip); i++ {
 		var id steps.ID
-		if id, err = findStep(p.Request.Skip[i], p.Release.IDs()); err == nil {
+		if id, err = p.findOwnStep(p.Request.Skip[i]); err == nil {
 			p.Request.Skip[i] = id
 		}
 	}
@@ -177,6 +187,8 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 		s.Waive(checkpoint.Skipped, p.Request.Reason, nil)
 		p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Reason: p.Request.Reason})
 		return Item{Step: step, Fate: Skip, Why: s.Detail}
+	case s.Asked && step.UndoneBy != "":
+		return Item{Step: step, Fate: Run, Why: "in effect until " + string(step.UndoneBy)}
 	case s.Asked:
 		return Item{Step: step, Fate: Run, Why: "asked for with step resolve"}
 	}
@@ -185,7 +197,7 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 	if !wasSeen {
 		earlier, wasSeen = seen[s.ID]
 	}
-	if wasSeen = wasSeen && !step.Options.EveryUpgrade; wasSeen && earlier.Digest != "" && earlier.Digest != step.Digest {
+	if wasSeen = wasSeen && !step.Options.EveryUpgrade && step.Options.Undoes == ""; wasSeen && earlier.Digest != "" && earlier.Digest != step.Digest {
 		p.warnf("%s has been edited since %s, but a migration runs only once for a release; to ship the change, add a new migration", s.ID, p.Upgrade.From)
 	}
 	applies, why := p.condition(step, wasSeen)
@@ -205,7 +217,9 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 // condition says whether a step applies to this upgrade, and why.
 func (p *planner) condition(step steps.Step, seen bool) (applies bool, why string) {
 	from, o := p.Upgrade.From.Version, step.Options
-	switch {
+	switch e := p.Upgrade.Effect(step.ID); {
+	case o.Undoes != "" || (e != nil && e.Undo == step.ID):
+		return p.undoCondition(step)
 	case from.IsZero() && isMigration(step.ID):
 		return false, "an installation runs no migrations"
 	case seen:
@@ -219,6 +233,8 @@ func (p *planner) condition(step steps.Step, seen bool) (applies bool, why strin
 		why = fmt.Sprintf("%s is in %s", from, o.From)
 	}
 	switch {
+	case o.IfRan == "" && why == "" && step.UndoneBy != "":
+		return true, "in effect until " + string(step.UndoneBy)
 	case o.IfRan == "":
 		return true, why
 	case p.Upgrade.Step(o.IfRan).State == checkpoint.Skipped:

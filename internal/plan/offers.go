@@ -23,20 +23,23 @@ func resolving(id steps.ID, choice Choice, reason string) ResolveRequest {
 }
 
 // Next is the ways forward from a record, best first, after the run that was asked for, if any.
-// It is empty when no upgrade is open.
+// It is empty when no upgrade is open, and no route is unfinished.
 func Next(r *checkpoint.Record, asked Request) []Offer { return next(r, asked, "Resume with") }
 
 // next is Next, with the advice to give if all that is needed is to resume.
 func next(r *checkpoint.Record, asked Request, advice string) []Offer {
-	if r == nil || r.Upgrade == nil {
+	switch {
+	case r == nil || (r.Upgrade == nil && UnfinishedRoute(r).Version.IsZero()):
 		return nil
+	case r.Upgrade == nil:
+		return []Offer{Advise("Go on along the route with", Request{Verb: Upgrade, To: UnfinishedRoute(r), Through: true})}
 	}
 	u := r.Upgrade
 	resume := asked.followUp(r, Upgrade, u.To)
 	if waiting := u.AwaitingResolve(); len(waiting) > 0 {
-		return settle(waiting, resume)
+		return append(settle(waiting, resume), undoOffer(u)...)
 	}
-	return []Offer{Advise(advice, resume)}
+	return append([]Offer{Advise(advice, resume)}, undoOffer(u)...)
 }
 
 // settle offers the choices for steps that wait for a person. The reasons name the choice, and claim nothing for that person.
@@ -80,10 +83,12 @@ func AfterHolder(r *checkpoint.Record, asked Request) []Offer {
 	return []Offer{Advise("To wait for it, and finish what it leaves", asked.followUp(r, Upgrade, r.Upgrade.To).waiting()), stop}
 }
 
-// AfterHold is the ways forward while other components hold the upgrade up.
+// AfterHold is the ways forward while the upgrade is held.
 func AfterHold(r *checkpoint.Record, h *Hold, asked Request) []Offer {
 	resume := asked.followUp(r, Upgrade, h.To)
-	if h.Cycle != nil {
+	if h.Blockers == nil {
+		return afterOwnHold(r, h, resume)
+	} else if h.Cycle != nil {
 		return []Offer{Advise(`"requires" is judged against applied versions, so one of them has to go first. `+
 			`Loosen its range in release.yaml, or express the joint move as a contract, then`, resume)}
 	}
@@ -134,6 +139,8 @@ func (s Situation) Offers() []Offer {
 	r := s.Record
 	var offers []Offer
 	switch {
+	case r.Upgrade == nil && !s.Locked():
+		return Next(r, Request{})
 	case r.Upgrade == nil:
 		return nil
 	case s.Hold != nil:

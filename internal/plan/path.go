@@ -44,6 +44,9 @@ func (p *planner) checkPath() error {
 		commands = append(commands, Request{Verb: Upgrade, To: version.Target{Version: stop}})
 	}
 	refusal.Offers = []Offer{Advise("Take this route", append(commands, p.then(Upgrade))...)}
+	if _, found := everyStop(tree, from, to.Version); found {
+		refusal.Offers = append(refusal.Offers, Advise("Or every release on the way, in one command", p.then(Upgrade).overRoute()))
+	}
 	for _, stop := range stops {
 		if tree.Folder(stop.Release()) == nil {
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: fmt.Sprintf("%s has no folder for %s", tree.Dir, stop.Release())})

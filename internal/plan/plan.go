@@ -45,6 +45,8 @@ type Plan struct {
 	Caveats []string
 	// LaterRefusal is set when the run is bound to be refused once it has prepared.
 	LaterRefusal error
+	// Ahead are the forecasts of the later hops of a route.
+	Ahead []*Plan
 }
 
 // Steps lists the steps that have one of the fates.
@@ -92,6 +94,8 @@ type planner struct {
 	Checkout  Checkout
 	// stepsRun is how many steps the run has behind it, when it plans again after prepare.
 	stepsRun int
+	// undos have begun in an earlier run, and have to be finished before anything else.
+	undos []UndoStep
 }
 
 func newPlanner(in Input, request Request) *planner {
@@ -102,6 +106,10 @@ func newPlanner(in Input, request Request) *planner {
 func ChooseTarget(r *checkpoint.Record, workspace steps.Workspace, request Request) (Request, error) {
 	switch {
 	case !request.To.Version.IsZero():
+	case request.Through && r.Upgrade != nil && !r.Upgrade.Through.Version.IsZero():
+		request.To = r.Upgrade.Through
+	case request.Through && !UnfinishedRoute(r).Version.IsZero():
+		request.To = UnfinishedRoute(r)
 	case r.Upgrade != nil:
 		request.To.Version, request.To.Build = r.Upgrade.To.Version, r.Upgrade.To.Build
 	case !workspace.Target.Version.IsZero():
@@ -150,13 +158,14 @@ func AfterPrepare(in Input, sofar *Plan) (*Plan, error) {
 }
 
 func (p *planner) decide(enter func() error) (*Plan, error) {
-	for _, decide := range []func() error{enter, p.adoptTerms, p.checkWorkspace, p.merge, p.noteCheckout, p.limitToVerb, p.listActions, p.checkConfigVersion} {
+	for _, decide := range []func() error{enter, p.adoptTerms, p.checkWorkspace, p.merge, p.noteCheckout, p.noteApprovals, p.stopAfter, p.limitToVerb, p.listActions, p.checkConfigVersion} {
 		if err := decide(); err != nil {
 			return nil, err
 		}
 	}
 	p.warnOfJumps()
 	p.noteGivenValues()
+	p.Upgrade.NoteRoute(p.goal())
 	if !Has[EndPrepare](&p.Plan) {
 		p.Warnings = append(p.Warnings, p.Workspace.Warnings...) // Until prepare has run, it may yet write those files.
 	}
@@ -184,7 +193,7 @@ func (p *planner) then(verb Verb) Request { return p.Request.followUp(p.Record, 
 func (p *planner) limitToVerb() error {
 	verb, u := p.Request.Verb, p.Upgrade
 	var missing steps.Stage
-	if u.Prepared == nil {
+	if u.Prepared == nil && p.Request.StopAfter.Stage() != steps.Prepare {
 		missing = steps.Prepare
 	}
 	for i, item := range p.Items {

@@ -30,6 +30,7 @@ const (
 	FailedPreflight   Cause = "preflight"
 	NotApplied        Cause = "not-applied"
 	NotRestored       Cause = "not-restored"
+	InEffect          Cause = "in-effect"
 	ReliedOn          Cause = "relied-on"
 )
 
@@ -68,6 +69,7 @@ func Standing(r *checkpoint.Record) []Fact {
 	if u == nil {
 		return facts
 	}
+	facts = append(facts, Effects(u)...)
 	if s := u.First(checkpoint.State.Stopped); s != nil {
 		fact := Fact{Label: "stopped", Text: fmt.Sprintf("%s, %s", s.ID, s.Detail)}
 		if s.Stamp != nil {
@@ -78,6 +80,18 @@ func Standing(r *checkpoint.Record) []Fact {
 	facts = append(facts, Fact{Label: string(r.Phase()), Text: u.To.String(), At: u.Opened})
 	if s := u.First(func(s checkpoint.State) bool { return !s.Settled() }); s != nil {
 		facts = append(facts, Fact{Label: string(s.State), Text: string(s.ID)})
+	}
+	return facts
+}
+
+// Effects is the evidence of what is in effect. The upgrade may be nil.
+func Effects(u *checkpoint.Upgrade) (facts []Fact) {
+	for _, id := range u.InEffect() {
+		text := fmt.Sprintf("%s, until %s is done", id, u.Effect(id).Undo)
+		if u.Effect(id).Begun {
+			text += "; it may be half undone"
+		}
+		facts = append(facts, Fact{Label: "in effect", Text: text})
 	}
 	return facts
 }

@@ -70,7 +70,7 @@ func (p *planner) refuseShifted(seen map[steps.ID]checkpoint.AppliedStep) error 
 	}
 	var facts []Fact
 	for _, step := range p.Steps(Run) {
-		if old, shifted := displaced[step.Digest]; shifted && isMigration(step.ID) && !step.Options.EveryUpgrade && !p.Upgrade.Step(step.ID).Asked {
+		if old, shifted := displaced[step.Digest]; shifted && isMigration(step.ID) && !step.Options.EveryUpgrade && step.Options.Undoes == "" && !p.Upgrade.Step(step.ID).Asked {
 			facts = append(facts, Fact{Label: "moved", Text: fmt.Sprintf("%s has the content that %s had in %s", step.ID, old, p.Upgrade.From)})
 		}
 	}

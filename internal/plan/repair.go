@@ -69,13 +69,17 @@ func CheckAbort(r *checkpoint.Record, restored bool) error {
 	if !r.Upgrade.Started || restored {
 		return nil
 	}
+	cause, headline := NotRestored, fmt.Sprintf("the upgrade to %s has already changed the cluster", r.Upgrade.To)
+	if ids := r.Upgrade.InEffect(); len(ids) > 0 {
+		cause, headline = InEffect, fmt.Sprintf("%s, and %s is in effect", headline, ids[len(ids)-1])
+	}
 	back := "to nothing installed"
 	if r.Applied != nil {
 		back = "to " + r.Applied.String()
 	}
 	return &Refusal{
-		Cause:    NotRestored,
-		Headline: fmt.Sprintf("the upgrade to %s has already changed the cluster", r.Upgrade.To),
+		Cause:    cause,
+		Headline: headline,
 		Evidence: Standing(r),
 		Offers: append(Next(r, Request{}), Advise("Or, once you have brought the cluster back "+back+", say how",
 			AbortRequest{Restored: true, Reason: SomeRestore})),

@@ -44,6 +44,8 @@ func (c commandLine) when(set bool, flag string) commandLine {
 const (
 	SomeVersion = "VERSION"
 	SomeRestore = "WHAT YOU RESTORED"
+	SomeCheck   = "WHAT YOU CHECKED"
+	SomeHurry   = "WHY IT CANNOT WAIT"
 	SomeValues  = "YOUR_VALUES_FILE"
 	SomeTree    = "TREE_OF_THAT_VERSION"
 )
@@ -73,15 +75,25 @@ type Request struct {
 	Reason         string
 	// GoBack says that Reason covers going back to a superseded revision, even beside Skip.
 	GoBack bool
+	// Now overrides the window.
+	Now       bool
+	StopAfter steps.ID
+	// Through takes every release on the way. Each of its hops has the request as Whole.
+	Through bool
+	Whole   *Request
 	// Wait is set only in offers. The engine has its own limit, for all commands.
 	Wait time.Duration
 }
 
 // Args implements [Command].
 func (r Request) Args() []string {
+	if r.Whole != nil {
+		return r.Whole.Args()
+	}
 	c := commandLine{string(r.Verb)}.
 		with("--to", cmp.Or(r.To.Name(), SomeVersion)).with("--revision", r.To.Revision).
-		when(r.Install, "--install").when(r.Resume, "--resume").when(r.ForceConflicts, "--force-conflicts").when(r.Adopt, "--adopt").when(r.GoBack, "--go-back")
+		when(r.Install, "--install").when(r.Resume, "--resume").when(r.ForceConflicts, "--force-conflicts").when(r.Adopt, "--adopt").when(r.GoBack, "--go-back").
+		when(r.Through, "--through").when(r.Now, "--now").with("--stop-after", string(r.StopAfter))
 	for _, id := range r.Skip {
 		c = c.with("--skip", string(id))
 	}
@@ -96,7 +108,10 @@ func (r Request) Args() []string {
 // record does not hold yet, so that pasting it cannot run a step that was opted out of.
 func (r Request) followUp(record *checkpoint.Record, verb Verb, to version.Target) Request {
 	u := record.Upgrade
-	if r.To.Version.IsZero() && u != nil {
+	if whole, onRoute := r.alongRoute(record, to); onRoute && verb == Upgrade {
+		return whole
+	}
+	if r.Through, r.Whole = false, nil; r.To.Version.IsZero() && u != nil {
 		r.To = u.To
 	}
 	if !r.To.Version.IsZero() && r.To.Version.Release() != to.Version.Release() {
@@ -104,14 +119,42 @@ func (r Request) followUp(record *checkpoint.Record, verb Verb, to version.Targe
 	}
 	r.Verb, r.To, r.Resume = verb, to, false
 	r.Install = r.Install && record.Phase() == checkpoint.Unknown
+	if _, own, _ := splitID(r.StopAfter); u != nil && u.Step(own) != nil && u.Step(own).State.Settled() {
+		r.StopAfter = ""
+	}
+	if r.Now && u != nil && u.Started {
+		r.Now = false
+	}
 	unrecorded := func(id steps.ID) bool { return u.Step(id) == nil || !u.Step(id).State.Settled() }
 	if u != nil && u.To.Version.Release() == to.Version.Release() && !slices.ContainsFunc(r.Skip, unrecorded) {
-		if to.Names(u.To) || (len(r.Skip) > 0 && !r.GoBack) {
+		if !r.Now && (to.Names(u.To) || (len(r.Skip) > 0 && !r.GoBack)) {
 			r.Reason, r.GoBack = "", false
 		}
 		r.Skip = nil
 	}
 	return r
+}
+
+// alongRoute is the request for a whole route, if the way on toward a target is a part of one.
+func (r Request) alongRoute(record *checkpoint.Record, to version.Target) (whole Request, onRoute bool) {
+	u := record.Upgrade
+	if r.Whole != nil {
+		r = *r.Whole
+	}
+	open := u != nil && to == u.To
+	switch {
+	case open && !u.Through.Version.IsZero() && r.Verb == "":
+		return Request{Verb: Upgrade, To: u.Through, Through: true}, true
+	case !r.Through || (open && !r.To.Version.IsZero() && r.To.Version.Compare(to.Version) < 0):
+		return r, false
+	case r.To.Version.IsZero() && open:
+		r.To = cmp.Or(u.Through, to)
+	}
+	if release, own, _ := splitID(r.StopAfter); open && release == to.Version.Release() && u.Step(own) != nil && u.Step(own).State.Settled() {
+		r.StopAfter = ""
+	}
+	r.Install = r.Install && record.Phase() == checkpoint.Unknown
+	return r, true
 }
 
 func (r Request) waiting() Request {

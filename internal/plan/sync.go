@@ -35,7 +35,7 @@ func DecideSync(in Input, request SyncRequest) (*Plan, error) {
 	}
 	p := &Plan{Request: Request{To: r.Applied.Target}, Mode: Sync, Release: release}
 	for _, applied := range r.Applied.Steps {
-		if s, present := release.Step(applied.ID); present && isSynced(s.ID, s.Kind) && !applied.Skipped && !s.Options.Once {
+		if s, present := release.Step(applied.ID); present && isSynced(s.ID, s.Kind) && !applied.Skipped && !s.Options.Once && s.UndoneBy == "" {
 			p.Items = append(p.Items, Item{Step: s, Fate: Run})
 		}
 	}

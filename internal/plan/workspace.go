@@ -91,6 +91,9 @@ func (p *planner) checkConfigVersion() error {
 		return p.configAtTarget()
 	}
 	allowed := []version.Release{p.Request.To.Version.Release()}
+	if goal := p.goal(); !goal.Version.IsZero() {
+		allowed = append(allowed, goal.Version.Release())
+	}
 	if p.Record.Applied != nil {
 		allowed = append(allowed, p.Record.Applied.Version.Release())
 	}
@@ -120,7 +123,7 @@ func (p *planner) forecastConfigVersion() {
 // configAtTarget refuses to go beyond prepare with a configuration for another release.
 func (p *planner) configAtTarget() error {
 	w, to := p.Workspace, p.Request.To
-	if w.Target.Version.IsZero() || w.Target.Version.Release() == to.Version.Release() {
+	if w.Target.Version.IsZero() || w.Target.Version.Release() == to.Version.Release() || (!p.goal().Version.IsZero() && w.Target.Version.Release() == p.goal().Version.Release()) {
 		return nil
 	}
 	return &Refusal{

@@ -27,6 +27,8 @@ func (s Sink) Emit(e Event) {
 type Task struct {
 	Step steps.ID   // for a hook, the step that failed, if any
 	Hook steps.Hook // empty for a step
+	// Undoes is set for a step that runs before its turn, to undo that one.
+	Undoes steps.ID
 	// Number and Total place a step among those of its run.
 	Number, Total int
 }
@@ -35,6 +37,8 @@ type Task struct {
 func (t Task) String() string {
 	if t.Hook != "" {
 		return "hook " + string(t.Hook)
+	} else if t.Undoes != "" {
+		return "[undo] " + string(t.Step)
 	}
 	return fmt.Sprintf("[%d/%d] %s", t.Number, t.Total, t.Step)
 }
@@ -130,6 +134,13 @@ type Held struct {
 
 func (e Held) line() line {
 	return info("held", "%s; waiting for up to %s", e.Why, e.Left.Round(time.Second))
+}
+
+// Passed is a hop of a route that is applied.
+type Passed struct{ Applied, Goal fmt.Stringer }
+
+func (e Passed) line() line {
+	return info("passed", "%s is applied; going on toward %s", e.Applied, e.Goal)
 }
 
 // PipelineRun is news of a PipelineRun that is being followed. The first has no Status.

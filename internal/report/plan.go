@@ -23,9 +23,11 @@ type Plan struct {
 	Build    string           `json:"targetBuild,omitempty"`
 	Steps    []PlannedStep    `json:"steps"`
 	Dropped  []DroppedObject  `json:"dropped,omitempty"`
-	Next     *string          `json:"next"`
-	Warnings []string         `json:"warnings,omitempty"`
-	Error    *Problem         `json:"error,omitempty"`
+	// Ahead are the later hops of a route.
+	Ahead    []*Plan  `json:"ahead,omitempty"`
+	Next     *string  `json:"next"`
+	Warnings []string `json:"warnings,omitempty"`
+	Error    *Problem `json:"error,omitempty"`
 
 	plan *plan.Plan
 }
@@ -84,6 +86,12 @@ func NewPlan(r *checkpoint.Record, p *plan.Plan, diffs map[steps.ID]string, shel
 	for _, item := range p.Items {
 		view.Steps = append(view.Steps, PlannedStep{ID: item.Step.ID, Kind: item.Step.Kind, Action: item.Fate, Why: item.Why, Diff: diffs[item.Step.ID]})
 	}
+	for last, i := p, 0; i < len(p.Ahead); i++ {
+		r = plan.AsIfApplied(r, last)
+		hop := NewPlan(r, p.Ahead[i], nil, shell)
+		hop.Next, hop.Warnings = nil, p.Ahead[i].Warnings
+		view.Ahead, last = append(view.Ahead, hop), p.Ahead[i]
+	}
 	return view
 }
 
@@ -97,6 +105,10 @@ func (v *Plan) Print(p Printer) {
 	}
 	for _, warning := range v.Warnings {
 		p.Linef("Note: %s.", warning)
+	}
+	for _, hop := range v.Ahead {
+		p.Linef("")
+		hop.Print(p)
 	}
 	if v.Next != nil && v.Error == nil {
 		p.Linef("Run with: %s", *v.Next)

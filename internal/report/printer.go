@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/width"
 
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 // Printer writes screens to one stream.
@@ -201,4 +202,13 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// List joins steps' ids for a sentence.
+func List(ids []steps.ID) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = string(id)
+	}
+	return strings.Join(names, " and ")
 }

@@ -25,6 +25,8 @@ type Status struct {
 	ClusterName     string           `json:"clusterName,omitempty"`
 	Lock            *Lock            `json:"lock"`
 	Held            *Held            `json:"held,omitempty"`
+	InEffect        []steps.ID       `json:"inEffect,omitempty"`
+	Through         *version.Version `json:"through,omitempty"`
 	Next            *string          `json:"next"`
 	Steps           []Step           `json:"steps"`
 	Warnings        []string         `json:"warnings,omitempty"`
@@ -53,10 +55,12 @@ type Lock struct {
 	Stale string `json:"stale,omitempty"`
 }
 
-// Held is why an upgrade waits for other components.
+// Held is why an upgrade waits.
 type Held struct {
 	Blockers []plan.Blocker    `json:"blockers"`
 	Cycle    []steps.Component `json:"cycle,omitempty"`
+	Approval *plan.Approval    `json:"approval,omitempty"`
+	Until    time.Time         `json:"until,omitzero"`
 }
 
 // Step is one step's checkpoint.
@@ -88,6 +92,11 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 	if u := r.Upgrade; u != nil {
 		shown, s.Target, s.TargetRevision, s.TargetBuild = u, &u.To.Version, u.To.Revision, u.To.Build
 	}
+	if s.InEffect = r.Upgrade.InEffect(); r.Upgrade != nil && !r.Upgrade.Through.Version.IsZero() {
+		s.Through = &r.Upgrade.Through.Version
+	} else if goal := plan.UnfinishedRoute(r); !goal.Version.IsZero() {
+		s.Through = &goal.Version
+	}
 	if shown != nil {
 		if from := shown.Source; !from.IsZero() {
 			s.Source = &Source{Commit: from.Commit, Host: from.Host, Folder: from.Folder, text: from.String()}
@@ -100,7 +109,7 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 		s.Lock = &Lock{Holder: l.Holder.String(), Since: l.Since, TTLSeconds: l.TTL().Seconds(), Revoked: l.Revoked != nil, Stale: situation.StaleLock}
 	}
 	if hold := situation.Hold; hold != nil {
-		s.Held = &Held{Blockers: hold.Blockers, Cycle: hold.Cycle}
+		s.Held = &Held{Blockers: append([]plan.Blocker{}, hold.Blockers...), Cycle: hold.Cycle, Approval: hold.Approval, Until: hold.Until}
 	}
 	s.Next = shell.Next(s.offers)
 	return s
@@ -139,6 +148,13 @@ func (s *Status) WhyNoLog() string {
 
 // state is a few words on where the open upgrade stands.
 func (s *Status) state() string {
+	if len(s.InEffect) > 0 {
+		return fmt.Sprintf("%s, with %s in effect", s.position(), List(s.InEffect))
+	}
+	return s.position()
+}
+
+func (s *Status) position() string {
 	u := s.situation.Record.Upgrade
 	if u == nil {
 		return ""
@@ -152,6 +168,10 @@ func (s *Status) state() string {
 		return "stopped at " + string(s.Stopped())
 	case u.Aborting:
 		return "has an abort that is not finished"
+	case s.Held != nil && s.Held.Approval != nil:
+		return "held for the approval of " + string(s.Held.Approval.Step)
+	case s.Held != nil && !s.Held.Until.IsZero():
+		return "held until " + s.situation.Hold.Opening()
 	case s.Held != nil:
 		var names []string
 		for _, b := range s.Held.Blockers {
@@ -247,7 +267,20 @@ func (s *Status) Print(p Printer) {
 	case s.Lock != nil:
 		p.Linef("The lock of %s is stale: %s. The next run takes it over.", s.Lock.Holder, s.Lock.Stale)
 	}
-	if s.Held != nil {
+	if s.Through != nil {
+		p.Linef("On the way to %s.", s.Through)
+	}
+	if u := s.situation.Record.Upgrade; len(s.InEffect) > 0 {
+		for _, fact := range plan.Effects(u) {
+			p.Linef("In effect: %s.", fact.Text)
+		}
+		if u.Owes(checkpoint.Actor{}) && !s.situation.Locked() {
+			p.Linef("The last run did not end as planned, so the undo is owed.")
+		}
+	}
+	if s.Held != nil && s.Held.Approval != nil {
+		p.Linef("To check: %s", s.Held.Approval.Text)
+	} else if s.Held != nil && len(s.Held.Blockers) > 0 {
 		p.Linef("Held until these move:")
 		p.facts(blockerFacts(s.Held.Blockers))
 	}

@@ -17,7 +17,11 @@ import (
 )
 
 // SignalError is the cause with which a context ends when this process is signalled.
-type SignalError struct{ Signal syscall.Signal }
+type SignalError struct {
+	Signal syscall.Signal
+	// Again is closed by a further signal. It may be nil.
+	Again <-chan struct{}
+}
 
 func (e *SignalError) Error() string { return "stopped by " + SignalName(e.Signal) }
 

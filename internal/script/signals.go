@@ -29,15 +29,25 @@ func SignalName(sig syscall.Signal) string {
 	return fmt.Sprintf("signal %d", sig)
 }
 
+// echoTime is how long a signal is taken for the first one again, as when it reaches both a process and its group.
+const echoTime = 500 * time.Millisecond
+
 // WithSignals returns a context that the first stop signal ends, with a [SignalError].
-// Later ones count as the same request: GitHub Actions follows SIGINT with SIGTERM.
+// Later ones end only an undo: GitHub Actions follows SIGINT with SIGTERM.
 func WithSignals(parent context.Context) context.Context {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, StopSignals()...)
 	// A reader of our output that goes away must not kill a run between a step and its checkpoint.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	go func() { cancel(&SignalError{Signal: (<-signals).(syscall.Signal)}) }()
+	go func() {
+		again := make(chan struct{})
+		cancel(&SignalError{Signal: (<-signals).(syscall.Signal), Again: again})
+		for first := time.Now(); time.Since(first) < echoTime; {
+			<-signals
+		}
+		close(again)
+	}()
 	return ctx
 }
 

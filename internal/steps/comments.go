@@ -70,6 +70,9 @@ func isComment(line string) bool {
 func optionName(typed string) string { return strings.ReplaceAll(strings.ToLower(typed), "_", "-") }
 
 func optionValue(name, typed string) string {
+	if name == "approve" {
+		return unquote(strings.TrimSpace(typed)) // It is prose, in which # begins no comment.
+	}
 	value := strings.TrimSpace(trailingComment.ReplaceAllString(typed, ""))
 	if name == "inputs" || name == "adopt" {
 		return value // It takes several words, each with quotes of its own.
@@ -123,12 +126,12 @@ func meantOption(line string) string {
 	}
 	typed, value, setters := optionName(m[2]), optionValue("", m[3]), new(Options).setters()
 	for _, name := range slices.Sorted(maps.Keys(setters)) {
-		// These two take any words, so prose is told apart by having no path in it.
-		if (name == "inputs" || name == "if-ran") && (!strings.ContainsAny(strings.TrimSuffix(value, "."), "./*") || strings.ContainsAny(value, `"'\`)) {
+		// These take any words, so prose is told apart by having no path in it.
+		if (name == "inputs" || name == "if-ran" || name == "undoes") && (!strings.ContainsAny(strings.TrimSuffix(value, "."), "./*") || strings.ContainsAny(value, `"'\`)) {
 			continue
 		}
 		// Any prose fits "values", and a script that lacks it only counts as using them all.
-		if name == "values" || (name == "adopt" && value != "" && m[1] != ":") {
+		if name == "values" || (name == "adopt" && value != "" && m[1] != ":") || (name == "approve" && (m[1] != ":" || typed != name)) {
 			continue
 		}
 		if first, _, _ := strings.Cut(value, " "); typed == name && setters[name](value) != nil {

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	maxRetries = 100
-	maxOutage  = 24 * time.Hour
+	maxRetries     = 100
+	maxApproveText = 200
+	maxOutage      = 24 * time.Hour
 )
 
 // Force says when a manifest step takes fields from other managers.
@@ -33,6 +34,10 @@ type Options struct {
 	Retries int
 	From    version.Range
 	IfRan   ID
+	// Undoes is the earlier step whose effect this one takes back.
+	Undoes ID
+	// Approve is what a person has to agree to before the step runs.
+	Approve string
 	Once    bool
 	Outage  time.Duration
 	Force   Force
@@ -55,6 +60,14 @@ func (o *Options) setters() map[string]func(value string) error {
 			*field = true
 			if value != "" {
 				return fmt.Errorf("takes no value, but has %.40q; write one option a line", value)
+			}
+			return nil
+		}
+	}
+	id := func(field *ID) func(string) error {
+		return func(value string) error {
+			if *field = ID(norm.NFC.String(value)); value == "" {
+				return errors.New("needs a step's id, such as migrate/10-backup.sh")
 			}
 			return nil
 		}
@@ -102,9 +115,11 @@ func (o *Options) setters() map[string]func(value string) error {
 			}
 			return err
 		},
-		"if-ran": func(value string) error {
-			if o.IfRan = ID(norm.NFC.String(value)); value == "" {
-				return errors.New("needs a step's id, such as migrate/10-backup.sh")
+		"if-ran": id(&o.IfRan),
+		"undoes": id(&o.Undoes),
+		"approve": func(value string) error {
+			if o.Approve = value; value == "" || len(value) > maxApproveText {
+				return fmt.Errorf("needs a text of up to %d bytes that says what a person should check", maxApproveText)
 			}
 			return nil
 		},

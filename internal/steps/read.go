@@ -86,7 +86,13 @@ func (l *loader) read(r *Release, s *Step, earlier []Step) {
 		refuseOptions(path, s.Kind, misplaced, &l.problems)
 	}
 	if s.Options.IfRan != "" {
-		l.resolveIfRan(s, earlier, first, lines["if-ran"])
+		s.Options.IfRan = l.resolveEarlier("if-ran", s.Options.IfRan, s, earlier, lines["if-ran"])
+	}
+	if s.Options.Undoes != "" {
+		l.linkPair(s, earlier, lines["undoes"])
+	}
+	if s.Options.Approve != "" && s.ID.Stage() == Prepare {
+		l.problems.Addf(first, lines["approve"], `option "approve" is for migrate/ and apply/, as only a prepared upgrade can be approved`)
 	}
 	if s.Options.EveryUpgrade && s.ID.Stage() != Migrate {
 		l.problems.Addf(first, lines["every-upgrade"], `option "every-upgrade" is for migrations; %s/ already runs in every upgrade`, s.ID.Stage())
@@ -113,9 +119,8 @@ func (l *loader) options(path string, kind Kind, o *Options) map[string]int {
 	return parseOptions(path, plainText(io.LimitReader(f, MaxManifestSize)), kind, o, &l.problems)
 }
 
-// resolveIfRan accepts an id, or a bare name of the same stage, in any letter case that leaves no doubt.
-func (l *loader) resolveIfRan(s *Step, earlier []Step, path string, line int) {
-	want := s.Options.IfRan
+// resolveEarlier finds the step that an option names. It accepts an id, or a bare name of the same stage, in any letter case that leaves no doubt.
+func (l *loader) resolveEarlier(option string, want ID, s *Step, earlier []Step, line int) ID {
 	if !strings.Contains(string(want), "/") {
 		want = ID(s.ID.Stage()) + "/" + want
 	}
@@ -128,14 +133,14 @@ func (l *loader) resolveIfRan(s *Step, earlier []Step, path string, line int) {
 	}
 	switch {
 	case slices.Contains(alike, want):
-		s.Options.IfRan = want
 	case len(alike) == 1:
-		s.Options.IfRan = alike[0]
+		return alike[0]
 	case len(all) == 0:
-		l.problems.Addf(path, line, `option "if-ran": no step runs before this one`)
+		l.problems.Addf(s.files[0], line, `option %q: no step runs before this one`, option)
 	default:
-		l.problems.Addf(path, line, `option "if-ran": no step %.80q runs before this one%s`, want, Suggest(want, all))
+		l.problems.Addf(s.files[0], line, `option %q: no step %.80q runs before this one%s`, option, want, Suggest(want, all))
 	}
+	return want
 }
 
 func (l *loader) readManifest(r *Release, s *Step) error {

@@ -23,6 +23,8 @@ type Release struct {
 	*Folder
 	Terms Terms
 	Steps []Step // in running order
+	// Window is that of the settings, with this release's values. It is nil if there is none.
+	Window *Window
 
 	settings   *Settings
 	path       string // of its release.yaml, if it has one
@@ -145,7 +147,7 @@ func (r *Release) Digest() Digest {
 
 // Warnings lists what is allowed in a release, but is probably not meant.
 func (r *Release) Warnings() []string {
-	return append(orderWarnings(r.Steps), r.placeholderWarnings()...)
+	return slices.Concat(orderWarnings(r.Steps), r.placeholderWarnings(), r.pairWarnings())
 }
 
 // Readable lists the steps that could be read, which in a tree without faults is all of them.

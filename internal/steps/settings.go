@@ -58,6 +58,7 @@ type Settings struct {
 	Given []ValuesFile
 
 	values  []valuesPath // nil unless the settings have the key
+	window  *yaml.Node
 	caller  Caller
 	cluster Template // clusterName as it was written
 }
@@ -249,6 +250,7 @@ func (s *Settings) fields() map[string]shape {
 			about("Delete the objects that leave the manifests of apply/."),
 		"values": valuesPaths(func() string { return s.Path }, &s.values).
 			about("Files of values, merged in order. With this key, placeholders in manifests are replaced."),
+		"window":     s.keepWindow().about("When an upgrade may begin to change the cluster."),
 		"ready":      list(s.readyRule).about("When objects of a kind are ready, or have failed, in CEL."),
 		"references": list(s.reference).about("Fields that name versioned objects, beyond those in pod templates."),
 	}

@@ -81,6 +81,8 @@ type Step struct {
 	Path    string // as found under the tree's folder, links unresolved
 	Digest  Digest
 	Options Options
+	// UndoneBy is the later step that has this one in its option "undoes".
+	UndoneBy ID
 
 	content    Digest   // of its own files, without its inputs
 	files      []string // its own files, in order. The first has its options.

@@ -148,6 +148,7 @@ func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
 	}
 	r.readSettings(t.Settings.Name, &l.problems)
 	l.readValues(r)
+	l.readWindow(r)
 	byID := map[ID]Step{}
 	for _, e := range append(slices.Clone(t.common), entry{path: folder.Dir}) {
 		for _, s := range l.stages(e.path) {

@@ -22,16 +22,19 @@ const (
 	heartbeat    = 10 * time.Second
 )
 
-// step runs one step, with its retries. The failed hook follows, and cannot turn a failure into success.
-func (s *session) step(a driver.Attempt) error {
-	failure := s.retry(a, s.attempt)
+// step runs one step, with its retries. The undos and the failed hook follow, and cannot turn a failure into success.
+func (r *run) step(a driver.Attempt) error {
+	failure := r.retry(a, r.attempt)
 	if !mayBeRepaired(failure) {
 		return failure
 	}
-	if a.Previous = checkpoint.Failed; s.Settings.Hooks[steps.HookFailed] != "" {
-		s.record.Upgrade.Step(a.Step.ID).NoteParts(nil) // The hook may take them back.
+	if failure = r.unwind(failure); r.broken {
+		return failure
 	}
-	if err := s.hook(steps.HookFailed, a); err != nil && !errors.As(err, new(*StepError)) {
+	if a.Previous = checkpoint.Failed; r.Settings.Hooks[steps.HookFailed] != "" {
+		r.record.Upgrade.Step(a.Step.ID).NoteParts(nil) // The hook may take them back.
+	}
+	if err := r.hook(steps.HookFailed, a); err != nil && !errors.As(err, new(*StepError)) {
 		return err
 	}
 	return failure
@@ -68,6 +71,7 @@ func (s *session) attempt(a driver.Attempt) error {
 	}
 	id, u := a.Step.ID, s.record.Upgrade
 	a.Previous = u.Step(id).Previous()
+	enters := u.Effect(id) == nil
 	cancel := s.record.Begin(id, s.locker.Stamp())
 	err := s.save(a.Step.Options.Outage)
 	if err == nil {
@@ -108,12 +112,18 @@ func (s *session) attempt(a driver.Attempt) error {
 			outcome.Doubt = checkpoint.BadOutputs
 		}
 	}
-	s.record.End(id, outcome, s.locker.Stamp())
+	if s.record.End(id, outcome, s.locker.Stamp()); result.NotLaunched && enters {
+		u.DropEffect(id)
+	}
 	s.unsaved = &UnrecordedError{Step: id, State: outcome.State}
 	return err
 }
 
+// noteRan lists a step. On a route, its id has its release before it.
 func (s *session) noteRan(id steps.ID) {
+	if p := s.summary.Plan; p != nil && p.Request.Whole != nil {
+		id = steps.ID(p.Release.Name) + "/" + id
+	}
 	if n := len(s.summary.Ran); n == 0 || s.summary.Ran[n-1] != id {
 		s.summary.Ran = append(s.summary.Ran, id)
 	}

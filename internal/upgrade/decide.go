@@ -39,7 +39,11 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 	if request, err = plan.ChooseTarget(record, workspace, request); err != nil {
 		return nil, err
 	}
-	target := request.To.Version.Release()
+	hops, err := e.hops(record, request)
+	if err != nil {
+		return nil, err
+	}
+	target := hops[0].To.Version.Release()
 	release, err := e.ReadRelease(target)
 	if err != nil {
 		return nil, err
@@ -49,7 +53,14 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 			return nil, err
 		}
 	}
-	return plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record, Workspace: workspace, Checkout: e.lookAtCheckout(ctx, release, record.Upgrade)}, request)
+	p, err := plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record, Workspace: workspace, Checkout: e.lookAtCheckout(ctx, release, record.Upgrade)}, hops[0])
+	if err == nil {
+		err = e.planAhead(record, p, hops[1:])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
 }
 
 func (e *Engine) decideSync(record *checkpoint.Record, request plan.SyncRequest) (p *plan.Plan, err error) {
@@ -73,7 +84,12 @@ func (e *Engine) check(ctx context.Context, p *plan.Plan, forReal bool) error {
 	if err := problems.Err(); err != nil {
 		return err
 	}
-	return e.preflight(ctx, p)
+	if err := e.preflight(ctx, p); err != nil || e.checkedAhead {
+		return err
+	}
+	err := e.checkAhead(ctx, p, forReal)
+	e.checkedAhead = err == nil
+	return err
 }
 
 // Plan decides what a run would do. It writes nothing, and refuses as the run would.
@@ -91,6 +107,9 @@ func (e *Engine) Plan(ctx context.Context, request plan.Request) (Summary, error
 	}
 	if err := summary.Plan.LaterRefusal; err != nil {
 		return summary, err
+	}
+	if opens := summary.Plan.Release.Window.Opens(e.now()); plan.Has[plan.PassWindow](summary.Plan) && !opens.IsZero() && !request.Now {
+		summary.Plan.Caveats = append(summary.Plan.Caveats, plan.HoldUntil(record, summary.Plan.Request.To, opens, e.now()).Error())
 	}
 	if plan.Has[plan.PassGate](summary.Plan) {
 		if _, err := e.judge(ctx, record, summary.Plan.Upgrade); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
 )
 
 // Config is one component on one cluster, and who acts on it.
@@ -38,7 +39,7 @@ type Config struct {
 	Progress progress.Sink
 	// TTL is how long the lock outlives a silent runner.
 	TTL time.Duration
-	// Wait is how long to wait for the lock and for other components, in all.
+	// Wait is how long to wait for the lock and for holds, in all.
 	Wait time.Duration
 	// Grace is how long a step has to stop after a signal.
 	Grace time.Duration
@@ -75,6 +76,10 @@ type Engine struct {
 	// renamesCluster is set for a baseline that may correct the recorded name.
 	renamesCluster bool
 
+	ownDrivers, checkedAhead bool
+	// worked is how long it has held the lock, which does not count as waiting.
+	worked time.Duration
+
 	seen    *checkoutCache
 	warned  map[string]bool
 	checked map[checkedStep]bool
@@ -87,18 +92,22 @@ func New(c Config) *Engine {
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
 		Gone: func(p checkpoint.Presence) bool { return script.Gone(p.BootID, p.File) },
 	}
-	if e.Drivers == nil {
-		var record types.NamespacedName
-		if store, inCluster := c.Store.(*checkpoint.ConfigMapStore); inCluster {
-			record = store.Object()
-		}
-		e.Drivers = driver.New(driver.Options{
-			Record: record, StateFile: c.StateFile,
-			Host: c.Host, Settings: c.Settings, Cluster: c.Cluster, Logs: c.Logs, Grace: c.Grace, Progress: c.Progress,
-			Presence: func() *script.Presence { return e.presence },
-		})
+	if e.ownDrivers = e.Drivers == nil; e.ownDrivers {
+		e.makeDrivers()
 	}
 	return e
+}
+
+func (e *Engine) makeDrivers() {
+	var record types.NamespacedName
+	if store, inCluster := e.Store.(*checkpoint.ConfigMapStore); inCluster {
+		record = store.Object()
+	}
+	e.Drivers = driver.New(driver.Options{
+		Record: record, StateFile: e.StateFile,
+		Host: e.Host, Settings: e.Settings, Cluster: e.Cluster, Logs: e.Logs, Grace: e.Grace, Progress: e.Progress,
+		Presence: func() *script.Presence { return e.presence },
+	})
 }
 
 // showPresence makes the presence file. Without one, a rerun after a crash waits out the TTL, which is slower but as safe.
@@ -135,6 +144,10 @@ type Summary struct {
 	Plan   *plan.Plan
 	Ran    []steps.ID
 	Wrote  bool
+	// Undone are the steps that were in effect, and were undone before the turn of their undo.
+	Undone []steps.ID
+	// Passed are the targets that a route has applied on its way.
+	Passed []version.Target
 	// Offers are the ways forward if the command failed after it had taken the lock.
 	Offers []plan.Offer
 	// Changes and Renewals are what a sync did, and what it will replace by age.

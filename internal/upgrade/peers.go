@@ -37,13 +37,16 @@ func (e *Engine) peers(ctx context.Context, self steps.Component) ([]*checkpoint
 	return records, nil
 }
 
-// hold says what keeps the record's prepared upgrade from starting, or is nil.
+// hold says what keeps the record's prepared upgrade from going on, or is nil.
 func (e *Engine) hold(ctx context.Context, record *checkpoint.Record) (*plan.Hold, error) {
 	if record.Upgrade == nil || record.Upgrade.Prepared == nil {
 		return nil, nil
 	}
+	if own := plan.OwnHold(record, e.now()); own != nil {
+		return own, nil
+	}
 	_, err := e.judge(ctx, record, record.Upgrade)
-	if hold, held := errors.AsType[*plan.Hold](err); held {
+	if hold := heldBy(err); hold != nil {
 		return hold, nil
 	}
 	return nil, err
@@ -113,9 +116,9 @@ func (s *session) persist(read func() error) error {
 	}
 }
 
-// awaitPeers returns nil once the hold on an upgrade is worth another run, or else why the wait ended.
-func (e *Engine) awaitPeers(ctx context.Context, hold *plan.Hold, patience time.Time, id checkpoint.UpgradeID) error {
-	for told := ""; hold.Cycle == nil && time.Now().Before(patience); {
+// awaitHold returns nil once the hold on an upgrade is worth another run, or else why the wait ended.
+func (e *Engine) awaitHold(ctx context.Context, hold *plan.Hold, patience time.Time, id checkpoint.UpgradeID) error {
+	for told := ""; hold.Cycle == nil && time.Now().Add(hold.Left).Before(patience); {
 		if told != hold.Error() {
 			told = hold.Error()
 			e.Progress.Emit(progress.Held{Why: told, Left: time.Until(patience)})

@@ -43,14 +43,7 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 	if err != nil {
 		findings = append(findings, driver.Finding{Problem: &steps.Problem{Path: p.Release.Dir, Text: fmt.Sprintf("could not be checked in full: %v", err)}})
 	}
-	var fatal, doubtful []string
-	for _, f := range findings {
-		if f.Fatal {
-			fatal = append(fatal, f.Error())
-		} else {
-			doubtful = append(doubtful, f.Error())
-		}
-	}
+	fatal, doubtful := sortFindings(findings)
 	if err := p.Preflight(fatal, doubtful, e.Settings.Strict); err != nil {
 		return err
 	}
@@ -58,6 +51,17 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 		e.checked[checkedAs(a)] = true
 	}
 	return nil
+}
+
+func sortFindings(findings []driver.Finding) (fatal, doubtful []string) {
+	for _, f := range findings {
+		if f.Fatal {
+			fatal = append(fatal, f.Error())
+		} else {
+			doubtful = append(doubtful, f.Error())
+		}
+	}
+	return fatal, doubtful
 }
 
 func attemptFor(p *plan.Plan, step steps.Step) driver.Attempt {

@@ -16,25 +16,34 @@ import (
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-// Run runs a request. While other components hold it up, it waits without the lock, and then plans again.
+// Run runs a request, hop by hop if it has several. While it is held, it waits without the lock, and then plans again.
 func (e *Engine) Run(ctx context.Context, request plan.Request) (Summary, error) {
-	patience := time.Now().Add(e.Wait)
+	start := time.Now()
+	patience := func() time.Time { return start.Add(e.Wait + e.worked) }
 	var summary Summary
 	var awaited checkpoint.UpgradeID
 	for {
-		err := e.planAndRun(ctx, patience, &summary, func(record *checkpoint.Record) (*plan.Plan, error) {
+		err := e.planAndRun(ctx, patience(), &summary, func(record *checkpoint.Record) (*plan.Plan, error) {
 			if err := plan.CheckStillOpen(record, awaited); err != nil {
 				return nil, err
 			}
 			return e.decide(ctx, record, request)
 		})
-		hold, held := errors.AsType[*plan.Hold](err)
-		if !held {
+		switch hold := heldBy(err); {
+		case hold != nil:
+			request.To, awaited = hold.To, summary.Record.Upgrade.ID
+			err = e.awaitHold(ctx, hold, patience(), awaited)
+		case err == nil && summary.Plan.GoesOn():
+			summary.Passed, summary.Offers, awaited = append(summary.Passed, summary.Plan.Request.To), plan.Next(summary.Record, request), ""
+			e.Progress.Emit(progress.Passed{Applied: summary.Plan.Request.To, Goal: summary.Plan.Request.Whole.To})
+			err = e.moveOn()
+		default:
 			return summary, err
 		}
-		request.To, awaited = hold.To, summary.Record.Upgrade.ID
-		if err := e.awaitPeers(ctx, hold, patience, awaited); err != nil {
+		if err != nil {
 			return summary, err
+		} else if whole := summary.Plan.Request.Whole; whole != nil {
+			request = *whole
 		}
 	}
 }
@@ -101,6 +110,7 @@ type run struct {
 	upgrade *checkpoint.Upgrade // the plan's, which Open puts in the record; nil in a sync
 	earlier *checkpoint.Upgrade // the open upgrade as the run found it
 	opened  bool
+	unwound bool
 	watcher *checkout.Watcher // set during a pass of prepare that runs something
 }
 
@@ -113,7 +123,7 @@ func (r *run) carryOut(p *plan.Plan) error {
 		action := r.todo[0]
 		r.todo = r.todo[1:]
 		if err := r.do(action); err != nil {
-			return err
+			return r.unwind(err)
 		}
 	}
 	return nil
@@ -140,8 +150,19 @@ func (r *run) do(action plan.Action) error {
 		return r.beginPrepare()
 	case plan.EndPrepare:
 		return r.endPrepare()
+	case plan.PassWindow:
+		return r.passWindow()
 	case plan.PassGate:
 		return r.passGate()
+	case plan.PassApproval:
+		return r.passApproval(a.ID)
+	case plan.UndoStep:
+		if err := r.Drivers.Bind(r.lease, workOf(r.plan.Release, []plan.UndoStep{a})); err != nil {
+			return err
+		}
+		return r.undo(r.attemptAt(plan.RunStep{}), a)
+	case plan.Pause:
+		r.upgrade.Rest(checkpoint.Pause{Kind: a.Kind, By: r.Actor})
 	case plan.RunStep:
 		if a.Step.ID.Stage() != steps.Prepare {
 			defer r.forgetUndone()

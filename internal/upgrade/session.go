@@ -55,8 +55,9 @@ func (e *Engine) begin(ctx context.Context, lease *checkpoint.Lease, summary *Su
 	}
 	e.lockLeft = true
 
-	s.work, s.interrupt = context.WithCancelCause(ctx)
-	stopLease := context.AfterFunc(lease.Context(), func() { s.interrupt(context.Cause(lease.Context())) })
+	work, interrupt := context.WithCancelCause(ctx)
+	s.work, s.interrupt = work, interrupt
+	stopLease := context.AfterFunc(lease.Context(), func() { interrupt(context.Cause(lease.Context())) })
 	saving, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	stopSignal := context.AfterFunc(ctx, func() {
 		if checkpoint.Sleep(saving, e.Grace+saveAllowance) == nil {
@@ -64,7 +65,8 @@ func (e *Engine) begin(ctx context.Context, lease *checkpoint.Lease, summary *Su
 		}
 	})
 	s.saving = saving
-	s.cleanup = func() { stopLease(); stopSignal(); giveUp(); s.interrupt(nil) }
+	start := time.Now()
+	s.cleanup = func() { stopLease(); stopSignal(); giveUp(); interrupt(nil); e.worked += time.Since(start) }
 	return s
 }
 

@@ -18,7 +18,7 @@ spec:
     - name: source
       description: The path of the workspace that holds the tree. It is the scripts' working directory.
     - name: command
-      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check or sync.
+      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync.
       default: upgrade
     - name: to
       description: The version to reach.
@@ -68,8 +68,20 @@ spec:
     - name: adopt
       description: '"true" lets manifests take whole objects over from kubectl and Helm.'
       default: ""
+    - name: through
+      description: '"true" upgrades to every release of the tree on the way.'
+      default: ""
+    - name: now
+      description: '"true" starts although the window is closed. Needs reason.'
+      default: ""
+    - name: stop-after
+      description: The id of a step after which to stop, without recording the version.
+      default: ""
+    - name: owed
+      description: '"true" makes undo leave alone what a planned stop has left in effect.'
+      default: ""
     - name: wait
-      description: How long to wait for the lock and for other components. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
+      description: How long to wait for the lock, other components, an approval or the window. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
       default: 5m
     - name: lock-ttl
       description: How long the lock outlives a silent runner. Default is 2m.
@@ -122,6 +134,10 @@ spec:
     - {name: STEP_GO_BACK, value: $(params.go-back)}
     - {name: STEP_FORCE_CONFLICTS, value: $(params.force-conflicts)}
     - {name: STEP_ADOPT, value: $(params.adopt)}
+    - {name: STEP_THROUGH, value: $(params.through)}
+    - {name: STEP_NOW, value: $(params.now)}
+    - {name: STEP_STOP_AFTER, value: $(params.stop-after)}
+    - {name: STEP_OWED, value: $(params.owed)}
     - {name: STEP_WAIT, value: $(params.wait)}
     - {name: STEP_LOCK_TTL, value: $(params.lock-ttl)}
     - {name: STEP_ALL_CONTEXTS, value: $(params.all-contexts)}

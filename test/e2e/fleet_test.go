@@ -15,24 +15,40 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-func TestFleet(t *testing.T) {
-	p := newPlace(t, "v1.1/migrate/1-schema.sh", "v1.1/apply/2-app.sh")
+// fleet starts an API server for each of the clusters canary, east and west, and records their versions in that order.
+func (p *place) fleet(versions ...string) (canary, east, west *place, workspaces []pipelinev1.WorkspaceBinding) {
 	p.Write("upgrades/step.yaml", "env: {NS: kube-system}\n")
 	fleet, clusters := api.NewConfig(), map[string]*place{}
-	for _, name := range []string{"canary", "east", "west"} {
-		config := (&harness.Server{Address: hostAddress(t)}).StartFor(t).Kubeconfig(name)
+	for i, name := range []string{"canary", "east", "west"} {
+		config := (&harness.Server{Address: hostAddress(p.t)}).StartFor(p.t).Kubeconfig(name)
 		maps.Copy(fleet.Clusters, config.Clusters)
 		maps.Copy(fleet.AuthInfos, config.AuthInfos)
 		maps.Copy(fleet.Contexts, config.Contexts)
-		clusters[name] = &place{Site: p.With(), t: t}
+		clusters[name] = &place{Site: p.With(), t: p.t}
 		clusters[name].Namespace = "kube-system"
 		clusters[name].UseKubeconfig(config)
-		clusters[name].Step(0, "baseline", "v1.0")
+		clusters[name].Step(0, "baseline", versions[i])
 	}
-	canary, east, west := clusters["canary"], clusters["east"], clusters["west"]
-	harness.Must(t, clientcmd.WriteToFile(*fleet, p.Path("fleet")))
+	harness.Must(p.t, clientcmd.WriteToFile(*fleet, p.Path("fleet")))
 	p.Kubectl("create", "secret", "generic", "fleet", "--from-file=kubeconfig=fleet")
-	workspaces := []pipelinev1.WorkspaceBinding{p.tree(), {Name: "kubeconfig", Secret: &corev1.SecretVolumeSource{SecretName: "fleet"}}}
+	return clusters["canary"], clusters["east"], clusters["west"], []pipelinev1.WorkspaceBinding{p.tree(), {Name: "kubeconfig", Secret: &corev1.SecretVolumeSource{SecretName: "fleet"}}}
+}
+
+func TestAFleetAtDifferentReleasesEndsAtOne(t *testing.T) {
+	p := newPlace(t, "v1.1/migrate/1-one.sh", "v1.2/migrate/2-two.sh", "v1.3/migrate/3-three.sh")
+	canary, east, west, workspaces := p.fleet("v1.2", "v1.0", "v1.1.4")
+	p.ends(p.start("step-fleet", workspaces, "to=v1.3", "through=true", "canaries=[canary]", "contexts=[east west]"), true)
+	canary.ran("3-three-1")
+	east.ran("1-one-1", "2-two-1", "3-three-1")
+	west.ran("2-two-1", "3-three-1")
+	for _, cluster := range []*place{canary, east, west} {
+		harness.Equal(t, "a version", cluster.recordField(".data.version"), "v1.3.0")
+	}
+}
+
+func TestFleet(t *testing.T) {
+	p := newPlace(t, "v1.1/migrate/1-schema.sh", "v1.1/apply/2-app.sh")
+	canary, east, west, workspaces := p.fleet("v1.0", "v1.0", "v1.0")
 
 	canary.set("fail-1-schema")
 	east.set("fail-1-schema")

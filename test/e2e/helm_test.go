@@ -39,7 +39,7 @@ func TestAHelmStepOutlivesItsPod(t *testing.T) {
 	job := p.jobUID()
 	p.Kubectl("delete", "pod", run+"-apply-pod")
 	// Tekton may make the pod again, which would leave nothing to rerun.
-	p.Kubectl("patch", "pipelinerun", run, "--type=merge", "-p", `{"spec":{"status":"Cancelled"}}`)
+	p.cancel(run)
 	p.ends(run, false)
 	harness.Slowly(t, "the lock to be freed", func() bool { return p.Status().Lock == nil })
 	attempts := p.Status().Step("apply/10-shop.yaml").Attempts

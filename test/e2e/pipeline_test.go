@@ -85,7 +85,7 @@ func TestCancelAndPodLossNeedNoUnlock(t *testing.T) {
 	p.set("hold-3-schema")
 	cancelled := p.upgrade("to=v1.1")
 	p.awaitAttempt("2-backup-1")
-	p.Kubectl("patch", "pipelinerun", cancelled, "--type=merge", "-p", `{"spec":{"status":"Cancelled"}}`)
+	p.cancel(cancelled)
 	harness.Slowly(t, "the lock to be freed", func() bool { return p.Status().Lock == nil })
 	p.Step(0, "status").Says("interrupted", "stopped by SIGTERM")
 	p.unset("hold-2-backup")

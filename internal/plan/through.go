@@ -1,0 +1,171 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// This file cuts a request with --through into ordinary upgrades.
+
+// Hops lists the upgrades that a request still has to make. It has a target, and the tree is outlined up to that.
+// Where there is no route, the one hop is the request itself, which is then refused as usual.
+func Hops(tree *steps.Tree, r *checkpoint.Record, request Request) ([]Request, error) {
+	if !request.Through {
+		return []Request{request}, nil
+	}
+	var targets []version.Target
+	var from version.Version
+	goal := request.To.Version
+	switch u := r.Upgrade; {
+	case u != nil && u.To.Version.Release().Compare(goal.Release()) < 0:
+		targets, from = append(targets, u.To), u.To.Version
+	case u == nil && r.Applied != nil:
+		from = r.Applied.Version
+	}
+	if !from.IsZero() {
+		stops, found := everyStop(tree, from, goal)
+		if !found {
+			targets = nil
+		}
+		for _, stop := range stops {
+			targets = append(targets, version.Target{Version: stop})
+		}
+	}
+	hops := make([]Request, len(targets)+1)
+	for i, to := range append(targets, request.To) {
+		hops[i] = request
+		hops[i].To, hops[i].Skip, hops[i].StopAfter, hops[i].Through, hops[i].Whole = to, nil, "", false, &request
+	}
+	return hops, dealOut(r, request, hops)
+}
+
+// everyStop lists the versions between two that lead through each of the tree's releases that can be entered and left again.
+func everyStop(tree *steps.Tree, from, to version.Version) (stops []version.Version, found bool) {
+	leg := func(from, to version.Version) []version.Version {
+		stops := route(tree, from, to)
+		if slices.ContainsFunc(stops, func(v version.Version) bool { return tree.Folder(v.Release()) == nil }) {
+			return nil
+		}
+		return stops
+	}
+	at := from
+	for _, folder := range tree.Between(from.Release(), to.Release()) {
+		if there := leg(at, folder.Version.First()); there != nil && leg(folder.Version.First(), to) != nil {
+			stops, at = append(stops, there...), folder.Version.First()
+		}
+	}
+	last := leg(at, to)
+	if last == nil {
+		return nil, false
+	}
+	stops = append(stops, last...)
+	// Where the next release asks for a patch, that is entered at once.
+	var merged []version.Version
+	for i, stop := range stops[:len(stops)-1] {
+		if stop.Release() != stops[i+1].Release() {
+			merged = append(merged, stop)
+		}
+	}
+	return merged, true
+}
+
+// splitID takes the release off an id such as v1.3/migrate/10-x.sh.
+func splitID(id steps.ID) (release version.Release, own steps.ID, qualified bool) {
+	name, rest, _ := strings.Cut(strings.TrimSpace(string(id)), "/")
+	v, err := version.Parse(name)
+	if err != nil {
+		return release, id, false
+	}
+	return v.Release(), steps.ID(rest), true
+}
+
+// overRoute is a request for one upgrade, with --through. The steps that it names stay those of its own release.
+func (r Request) overRoute() Request {
+	qualify := func(id steps.ID) steps.ID {
+		if _, _, qualified := splitID(id); qualified || id == "" {
+			return id
+		}
+		return steps.ID(r.To.Version.Release().String()) + "/" + id
+	}
+	r.Through, r.StopAfter, r.Skip = true, qualify(r.StopAfter), slices.Clone(r.Skip)
+	for i, id := range r.Skip {
+		r.Skip[i] = qualify(id)
+	}
+	return r
+}
+
+// dealOut gives each step of --skip and --stop-after to its hop.
+func dealOut(r *checkpoint.Record, request Request, hops []Request) error {
+	find := func(flag string, id steps.ID) (*Request, steps.ID, error) {
+		release, own, qualified := splitID(id)
+		if !qualified {
+			return nil, "", Usagef("with --through, %s takes a step with its release, such as %s/%s", flag, request.To.Version.Release(), id)
+		}
+		if i := slices.IndexFunc(hops, func(hop Request) bool { return hop.To.Version.Release() == release }); i >= 0 {
+			return &hops[i], own, nil
+		}
+		// The same command resumes in mid-route, and serves clusters that stand at different releases.
+		if flag == "--skip" && r.Applied != nil && release.Compare(r.Applied.Version.Release()) <= 0 {
+			return new(Request), own, nil
+		}
+		return nil, "", Usagef("%s %s: no upgrade that is left leads to %s", flag, id, release)
+	}
+	for _, id := range request.Skip {
+		hop, own, err := find("--skip", id)
+		if err != nil {
+			return err
+		}
+		hop.Skip = append(hop.Skip, own)
+	}
+	if request.StopAfter == "" {
+		return nil
+	}
+	hop, own, err := find("--stop-after", request.StopAfter)
+	if err == nil {
+		hop.StopAfter = own
+	}
+	return err
+}
+
+// findOwnStep finds a step of the target's release, whose name may stand before it.
+func (p *planner) findOwnStep(typed steps.ID) (steps.ID, error) {
+	if release, own, qualified := splitID(typed); qualified && release == p.Release.Version {
+		typed = own
+	}
+	return findStep(typed, p.Release.IDs())
+}
+
+// goal is where the route ends of which the upgrade is a hop. It is zero if that is the last one, or there is none.
+func (p *planner) goal() version.Target {
+	switch whole := p.Request.Whole; {
+	case whole != nil && whole.To != p.Request.To && whole.To.Version.Release() != p.Request.To.Version.Release():
+		return whole.To
+	case whole == nil && p.Upgrade != nil:
+		return p.Upgrade.Through
+	}
+	return version.Target{}
+}
+
+// GoesOn reports whether another hop follows the plan.
+func (p *Plan) GoesOn() bool {
+	return p.Request.Whole != nil && Has[Finish](p) && p.Request.To.Version.Release() != p.Request.Whole.To.Version.Release()
+}
+
+// UnfinishedRoute is where a route leads that has stopped between two of its upgrades, or is zero.
+func UnfinishedRoute(r *checkpoint.Record) version.Target {
+	if r.Upgrade == nil && r.Last != nil && r.Applied != nil && r.Applied.Is(r.Last.To) {
+		return r.Last.Through
+	}
+	return version.Target{}
+}
+
+// AsIfApplied is a record as it will stand once a plan has been carried out, as far as the next hop's plan depends on it.
+func AsIfApplied(r *checkpoint.Record, p *Plan) *checkpoint.Record {
+	after := r.Clone()
+	after.Baseline(checkpoint.NewBaseline(nil, p.Request.To, p.Release), "", checkpoint.Stamp{})
+	return after
+}

@@ -1,0 +1,133 @@
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/script"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file runs the steps that undo others, outside their ordinary turn.
+
+// lastGrace is how long a script that undoes has to stop, once its time after a signal is over.
+const lastGrace = time.Second
+
+// Undo undoes the steps that are in effect. It reads their release only if there are any.
+func (e *Engine) Undo(ctx context.Context, request plan.UndoRequest) (Summary, error) {
+	var release *steps.Release
+	summary, err := e.change(ctx, func(record *checkpoint.Record) (bool, error) {
+		if !request.Needed(record, e.Actor) {
+			return false, nil
+		}
+		// A fault in another step must not keep the cluster as it is.
+		var faults error
+		release, faults = e.Tree.Read(record.Upgrade.To.Version.Release())
+		undos, err := plan.Undos(release, record)
+		if err == nil {
+			err = e.Drivers.Check(workOf(release, undos))
+		} else if faults != nil {
+			err = faults
+		}
+		if err != nil {
+			return false, checkpoint.Final(err)
+		}
+		return true, nil
+	}, func(s *session) error { return s.undoAll(driver.Attempt{Release: release, Applied: s.record.Applied}) })
+	if err != nil {
+		summary.Offers = plan.Again(plan.UndoRequest{})
+	}
+	return summary, err
+}
+
+func workOf(release *steps.Release, undos []plan.UndoStep) driver.Work {
+	work := driver.Work{Release: release, ForReal: true}
+	for _, undo := range undos {
+		work.Steps = append(work.Steps, undo.Step)
+	}
+	return work
+}
+
+// undoAll goes from the newest pair to the oldest, and stops at an undo that fails, as an outer pair may be what shields an inner one.
+func (s *session) undoAll(like driver.Attempt) error {
+	undos, missing := plan.Undos(like.Release, s.record)
+	if err := s.Drivers.Bind(s.lease, workOf(like.Release, undos)); err != nil {
+		return err
+	}
+	for _, undo := range undos {
+		if err := s.undo(like, undo); err != nil {
+			return err
+		}
+	}
+	return missing
+}
+
+func (s *session) undo(a driver.Attempt, undo plan.UndoStep) error {
+	u := s.record.Upgrade
+	u.TrackUndo(undo.Task.Undoes, undo.Step)
+	a.Upgrade, a.Step, a.Task = u, undo.Step, undo.Task
+	err := s.retry(a, s.attempt)
+	if err == nil {
+		s.summary.Undone = append(s.summary.Undone, undo.Task.Undoes)
+	}
+	return err
+}
+
+// unwind undoes what is in effect once a run has failed or was signalled. It does so once, and returns the error that matters most.
+func (r *run) unwind(cause error) error {
+	if r.unwound || !r.opened || r.broken || len(r.record.Upgrade.InEffect()) == 0 || errors.As(cause, new(*plan.Hold)) || r.lease.Err() != nil {
+		return cause
+	}
+	r.unwound = true
+	// An undo that has failed in its own turn is a failed step like any other.
+	if failure, failed := errors.AsType[*StepError](cause); failed && failure.Step == r.record.Upgrade.Effects[len(r.record.Upgrade.Effects)-1].Undo {
+		return cause
+	}
+	like := r.attemptAt(plan.RunStep{})
+	like.Grace = min(r.Grace, lastGrace)
+	err := r.outlastSignal(func() error { return r.undoAll(like) })
+	if err != nil && r.broken {
+		r.Progress.Emit(progress.EarlierError{Cause: cause})
+		return err
+	} else if err != nil {
+		r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("the undo is still owed: %v", err)})
+	}
+	return cause
+}
+
+// outlastSignal lets work go on for the grace after a signal, counted from its own start if the signal came earlier.
+// A second signal ends it, as does the loss of the lock.
+func (s *session) outlastSignal(do func() error) error {
+	outer, interruptOuter := s.work, s.interrupt
+	work, interrupt := context.WithCancelCause(context.WithoutCancel(outer))
+	saving, giveUp := context.WithCancel(context.WithoutCancel(outer))
+	stopLease := context.AfterFunc(s.lease.Context(), func() { interrupt(context.Cause(s.lease.Context())) })
+	stopSignal := context.AfterFunc(outer, func() {
+		var again <-chan struct{}
+		if signal, signalled := errors.AsType[*script.SignalError](context.Cause(outer)); signalled {
+			again = signal.Again
+		}
+		select {
+		case <-time.After(s.Grace):
+		case <-again:
+		case <-work.Done():
+		}
+		if interrupt(context.Cause(outer)); checkpoint.Sleep(saving, lastGrace+saveAllowance) == nil {
+			giveUp()
+		}
+	})
+	cleanup := s.cleanup
+	s.work, s.saving, s.cleanup = work, saving, func() { stopSignal(); giveUp(); cleanup() }
+	s.interrupt = func(cause error) { interrupt(cause); interruptOuter(cause) }
+	err := do()
+	stopLease()
+	interrupt(nil)
+	s.work, s.interrupt = outer, interruptOuter
+	return err
+}
