@@ -59,6 +59,9 @@ func TestYAMLInTheDocs(t *testing.T) {
 				checkImageOverlay(t, s, text)
 			case strings.HasPrefix(text, "apiVersion:"):
 				s.Write("upgrades/v1.1/apply/10-step.yaml", text)
+			case strings.HasPrefix(text, "# migrate/"):
+				s.Write("upgrades/v1.1/migrate/10-scale-down.yaml", harness.BlockUnder(t, "docs/actions.md", "Actions", "yaml"))
+				s.Write("upgrades/v1.1/"+strings.Fields(text)[1], text)
 			case strings.HasPrefix(text, "from:"), strings.HasPrefix(text, "requires:"):
 				s.Write("upgrades/v1.1/release.yaml", text)
 			default:
