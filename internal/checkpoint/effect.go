@@ -101,9 +101,7 @@ func (u *Upgrade) Leave(undo steps.ID) {
 	if first := u.Step(e.Step); first != nil {
 		first.takeBack()
 	}
-	if second.State == Done {
-		second.Reopen()
-	}
+	second.Reopen()
 }
 
 // takeBack has a step that has been undone run again from its start. One that had stopped goes on showing why.

@@ -144,11 +144,20 @@ type Upgrade struct {
 	Pause   *Pause   `json:"pause,omitempty"` // never changed once set
 	// Through is where the route ends of which this upgrade is a hop, unless it is the last.
 	Through version.Target `json:"through,omitzero"`
+	Limits  RouteLimits    `json:"limits,omitzero"`
 
 	Gate     Gate        `json:"gate,omitempty"`
 	Aborting bool        `json:"aborting,omitempty"`
 	ReliesOn []UpgradeID `json:"reliesOn,omitempty"` // peers' upgrades that must now be finished
 	Extra    Extra       `json:",embed"`
+}
+
+// RouteLimits are the flags of a route that its later hops have yet to take up, kept for the commands that are offered.
+type RouteLimits struct {
+	Skip      []steps.ID `json:"skip,omitempty"` // never changed once set
+	Reason    string     `json:"reason,omitempty"`
+	StopAfter steps.ID   `json:"stopAfter,omitempty"`
+	Extra     Extra      `json:",embed"`
 }
 
 // Edit is a configuration file's digests: those that prepare changed it from, and the one it left.
@@ -317,6 +326,11 @@ func (u *Upgrade) Outputs(before steps.ID) Outputs {
 		}
 	}
 	return all
+}
+
+// Underway reports whether a run has launched a migrate or apply step. A step that a person has done only makes it Started.
+func (u *Upgrade) Underway() bool {
+	return slices.ContainsFunc(u.Steps, func(s Step) bool { return s.ID.Stage() != steps.Prepare && s.Attempts > 0 })
 }
 
 // AwaitingResolve lists the steps that may not run again until a person has looked.

@@ -41,7 +41,9 @@ func (u *Upgrade) MoveTarget(to version.Target) {
 }
 
 // NoteRoute records where the route ends of which the upgrade is a hop.
-func (u *Upgrade) NoteRoute(goal version.Target) { u.Through = goal }
+func (u *Upgrade) NoteRoute(goal version.Target, limits RouteLimits) {
+	u.Through, u.Limits = goal, limits
+}
 
 // NoteGivenValues records whether a run has values from outside the tree.
 func (u *Upgrade) NoteGivenValues(given bool) { u.GivenValues = given }

@@ -90,7 +90,7 @@ func (s *survey) scoped(k key) key {
 }
 
 func (s *survey) read(stock Stock, step steps.Step) (listedStep, error) {
-	objects, err := s.Applier.Library.Objects(stock.Release, step, stock.facts())
+	objects, err := s.Applier.Objects(stock.Release, step, stock.facts())
 	listed := listedStep{Step: step}
 	for _, o := range objects {
 		if o.NameKnown() {

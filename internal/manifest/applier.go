@@ -144,7 +144,7 @@ func (a *Applier) begin(ctx context.Context, request Request) (*pass, []*Object,
 	}
 	// What an output does to another step is that step's to report.
 	_ = a.Check(request.Release, request.Facts)
-	own, err := a.Library.Objects(request.Release, request.Step, request.Facts)
+	own, err := a.Objects(request.Release, request.Step, request.Facts)
 	if err != nil {
 		return nil, nil, err
 	}

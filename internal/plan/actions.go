@@ -104,7 +104,7 @@ func (p *planner) listActions() error {
 		list.add(EndPrepare{})
 	}
 	if changesCluster {
-		if p.Release.Window != nil && !p.Upgrade.Started {
+		if p.Release.Window != nil && !p.Upgrade.Underway() {
 			list.add(PassWindow{})
 		}
 		list.add(PassGate{})

@@ -95,7 +95,7 @@ func blockersOf(self *checkpoint.Record, u *checkpoint.Upgrade, world World) (bl
 		}
 	}
 	// Once it has run a step, its contract has been judged and cannot change. A fix must not wait for that again.
-	underWay := slices.ContainsFunc(u.Steps, func(s checkpoint.Step) bool { return s.ID.Stage() != steps.Prepare && s.Attempts > 0 })
+	underWay := u.Underway()
 	for _, peer := range world.Peers {
 		if peer.Name == self.Name {
 			continue

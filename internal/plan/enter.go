@@ -137,6 +137,9 @@ func (p *planner) hasEdits(u *checkpoint.Upgrade) bool {
 func (p *planner) checkSuperseded(superseded []version.Target) error {
 	// A reason that stands beside --skip or --now is about that.
 	asked := p.Request
+	if asked.Whole != nil {
+		asked.Skip = asked.Whole.Skip
+	}
 	if (asked.Reason != "" && (asked.GoBack || (len(asked.Skip) == 0 && !asked.Now))) || !slices.ContainsFunc(superseded, asked.To.Is) {
 		return nil
 	}

@@ -32,7 +32,7 @@ func HoldUntil(r *checkpoint.Record, to version.Target, opens, now time.Time) *H
 // OwnHold is what holds the open upgrade up, as far as its own record tells, or nil.
 func OwnHold(r *checkpoint.Record, now time.Time) *Hold {
 	u := r.Upgrade
-	if u.Pause != nil && !u.Started && now.Before(u.Pause.Until) {
+	if u.Pause != nil && !u.Underway() && now.Before(u.Pause.Until) {
 		return HoldUntil(r, u.To, u.Pause.Until, now)
 	} else if s := u.AwaitedApproval(); s != nil {
 		return HoldFor(r, s)

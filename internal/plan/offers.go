@@ -32,7 +32,7 @@ func next(r *checkpoint.Record, asked Request, advice string) []Offer {
 	case r == nil || (r.Upgrade == nil && UnfinishedRoute(r).Version.IsZero()):
 		return nil
 	case r.Upgrade == nil:
-		return []Offer{Advise("Go on along the route with", Request{Verb: Upgrade, To: UnfinishedRoute(r), Through: true})}
+		return []Offer{Advise("Go on along the route with", recordedRoute(r.Last))}
 	}
 	u := r.Upgrade
 	resume := asked.followUp(r, Upgrade, u.To)

@@ -49,7 +49,7 @@ func (p *planner) mendPairs() bool {
 		case undo.State == checkpoint.Done:
 			undo.Reopen()
 			return true
-		case e.Begun && e.Step == u.Effects[len(u.Effects)-1].Step && p.Request.Verb != Prepare && (p.runsBetween(e.Step, e.Undo, nil) || p.runs(e.Step)):
+		case e.Begun && !p.awaitsPrepare(e.Undo) && e.Step == u.Effects[len(u.Effects)-1].Step && p.Request.Verb != Prepare && (p.runsBetween(e.Step, e.Undo, nil) || p.runs(e.Step)):
 			step, _ := p.Release.Step(e.Undo)
 			p.undos = append(p.undos, undoing(step, p.Record.Upgrade.Effects[len(u.Effects)-1].Step)) // The record may have it under an older name.
 			u.ForeseeUndo(e)
@@ -63,8 +63,8 @@ func (p *planner) mendPairs() bool {
 		case first.State == checkpoint.Done && p.runsBetween(step.ID, step.UndoneBy, nil):
 			first.Reopen()
 			return true
-		case first.State == checkpoint.Skipped && !first.ByHand && p.onlySeen(step) && p.runsBetween(step.ID, step.UndoneBy, isMigration):
-			first.Redo() // A patch has put a new migration between them.
+		case first.State == checkpoint.Skipped && !first.ByHand && p.onlySeen(step) && p.runsBetween(step.ID, step.UndoneBy, func(id steps.ID) bool { return isMigration(id) || first.Attempts > 0 }):
+			first.Redo() // A patch has put a new migration between them, and needs the pair from then on.
 			return true
 		case second.State == checkpoint.Done && p.runs(step.ID):
 			second.Reopen()
@@ -72,6 +72,15 @@ func (p *planner) mendPairs() bool {
 		}
 	}
 	return false
+}
+
+// warnOfLoneSteps names the first steps of pairs that will stay as they are.
+func (p *planner) warnOfLoneSteps() {
+	for _, step := range p.Steps(Run, Later) {
+		if undo := p.Upgrade.Step(step.UndoneBy); undo != nil && undo.State == checkpoint.Skipped {
+			p.warnf("nothing will undo %s, as %s is skipped", step.ID, undo.ID)
+		}
+	}
 }
 
 func (p *planner) runs(id steps.ID) bool {
@@ -88,6 +97,9 @@ func (p *planner) runsBetween(first, second steps.ID, counts func(steps.ID) bool
 
 // onlySeen reports whether a skipped step would run, had an earlier upgrade not seen it.
 func (p *planner) onlySeen(step steps.Step) bool {
+	if slices.ContainsFunc(p.Record.SeenMigrations(p.Upgrade.To.Version), func(s checkpoint.AppliedStep) bool { return s.ID == step.ID && s.Why == checkpoint.Ran }) {
+		step.Options.IfRan = "" // That step ran too, when this one did.
+	}
 	applies, _ := p.condition(step, false)
 	return applies
 }
@@ -123,12 +135,17 @@ func Undos(release *steps.Release, r *checkpoint.Record) (list []UndoStep, err e
 		readable = release.Readable()
 	}
 	for _, e := range slices.Backward(r.Upgrade.Effects) {
-		i := slices.IndexFunc(readable, func(s steps.Step) bool { return s.ID == e.Undo })
+		is := func(id steps.ID, s steps.Step) bool {
+			recorded := r.Upgrade.Step(id)
+			return s.ID == id || (recorded != nil && s.Digest == recorded.KnownDigest() && r.Upgrade.Step(s.ID) == nil)
+		}
+		undo := e.Undo
+		if first := slices.IndexFunc(readable, func(s steps.Step) bool { return is(e.Step, s) && s.UndoneBy != "" }); first >= 0 {
+			undo = readable[first].UndoneBy
+		}
+		i := slices.IndexFunc(readable, func(s steps.Step) bool { return s.ID == undo })
 		if i < 0 {
-			recorded := r.Upgrade.Step(e.Undo)
-			i = slices.IndexFunc(readable, func(s steps.Step) bool {
-				return s.Options.Undoes == e.Step || (recorded != nil && s.Digest == recorded.KnownDigest() && r.Upgrade.Step(s.ID) == nil)
-			})
+			i = slices.IndexFunc(readable, func(s steps.Step) bool { return is(undo, s) })
 		}
 		if i < 0 {
 			return list, lacksUndo(r, e)
@@ -136,6 +153,17 @@ func Undos(release *steps.Release, r *checkpoint.Record) (list []UndoStep, err e
 		list = append(list, undoing(readable[i], e.Step))
 	}
 	return list, nil
+}
+
+// CheckUndoValues refuses an undo that would get other values than the run had, for want of a flag or a file.
+func CheckUndoValues(r *checkpoint.Record, undos []UndoStep, given, readable bool) error {
+	for _, undo := range undos {
+		recorded := r.Upgrade.Step(r.Upgrade.Effect(undo.Task.Undoes).Undo)
+		if recorded != nil && recorded.Own != "" && recorded.Digest != undo.Step.Digest && (!readable || (r.Upgrade.GivenValues && !given)) {
+			return Usagef("%s uses values, so give the --values that the upgrade had", undo.Step.ID)
+		}
+	}
+	return nil
 }
 
 func undoing(step steps.Step, first steps.ID) UndoStep {

@@ -164,8 +164,9 @@ func (p *planner) decide(enter func() error) (*Plan, error) {
 		}
 	}
 	p.warnOfJumps()
+	p.warnOfLoneSteps()
 	p.noteGivenValues()
-	p.Upgrade.NoteRoute(p.goal())
+	p.noteRoute()
 	if !Has[EndPrepare](&p.Plan) {
 		p.Warnings = append(p.Warnings, p.Workspace.Warnings...) // Until prepare has run, it may yet write those files.
 	}

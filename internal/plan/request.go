@@ -122,7 +122,7 @@ func (r Request) followUp(record *checkpoint.Record, verb Verb, to version.Targe
 	if _, own, _ := splitID(r.StopAfter); u != nil && u.Step(own) != nil && u.Step(own).State.Settled() {
 		r.StopAfter = ""
 	}
-	if r.Now && u != nil && u.Started {
+	if r.Now && u != nil && u.Underway() {
 		r.Now = false
 	}
 	unrecorded := func(id steps.ID) bool { return u.Step(id) == nil || !u.Step(id).State.Settled() }
@@ -144,7 +144,7 @@ func (r Request) alongRoute(record *checkpoint.Record, to version.Target) (whole
 	open := u != nil && to == u.To
 	switch {
 	case open && !u.Through.Version.IsZero() && r.Verb == "":
-		return Request{Verb: Upgrade, To: u.Through, Through: true}, true
+		r = recordedRoute(u)
 	case !r.Through || (open && !r.To.Version.IsZero() && r.To.Version.Compare(to.Version) < 0):
 		return r, false
 	case r.To.Version.IsZero() && open:
@@ -152,6 +152,11 @@ func (r Request) alongRoute(record *checkpoint.Record, to version.Target) (whole
 	}
 	if release, own, _ := splitID(r.StopAfter); open && release == to.Version.Release() && u.Step(own) != nil && u.Step(own).State.Settled() {
 		r.StopAfter = ""
+	}
+	if r.Now && open && u.Underway() {
+		if r.Now = false; len(r.Skip) == 0 && !r.GoBack {
+			r.Reason = ""
+		}
 	}
 	r.Install = r.Install && record.Phase() == checkpoint.Unknown
 	return r, true

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,6 +17,9 @@ import (
 func Hops(tree *steps.Tree, r *checkpoint.Record, request Request) ([]Request, error) {
 	if !request.Through {
 		return []Request{request}, nil
+	}
+	if err := refuseJump(tree, r, request); err != nil {
+		return nil, err
 	}
 	var targets []version.Target
 	var from version.Version
@@ -148,6 +152,50 @@ func (p *planner) goal() version.Target {
 		return p.Upgrade.Through
 	}
 	return version.Target{}
+}
+
+// noteRoute records what status has to know to offer the same command.
+func (p *planner) noteRoute() {
+	whole := p.Request.Whole
+	if whole == nil {
+		return
+	}
+	var limits checkpoint.RouteLimits
+	if !p.goal().Version.IsZero() {
+		if limits.Skip = whole.Skip; len(whole.Skip) > 0 {
+			limits.Reason = whole.Reason
+		}
+		if p.Request.StopAfter == "" {
+			limits.StopAfter = whole.StopAfter
+		}
+	}
+	p.Upgrade.NoteRoute(p.goal(), limits)
+}
+
+func recordedRoute(u *checkpoint.Upgrade) Request {
+	return Request{Verb: Upgrade, To: u.Through, Through: true, Skip: u.Limits.Skip, Reason: u.Limits.Reason, StopAfter: u.Limits.StopAfter}
+}
+
+// refuseJump keeps --through from finishing an open upgrade that passes releases by.
+func refuseJump(tree *steps.Tree, r *checkpoint.Record, request Request) error {
+	u := r.Upgrade
+	if u == nil || u.From.Version.IsZero() {
+		return nil
+	}
+	stops, _ := everyStop(tree, u.From.Version, u.To.Version)
+	if len(stops) == 0 {
+		return nil
+	}
+	refusal := &Refusal{
+		Cause:    NoPath,
+		Headline: fmt.Sprintf("the open upgrade to %s jumps over %s, which --through would visit", u.To, stops[0].Release()),
+		Evidence: Standing(r),
+		Offers:   []Offer{Advise("To finish it without those migrations", Request{Verb: Upgrade, To: u.To})},
+	}
+	if !u.Started {
+		refusal.Offers = append([]Offer{Advise("Close it, and take the whole route", AbortRequest{}, request)}, refusal.Offers...)
+	}
+	return refusal
 }
 
 // GoesOn reports whether another hop follows the plan.

@@ -233,6 +233,7 @@ func (l *loader) findScriptValues(r *Release, s *Step, line int) {
 	for _, path := range s.Options.Values {
 		value := r.values.At(path...)
 		if value == nil && path != nil && !r.valuesUnread {
+			s.faulty = true
 			l.problems.Addf(s.Path, line, `option "values": %s`, r.explainUnset(values.Placeholder{Text: strings.Join(path, "."), Path: path}))
 		}
 		fingerprint = append(fingerprint, value.JSON()...)

@@ -86,7 +86,7 @@ func again(old *pipelinev1.PipelineRun, revision string) (run *pipelinev1.Pipeli
 	for _, param := range old.Spec.Params {
 		switch {
 		// Each was a decision about one run. A skip stays, as the old run may not have got as far as recording it.
-		case slices.Contains([]string{"install", "force", "force-conflicts", "adopt", "now", "stop-after"}, param.Name), param.Name == "reason" && !skips:
+		case slices.Contains([]string{"install", "force", "force-conflicts", "adopt", "now"}, param.Name), param.Name == "reason" && !skips:
 			if value := param.Value.StringVal; value != "" && value != "false" {
 				dropped = append(dropped, param.Name)
 			}

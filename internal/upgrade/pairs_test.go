@@ -111,12 +111,16 @@ func TestPairsAndApprovalsHoldUnderCrashes(t *testing.T) {
 				}
 				runner := p.runner(trees[rapid.SampledFrom([]string{"plain", "plain", "edited"}).Draw(t, "tree")], ttl, 0)
 				runner.Grace = time.Duration(rapid.IntRange(0, 3).Draw(t, "grace")) * time.Second
-				ctx, signal := context.WithTimeout(p.life, ttl+seconds(60).Draw(t, "signalled after"))
+				patience := seconds(30).Draw(t, "signalled after")
+				if w.record("app").Lock != nil {
+					patience += ttl
+				}
+				ctx, signal := context.WithTimeout(p.life, patience)
 				step := rapid.SampledFrom([]steps.ID{"migrate/1.sh", "migrate/2.sh", "migrate/3.sh", gated, "migrate/5.sh", "apply/6.sh"}).Draw(t, "step")
 				request := plan.Request{Verb: plan.Upgrade, To: target}
-				if w.record("app").Lock == nil {
-					signal()
-					ctx, signal = context.WithTimeout(p.life, seconds(30).Draw(t, "signalled after"))
+				run := func() {
+					summary, _ := runner.Run(ctx, request)
+					undone += len(summary.Undone)
 				}
 				switch command := rapid.SampledFrom([]string{"upgrade", "upgrade", "migrate", "apply", "stop", "patch", "approve", "approve", "undo", "redo"}).Draw(t, "command"); command {
 				case "approve":
@@ -128,17 +132,18 @@ func TestPairsAndApprovalsHoldUnderCrashes(t *testing.T) {
 					undone += len(summary.Undone)
 				case "redo":
 					_, _, _ = runner.Resolve(ctx, plan.ResolveRequest{ID: step, Choice: plan.Redo, Reason: "again"})
-				default:
-					if command == "stop" {
-						request.StopAfter = step
-					} else if command == "patch" && w.record("app").Upgrade != nil {
+				case "stop":
+					request.StopAfter = step
+					run()
+				case "patch":
+					if w.record("app").Upgrade != nil {
 						target = to("v1.1.1")
-						request.To = target
-					} else if command != "patch" {
-						request.Verb = plan.Verb(command)
 					}
-					summary, _ := runner.Run(ctx, request)
-					undone += len(summary.Undone)
+					request.To = target
+					run()
+				default:
+					request.Verb = plan.Verb(command)
+					run()
 				}
 				signal()
 			}

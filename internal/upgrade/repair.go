@@ -94,6 +94,7 @@ func (e *Engine) Resolve(ctx context.Context, request plan.ResolveRequest) (Summ
 		u := s.record.Upgrade
 		u.NoteSource(plan.SourceAfterResolve(u, settled, e.lookAtCheckout(s.work, release, u)))
 		s.record.Resolve(settled, string(request.Choice), request.Reason, e.locker.Stamp())
+		settled = *u.Step(settled.ID) // An undo before its turn is pending again.
 		return nil
 	})
 	return summary, settled, err

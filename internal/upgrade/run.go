@@ -110,8 +110,9 @@ type run struct {
 	upgrade *checkpoint.Upgrade // the plan's, which Open puts in the record; nil in a sync
 	earlier *checkpoint.Upgrade // the open upgrade as the run found it
 	opened  bool
-	unwound bool
-	watcher *checkout.Watcher // set during a pass of prepare that runs something
+	// advanced is set once it has run a migrate or apply step, and unwound once it has tried to undo what is in effect.
+	advanced, unwound bool
+	watcher           *checkout.Watcher // set during a pass of prepare that runs something
 }
 
 func (r *run) carryOut(p *plan.Plan) error {
@@ -160,11 +161,14 @@ func (r *run) do(action plan.Action) error {
 		if err := r.Drivers.Bind(r.lease, workOf(r.plan.Release, []plan.UndoStep{a})); err != nil {
 			return err
 		}
-		return r.undo(r.attemptAt(plan.RunStep{}), a)
+		err := r.undo(r.attemptAt(plan.RunStep{}), a)
+		r.unwound = err != nil
+		return err
 	case plan.Pause:
 		r.upgrade.Rest(checkpoint.Pause{Kind: a.Kind, By: r.Actor})
 	case plan.RunStep:
 		if a.Step.ID.Stage() != steps.Prepare {
+			r.advanced = true
 			defer r.forgetUndone()
 		}
 		return r.step(r.attemptAt(a))

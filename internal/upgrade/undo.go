@@ -31,6 +31,9 @@ func (e *Engine) Undo(ctx context.Context, request plan.UndoRequest) (Summary, e
 		release, faults = e.Tree.Read(record.Upgrade.To.Version.Release())
 		undos, err := plan.Undos(release, record)
 		if err == nil {
+			err = plan.CheckUndoValues(record, undos, len(e.Settings.Given) > 0, release.ValuesJSON() != nil)
+		}
+		if err == nil {
 			err = e.Drivers.Check(workOf(release, undos))
 		} else if faults != nil {
 			err = faults
@@ -81,7 +84,7 @@ func (s *session) undo(a driver.Attempt, undo plan.UndoStep) error {
 
 // unwind undoes what is in effect once a run has failed or was signalled. It does so once, and returns the error that matters most.
 func (r *run) unwind(cause error) error {
-	if r.unwound || !r.opened || r.broken || len(r.record.Upgrade.InEffect()) == 0 || errors.As(cause, new(*plan.Hold)) || r.lease.Err() != nil {
+	if r.unwound || r.broken || len(r.record.Upgrade.InEffect()) == 0 || errors.As(cause, new(*plan.Hold)) || r.lease.Err() != nil {
 		return cause
 	}
 	r.unwound = true

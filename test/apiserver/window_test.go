@@ -29,7 +29,7 @@ func withClock(s *harness.Site) (set func(string)) {
 func TestAWindowGoesByTheServersClock(t *testing.T) {
 	s := site(t)
 	s.Write("upgrades/step.yaml", `window: {days: [Sat], from: "22:00", to: "04:00", zone: Europe/Stockholm}`)
-	s.Scripts("v1.1/prepare/10-check.sh", "v1.1/migrate/20-schema.sh", "v1.2/apply/30-app.sh")
+	s.Scripts("v1.1/prepare/10-check.sh", "v1.1/migrate/20-schema.sh", "v1.2/apply/20-by-hand.sh", "v1.2/apply/30-app.sh")
 	setClock := withClock(s)
 	setClock("2021-03-27T21:00:00+01:00")
 	s.Step(0, "plan", "--to", "v1.1").Says("held until its window opens, on Sat 2021-03-27 22:00 +01:00")
@@ -49,6 +49,8 @@ func TestAWindowGoesByTheServersClock(t *testing.T) {
 	setClock("2021-03-28T04:00:00+02:00")
 	s.Step(6, "upgrade", "--to", "v1.2", "--through").Says("Sat 2021-04-03 22:00 +02:00", "the route has come to v1.1.0")
 	s.Ran("migrate/20-schema.sh")
+	s.Step(0, "resolve", "apply/20-by-hand.sh", "--done", "--reason", "it is no start")
+	s.Step(6, "upgrade")
 	s.Step(2, "upgrade", "--now").Says("--reason")
 	s.Step(0, "upgrade", "--now", "--reason", "a security fix")
 	s.Step(0, "history").Says("the window was closed", "a security fix")

@@ -56,6 +56,16 @@ func TestAKillLeavesTheUndoOwed(t *testing.T) {
 	s, p := inMaintenance(t)
 	p.Signal(syscall.SIGKILL)
 	p.Wait()
-	harness.Eventually(t, "the lock to go stale", func() bool { return s.Launch(s.Command(harness.Binary(), "undo", "--owed")).Wait().Code == 0 })
+	s.Step(0, "undo", "--owed")
+	s.Ran("up")
+}
+
+func TestAHoldDoesNotSettleWhatAKillHasLeftOwed(t *testing.T) {
+	s, p := inMaintenance(t)
+	p.Signal(syscall.SIGKILL)
+	p.Wait()
+	s.Script("v1.1/migrate/20-schema.sh", "# step: approve the fix")
+	s.Step(6, "upgrade")
+	s.Step(0, "undo", "--owed")
 	s.Ran("up")
 }

@@ -21,7 +21,7 @@ func maintenance(t *testing.T) *place {
 	p.Kubectl("create", "-f", "web.yaml")
 	const scale = "{apiVersion: step.upgrade/v1, kind: Scale, objects: [{kind: Deployment, name: web}], replicas: %s}"
 	p.Write("upgrades/v1.1/migrate/10-down.yaml", fmt.Sprintf(scale, "0"))
-	p.Write("upgrades/v1.1/migrate/20-schema.sh", "[ -z \"$(kubectl -n \"$NS\" get pods -l app=web -o name)\" ] || exit 98\n"+script)
+	p.Write("upgrades/v1.1/migrate/20-schema.sh", "[ -z \"$(kubectl -n \"$NS\" get pods -l app=web --field-selector status.phase=Running -o name)\" ] || exit 98\n"+script)
 	p.Write("upgrades/v1.1/apply/90-up.yaml", "# step: undoes migrate/10-down.yaml\n"+fmt.Sprintf(scale, "previous"))
 	return p
 }
