@@ -92,6 +92,7 @@ func (r *optionReader) read(number int, line string, leading, unindented bool) {
 	switch {
 	case m != nil && leading:
 		r.apply(number, m[1], m[2])
+	case m != nil && isHeading(line, optionName(m[1])):
 	case m != nil && unindented && r.setters[optionName(m[1])] != nil:
 		r.problems.Addf(r.path, number, "option %q must stand in the comments at the top of the file", optionName(m[1]))
 	default:
@@ -99,6 +100,11 @@ func (r *optionReader) read(number int, line string, leading, unindented bool) {
 			r.problems.Addf(r.path, number, `looks like the option %q, but is not read; write "# step: %[1]s" on a line of its own, in the comments at the top of the file`, meant)
 		}
 	}
+}
+
+// isHeading tells prose such as "# Step: approve the CSR" from the options that take any words, by its capitals.
+func isHeading(line, name string) bool {
+	return (name == "approve" || name == "values") && (!strings.Contains(line, "step") || !strings.Contains(line, name))
 }
 
 func (r *optionReader) apply(number int, typed, value string) {
@@ -131,7 +137,7 @@ func meantOption(line string) string {
 			continue
 		}
 		// Any prose fits "values", and a script that lacks it only counts as using them all.
-		if name == "values" || (name == "adopt" && value != "" && m[1] != ":") || (name == "approve" && (m[1] != ":" || typed != name)) {
+		if name == "values" || (name == "adopt" && value != "" && m[1] != ":") || (name == "approve" && (m[1] != ":" || typed != name || isHeading(line, name))) {
 			continue
 		}
 		if first, _, _ := strings.Cut(value, " "); typed == name && setters[name](value) != nil {

@@ -39,6 +39,8 @@ func TestWhatLooksLikeAnOptionIsHonouredOrRefused(t *testing.T) {
 		{"a.sh", "# step once more through the list", prose},
 		{"a.sh", "# Step from one release to the next", prose},
 		{"a.sh", "# Step 1: back up", prose},
+		{"a.sh", "set -e\n# Step: approve the CSR", prose},
+		{"a.sh", "set -e\n# step: approve the CSR", refused},
 		{"a.sh", "set -e\n# step: done", prose},
 		{"a.sh", "# step inputs are checked below.", prose},
 		{"a.sh", `echo "# step: once" >other.sh`, prose},

@@ -153,15 +153,7 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 func (s *Settings) fields() map[string]shape {
 	env := s.lookup
-	text := func(set func(string) error) shape {
-		return scalar(func(raw string) error {
-			value, err := Template(raw).Expand(env)
-			if err != nil {
-				return err
-			}
-			return set(strings.TrimSpace(value))
-		})
-	}
+	text := func(set func(string) error) shape { return expanded(env, set) }
 	plain := func(field *string) shape {
 		return text(func(value string) error { *field = value; return nil })
 	}
@@ -274,4 +266,15 @@ func relativeTo(file, name string) string {
 		return name
 	}
 	return filepath.Join(filepath.Dir(file), name)
+}
+
+// expanded reads text in which ${VAR} stands for a variable.
+func expanded(env Lookup, set func(string) error) shape {
+	return scalar(func(raw string) error {
+		value, err := Template(raw).Expand(env)
+		if err != nil {
+			return err
+		}
+		return set(strings.TrimSpace(value))
+	})
 }

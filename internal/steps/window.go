@@ -56,13 +56,7 @@ var timeOfDay = regexp.MustCompile(`^([0-9]{1,2})[:.]([0-5][0-9])$`)
 func windowShape(env Lookup, field **Window) shape {
 	w := &Window{zone: time.UTC}
 	text := func(set func(string) error) shape {
-		return scalar(func(raw string) error {
-			value, err := Template(raw).Expand(env)
-			if err != nil {
-				return err
-			}
-			return set(strings.TrimSpace(value))
-		})
+		return expanded(env, func(value string) error { return set(strings.TrimSpace(value)) })
 	}
 	clock := func(minute *int, last int) shape {
 		return text(func(value string) error {
