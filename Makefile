@@ -11,17 +11,23 @@ race := $(if $(RACE),-race)
 
 with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets TEST_STEP_BINARY=$(CURDIR)/bin/step
 
-.PHONY: build demo test lint e2e soak bench image dist generate
+.PHONY: build plain demo test lint e2e soak bench image dist generate
 
 build:
 	go build $(race) -ldflags "-X main.version=$(VERSION)" -o bin/step ./cmd/step
+
+# For tests that start the binary hundreds of times, as the race detector makes each start cost a quarter of a second.
+plain:
+	CGO_ENABLED=0 go build -ldflags "-X main.version=$(VERSION)" -o bin/plain/step ./cmd/step
 
 demo: build
 	@hack/demo
 
 # Packages run one at a time, as several of them start an API server.
-test: build
-	$(with_servers) go test $(race) -count=1 -p 1 -parallel 4 -timeout 45m ./...
+# Under the race detector, -short gives the properties a fifth of their checks. They then run in full without it.
+test: build plain
+	$(with_servers) TEST_PLAIN_BINARY=$(CURDIR)/bin/plain/step go test $(race) $(if $(RACE),-short) -count=1 -p 1 -parallel 4 -timeout 45m ./...
+	$(if $(RACE),CGO_ENABLED=0 go test -count=1 ./internal/upgrade)
 
 # Cached findings name the checkout that made them, so a shared cache fails once that checkout is gone.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache

@@ -50,6 +50,7 @@ func eachKill(t *testing.T, prepare, check func(s *harness.Site)) {
 	for n, killed := 1, true; killed; n++ {
 		if !t.Run(fmt.Sprint("write ", n), func(t *testing.T) {
 			s := server.Site(t)
+			s.Binary = harness.PlainBinary()
 			s.Write("upgrades/step.yaml", "prune: true\nmanifestNamespace: "+s.Namespace+"\n")
 			prepare(s)
 			if killed = killAfter(s, n, "upgrade", "--to", "v1.1"); !killed && n < 4 {

@@ -2,6 +2,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -37,6 +38,9 @@ func RepoFile(t testing.TB, name string) string {
 
 // Binary is the program under test.
 func Binary() string { return os.Getenv(binaryVariable) }
+
+// PlainBinary is the program under test, built without the race detector.
+func PlainBinary() string { return cmp.Or(os.Getenv("TEST_PLAIN_BINARY"), Binary()) }
 
 // Main runs a package's tests with the binary built and, unless server is nil, one API server started into it.
 func Main(m *testing.M, server *Server) int {

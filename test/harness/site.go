@@ -24,13 +24,14 @@ type Site struct {
 	Dir       string
 	Env       []string
 	Namespace string
+	Binary    string // what Start and Step run
 
 	traced int // lines of the trace that Ran has already judged
 }
 
 // NewSite makes an empty workspace with no cluster.
 func NewSite(t testing.TB) *Site {
-	return &Site{T: t, Dir: t.TempDir(), Env: Environ(t.TempDir())}
+	return &Site{T: t, Dir: t.TempDir(), Env: Environ(t.TempDir()), Binary: Binary()}
 }
 
 // FileSite makes a workspace whose record is in a state file.
@@ -49,7 +50,7 @@ func (s *Site) With(env ...string) *Site {
 
 // Elsewhere is an empty workspace that shares the record.
 func (s *Site) Elsewhere() *Site {
-	return &Site{T: s.T, Dir: s.T.TempDir(), Env: slices.Clone(s.Env), Namespace: s.Namespace}
+	return &Site{T: s.T, Dir: s.T.TempDir(), Env: slices.Clone(s.Env), Namespace: s.Namespace, Binary: s.Binary}
 }
 
 // Path is a path in the workspace.
