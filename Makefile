@@ -25,8 +25,8 @@ demo: build
 
 # Packages run one at a time, as several of them start an API server.
 # Under the race detector, -short gives the properties a fifth of their checks. They then run in full without it.
-test: build plain
-	$(with_servers) TEST_PLAIN_BINARY=$(CURDIR)/bin/plain/step go test $(race) $(if $(RACE),-short) -count=1 -p 1 -parallel 4 -timeout 45m ./...
+test: build $(if $(RACE),plain)
+	$(with_servers) $(if $(RACE),TEST_PLAIN_BINARY=$(CURDIR)/bin/plain/step) go test $(race) $(if $(RACE),-short) -count=1 -p 1 -parallel 4 -timeout 45m ./...
 	$(if $(RACE),CGO_ENABLED=0 go test -count=1 ./internal/upgrade)
 
 # Cached findings name the checkout that made them, so a shared cache fails once that checkout is gone.
