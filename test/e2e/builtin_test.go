@@ -10,8 +10,9 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
+// countPods leaves out the pods whose containers have ended, as their objects stay a moment longer.
 func (p *place) countPods(selector string) int {
-	return len(strings.Fields(p.Kubectl("get", "pods", "-l", selector, "-o", "name")))
+	return len(strings.Fields(p.Kubectl("get", "pods", "-l", selector, "--field-selector=status.phase!=Failed,status.phase!=Succeeded", "-o", "name")))
 }
 
 // The pods ignore SIGTERM, so they outlive the Deployment's own count of them.
