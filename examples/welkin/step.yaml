@@ -20,3 +20,4 @@ hooks:
   applied: hooks/applied.sh
   aborted: hooks/aborted.sh
   failed: hooks/failed.sh
+test: {env: [CK8S_CLUSTER, CK8S_CONFIG_PATH]}

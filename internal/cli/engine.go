@@ -42,10 +42,14 @@ func (a *app) engineConfig(s *site) upgrade.Config {
 		host.Stderr = a.scriptStream()
 		host.Enclose = func(title string) func() { return actions.Group(a.console.Writer(a.scriptStream()), title) }
 	}
-	return upgrade.Config{
+	config := upgrade.Config{
 		Settings: s.settings, Tree: s.tree, Store: s.store, Logs: s.store, Cluster: s.cluster, ClusterName: s.clusterName, StateFile: a.flags.stateFile,
 		Reading: &a.reading, Actor: a.actor(), Host: host, Progress: a.progress, TTL: a.flags.ttl, Wait: a.flags.wait, Grace: a.flags.grace,
 	}
+	if a.underTest != nil {
+		a.underTest.Attach(&config)
+	}
+	return config
 }
 
 // scriptStream is where scripts' standard output goes. JSON results keep stdout to themselves.

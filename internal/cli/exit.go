@@ -75,6 +75,8 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "step-failed"
 	} else if _, ok := errors.AsType[*upgrade.PruneError](err); ok {
 		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "prune-failed"
+	} else if found, ok := testProblem(err); ok {
+		p = found
 	} else if replaced, ok := errors.AsType[*upgrade.ReplacedError](err); ok {
 		p = replacedProblem(replaced, p)
 	} else if _, ok := errors.AsType[failedError](err); ok {

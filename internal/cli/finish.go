@@ -45,6 +45,8 @@ func (a *app) finish(ctx context.Context, r result, err error) int {
 	case *report.Outcome:
 		view.Status, view.Error, view.Ran = status, failure, append([]steps.ID{}, r.Ran...)
 		view.Warnings = a.warnings.All()
+	case *report.Test:
+		view.Error, view.Warnings = failure, a.warnings.All()
 	case *report.Plan:
 		if view.Error = failure; a.flags.output == formatJSON {
 			view.Warnings = append(view.Warnings, a.warnings.All()...)
@@ -119,9 +121,12 @@ func (a *app) tellCI(r result, status *report.Status, problem *report.Problem, c
 	var summary strings.Builder
 	page := a.printer(a.Stdout, formatText, shell)
 	page.Out = &summary
-	if planned, ok := r.view.(*report.Plan); ok {
-		page.MarkdownPlan(planned)
+	switch view := r.view.(type) {
+	case *report.Plan:
+		page.MarkdownScreen("Plan", view)
 		status = nil
+	case *report.Test:
+		page.MarkdownScreen("Test of "+view.To.String(), view)
 	}
 	page.Markdown(status, problem)
 	return errors.Join(err, a.job.WriteSummary(summary.String()), a.job.WriteOutputs(

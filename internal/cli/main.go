@@ -25,6 +25,7 @@ import (
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/tekton"
+	"github.com/step-upgrade/step/internal/trial"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
 
@@ -44,7 +45,9 @@ type app struct {
 	job   *actions.Job // nil outside GitHub Actions
 	// asAction is set when flags also come from the action's inputs.
 	asAction bool
-	progress progress.Sink
+	// underTest is set in a process that step test has started.
+	underTest *trial.Runner
+	progress  progress.Sink
 	// console has all that step itself writes, so that no checkpoint or signal waits for a reader.
 	console  console.Queue
 	warnings progress.Warnings
@@ -106,6 +109,14 @@ func Main(p Process) int {
 	a := &app{Process: p, deliver: func(delivered result) { r = delivered }}
 	a.kubeconfig, a.givenValues = sync.OnceValues(a.loadKubeconfig), sync.OnceValues(a.readGivenValues)
 	a.job = actions.Detect(a.getenv)
+	if p.Args[0] == trial.RunnerName && len(p.Args) > 1 {
+		var err error
+		if a.underTest, err = trial.NewRunner(p.Args[1]); err != nil {
+			fmt.Fprintln(p.Stderr, trial.RunnerName+" is started by step itself")
+			return exitUsage
+		}
+		a.job, p.Args = nil, p.Args[1:]
+	}
 	ctx := script.WithSignals(context.Background())
 	a.reading.OnStuck(ctx, func(signal *script.SignalError) {
 		fmt.Fprintf(p.Stderr, "Stopped by %s while reading the tree.\n", script.SignalName(signal.Signal))
@@ -165,7 +176,7 @@ func (a *app) commands() *cobra.Command {
 		{"Upgrade:", append([]*cobra.Command{a.planCommand()}, a.runCommands()...)},
 		{"Look:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.checkCommand()}},
 		{"Repair:", []*cobra.Command{a.resolveCommand(), a.approveCommand(), a.undoCommand(), a.abortCommand(), a.unlockCommand(), a.rerunCommand()}},
-		{"Set up:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.baselineCommand()}},
+		{"Set up:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.testCommand(), a.baselineCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

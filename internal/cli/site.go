@@ -55,6 +55,9 @@ func (a *app) readSettingsWith(f globalFlags, need steps.Need) (*site, error) {
 		problems.Add(err)
 		err = problems.Err()
 	}
+	if a.underTest != nil {
+		a.underTest.Adjust(settings)
+	}
 	return &site{
 		settings:    settings,
 		namespace:   cmp.Or(f.namespace, settings.Namespace, defaultNamespace),

@@ -27,7 +27,7 @@ func (p *planner) checkPath() error {
 		}
 	}
 	goal := to.Version.Release()
-	if enters(tree, from, goal) {
+	if Enters(tree, from, goal) {
 		return nil
 	}
 	if release := tree.Folder(goal); release != nil && !release.From.IsZero() {
@@ -59,8 +59,8 @@ func (p *planner) checkPath() error {
 	return refusal
 }
 
-// enters reports whether one upgrade leads from a version into a release.
-func enters(tree *steps.Tree, from version.Version, to version.Release) bool {
+// Enters reports whether one upgrade leads from a version into a release.
+func Enters(tree *steps.Tree, from version.Version, to version.Release) bool {
 	at, folder := from.Release(), tree.Folder(to)
 	switch {
 	case at == to:
@@ -78,6 +78,32 @@ func enters(tree *steps.Tree, from version.Version, to version.Release) bool {
 		return at.IsYear() || (folder != nil && strings.Contains(folder.Name, ".01"))
 	}
 	return to == version.Release{Major: at.Major + 1}
+}
+
+// Origins lists, for each release of the tree before a version's, the first of its versions from which one upgrade leads there.
+// The version's own release has been read.
+func Origins(tree *steps.Tree, to version.Version) (origins []version.Version) {
+	for _, folder := range tree.Folders {
+		for _, v := range append([]version.Version{folder.Version.First()}, tree.Folder(to.Release()).From.Floors()...) {
+			if v.Release() == folder.Version && folder.Version.Compare(to.Release()) < 0 && Enters(tree, v, to.Release()) {
+				origins = append(origins, v)
+				break
+			}
+		}
+	}
+	return origins
+}
+
+// OriginOutside is the minor version before a version's, if one upgrade leads from there. Else it is zero.
+func OriginOutside(tree *steps.Tree, to version.Version) version.Version {
+	goal := to.Release()
+	before := version.Release{Major: goal.Major, Minor: goal.Minor - 1}
+	for _, v := range append([]version.Version{before.First()}, tree.Folder(goal).From.Floors()...) {
+		if goal.Minor > 0 && v.Release() == before && Enters(tree, v, goal) {
+			return v
+		}
+	}
+	return version.Version{}
 }
 
 const december = 12
@@ -114,11 +140,11 @@ func route(tree *steps.Tree, from, to version.Version) []version.Version {
 		for queue := [][]version.Version{{from}}; len(queue) > 0 && len(visited) < most; queue = queue[1:] {
 			path := queue[0]
 			at := path[len(path)-1]
-			if enters(tree, at, to.Release()) {
+			if Enters(tree, at, to.Release()) {
 				return append(path[1:], to)
 			}
 			for _, next := range onward(tree, at, to.Release(), inTree) {
-				if !visited[next] && enters(tree, at, next.Release()) {
+				if !visited[next] && Enters(tree, at, next.Release()) {
 					visited[next] = true
 					queue = append(queue, append(slices.Clone(path), next))
 				}

@@ -39,11 +39,11 @@ func (p Printer) Markdown(status *Status, problem *Problem) {
 	}
 }
 
-// MarkdownPlan writes a plan for a CI system's page.
-func (p Printer) MarkdownPlan(v *Plan) {
+// MarkdownScreen writes a screen as it is, for a CI system's page.
+func (p Printer) MarkdownScreen(title string, v View) {
 	var screen strings.Builder
 	v.Print(Printer{Out: &screen, Now: p.Now, Shell: p.Shell})
-	fmt.Fprint(p.Out, "### Plan\n\n")
+	fmt.Fprintf(p.Out, "### %s\n\n", title)
 	for line := range strings.Lines(screen.String()) {
 		fmt.Fprint(p.Out, "    "+line)
 	}

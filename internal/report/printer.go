@@ -15,6 +15,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/trial"
 )
 
 // Printer writes screens to one stream.
@@ -46,7 +47,7 @@ func (s Shell) Line(c plan.Command) string {
 		}
 	}
 	switch request := c.(type) {
-	case plan.Request, plan.SyncRequest, plan.BaselineRequest:
+	case plan.Request, plan.SyncRequest, plan.BaselineRequest, trial.Replay:
 		words = s.withValues(words)
 	case plan.ResolveRequest:
 		if request.Choice == plan.Accept {
@@ -111,9 +112,9 @@ type View interface{ Print(p Printer) }
 func (p Printer) paint(word string) string {
 	var code string
 	switch strings.ToLower(strings.TrimSuffix(word, ":")) {
-	case "done", "current", "applied":
+	case "done", "current", "applied", "safe":
 		code = "32"
-	case "failed", "refused", "error", "partial", "unreachable", "unreadable":
+	case "failed", "refused", "error", "partial", "unreachable", "unreadable", "unsafe":
 		code = "31"
 	case "interrupted", "running", "held", "run", "locked":
 		code = "33"

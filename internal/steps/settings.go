@@ -54,6 +54,7 @@ type Settings struct {
 	Strict bool
 	// Prune has the objects deleted that leave the manifests of apply/.
 	Prune bool
+	Test  TestSettings
 	// Given are the values that the caller gave, which come last.
 	Given []ValuesFile
 
@@ -244,6 +245,7 @@ func (s *Settings) fields() map[string]shape {
 			about("Files of values, merged in order. With this key, placeholders in manifests are replaced."),
 		"window":     s.keepWindow().about("When an upgrade may begin to change the cluster."),
 		"ready":      list(s.readyRule).about("When objects of a kind are ready, or have failed, in CEL."),
+		"test":       s.test().about("Settings of step test."),
 		"references": list(s.reference).about("Fields that name versioned objects, beyond those in pod templates."),
 	}
 }

@@ -25,6 +25,7 @@ const maxValuesSize = 8 << 20
 type ValuesFile struct {
 	Path   string
 	Values *values.Value // nil if it is empty
+	Text   []byte
 }
 
 // ReadGivenValues reads a file that the caller names, which may be a pipe.
@@ -57,7 +58,7 @@ func readValues(path string) (ValuesFile, error) {
 }
 
 func parseValues(path string, text []byte) (ValuesFile, error) {
-	file := ValuesFile{Path: path}
+	file := ValuesFile{Path: path, Text: text}
 	if err := CheckAliases(text); err != nil {
 		return file, &Problem{Path: path, Text: err.Error()}
 	}

@@ -192,6 +192,9 @@ func (s *session) execute(a driver.Attempt, timeout time.Duration) (driver.Resul
 		}
 	}()
 
+	if s.Witness != nil {
+		s.Witness(a, nil)
+	}
 	result := s.Drivers.Run(ctx, a)
 	took := time.Since(start)
 	if result.Interruption != nil {
@@ -200,6 +203,10 @@ func (s *session) execute(a driver.Attempt, timeout time.Duration) (driver.Resul
 	result.Interruption = context.Cause(s.work)
 	if errors.Is(context.Cause(ctx), timedOut) && !result.InTime && !errors.Is(result.Failure, timedOut) {
 		result.Failure = timedOut
+	}
+
+	if s.Witness != nil {
+		s.Witness(a, &result)
 	}
 
 	switch {

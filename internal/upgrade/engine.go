@@ -44,6 +44,11 @@ type Config struct {
 	// Grace is how long a step has to stop after a signal.
 	Grace time.Duration
 
+	// PassHolds has a run go past approvals, windows and other components, and Witness, if set, is called before each attempt
+	// and again, with its result, before its checkpoint. Both are for "step test".
+	PassHolds bool
+	Witness   func(a driver.Attempt, result *driver.Result)
+
 	// Drivers replaces the real drivers, for tests that inject faults.
 	Drivers Drivers
 }

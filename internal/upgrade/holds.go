@@ -29,7 +29,7 @@ func (r *run) passWindow() error {
 	}
 	now := r.now()
 	opens, pause := r.plan.Release.Window.Opens(now), checkpoint.Pause{Kind: checkpoint.Held, By: r.Actor}
-	if !opens.IsZero() && !r.plan.Request.Now {
+	if !opens.IsZero() && !r.plan.Request.Now && !r.PassHolds {
 		pause.Until = opens
 		r.upgrade.Rest(pause)
 		return plan.HoldUntil(r.record, r.upgrade.To, opens, now)
@@ -44,6 +44,10 @@ func (r *run) passWindow() error {
 func (r *run) passApproval(id steps.ID) error {
 	s := r.upgrade.Step(id)
 	if !r.upgrade.LacksApproval(s) {
+		return nil
+	}
+	if r.PassHolds {
+		r.record.Approve(id, "passed by step test", r.locker.Stamp())
 		return nil
 	}
 	if s.Approval != nil {

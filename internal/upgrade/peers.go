@@ -54,7 +54,7 @@ func (e *Engine) hold(ctx context.Context, record *checkpoint.Record) (*plan.Hol
 
 // judge reads the world and returns a [plan.Hold], or the peers' upgrades that u relies on.
 func (e *Engine) judge(ctx context.Context, record *checkpoint.Record, u *checkpoint.Upgrade) ([]checkpoint.UpgradeID, error) {
-	if u.Gate == checkpoint.GatePassed {
+	if u.Gate == checkpoint.GatePassed || e.PassHolds {
 		return u.ReliesOn, nil
 	}
 	var world plan.World

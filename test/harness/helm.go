@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"testing"
 )
 
 var helmPrograms = sync.OnceValues(func() ([]byte, error) {
@@ -13,6 +14,14 @@ var helmPrograms = sync.OnceValues(func() ([]byte, error) {
 	fetch.Stderr = os.Stderr
 	return fetch.Output()
 })
+
+// HelmFolder has the programs helm3 and helm4.
+func HelmFolder(t testing.TB) string {
+	t.Helper()
+	folder, err := helmPrograms()
+	Must(t, err)
+	return strings.TrimSpace(string(folder))
+}
 
 // Helm runs the program helm3 or helm4 in the site's namespace, expects it to succeed, and returns its output.
 func (s *Site) Helm(program string, args ...string) string {
@@ -23,7 +32,5 @@ func (s *Site) Helm(program string, args ...string) string {
 // StartHelm is [Site.Helm], but does not wait.
 func (s *Site) StartHelm(program string, args ...string) *Process {
 	s.T.Helper()
-	folder, err := helmPrograms()
-	Must(s.T, err)
-	return s.Launch(s.With("HELM_NAMESPACE="+s.Namespace).Command(filepath.Join(strings.TrimSpace(string(folder)), program), args...))
+	return s.Launch(s.With("HELM_NAMESPACE="+s.Namespace).Command(filepath.Join(HelmFolder(s.T), program), args...))
 }

@@ -42,15 +42,24 @@ type Server struct {
 	dir string
 }
 
-// Start starts the server. It fetches the programs if it has to, and fails if it cannot.
-func (s *Server) Start() error {
+// Assets is the folder of kube-apiserver, etcd and kubectl. It fetches them if it has to.
+func Assets() (string, error) {
 	find := exec.Command(filepath.Join(Root(), "hack", "envtest-assets"))
 	find.Stderr = os.Stderr
 	assets, err := find.Output()
 	if err != nil {
-		return fmt.Errorf("no kube-apiserver and etcd: %w", err)
+		return "", fmt.Errorf("no kube-apiserver and etcd: %w", err)
 	}
-	if err := os.Setenv(assetsVariable, strings.TrimSpace(string(assets))); err != nil {
+	return strings.TrimSpace(string(assets)), nil
+}
+
+// Start starts the server.
+func (s *Server) Start() error {
+	assets, err := Assets()
+	if err != nil {
+		return err
+	}
+	if err := os.Setenv(assetsVariable, assets); err != nil {
 		return err
 	}
 	if s.dir, err = os.MkdirTemp("", "step-apiserver-"); err != nil {

@@ -1,0 +1,128 @@
+package compare
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Change is the way in which something differs from a clean run.
+type Change string
+
+// The changes. The first two are about whole objects, files and outputs, and the rest about their fields.
+const (
+	Extra    Change = "extra"
+	Missing  Change = "missing"
+	Added    Change = "added"
+	Removed  Change = "removed"
+	Changed  Change = "changed"
+	Unlinked Change = "unlinked"
+)
+
+// Difference is one, fit to be shown: it has no value of a Secret or a chart, and no content of a file.
+type Difference struct {
+	Change Change `json:"change"`
+	Item   string `json:"item"`
+	Path   string `json:"path,omitempty"`
+	// Want and Got are quoted values, or words that describe hidden ones.
+	Want string `json:"want,omitempty"`
+	Got  string `json:"got,omitempty"`
+	// Source is the field whose random value an Unlinked one lacks.
+	Source string `json:"source,omitempty"`
+	// Ignore is the entry of test.ignore that covers it.
+	Ignore string `json:"ignore"`
+
+	file, deleted bool
+}
+
+// OfFile reports whether it is about a file of the workspace.
+func (d Difference) OfFile() bool { return d.file }
+
+func (d Difference) String() string {
+	what := strings.TrimSpace(d.Item + " " + d.Path)
+	switch {
+	case d.file && d.Change == Extra && d.deleted:
+		return what + " is deleted, and should not be"
+	case d.file && d.Change == Extra:
+		return what + " is written, and should not be"
+	case d.file && d.Change == Missing && d.deleted:
+		return what + " should be deleted"
+	case d.file && d.Change == Missing:
+		return what + " should have been written"
+	case d.Change == Extra:
+		return what + " is there, and should not be"
+	case d.Change == Missing:
+		return what + " is missing"
+	case d.Change == Added:
+		return fmt.Sprintf("%s is %s, and should not be there", what, d.Got)
+	case d.Change == Removed:
+		return fmt.Sprintf("%s is missing, and should be %s", what, d.Want)
+	case d.Change == Unlinked:
+		return fmt.Sprintf("%s should have the same random value as %s, and has another", what, d.Source)
+	case d.Got == d.Want:
+		return what + " has another value, which is not shown"
+	}
+	return fmt.Sprintf("%s is %s, and should be %s", what, d.Got, d.Want)
+}
+
+func (s *State) difference(change Change, f field) Difference {
+	d := Difference{Change: change, Item: s.mask.Message(f.id.String()), Path: s.mask.Message(string(f.path)), file: f.kind == fileKind}
+	switch _, d.deleted = s.items[f.id].fields[deleted]; {
+	case d.file:
+		d.Ignore = steps.FileKind + ":" + f.name
+	case f.kind == outputKind:
+		d.Ignore = steps.OutputKind + ":" + f.last()
+	case f.path == "":
+		d.Ignore = f.kind.Kind + ":*"
+	default:
+		d.Ignore = f.kind.Kind + ":" + d.Path
+	}
+	return d
+}
+
+func (b *Baseline) changed(change Change, a aligned, f field) Difference {
+	d := b.first.difference(change, f)
+	clean, other := b.first.items[f.id], a.paired[f.id]
+	want, got := clean.fields[f.path], other.fields[f.path]
+	if clean.hides(f.path) || other.hides(f.path) {
+		d.Want, d.Got = describeHidden(want.text), describeHidden(got.text)
+	} else {
+		want.text, got.text = a.mask.Message(want.text), a.mask.Message(got.text)
+		d.Want, d.Got = excerpt(want, got.text), excerpt(got, want.text)
+	}
+	switch change {
+	case Added:
+		d.Want = ""
+	case Removed:
+		d.Got = ""
+	}
+	return d
+}
+
+func describeHidden(text string) string {
+	if lines := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1; lines > 1 {
+		return fmt.Sprintf("%d lines long", lines)
+	}
+	return "one line long"
+}
+
+// excerpt quotes the part of a long text in which it first differs from another.
+func excerpt(v value, other string) string {
+	const before, most = 30, 100
+	if v.literal {
+		return v.text
+	}
+	text, others, same := []rune(v.text), []rune(other), 0
+	for same < min(len(text), len(others)) && text[same] == others[same] {
+		same++
+	}
+	if max(len(text), len(others)) > most && same > before {
+		text = append([]rune("..."), text[same-before:]...)
+	}
+	if len(text) > most {
+		text = append(text[:most], []rune("...")...)
+	}
+	return strconv.Quote(string(text))
+}

@@ -1,0 +1,128 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/trial"
+)
+
+// Test is the result of step test.
+type Test struct {
+	*trial.Result
+	Warnings []string `json:"warnings,omitempty"`
+	// Limits says what the test does not show.
+	Limits []string `json:"limits"`
+	Error  *Problem `json:"error,omitempty"`
+}
+
+// NewTest describes a result.
+func NewTest(result *trial.Result) *Test {
+	limits := []string{
+		"No controller, pod or webhook ran. A stand-in reported workloads as ready and Jobs as complete, and finished deletions.",
+		"Approvals, windows and other components were passed.",
+		"Scripts ran in a copy of the workspace, with an empty HOME. That is no sandbox: they could reach the network and your other files.",
+	}
+	if result.Real {
+		limits[0] = "This was one pass on a real cluster, which stays as it is now. Only outputs were compared."
+	}
+	return &Test{Result: result, Limits: limits}
+}
+
+// Print implements [View].
+func (v *Test) Print(p Printer) {
+	if len(v.Steps) > 0 {
+		p.table("", 2, v.rows())
+	}
+	for _, s := range v.Steps {
+		if s.Fault != nil {
+			p.Linef("")
+			p.fault(s)
+		}
+	}
+	if len(v.Steps) > 0 || v.Error == nil {
+		p.Linef("")
+		v.printLimits(p)
+	}
+	if v.Kept != "" {
+		p.Linef("The logs, states and files are kept in %s", v.Kept)
+	}
+	if v.Error == nil {
+		p.Linef("%s", v.conclusion())
+	}
+}
+
+func (v *Test) printLimits(p Printer) {
+	const shown = 5
+	if names := v.Varying; len(names) > 0 {
+		if len(names) > shown {
+			names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
+		}
+		p.Linef("These vary by themselves, so their values were not compared: %s.", strings.Join(names, "; "))
+	}
+	for _, warning := range v.Warnings {
+		p.Linef("Warning: %s.", warning)
+	}
+	for _, limit := range v.Limits {
+		p.Linef("%s", limit)
+	}
+}
+
+func (v *Test) conclusion() string {
+	safe, trials := 0, 0
+	for _, s := range v.Steps {
+		if trials += s.Trials; s.Verdict == trial.Safe {
+			safe++
+		}
+	}
+	if safe == 0 {
+		return fmt.Sprintf("%s: no step was tried.", v.To)
+	}
+	return fmt.Sprintf("%s can be resumed: %s agreed in %s.", v.To, Count(safe, "step"), Count(trials, "trial"))
+}
+
+func (v *Test) rows() [][]string {
+	rows := [][]string{{"STEP", "FROM", "VERDICT", "TRIALS", "DETAIL"}}
+	for _, s := range v.Steps {
+		rows = append(rows, []string{string(s.ID), cmp.Or(s.From.String(), trial.NoVersion), string(s.Verdict), strconv.Itoa(s.Trials), cmp.Or(s.Why, Count(s.Writes, "write"))})
+	}
+	return rows
+}
+
+func (p Printer) fault(s trial.StepResult) {
+	const shown = 10
+	f := s.Fault
+	p.Linef("%s is unsafe:", s.ID)
+	rows := [][]string{{"trial " + strconv.Itoa(f.Trial), f.Killed}}
+	add := func(label string, lines ...string) {
+		for _, line := range lines {
+			rows, label = append(rows, []string{label, line}), ""
+		}
+	}
+	if f.Write != nil {
+		add("the write", f.Write.String())
+	}
+	if f.Failure != nil {
+		add("then", f.Summary())
+		add("it said", f.Failure.Output...)
+	}
+	var differences []string
+	for _, d := range f.Differences[:min(len(f.Differences), shown)] {
+		differences = append(differences, d.String())
+	}
+	if more := len(f.Differences) - shown; more > 0 {
+		differences = append(differences, fmt.Sprintf("and %d more", more))
+	}
+	add("resumed", differences...)
+	add("remedy", f.Remedy, `if the step cannot be made safe, mark it "# step: once"`)
+	if f.Failure == nil {
+		add("", fmt.Sprintf("if the difference does no harm, add %q to test.ignore in step.yaml", f.Differences[0].Ignore))
+	}
+	p.table("  ", 3, rows)
+	if f.Replay != "" {
+		p.Linef("To replay that trial:")
+		p.Linef("  %s", f.Replay)
+	}
+}

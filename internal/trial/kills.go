@@ -1,0 +1,209 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/compare"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file makes the trials on a disposable cluster.
+
+// maxKills is after how many of a step's writes it is killed.
+const maxKills = 20
+
+// trial is one way to interrupt a step.
+type trial struct {
+	step   steps.ID
+	write  int // after which it is killed, or 0 for its end
+	number int // among those of its step
+	// undo has the owed undo run before the resume, as the Pipelines do.
+	undo bool
+	// pause has the resume begin in a later second than the kill.
+	pause bool
+}
+
+// trialsOf spreads the kills evenly from a step's first write to its last.
+func (u *upgradeTest) trialsOf(s *stepRun) (trials []trial) {
+	count := min(len(s.writes), maxKills)
+	var writes []int
+	for i := range count {
+		writes = append(writes, 1+i*(len(s.writes)-1)/max(1, count-1))
+	}
+	for _, undo := range slices.Compact([]bool{false, s.InPair}) {
+		for _, write := range append(writes, 0) {
+			trials = append(trials, trial{s.Step, write, len(trials) + 1, undo, u.baseline.HasClockNames()})
+		}
+	}
+	return slices.DeleteFunc(trials, func(t trial) bool { return u.Trial != 0 && t.number != u.Trial })
+}
+
+func (t trial) describe(writes int) string {
+	when := "killed once it had finished, before its checkpoint"
+	if t.write > 0 {
+		when = fmt.Sprintf("killed after write %d of %d", t.write, writes)
+	}
+	if t.undo {
+		when += ", and then undone"
+	}
+	return when
+}
+
+func (u *upgradeTest) tryAll(ctx context.Context, clean *run) error {
+	results, err := u.verdicts(clean.steps)
+	if err != nil {
+		return err
+	}
+	for _, result := range results {
+		if result.Verdict == "" {
+			count := len(u.trialsOf(clean.step(result.ID)))
+			if u.total += count; count == 0 {
+				return plan.Usagef("--trial: %s has no trial %d", result.ID, u.Trial)
+			}
+		}
+	}
+	start := u.origin
+	for _, result := range results {
+		if result.Verdict == "" {
+			if start, err = u.advance(ctx, start, clean, result.ID); err == nil {
+				err = u.tryStep(ctx, start, clean.step(result.ID), &result)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		u.result.Steps = append(u.result.Steps, result)
+	}
+	return nil
+}
+
+// advance runs the upgrade from an earlier moment until a step is next, so that the step's trials need not run what comes before it.
+func (u *upgradeTest) advance(ctx context.Context, from moment, clean *run, next steps.ID) (moment, error) {
+	i := slices.Index(clean.steps, clean.step(next))
+	if i == 0 || clean.steps[i-1].Step.Stage() == steps.Prepare {
+		return from, nil
+	}
+	request := u.request
+	request.StopAfter = clean.steps[i-1].Step
+	if err := u.goBack(ctx, from); err != nil {
+		return from, err
+	}
+	r, err := u.command(ctx, mode{}, kill{}, request)
+	if err != nil || r.failure != nil {
+		return u.origin, err // The step that cannot start in a new process has shown that in its own trials.
+	}
+	return u.now(ctx, r.outputsAfter(from.outputs))
+}
+
+// tryStep stops at the first trial that does not agree.
+func (u *upgradeTest) tryStep(ctx context.Context, start moment, s *stepRun, result *StepResult) (err error) {
+	trials := u.trialsOf(s)
+	for _, t := range trials {
+		u.begun++
+		u.Progress.Emit(progress.Trial{Step: s.Step, Number: u.begun, Total: u.total, What: t.describe(len(s.writes))})
+		result.Trials++
+		if result.Fault, err = u.try(ctx, start, t, len(s.writes)); err != nil {
+			return err
+		} else if result.Fault != nil {
+			result.Verdict, result.Fault.Remedy = Unsafe, remedy(result.Fault)
+			u.total -= len(trials) - result.Trials
+			return nil
+		}
+	}
+	result.Verdict = Safe
+	return nil
+}
+
+// try returns nil if the trial agrees with the clean runs.
+func (u *upgradeTest) try(ctx context.Context, start moment, t trial, writes int) (*Fault, error) {
+	if err := u.goBack(ctx, start); err != nil {
+		return nil, err
+	}
+	r, err := u.command(ctx, mode{}, kill{func(n notice) bool { return n.Step == t.step }, t.write}, u.request)
+	if err != nil {
+		return nil, err
+	}
+	fault, states := u.faultAfter(r, t, writes), map[string]*compare.State{"clean": u.baseline.First()}
+	outputs := r.outputsAfter(start.outputs)
+	if r.killed && u.Keep {
+		if states["killed"], err = u.stateNow(ctx, outputs); err != nil {
+			return nil, err
+		}
+	}
+	if r.killed {
+		if r, err = u.resume(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	if r.failure != nil && !t.pause {
+		// No real resume is as quick as this one, and kubectl rollout restart, for one, fails within the same second.
+		t.pause = true
+		return u.try(ctx, start, t, writes)
+	}
+	if states["resumed"], err = u.stateNow(ctx, r.outputsAfter(outputs)); err != nil {
+		return nil, err
+	}
+	if r.failure != nil {
+		fault.Failure = u.masked(r.failure)
+	} else {
+		fault.Differences = u.baseline.Differences(states["resumed"])
+	}
+	agrees := func() bool { return fault.Failure == nil && fault.Differences == nil }
+	if !agrees() || u.Trial != 0 {
+		err = u.keep(fmt.Sprintf("%s trial %d", t.step, t.number), states)
+	}
+	if err == nil && fault.Differences != nil {
+		// What varies slowly, as the minute does, may have been the same in all clean runs so far.
+		if err = u.runCleanlyAgain(ctx); err == nil {
+			fault.Differences = u.baseline.Differences(states["resumed"])
+		}
+	}
+	if err != nil || agrees() {
+		return nil, err
+	}
+	return fault, nil
+}
+
+// faultAfter says where a run was killed. A step may make fewer writes than it did in the clean run.
+func (u *upgradeTest) faultAfter(r *run, t trial, writes int) *Fault {
+	fault := &Fault{Trial: t.number, Killed: "stopped as planned just before this step"}
+	if r.finished {
+		t.write = 0
+	}
+	if r.killed {
+		fault.Killed = t.describe(writes)
+	}
+	if r.killed && !r.finished {
+		fault.Write = &r.step(t.step).writes[t.write-1]
+		fault.Write.Name = u.shown(fault.Write.Name)
+	}
+	return fault
+}
+
+func (u *upgradeTest) resume(ctx context.Context, t trial) (*run, error) {
+	if t.pause {
+		if err := checkpoint.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))); err != nil {
+			return nil, err
+		}
+	}
+	if t.undo {
+		if r, err := u.command(ctx, mode{}, kill{}, plan.Words{"undo", "--owed"}); err != nil || r.failure != nil {
+			return r, err
+		}
+	}
+	return u.command(ctx, mode{}, kill{}, u.request)
+}
+
+func (g *rig) stateNow(ctx context.Context, outputs map[steps.ID]checkpoint.Outputs) (*compare.State, error) {
+	now, err := g.now(ctx, outputs)
+	if err != nil {
+		return nil, err
+	}
+	return g.stateAt(now)
+}

@@ -1,0 +1,135 @@
+package trial
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/compare"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// This file tests on a cluster with real pods. That cannot be put back, so there is one pass.
+
+// refuseRecords keeps the test away from a cluster that step looks after.
+func refuseRecords(ctx context.Context, core typedcorev1.CoreV1Interface) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	records, err := core.ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: checkpoint.RecordLabel, Limit: 5})
+	if err != nil {
+		return fmt.Errorf("cannot tell whether the cluster has a record: %w", err)
+	} else if len(records.Items) == 0 {
+		return nil
+	}
+	refusal := &plan.Refusal{
+		Cause: plan.HasRecord, Headline: "this cluster has a record, so it may be in use",
+		Offers: []plan.Offer{plan.Advise("Make a new cluster for each test, as with: kind create cluster")},
+	}
+	for _, record := range records.Items {
+		refusal.Evidence = append(refusal.Evidence, plan.Fact{Label: "found", Text: "ConfigMap " + record.Namespace + "/" + record.Name})
+	}
+	return refusal
+}
+
+// pass is the one run of an upgrade, over many processes.
+type pass struct {
+	*upgradeTest
+	ran    []*stepRun
+	trials map[steps.ID]int
+	// fault is how the last process was killed, and faulty that step.
+	fault  *Fault
+	faulty steps.ID
+}
+
+// onePass kills each step after its first write, and again once it has finished. The third attempt has to give the outputs of the second.
+func (t *tester) onePass(ctx context.Context, from version.Version) error {
+	p := &pass{upgradeTest: t.upgradeFrom(from), trials: map[steps.ID]int{}}
+	if err := t.install(ctx, from); err != nil {
+		return err
+	}
+	if err := t.provide(ctx, "test.setup", t.Settings.Test.Setup, from); err != nil {
+		return err
+	}
+	if err := p.walk(ctx); err != nil {
+		return err
+	}
+	results, err := p.verdicts(p.ran)
+	for _, result := range results {
+		switch result.Trials = p.trials[result.ID]; {
+		case p.fault != nil && result.ID == p.faulty:
+			result.Verdict, result.Fault, p.fault.Remedy = Unsafe, p.fault, remedy(p.fault)
+		case p.fault != nil && result.ID.Compare(p.faulty) > 0:
+			result.Verdict, result.Why = Skipped, "the pass ended before it"
+		case result.Verdict == "":
+			result.Verdict = Safe
+		}
+		t.result.Steps = append(t.result.Steps, result)
+	}
+	if err == nil && p.fault != nil {
+		err = t.keep(string(p.faulty), nil)
+	}
+	return err
+}
+
+// walk leaves a fault only if a step is unsafe.
+func (p *pass) walk(ctx context.Context) error {
+	repeatedOnce := map[steps.ID]bool{}
+	at := kill{write: 1, chosen: func(n notice) bool {
+		return n.Step.Stage() != steps.Prepare && !n.Once && !n.OutOfTurn && !repeatedOnce[n.Step] && (p.Only == "" || n.Step == p.Only)
+	}}
+	var before *compare.Baseline // the outputs of a step that is being repeated
+	for {
+		r, err := p.command(ctx, mode{}, at, p.request)
+		if err != nil {
+			return err
+		}
+		p.note(r)
+		if repeated := r.step(p.faulty); p.fault != nil && r.failure != nil && (repeated == nil || !repeated.Ended || repeated.Failed) {
+			p.fault.Failure = r.failure
+			return nil
+		} else if before != nil && repeated != nil {
+			if p.fault.Differences = before.Differences(p.outputsOf(repeated)); p.fault.Differences != nil {
+				return nil
+			}
+		}
+		if p.fault, before = nil, nil; r.failure != nil {
+			return p.runError(ctx, p.title(), r.failure)
+		} else if !r.killed {
+			return nil
+		}
+
+		s := r.steps[len(r.steps)-1]
+		p.faulty, p.fault = s.Step, &Fault{Trial: p.trials[s.Step] + 1, Killed: trial{}.describe(0)}
+		if p.trials[s.Step]++; r.finished {
+			before, repeatedOnce[s.Step], at.write = compare.NewBaseline(p.outputsOf(s), time.Now()), true, 1
+		} else {
+			p.fault.Killed, p.fault.Write, at.write = "killed after its first write", &s.writes[0], 0
+		}
+		p.Progress.Emit(progress.Trial{Step: s.Step, Number: p.trials[s.Step], Total: 2, What: p.fault.Killed})
+	}
+}
+
+// note keeps, for each step, the attempt that wrote the most.
+func (p *pass) note(r *run) {
+	for _, s := range r.steps {
+		if i := slices.IndexFunc(p.ran, func(known *stepRun) bool { return known.Step == s.Step }); i < 0 {
+			p.ran = append(p.ran, s)
+		} else if len(s.writes) > len(p.ran[i].writes) {
+			p.ran[i] = s
+		}
+	}
+}
+
+func (p *pass) outputsOf(s *stepRun) *compare.State {
+	state := compare.NewState(p.Settings.Test.Ignore, p.mask)
+	state.AddOutputs(s.Step, s.Outputs)
+	return state
+}

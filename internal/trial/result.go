@@ -1,0 +1,117 @@
+package trial
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/step-upgrade/step/internal/compare"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/testcluster"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// Verdict is what a test says of a step.
+type Verdict string
+
+// The verdicts.
+const (
+	Safe    Verdict = "safe"
+	Unsafe  Verdict = "unsafe"
+	Once    Verdict = "once"
+	Skipped Verdict = "skipped"
+)
+
+// Result is all that a test has found, as far as it got.
+type Result struct {
+	To    version.Version `json:"to"`
+	Real  bool            `json:"real"`
+	Steps []StepResult    `json:"steps"`
+	// Varying are the fields whose values were not compared, as they vary by themselves.
+	Varying []string `json:"varying,omitempty"`
+	// Kept is the folder of --keep.
+	Kept string `json:"kept,omitempty"`
+}
+
+// StepResult is the verdict on a step, for the upgrade from one version. From is zero for an installation.
+type StepResult struct {
+	ID      steps.ID        `json:"id"`
+	From    version.Version `json:"from"`
+	Verdict Verdict         `json:"verdict"`
+	Trials  int             `json:"trials"`
+	// Writes is how many it made in the clean run.
+	Writes int `json:"writes"`
+	// Why says why it was not tried.
+	Why   string `json:"why,omitempty"`
+	Fault *Fault `json:"fault,omitempty"`
+	Path  string `json:"-"`
+}
+
+// Fault is the first trial of a step that did not agree with the clean runs.
+type Fault struct {
+	Trial int `json:"trial"`
+	// Killed says in words when the step was killed. Write is nil if it had finished.
+	Killed string             `json:"killed"`
+	Write  *testcluster.Write `json:"write,omitempty"`
+	// It has either a Failure or Differences.
+	Failure     *Failure             `json:"failure,omitempty"`
+	Differences []compare.Difference `json:"differences,omitempty"`
+	Remedy      string               `json:"remedy"`
+	// Replay is a command line, which the caller fills in.
+	Replay string `json:"replay,omitempty"`
+}
+
+// Summary says in one line what went wrong.
+func (f *Fault) Summary() string {
+	if f.Failure != nil {
+		return "the resume failed: " + f.Failure.Message
+	}
+	return "after the resume, " + f.Differences[0].String()
+}
+
+// Failure is how a run has failed.
+type Failure struct {
+	Step    steps.ID `json:"step,omitempty"`
+	Message string   `json:"message"`
+	// Output has the last lines of what failed.
+	Output []string `json:"output,omitempty"`
+	Path   string   `json:"-"`
+}
+
+// RunError is the failure of a run that was not killed.
+type RunError struct {
+	What string
+	*Failure
+	Advice string
+}
+
+func (e *RunError) Error() string { return fmt.Sprintf("%s failed: %s", e.What, e.Message) }
+
+// UnsafeError is a test that has found unsafe steps.
+type UnsafeError struct{ Steps []StepResult }
+
+func (e *UnsafeError) Error() string {
+	if len(e.Steps) == 1 {
+		return fmt.Sprintf("%s is not safe to interrupt", e.Steps[0].ID)
+	}
+	return fmt.Sprintf("%d steps are not safe to interrupt", len(e.Steps))
+}
+
+// RigError is a fault of the test's own machinery, which says nothing about the tree.
+type RigError struct{ Cause error }
+
+func (e *RigError) Error() string { return "the test cannot run: " + e.Cause.Error() }
+
+// Replay asks for one trial again.
+type Replay struct {
+	To   version.Target
+	Step StepResult
+}
+
+// NoVersion is the word for From in an installation.
+const NoVersion = "none"
+
+// Args implements the command of an offer.
+func (r Replay) Args() []string {
+	return []string{"test", "--to", r.To.Name(), "--from", cmp.Or(r.Step.From.String(), NoVersion), "--only", string(r.Step.ID), "--trial", strconv.Itoa(r.Step.Fault.Trial), "--keep"}
+}

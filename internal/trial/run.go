@@ -1,0 +1,271 @@
+package trial
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/script"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/testcluster"
+)
+
+// This file runs one process, watches what it does, and kills it at the right moment.
+
+const (
+	heartbeat  = 15 * time.Second
+	shownLines = 15
+	maxTail    = 16 << 10
+)
+
+// kill says when a run is killed: after a write of a step, counted from 1, or else once that step has finished.
+// The zero value is never.
+type kill struct {
+	chosen func(notice) bool
+	write  int
+}
+
+func (k kill) hits(n notice) bool { return k.chosen != nil && k.chosen(n) }
+
+// stepRun is what one step did in a run.
+type stepRun struct {
+	notice // its last
+	writes []testcluster.Write
+}
+
+// run is one process.
+type run struct {
+	steps  []*stepRun
+	killed bool
+	// finished is set if it was killed at the end of a step.
+	finished bool
+	failure  *Failure
+
+	*rig
+	at   kill
+	cmd  *exec.Cmd
+	once sync.Once
+	mu   sync.Mutex
+	open *stepRun // the step in flight
+	// stopped is the last step or hook that failed, with the part of the log that it wrote.
+	stopped  notice
+	from, to int64
+	fault    error // of the test itself
+}
+
+func (r *run) step(id steps.ID) *stepRun {
+	if i := slices.IndexFunc(r.steps, func(s *stepRun) bool { return s.Step == id }); i >= 0 {
+		return r.steps[i]
+	}
+	return nil
+}
+
+// launch runs step with a command line, until it ends or is killed. Its error is a fault of the test, and not of the run.
+func (g *rig) launch(ctx context.Context, m mode, at kill, args ...string) (*run, error) {
+	m.StandIn = g.server != nil
+	encoded, _ := json.Marshal(m)
+	cmd, err := script.Self(RunnerName, append([]string{string(encoded), "--output", "json", "--wait", "1m"}, args...)...)
+	if err != nil {
+		return nil, err
+	}
+	r := &run{rig: g, at: at, cmd: cmd}
+	err = r.execute(ctx)
+	if g.server != nil {
+		err = cmp.Or(g.server.Err(), err)
+	}
+	return r, cmp.Or(context.Cause(ctx), err, r.fault)
+}
+
+// launchScript runs a script outside any upgrade.
+func (g *rig) launchScript(ctx context.Context, path string, variables ...string) (*Failure, error) {
+	program, args, err := script.Command(g.copy.Path(path), g.searchPath)
+	if err != nil {
+		return nil, &steps.Problem{Path: path, Text: err.Error()}
+	}
+	r := &run{rig: g, cmd: &exec.Cmd{Path: program, Args: args, Env: variables, Stdout: g.log, SysProcAttr: script.Detached()}}
+	r.stopped.Path = path
+	err = r.execute(ctx)
+	return r.failure, cmp.Or(context.Cause(ctx), err, r.fault)
+}
+
+func (r *run) execute(ctx context.Context) error {
+	notices, theirNotices, err1 := os.Pipe()
+	theirAnswers, answers, err2 := os.Pipe()
+	result, err3 := os.Create(filepath.Join(r.dir, "result.json"))
+	for _, f := range []*os.File{notices, theirNotices, theirAnswers, answers, result} {
+		defer f.Close()
+	}
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return err
+	}
+	if r.cmd.Dir, r.cmd.Env, r.cmd.Stderr = r.copy.Workdir, append(r.cmd.Env, r.environ...), r.log; r.cmd.Stdout == nil {
+		r.cmd.Stdout, r.cmd.ExtraFiles = result, []*os.File{theirNotices, theirAnswers}
+	}
+
+	start := r.logSize()
+	r.proxy.Open(func(w testcluster.Write) { r.written(ctx, w) })
+	if err := r.cmd.Start(); err != nil {
+		return err
+	}
+	_ = theirNotices.Close()
+	go r.listen(notices, answers)
+	running, ended := context.WithCancel(ctx)
+	defer context.AfterFunc(running, r.stop)()
+	go r.beat(running, start)
+	exit := r.cmd.Wait()
+	ended()
+	r.stop() // It may have left daemons.
+	r.proxy.Drain()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if exit != nil && !r.killed {
+		r.failure = r.whyFailed(exit, result.Name(), start)
+	}
+	return nil
+}
+
+// stop kills the process and all that it has started. It does so once, as later processes are another run's.
+func (r *run) stop() {
+	r.once.Do(func() {
+		r.proxy.Shut()
+		script.KillFamily(r.cmd, r.spared())
+	})
+}
+
+func (r *run) listen(notices io.Reader, answers io.Writer) {
+	for decoder := json.NewDecoder(notices); ; {
+		var n notice
+		if decoder.Decode(&n) != nil || !r.note(n) {
+			return
+		}
+		_, _ = answers.Write([]byte{0})
+	}
+}
+
+// note reports whether the run may go on.
+func (r *run) note(n notice) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	n.Path = r.copy.AsCallers(n.Path)
+	// An undo or a hook may follow the failure that counts.
+	switch counts := !r.stopped.Failed || (n.Hook == "" && n.Step == r.stopped.Step); {
+	case counts && n.Ended:
+		r.stopped, r.to = n, r.logSize()
+	case counts:
+		r.stopped, r.from = n, r.logSize()
+	}
+	if n.Hook != "" {
+		return true
+	}
+	if r.open = r.step(n.Step); r.open == nil {
+		r.open = new(stepRun)
+		r.steps = append(r.steps, r.open)
+	}
+	if r.open.notice = n; !n.Ended {
+		return true
+	}
+	if r.open = nil; r.at.hits(n) && !n.Failed {
+		r.killed, r.finished = true, true
+		r.stop()
+	}
+	return !r.killed
+}
+
+// written hears of a write before its client does.
+func (r *run) written(ctx context.Context, w testcluster.Write) {
+	if r.isRecord(w) {
+		return
+	}
+	var err error
+	if r.server != nil {
+		err = r.server.Settle(ctx)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.fault = cmp.Or(r.fault, err); err != nil {
+		r.stop()
+	} else if r.open != nil {
+		if r.open.writes = append(r.open.writes, w); r.at.hits(r.open.notice) && r.at.write == len(r.open.writes) {
+			r.killed = true
+			r.stop()
+		}
+	}
+}
+
+// outputsAfter adds those of the steps that have finished to earlier ones.
+func (r *run) outputsAfter(earlier map[steps.ID]checkpoint.Outputs) map[steps.ID]checkpoint.Outputs {
+	all := map[steps.ID]checkpoint.Outputs{}
+	maps.Copy(all, earlier)
+	for _, s := range r.steps {
+		all[s.Step] = s.Outputs
+	}
+	return all
+}
+
+func (r *run) beat(ctx context.Context, offset int64) {
+	for start := time.Now(); checkpoint.Sleep(ctx, heartbeat) == nil; {
+		lines := slices.DeleteFunc(r.lines(offset, r.logSize()), func(line string) bool { return strings.Contains(line, " still running, for ") })
+		r.Progress.Emit(progress.StillTesting{For: time.Since(start), LastLine: r.shown(strings.Join(lines[max(0, len(lines)-1):], ""))})
+	}
+}
+
+// ownLine matches the lines that the runner itself logs.
+var ownLine = regexp.MustCompile(`^\d\d:\d\d:\d\d (INF|WRN|ERR) `)
+
+func (r *run) whyFailed(exit error, resultFile string, start int64) *Failure {
+	f := &Failure{Message: fmt.Sprintf("%s: %v", cmp.Or(r.stopped.Path, "step"), exit), Path: r.stopped.Path}
+	var result struct {
+		Error *struct {
+			Message string
+			Details []string
+		}
+	}
+	text, _ := os.ReadFile(resultFile)
+	if _ = json.Unmarshal(text, &result); result.Error == nil {
+		f.Output = r.lines(start, r.logSize())
+	} else if f.Message, f.Output = result.Error.Message, result.Error.Details; r.stopped.Failed {
+		f.Step, f.Output = r.stopped.Step, append(slices.DeleteFunc(r.lines(r.from, r.to), ownLine.MatchString), f.Output...)
+	} else {
+		f.Path = ""
+	}
+	f.Output = f.Output[max(0, len(f.Output)-shownLines):]
+	return r.masked(f)
+}
+
+func (g *rig) logSize() int64 {
+	info, err := g.log.Stat()
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+// lines reads the end of a part of the log.
+func (g *rig) lines(from, to int64) (lines []string) {
+	from = max(from, to-maxTail)
+	text, _ := io.ReadAll(io.NewSectionReader(g.log, from, to-from))
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimRight(line, "\r\n \t"); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// shown makes a run's words fit for the report.
+func (g *rig) shown(text string) string { return g.mask.Message(g.copy.AsCallers(text)) }

@@ -1,0 +1,89 @@
+package trial
+
+import (
+	"encoding/json"
+	"os"
+	"syscall"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/expression"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/upgrade"
+)
+
+// This file is the far end of a run: this same binary, with the real engine, as a process that can be killed.
+
+// RunnerName is the argv[0] of that process. Its first argument is a [mode], and the rest is an ordinary command line.
+const RunnerName = "step-trial"
+
+// The pipes to the test.
+const (
+	noticeFD = 3
+	answerFD = 4
+)
+
+type mode struct {
+	// StandIn is set where no controller runs.
+	StandIn bool
+	// AnyConfig is set for a run toward another release than the one that the workspace is about.
+	AnyConfig bool
+}
+
+// notice tells the test of an attempt that is about to begin, or has ended. The runner then waits for a byte.
+type notice struct {
+	Step steps.ID
+	Hook steps.Hook
+	Path string
+	Once bool
+	// InPair is set from the start of a step that has an undo, until that is done.
+	InPair bool
+	// OutOfTurn is set for an undo that follows a failure.
+	OutOfTurn bool
+	Ended     bool
+	Failed    bool
+	Outputs   checkpoint.Outputs
+}
+
+// Runner is what a process that a test has started knows of that test.
+type Runner struct {
+	mode
+	notices *json.Encoder
+	answers *os.File
+}
+
+// NewRunner takes the process's first argument.
+func NewRunner(argument string) (*Runner, error) {
+	syscall.CloseOnExec(noticeFD)
+	syscall.CloseOnExec(answerFD)
+	r := &Runner{notices: json.NewEncoder(os.NewFile(noticeFD, "notices")), answers: os.NewFile(answerFD, "answers")}
+	return r, json.Unmarshal([]byte(argument), &r.mode)
+}
+
+// Adjust changes the settings that cannot hold in a test.
+func (r *Runner) Adjust(s *steps.Settings) {
+	delete(s.Env, steps.VarKubeconfig)
+	if s.KeepLog = 0; r.AnyConfig {
+		s.ConfigVersion = steps.ConfigVersion{}
+	}
+	if r.StandIn {
+		// The stand-in cannot meet a tree's own rules, and no pod serves an aggregated API.
+		always, _ := expression.Compile("true", "true")
+		s.Ready = []steps.ReadyRule{{Kind: "APIService.apiregistration.k8s.io", When: always}}
+	}
+}
+
+// Attach has an engine report to the test.
+func (r *Runner) Attach(c *upgrade.Config) {
+	c.PassHolds = true
+	c.Witness = func(a driver.Attempt, result *driver.Result) {
+		n := notice{Step: a.Step.ID, Hook: a.Task.Hook, Path: a.Step.Path, Once: a.Step.Options.Once, InPair: len(a.Upgrade.InEffect()) > 0, OutOfTurn: a.Task.Undoes != ""}
+		if result != nil {
+			n.Ended, n.Failed, n.Outputs = true, result.Failure != nil || result.Interruption != nil, result.Outputs
+		}
+		_ = r.notices.Encode(n)
+		if _, err := r.answers.Read(make([]byte, 1)); err != nil {
+			os.Exit(1) // The test is gone.
+		}
+	}
+}

@@ -1,0 +1,217 @@
+// Package trial is "step test". It kills each step of an upgrade at many points, and checks that a resume ends where a clean run does.
+package trial
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/step-upgrade/step/internal/compare"
+	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// Options are what is tested, and how.
+type Options struct {
+	Settings *steps.Settings
+	Tree     *steps.Tree
+	Release  *steps.Release
+	// Namespace is the record's, ClusterName the flag of that name, and Context the name for the test's own context.
+	Namespace, ClusterName, Context string
+
+	To version.Target
+	// From are the versions to upgrade from. The zero version stands for an installation.
+	From []version.Version
+	// Only and Trial, unless they are zero, choose one step, and one of its trials.
+	Only  steps.ID
+	Trial int
+	Keep  bool
+	// Real is a cluster to use in place of a disposable one, or nil.
+	Real *rest.Config
+	// Index lists the archives from which the servers may be fetched.
+	Index string
+
+	Env      steps.Lookup // the caller's
+	Progress progress.Sink
+}
+
+type tester struct {
+	*rig
+	result *Result
+	empty  moment // before any installation
+}
+
+// Run makes the test. It leaves no process behind, and no folder but that of Keep.
+func Run(ctx context.Context, o Options) (*Result, error) {
+	t := &tester{rig: &rig{Options: o, mask: kube.NewMasker()}, result: &Result{To: o.To.Version, Real: o.Real != nil, Steps: []StepResult{}}}
+	defer t.close()
+	err := t.test(ctx)
+	t.result.Kept = t.kept
+	switch {
+	case ctx.Err() != nil:
+		return t.result, context.Cause(ctx)
+	case errors.As(err, new(*RunError)), errors.As(err, new(*plan.Refusal)), errors.As(err, new(*plan.UsageError)), errors.As(err, new(*steps.Problem)):
+		return t.result, err
+	case err != nil:
+		return t.result, &RigError{err}
+	}
+	if unsafe := slices.DeleteFunc(slices.Clone(t.result.Steps), func(s StepResult) bool { return s.Verdict != Unsafe }); len(unsafe) > 0 {
+		return t.result, &UnsafeError{unsafe}
+	}
+	return t.result, nil
+}
+
+func (t *tester) test(ctx context.Context) (err error) {
+	if err := t.start(ctx); err != nil {
+		return err
+	}
+	if err := t.provide(ctx, "test.before", t.Settings.Test.Before, version.Version{}); err != nil {
+		return err
+	}
+	if t.Real != nil {
+		return t.onePass(ctx, t.From[0])
+	}
+	t.empty, err = t.now(ctx, nil)
+	for i := 0; err == nil && i < len(t.From); i++ {
+		err = t.testFrom(ctx, t.From[i])
+	}
+	return err
+}
+
+// upgradeTest is the test of the upgrade from one version.
+type upgradeTest struct {
+	*tester
+	from    version.Version
+	request plan.Request
+	// origin is where every run of the upgrade starts.
+	origin   moment
+	baseline *compare.Baseline
+	// begun and total count the trials.
+	begun, total int
+}
+
+func (t *tester) upgradeFrom(from version.Version) *upgradeTest {
+	return &upgradeTest{tester: t, from: from, request: plan.Request{Verb: plan.Upgrade, To: t.To, Install: from.IsZero()}}
+}
+
+func (t *tester) testFrom(ctx context.Context, from version.Version) error {
+	u := t.upgradeFrom(from)
+	installed, err := u.prepareOrigin(ctx)
+	if err != nil {
+		return err
+	}
+	clean, end, err := u.runCleanly(ctx, "the clean run")
+	if err == nil {
+		err = u.runCleanlyAgain(ctx)
+	}
+	if err == nil {
+		err = u.tryAll(ctx, clean)
+	}
+	if err != nil {
+		return err
+	}
+	t.result.Varying = slices.Compact(slices.Sorted(slices.Values(append(t.result.Varying, u.baseline.Varying()...))))
+	if from.IsZero() || t.Only != "" || t.Tree.Folder(from.Release()) == nil {
+		return nil
+	}
+	return t.compareWithInstallation(ctx, from, t.objectsAt(end).Without(t.objectsAt(installed), t.objectsAt(u.origin)))
+}
+
+// prepareOrigin also returns the moment before the setup.
+func (u *upgradeTest) prepareOrigin(ctx context.Context) (installed moment, err error) {
+	if err = u.goBack(ctx, u.empty); err == nil {
+		err = u.install(ctx, u.from)
+	}
+	if err == nil {
+		installed, err = u.now(ctx, nil)
+	}
+	if err == nil {
+		err = u.provide(ctx, "test.setup", u.Settings.Test.Setup, u.from)
+	}
+	if err == nil {
+		u.origin, err = u.now(ctx, nil)
+	}
+	return installed, err
+}
+
+func (u *upgradeTest) title() string {
+	if u.from.IsZero() {
+		return "the installation of " + u.To.String()
+	}
+	return fmt.Sprintf("the upgrade from %s to %s", u.from, u.To)
+}
+
+// runCleanly runs the whole upgrade, and adds its end to the baseline.
+func (u *upgradeTest) runCleanly(ctx context.Context, what string) (r *run, end moment, err error) {
+	u.sayf("%s of %s", what, u.title())
+	if err = u.goBack(ctx, u.origin); err == nil {
+		r, err = u.must(ctx, what+" of "+u.title(), mode{}, u.request)
+	}
+	if err == nil {
+		end, err = u.now(ctx, r.outputsAfter(nil))
+	}
+	if err != nil {
+		return nil, end, err
+	}
+	state, err := u.stateAt(end)
+	if u.baseline == nil {
+		u.baseline = compare.NewBaseline(state, time.Now())
+	} else {
+		u.baseline.Learn(state)
+	}
+	return r, end, err
+}
+
+func (u *upgradeTest) runCleanlyAgain(ctx context.Context) error {
+	_, _, err := u.runCleanly(ctx, "another clean run")
+	if failed, is := errors.AsType[*RunError](err); is {
+		failed.Advice = "The first had succeeded, from the same objects and files. So a step depends on something that the test cannot put back, such as a file in /tmp or a database"
+	}
+	return err
+}
+
+// verdicts starts one for each migrate and apply step that is asked about. Those that are to be tried have none yet.
+func (u *upgradeTest) verdicts(ran []*stepRun) (results []StepResult, err error) {
+	for _, s := range u.Release.Steps {
+		if !slices.ContainsFunc(ran, func(r *stepRun) bool { return r.Step == s.ID }) {
+			results = append(results, StepResult{ID: s.ID, From: u.from, Path: s.Path, Verdict: Skipped, Why: "it did not run from this version"})
+		}
+	}
+	for _, s := range ran { // Prepare may have written some.
+		result := StepResult{ID: s.Step, From: u.from, Path: s.Path, Writes: len(s.writes)}
+		switch {
+		case s.Step.Stage() == steps.Prepare && len(s.writes) > 0:
+			u.warnf("%s writes to the cluster (%s), although prepare should leave it alone; move that to migrate/", s.Step, u.shown(s.writes[0].String()))
+		case s.Once:
+			result.Verdict, result.Why = Once, "it is marked so, and was not tried"
+		}
+		results = append(results, result)
+	}
+	slices.SortFunc(results, func(a, b StepResult) int { return a.ID.Compare(b.ID) })
+	var names, silent []string
+	results = slices.DeleteFunc(results, func(s StepResult) bool {
+		if s.ID.Stage() != steps.Prepare {
+			names = append(names, string(s.ID))
+		}
+		return s.ID.Stage() == steps.Prepare || (u.Only != "" && s.ID != u.Only)
+	})
+	for _, s := range results {
+		if s.Verdict == "" && s.Writes == 0 {
+			silent = append(silent, string(s.ID))
+		}
+	}
+	if silent != nil {
+		u.warnf("in %s, these steps made no API write, and what they do outside the cluster and the workspace was not compared: %s", u.title(), some(silent))
+	}
+	if u.Only != "" && len(results) == 0 {
+		return nil, plan.Usagef("--only: %s has no migrate or apply step %q%s", u.Release.Name, u.Only, steps.Suggest(string(u.Only), names))
+	}
+	return results, nil
+}
