@@ -37,9 +37,9 @@ lint:
 	git ls-files -z | xargs -0 grep -lE -m1 '^#!.*[/ ](ba)?sh$$' | grep -vE '\.(go|md|txtar)$$' | xargs shellcheck
 	actionlint .github/workflows/*.yml examples/github/*.yml
 
-# Needs Tekton, and IMAGE, in the cluster that KUBECONFIG names. hack/lab/lab e2e provides both.
+# Needs Tekton, and IMAGE, in the cluster that KUBECONFIG names. hack/lab/lab e2e provides both. RUN chooses tests.
 e2e: build
-	$(with_servers) TEST_IMAGE=$(IMAGE) go test -tags e2e -count=1 -parallel 2 -timeout 45m -v ./test/e2e
+	$(with_servers) TEST_IMAGE=$(IMAGE) go test -tags e2e -count=1 -parallel 2 -timeout 45m -run '$(RUN)' -v ./test/e2e
 
 soak: build
 	$(with_servers) go test -tags soak -count=1 -timeout 45m -v ./test/soak

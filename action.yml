@@ -7,6 +7,8 @@ inputs:
   command:
     description: The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, sync or validate.
     default: upgrade
+  args:
+    description: The command's arguments and further flags, one a line.
   argument:
     description: The command's argument, such as the version of baseline.
   to:
@@ -56,15 +58,17 @@ inputs:
   diff:
     description: '"true" makes plan show what manifests, charts and actions would change.'
   all:
-    description: '"true" makes status show every component.'
+    description: '"true" makes status and check read every component.'
+  stuck-for:
+    description: Lets an open upgrade pass check until it has been stopped for this long.
   all-contexts:
-    description: '"true" makes status show every context of the kubeconfig.'
+    description: '"true" makes status and check read every context of the kubeconfig.'
   grace:
     description: How long a script has to stop. Above the default of 4s, a cancelled job may end before it has saved.
   state-file:
     description: Keeps the record in this file, to try a tree without a cluster.
   output:
-    description: The format of results, text or json.
+    description: The format of results, text or json; for status also prometheus.
   log-format:
     description: The format of progress, text or json.
   kubeconfig:
@@ -77,6 +81,8 @@ outputs:
     description: The applied version, or empty.
   failed-step:
     description: The step at which the open upgrade stopped, or empty.
+  held:
+    description: Why the open upgrade is held, beginning with approval, window or components; or empty.
   exit-code:
     description: The command's exit code.
 
@@ -85,3 +91,4 @@ runs:
   image: Dockerfile
   # Inputs arrive as variables. As arguments they would be logged, and split again.
   args: [action]
+  env: {STEP_AS_ACTION: "true"}

@@ -9,7 +9,7 @@ metadata:
     tekton.dev/displayName: Checkpointed upgrade of a fleet
     tekton.dev/categories: Deployment
     tekton.dev/tags: upgrade, migration, kubernetes
-    tekton.dev/pipelines.minVersion: "1.16.0"
+    tekton.dev/pipelines.minVersion: "1.9.0"
     tekton.dev/platforms: linux/amd64,linux/arm64
 spec:
   description: >-
@@ -87,16 +87,26 @@ spec:
       description: An image built from step's Dockerfile.
       default: localhost/step:dev
     - name: toolbox
-      description: The image in which the scripts run, if they need other tools. It need not contain step.
-      default: $(params.image)
+      description: The image in which the scripts run, if they need other tools than image has. It need not contain step.
+      default: ""
     - name: git-url
       description: A repository to clone into the source workspace first.
       default: ""
     - name: git-revision
       description: The commit, tag or branch to clone. Default is revision, else HEAD.
       default: ""
+    - name: git-depth
+      description: How many commits to clone. Default is all, so that git describe works.
+      default: ""
+    - name: git-submodules
+      description: '"false" leaves the submodules out.'
+      default: ""
+  results:
+    - {name: failed-step, value: $(finally.status.results.failed-step)}
+    - {name: held, value: $(finally.status.results.held)}
   tasks:
     - name: canaries
+      displayName: canary $(params.context)
       # Without canaries, Tekton would skip every task and report success. This index makes it fail instead.
       when:
         - {input: "$(params.canaries[0])", operator: notin, values: [""]}
@@ -104,6 +114,7 @@ spec:
         params:
           - {name: context, value: "$(params.canaries[*])"}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -132,12 +143,16 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
     - name: rest
+      displayName: upgrade $(params.context)
       runAfter: [canaries]
       matrix:
         params:
           - {name: context, value: "$(params.contexts[*])"}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -166,14 +181,18 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
   finally:
     - name: undo-canaries
+      displayName: undo $(params.context)
       matrix:
         params:
           - {name: context, value: "$(params.canaries[*])"}
       when:
         - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -203,13 +222,17 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
     - name: undo-rest
+      displayName: undo $(params.context)
       matrix:
         params:
           - {name: context, value: "$(params.contexts[*])"}
       when:
         - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -239,8 +262,11 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
     - name: status
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -258,3 +284,5 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}

@@ -9,7 +9,7 @@ metadata:
     tekton.dev/displayName: Checkpointed upgrade
     tekton.dev/categories: Deployment
     tekton.dev/tags: upgrade, migration, kubernetes
-    tekton.dev/pipelines.minVersion: "1.16.0"
+    tekton.dev/pipelines.minVersion: "1.9.0"
     tekton.dev/platforms: linux/amd64,linux/arm64
 spec:
   description: >-
@@ -87,13 +87,19 @@ spec:
       description: An image built from step's Dockerfile.
       default: localhost/step:dev
     - name: toolbox
-      description: The image in which the scripts run, if they need other tools. It need not contain step.
-      default: $(params.image)
+      description: The image in which the scripts run, if they need other tools than image has. It need not contain step.
+      default: ""
     - name: git-url
       description: A repository to clone into the source workspace first.
       default: ""
     - name: git-revision
       description: The commit, tag or branch to clone. Default is revision, else HEAD.
+      default: ""
+    - name: git-depth
+      description: How many commits to clone. Default is all, so that git describe works.
+      default: ""
+    - name: git-submodules
+      description: '"false" leaves the submodules out.'
       default: ""
     - name: prepare
       description: '"false" leaves prepare out, for teams that run it by hand and review its edits.'
@@ -102,12 +108,14 @@ spec:
     - {name: phase, value: $(finally.status.results.phase)}
     - {name: version, value: $(finally.status.results.version)}
     - {name: failed-step, value: $(finally.status.results.failed-step)}
+    - {name: held, value: $(finally.status.results.held)}
   tasks:
     - name: prepare
       when:
         - {input: $(params.prepare), operator: notin, values: ["false", "False", "FALSE"]}
         - {input: $(params.through), operator: notin, values: ["true", "True", "TRUE", "t", "T", "1"]}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -139,11 +147,14 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
     - name: migrate
       runAfter: [prepare]
       when:
         - {input: $(params.through), operator: notin, values: ["true", "True", "TRUE", "t", "T", "1"]}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -174,11 +185,14 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
     - name: apply
       runAfter: [migrate]
       when:
         - {input: $(params.through), operator: notin, values: ["true", "True", "TRUE", "t", "T", "1"]}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -209,11 +223,14 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
     # A route has as many stages as its releases give it, so it is one task.
     - name: through
       when:
         - {input: $(params.through), operator: in, values: ["true", "True", "TRUE", "t", "T", "1"]}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -244,11 +261,14 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
   finally:
     - name: undo
       when:
         - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -280,8 +300,11 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
     - name: status
       taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
         - {name: source, workspace: source}
         - {name: kubeconfig, workspace: kubeconfig}
@@ -299,3 +322,5 @@ spec:
         - {name: toolbox, value: $(params.toolbox)}
         - {name: git-url, value: $(params.git-url)}
         - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}

@@ -3,18 +3,35 @@ package catalog
 
 import (
 	"embed"
+	"fmt"
 	"slices"
 	"strings"
 	"text/template"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 //go:embed templates
 var templates embed.FS
 
+// Installation is what differs from one cluster to the next.
+type Installation struct {
+	// Namespace has the Tekton resources, and RecordNamespace the record. Both are empty in the repository's files, which go wherever they are applied.
+	Namespace, RecordNamespace string
+	Component                  steps.Component
+	Image                      string
+	OpenShift                  bool
+}
+
+// LogSecret is the Secret of keepLog.
+func (i Installation) LogSecret() string { return checkpoint.LogSecret(i.Component) }
+
 // file is what a template is given.
 type file struct {
+	Installation
 	path, template string
 	own, status    place
 }
@@ -24,7 +41,15 @@ func paramsIn(p place) []param {
 }
 
 // Params are those that the file declares.
-func (f file) Params() []param { return paramsIn(f.own) }
+func (f file) Params() []param {
+	rows := paramsIn(f.own)
+	for i := range rows {
+		if rows[i].Name == "image" {
+			rows[i].Default = f.Image
+		}
+	}
+	return rows
+}
 
 // StatusParams are those that a Pipeline hands to its status task.
 func (f file) StatusParams() []param { return paramsIn(f.status) }
@@ -37,8 +62,17 @@ func (f file) Flags() []param {
 // Results are those of every Task.
 func (file) Results() []result { return results() }
 
-// Files returns the text of each file, by its path in the repository.
-func Files() (map[string]string, error) {
+func tektonFiles() []file {
+	return []file{
+		{path: "pipelines/rbac.yaml", template: "rbac.tmpl"},
+		{path: "tasks/step/step.yaml", template: "task.tmpl", own: task},
+		{path: "stepactions/step/step.yaml", template: "stepaction.tmpl", own: stepAction},
+		{path: "pipelines/step-upgrade.yaml", template: "upgrade.tmpl", own: upgrade, status: upgradeStatus},
+		{path: "pipelines/step-fleet.yaml", template: "fleet.tmpl", own: fleet, status: fleetStatus},
+	}
+}
+
+func (i Installation) write(files []file) ([]string, error) {
 	all, err := template.New("").Delims("<<", ">>").Funcs(template.FuncMap{
 		"upper": func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) },
 		"text": func(text string) (string, error) {
@@ -46,23 +80,30 @@ func Files() (map[string]string, error) {
 			return strings.TrimSpace(string(quoted)), err
 		},
 	}).ParseFS(templates, "templates/*")
-	if err != nil {
-		return nil, err
-	}
-	files := map[string]string{}
-	for _, f := range []file{
-		{path: "tasks/step/step.yaml", template: "task.tmpl", own: task},
-		{path: "stepactions/step/step.yaml", template: "stepaction.tmpl", own: stepAction},
-		{path: "pipelines/step-upgrade.yaml", template: "upgrade.tmpl", own: upgrade, status: upgradeStatus},
-		{path: "pipelines/step-fleet.yaml", template: "fleet.tmpl", own: fleet, status: fleetStatus},
-		{path: "action.yml", template: "action.tmpl", own: action},
-	} {
+	texts := make([]string, len(files))
+	for n := 0; err == nil && n < len(files); n++ {
 		var text strings.Builder
-		text.WriteString("# Written by `make generate`, from internal/catalog.\n")
-		if err := all.ExecuteTemplate(&text, f.template, f); err != nil {
-			return nil, err
-		}
-		files[f.path] = text.String()
+		files[n].Installation = i
+		err = all.ExecuteTemplate(&text, files[n].template, files[n])
+		texts[n] = text.String()
 	}
-	return files, nil
+	return texts, err
+}
+
+// Resources is all that an installation needs, as one stream of documents.
+func (i Installation) Resources() (string, error) {
+	texts, err := i.write(tektonFiles())
+	header := fmt.Sprintf("# For Pipelines in namespace %s, and the record of the component %q in namespace %s.\n", i.Namespace, i.Component, i.RecordNamespace)
+	return header + strings.Join(texts, "---\n"), err
+}
+
+// Files returns the text of each of the repository's files, by its path.
+func Files() (map[string]string, error) {
+	files := append(tektonFiles(), file{path: "action.yml", template: "action.tmpl", own: action})
+	texts, err := Installation{Component: "default", Image: defaultImage}.write(files)
+	byPath := map[string]string{}
+	for n, f := range files {
+		byPath[f.path] = "# Written by `make generate`, from internal/catalog.\n" + texts[n]
+	}
+	return byPath, err
 }

@@ -25,6 +25,7 @@ type param struct {
 	Description string
 	Default     string
 	Required    bool
+	Array       bool
 	in          place
 	// notAFlag is set for a param that its file uses itself. Any other reaches the binary as the flag of its name.
 	notAFlag bool
@@ -36,6 +37,8 @@ func params() []param {
 		{Name: "source", in: stepAction, notAFlag: true, Required: true, Description: "The path of the workspace that holds the tree. It is the scripts' working directory."},
 		{Name: "command", in: task | stepAction, notAFlag: true, Default: "upgrade", Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync."},
 		{Name: "command", in: action, notAFlag: true, Default: "upgrade", Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, sync or validate."},
+		{Name: "args", in: task | stepAction, notAFlag: true, Array: true, Description: "The command's arguments and further flags, such as the version of baseline."},
+		{Name: "args", in: action, notAFlag: true, Description: "The command's arguments and further flags, one a line."},
 		{Name: "argument", in: action, notAFlag: true, Description: "The command's argument, such as the version of baseline."},
 		{Name: "to", in: commands, Description: "The version to reach."},
 		{Name: "to", in: pipelines, Required: true, Description: "The version to reach."},
@@ -63,21 +66,24 @@ func params() []param {
 		{Name: "wait", in: action, Description: "How long to wait for the lock, other components, an approval or the window."},
 		{Name: "lock-ttl", in: runs, Description: "How long the lock outlives a silent runner. Default is 2m."},
 		{Name: "diff", in: action, Description: `"true" makes plan show what manifests, charts and actions would change.`},
-		{Name: "all", in: action, Description: `"true" makes status show every component.`},
-		{Name: "all-contexts", in: commands, Description: `"true" makes status show every context of the kubeconfig.`},
+		{Name: "all", in: action, Description: `"true" makes status and check read every component.`},
+		{Name: "stuck-for", in: commands, Description: "Lets an open upgrade pass check until it has been stopped for this long."},
+		{Name: "all-contexts", in: commands, Description: `"true" makes status and check read every context of the kubeconfig.`},
 		{Name: "grace", in: action, Description: "How long a script has to stop. Above the default of 4s, a cancelled job may end before it has saved."},
 		{Name: "state-file", in: action, Description: "Keeps the record in this file, to try a tree without a cluster."},
-		{Name: "output", in: action, Description: "The format of results, text or json."},
+		{Name: "output", in: action, Description: "The format of results, text or json; for status also prometheus."},
 		{Name: "log-format", in: action, Description: "The format of progress, text or json."},
 		{Name: "kubeconfig", in: task | pipelines | statuses, notAFlag: true, Default: "kubeconfig", Description: "The file's name in the kubeconfig workspace."},
 		{Name: "kubeconfig", in: stepAction, Description: "The path of a kubeconfig, when the cluster to upgrade is not the one that runs Tekton."},
 		{Name: "kubeconfig", in: action, Description: "A kubeconfig's path in the workspace, or its content."},
-		{Name: "image", in: task | pipelines | statuses, notAFlag: true, Default: defaultImage, Description: "An image built from step's Dockerfile."},
-		{Name: "image", in: stepAction, notAFlag: true, Default: defaultImage, Description: "The image in which the scripts run."},
+		{Name: "image", in: task | pipelines | statuses, notAFlag: true, Description: "An image built from step's Dockerfile."},
+		{Name: "image", in: stepAction, notAFlag: true, Description: "The image in which the scripts run."},
 		{Name: "binary", in: stepAction, notAFlag: true, Default: "/usr/local/bin/step", Description: "The path of step, in that image or in a volume of the Task."},
-		{Name: "toolbox", in: task | pipelines | statuses, notAFlag: true, Default: "$(params.image)", Description: "The image in which the scripts run, if they need other tools. It need not contain step."},
+		{Name: "toolbox", in: task | pipelines | statuses, notAFlag: true, Description: "The image in which the scripts run, if they need other tools than image has. It need not contain step."},
 		{Name: "git-url", in: task | pipelines | statuses, notAFlag: true, Description: "A repository to clone into the source workspace first."},
 		{Name: "git-revision", in: task | pipelines | statuses, notAFlag: true, Description: "The commit, tag or branch to clone. Default is revision, else HEAD."},
+		{Name: "git-depth", in: task | pipelines | statuses, notAFlag: true, Description: "How many commits to clone. Default is all, so that git describe works."},
+		{Name: "git-submodules", in: task | pipelines | statuses, notAFlag: true, Description: `"false" leaves the submodules out.`},
 	}
 }
 
@@ -91,5 +97,6 @@ func results() []result {
 		{"phase", "unknown, current, preparing, prepared or partial. Empty if the record was not read."},
 		{"version", "The applied version, or empty."},
 		{"failed-step", "The step at which the open upgrade stopped, or empty."},
+		{"held", "Why the open upgrade is held, beginning with approval, window or components; or empty."},
 	}
 }

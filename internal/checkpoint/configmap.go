@@ -22,7 +22,9 @@ import (
 const (
 	namePrefix = "step-"
 	// RecordLabel is on the ConfigMap of a record, and names its component.
-	RecordLabel  = "step.upgrade/record"
+	RecordLabel = "step.upgrade/record"
+	// PhaseLabel is there too, so that kubectl can select by it. It is never read back.
+	PhaseLabel   = "step.upgrade/phase"
 	recordKey    = "record"
 	fieldManager = "step"
 )
@@ -34,10 +36,14 @@ type ConfigMapStore struct {
 	name      steps.Component
 	serverNow func() time.Time
 	// Labels are put on every object that the store writes.
-	Labels map[string]string
+	Labels    map[string]string
+	announcer *Announcer // nil unless it was asked for
 
 	mu   sync.Mutex
 	seen *corev1.ConfigMap // as last read or written, so that a write keeps others' labels and keys
+	// known counts the history events that are no news. It stands still while a write is unanswered, as that may have landed.
+	known      int
+	unanswered bool
 }
 
 // NewConfigMapStore makes a store. serverNow gives the API server's time as of its latest
@@ -69,8 +75,15 @@ func (s *ConfigMapStore) Load(ctx context.Context) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, &StoreError{Op: OpRead, Where: s.String(), Cause: err}
 	}
-	s.remember(object)
-	return s.snapshot(s.name, object)
+	snapshot, err := s.snapshot(s.name, object)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.seen = object; err == nil && !s.unanswered {
+		s.known = snapshot.Record.events()
+	} else if err == nil {
+		s.announce(object, snapshot.Record)
+	}
+	return snapshot, err
 }
 
 func (s *ConfigMapStore) snapshot(name steps.Component, object *corev1.ConfigMap) (snapshot Snapshot, err error) {
@@ -81,6 +94,7 @@ func (s *ConfigMapStore) snapshot(name steps.Component, object *corev1.ConfigMap
 			written = entry.Time.Time
 		}
 	}
+	snapshot.Written = written
 	if now := s.serverNow(); !written.IsZero() && now.After(written) {
 		snapshot.Idle = now.Sub(written)
 	}
@@ -113,13 +127,6 @@ func (s *ConfigMapStore) decode(name steps.Component, object *corev1.ConfigMap) 
 	return r, nil
 }
 
-func (s *ConfigMapStore) remember(object *corev1.ConfigMap) Revision {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.seen = object
-	return Revision(object.ResourceVersion)
-}
-
 // Save implements [Store].
 func (s *ConfigMapStore) Save(ctx context.Context, r *Record, at Revision) (Revision, error) {
 	object, err := s.object(r, at)
@@ -133,10 +140,21 @@ func (s *ConfigMapStore) Save(ctx context.Context, r *Record, at Revision) (Revi
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || (at != "" && apierrors.IsNotFound(err)) {
 		err = ErrConflict
 	}
-	if err != nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unanswered = err != nil && !errors.Is(err, ErrConflict); err != nil {
 		return "", &StoreError{Op: OpWrite, Where: s.String(), Cause: err}
 	}
-	return s.remember(object), nil
+	s.seen = object
+	s.announce(object, r)
+	return Revision(object.ResourceVersion), nil
+}
+
+func (s *ConfigMapStore) announce(object *corev1.ConfigMap, r *Record) {
+	for n := max(s.known, r.Trimmed); s.announcer != nil && n < r.events(); n++ {
+		s.announcer.add(object, n, r.History[n-r.Trimmed])
+	}
+	s.known = r.events()
 }
 
 func (s *ConfigMapStore) object(r *Record, at Revision) (*corev1.ConfigMap, error) {
@@ -153,6 +171,7 @@ func (s *ConfigMapStore) object(r *Record, at Revision) (*corev1.ConfigMap, erro
 	// Without a resourceVersion, an update would be unconditional.
 	object.Name, object.ResourceVersion, object.ManagedFields = s.objectName(), string(at), nil
 	metav1.SetMetaDataLabel(&object.ObjectMeta, RecordLabel, string(s.name))
+	object.Labels[PhaseLabel] = string(r.Phase())
 	maps.Copy(object.Labels, s.Labels)
 
 	keys := map[string]string{recordKey: string(data), "phase": string(r.Phase()), "version": "", "target": ""}
@@ -200,28 +219,4 @@ func (s *ConfigMapStore) Elsewhere(ctx context.Context) map[string][]steps.Compo
 		}
 	}
 	return found
-}
-
-// KeepLog stores a failed step's last lines in the Secret step-<name>-log. They may hold
-// anything, and so stay out of the ConfigMap.
-func (s *ConfigMapStore) KeepLog(ctx context.Context, id steps.ID, tail []byte) error {
-	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: s.objectName() + "-log", Labels: s.Labels},
-		Data:       map[string][]byte{"step": []byte(id), "log": tail},
-	}
-	secrets := s.client.Secrets(s.namespace)
-	_, err := secrets.Update(ctx, secret, metav1.UpdateOptions{FieldManager: fieldManager})
-	if apierrors.IsNotFound(err) {
-		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{FieldManager: fieldManager})
-	}
-	return err
-}
-
-// KeptLog reads what KeepLog stored.
-func (s *ConfigMapStore) KeptLog(ctx context.Context) ([]byte, error) {
-	secret, err := s.client.Secrets(s.namespace).Get(ctx, s.objectName()+"-log", metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return secret.Data["log"], nil
 }

@@ -17,13 +17,28 @@ const (
 	maxDetail = 200
 )
 
-// Actor is who runs a command. Exactly one of the fields is set.
+// Actor is who runs a command. Exactly one of the first four fields is set.
 type Actor struct {
 	User        string `json:"user,omitempty"`        // user@host
 	PipelineRun string `json:"pipelineRun,omitempty"` // namespace/name
 	TaskRun     string `json:"taskRun,omitempty"`     // namespace/name, outside a Pipeline
 	Workflow    string `json:"workflow,omitempty"`    // the URL of a GitHub Actions run
-	Extra       Extra  `json:",embed"`
+	// Account is the user that the API server takes the runner for, and AskedBy who has started a PipelineRun again.
+	Account string `json:"account,omitempty"`
+	AskedBy string `json:"askedBy,omitempty"`
+	Extra   Extra  `json:",embed"`
+}
+
+// Whole is [Actor.String] with the account, and with who asked.
+func (a Actor) Whole() string {
+	text := a.String()
+	if a.Account != "" {
+		text += " as " + a.Account
+	}
+	if a.AskedBy != "" {
+		text += ", asked for by " + a.AskedBy
+	}
+	return text
 }
 
 func (a Actor) String() string {
@@ -40,10 +55,17 @@ func (a Actor) String() string {
 
 // Phrase is "by" a person, or "in" a CI run.
 func (a Actor) Phrase() string {
+	return a.preposition() + a.String()
+}
+
+// WholePhrase is [Actor.Phrase] with the account, and with who asked.
+func (a Actor) WholePhrase() string { return a.preposition() + a.Whole() }
+
+func (a Actor) preposition() string {
 	if a.User != "" {
-		return "by " + a.User
+		return "by "
 	}
-	return "in " + a.String()
+	return "in "
 }
 
 // EventKind is what happened.
@@ -84,6 +106,17 @@ type Event struct {
 	Extra  Extra          `json:",embed"`
 }
 
+// Details is all that an event says beyond its kind, its version and its stamp.
+func (e Event) Details() string {
+	var parts []string
+	for _, part := range [][2]string{{"", string(e.Step)}, {"", e.Detail}, {"revision ", e.Target.Revision}, {"build ", e.Target.Build}, {"reason: ", e.Reason}} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+part[1])
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
 // Log adds an event, about the open upgrade unless it names another target.
 func (r *Record) Log(stamp Stamp, e Event) {
 	e.Stamp = stamp
@@ -109,6 +142,11 @@ func Brief(text string) string {
 		text = text[:maxDetail-3] + "..."
 	}
 	return strings.ToValidUTF8(text, "")
+}
+
+// Names reports whether a PipelineRun holds the lock, or is in the history.
+func (r *Record) Names(pipelineRun string) bool {
+	return (r.Lock != nil && r.Lock.Holder.PipelineRun == pipelineRun) || slices.ContainsFunc(r.History, func(e Event) bool { return e.By.PipelineRun == pipelineRun })
 }
 
 // LastPipelineRun is the namespace/name of the PipelineRun that last worked on the open upgrade, or "".

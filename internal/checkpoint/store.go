@@ -17,6 +17,8 @@ type Snapshot struct {
 	Revision Revision
 	// Idle is the time since the last write by the store's own clock, or 0 if it cannot tell.
 	Idle time.Duration
+	// Written is the time of that write, or zero.
+	Written time.Time
 }
 
 // Store keeps one component's record beside those of its peers. Its errors are [StoreError]s.

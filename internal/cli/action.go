@@ -15,8 +15,8 @@ import (
 // from the inputs, which never pass through a shell or the logged docker command.
 func (a *app) actionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "action", Short: "Run the command that a GitHub action's inputs describe", Hidden: true, Args: noArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use: "action", Short: "Run the command that a GitHub action's inputs describe", Hidden: true, DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, words []string) error {
 			if a.job == nil {
 				return plan.Usagef("action runs only in GitHub Actions")
 			}
@@ -26,7 +26,7 @@ func (a *app) actionCommand() *cobra.Command {
 			if err != nil || len(rest) > 0 || target.Hidden || target.RunE == nil {
 				return plan.Usagef("input command: %q is not a command, such as plan, upgrade or status", name)
 			}
-			args := []string{name}
+			args := append([]string{name}, a.inputArgs(words)...)
 			if path, err := a.inputKubeconfig(); err != nil {
 				return err
 			} else if path != "" {
@@ -38,6 +38,21 @@ func (a *app) actionCommand() *cobra.Command {
 			return a.execute(cmd.Context(), args)
 		},
 	}
+}
+
+// inputArgs reads the input "args", which has one argument a line. For a docker:// image, GitHub makes that input
+// the command line itself: it then begins with "action", and the words after that are the arguments.
+func (a *app) inputArgs(words []string) (args []string) {
+	input := a.job.Input("args")
+	if first := strings.Fields(input); len(first) == 0 || first[0] == "action" {
+		return words
+	}
+	for line := range strings.Lines(input) {
+		if line = strings.TrimSpace(line); line != "" {
+			args = append(args, line)
+		}
+	}
+	return args
 }
 
 // inputKubeconfig turns the input into a path. What names no file is taken for content, so

@@ -62,14 +62,19 @@ func (a *app) scriptStream() *os.File {
 
 // scriptEnviron is the caller's environment, less what is step's own business.
 func (a *app) scriptEnviron(s *site) []string {
-	hidden := []string{tekton.VarResultPrefix}
+	hidden := []string{tekton.VarResultPrefix, actions.VarAsAction}
 	if a.asAction {
 		hidden = append(hidden, "INPUT_") // One of them may be the kubeconfig's content.
 	}
 	if s.cluster == nil {
 		hidden = append(hidden, "KUBERNETES_SERVICE_") // In a pod, clients would find the cluster by these.
 	}
-	return slices.DeleteFunc(slices.Clone(a.Environ), func(entry string) bool {
+	environ := slices.Clone(a.Environ)
+	if _, inTekton := tekton.Actor(a.getenv); inTekton || a.asAction {
+		// The workspace belongs to another user than the container's, and git would refuse it. It is trusted, since its scripts are about to run.
+		environ = append(environ, tekton.WithGitConfig(a.getenv, "safe.directory", "*")...)
+	}
+	return slices.DeleteFunc(environ, func(entry string) bool {
 		return slices.ContainsFunc(hidden, func(prefix string) bool { return strings.HasPrefix(entry, prefix) })
 	})
 }

@@ -93,7 +93,7 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 		}
 	} else if busy, ok := errors.AsType[*checkpoint.BusyError](err); ok {
 		p.ExitCode, p.Label, p.Cause, p.Offers = exitLocked, "Locked", "locked", plan.AfterHolder(busy.Record, r.asked)
-		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.Phrase(), At: busy.Lock.Since})
+		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.WholePhrase(), At: busy.Lock.Since})
 	} else if lost, ok := errors.AsType[*checkpoint.LostError](err); ok {
 		p.ExitCode, p.Label, p.Cause = exitLocked, "Stopped", "lock-lost"
 		p.Offers = append(storeAdvice(r.site, lost.Cause), p.Offers...)
@@ -104,6 +104,8 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 		p.Offers = append(storeAdvice(r.site, err), p.Offers...)
 	} else if _, ok := errors.AsType[*cluster.Error](err); ok {
 		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", "cluster"
+	} else if _, ok := errors.AsType[unreadError](err); ok {
+		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", string(checkpoint.Unavailable)
 	} else if p.Places = steps.ProblemsIn(err); p.Places != nil {
 		p.ExitCode, p.Cause = exitUsage, "bad-tree"
 		p.Message = fmt.Sprintf("found %s\n%v", report.Count(len(p.Places), "problem"), err)

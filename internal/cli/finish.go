@@ -22,11 +22,18 @@ const (
 	maxAnnotations = 10
 	// lastWords is how long output is waited for after a signal.
 	lastWords = 500 * time.Millisecond
+	// lastEvents is how long Kubernetes Events are waited for otherwise.
+	lastEvents = 2 * time.Second
 )
 
 // finish prints a command's result, hands it to the CI system, and returns the exit code.
 // Every path through the program ends here, so results are written on every path.
 func (a *app) finish(ctx context.Context, r result, err error) int {
+	if a.announcer != nil && ctx.Err() != nil {
+		a.announcer.Close(lastWords)
+	} else if a.announcer != nil {
+		a.announcer.Close(lastEvents)
+	}
 	shell := a.shell(a.flags, r.site, r.Record)
 	status, known := r.view.(*report.Status)
 	if !known && r.Record != nil {
@@ -47,6 +54,8 @@ func (a *app) finish(ctx context.Context, r result, err error) int {
 		view.Warnings = a.warnings.All()
 	case *report.Test:
 		view.Error, view.Warnings = failure, a.warnings.All()
+	case *report.FleetCheck:
+		view.Error = failure
 	case *report.Plan:
 		if view.Error = failure; a.flags.output == formatJSON {
 			view.Warnings = append(view.Warnings, a.warnings.All()...)
@@ -57,6 +66,8 @@ func (a *app) finish(ctx context.Context, r result, err error) int {
 	case r.view == nil:
 	case a.flags.output == formatJSON:
 		out.JSON(r.view)
+	case a.flags.output == formatPrometheus:
+		out.Metrics(a.asRows(r, failure))
 	default:
 		r.view.Print(out)
 	}
@@ -100,10 +111,13 @@ func (a *app) flush(ctx context.Context, code int, stderr report.Printer) int {
 func (a *app) tellCI(r result, status *report.Status, problem *report.Problem, code int, shell report.Shell) error {
 	var results tekton.Results
 	if status != nil {
-		results.Phase, results.FailedStep = status.Phase, status.Stopped()
+		results.Phase, results.FailedStep, results.Held = status.Phase, string(status.Stopped()), status.WhyHeld()
 		if status.Applied != nil {
 			results.Version = status.Applied.String()
 		}
+	}
+	if rows, many := r.view.(report.Overview); many {
+		results.FailedStep, results.Held = rows.Each(func(s *report.Status) string { return string(s.Stopped()) }), rows.Each((*report.Status).WhyHeld)
 	}
 	err := results.Write(a.getenv)
 	if a.job == nil || (r.site == nil && problem == nil && !a.asAction) {
@@ -132,7 +146,8 @@ func (a *app) tellCI(r result, status *report.Status, problem *report.Problem, c
 	return errors.Join(err, a.job.WriteSummary(summary.String()), a.job.WriteOutputs(
 		actions.Output{Name: "phase", Value: string(results.Phase)},
 		actions.Output{Name: "version", Value: results.Version},
-		actions.Output{Name: "failed-step", Value: string(results.FailedStep)},
+		actions.Output{Name: "failed-step", Value: results.FailedStep},
+		actions.Output{Name: "held", Value: results.Held},
 		actions.Output{Name: "exit-code", Value: strconv.Itoa(code)},
 	))
 }

@@ -27,8 +27,9 @@ const (
 type format string
 
 const (
-	formatText format = "text"
-	formatJSON format = "json"
+	formatText       format = "text"
+	formatJSON       format = "json"
+	formatPrometheus format = "prometheus"
 )
 
 // globalFlags are those that every command takes.
@@ -68,7 +69,7 @@ func (f *globalFlags) add(set *pflag.FlagSet) {
 	set.Var(durationValue(&f.wait, 0, longestWait), "wait", "how long to wait for the lock, other components, an approval or the window")
 	set.Var(durationValue(&f.ttl, checkpoint.MinTTL, checkpoint.MaxTTL), "lock-ttl", "how long the lock outlives a silent runner")
 	set.Var(durationValue(&f.grace, 0, time.Hour), "grace", "how long a script has to stop before it is killed")
-	set.VarP(choiceValue(&f.output, formatText, formatJSON), "output", "o", "the format of results")
+	set.VarP(choiceValue(&f.output, formatText, formatJSON, formatPrometheus), "output", "o", "the format of results; prometheus is for status")
 	set.Var(choiceValue(&f.logFormat, formatText, formatJSON), "log-format", "the format of progress")
 }
 

@@ -17,6 +17,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/step-upgrade/step/internal/actions"
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/console"
 	"github.com/step-upgrade/step/internal/plan"
@@ -57,7 +58,8 @@ type app struct {
 	kubeconfig  func() (*cluster.Kubeconfig, error)
 	givenValues func() ([]steps.ValuesFile, error)
 
-	cleanups []func()
+	announcer *checkpoint.Announcer // nil unless the record is in a cluster
+	cleanups  []func()
 	// deliver takes the result of the command that cobra chose, as cobra itself passes on only errors.
 	deliver func(result)
 }
@@ -122,6 +124,9 @@ func Main(p Process) int {
 		fmt.Fprintf(p.Stderr, "Stopped by %s while reading the tree.\n", script.SignalName(signal.Signal))
 		os.Exit(exitSignal + int(signal.Signal))
 	})
+	if a.job != nil && a.getenv(actions.VarAsAction) == "true" {
+		p.Args = []string{p.Args[0], "action"} // The act runner puts the input "args" in their place.
+	}
 	err := a.execute(ctx, p.Args[1:])
 	code := a.finish(ctx, r, err)
 	for _, cleanup := range a.cleanups {
@@ -176,7 +181,7 @@ func (a *app) commands() *cobra.Command {
 		{"Upgrade:", append([]*cobra.Command{a.planCommand()}, a.runCommands()...)},
 		{"Look:", []*cobra.Command{a.statusCommand(), a.historyCommand(), a.checkCommand()}},
 		{"Repair:", []*cobra.Command{a.resolveCommand(), a.approveCommand(), a.undoCommand(), a.abortCommand(), a.unlockCommand(), a.rerunCommand()}},
-		{"Set up:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.testCommand(), a.baselineCommand()}},
+		{"Set up:", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.testCommand(), a.baselineCommand(), a.generateCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {
@@ -196,6 +201,9 @@ func (a *app) start(cmd *cobra.Command) error {
 	}
 	a.flags.kubeconfig = cmp.Or(a.flags.kubeconfig, tekton.Kubeconfig(a.getenv))
 	a.progress = a.warnings.Collect(progress.Log(a.logger()))
+	if a.flags.output == formatPrometheus && cmd.Name() != "status" && cmd.Name() != "action" {
+		return plan.Usagef("only status has the format prometheus")
+	}
 	if a.job != nil && cmd.GroupID != "" {
 		return a.job.CheckFiles()
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -14,44 +15,85 @@ import (
 	"github.com/step-upgrade/step/internal/steps"
 )
 
+// This file reads many records: those of a namespace, of a fleet, or both.
+
 const parallelContexts = 64
 
-func (a *app) namespaceStatus(ctx context.Context) (r result, err error) {
-	if r.site, err = a.openRecord(steps.NeedRecord); err != nil {
-		return r, err
-	}
-	rows, err := a.components(ctx, a.flags, r.site)
-	if err == nil {
-		r.view = rows
-	}
-	return r, err
+// scope says which records are read.
+type scope struct {
+	all, allContexts bool
+	need             steps.Need
+	// judge, if set, is called for each record that could be read.
+	judge func(s *site, row *report.Row)
 }
 
-func (a *app) components(ctx context.Context, flags globalFlags, s *site) (report.Overview, error) {
+func (s *scope) add(set *pflag.FlagSet, verb string) {
+	addSwitch(set, &s.all, "all", verb+" every component in the namespace")
+	addSwitch(set, &s.allContexts, "all-contexts", verb+" every context of the kubeconfig")
+}
+
+func (a *app) overview(ctx context.Context, where scope) (r result, err error) {
+	var rows report.Overview
+	if r.site, rows, err = a.survey(ctx, where); err != nil {
+		return r, err
+	}
+	if r.view = rows; len(rows) == 0 {
+		r.view = &report.NoRecords{Place: a.place(r.site), Elsewhere: nearby(ctx, r.site)[1:]}
+	}
+	return r, nil
+}
+
+// place names where a site's records are.
+func (a *app) place(s *site) string {
+	if a.flags.stateFile != "" {
+		return a.flags.stateFile
+	}
+	return "namespace " + s.namespace
+}
+
+// survey returns no site for a fleet.
+func (a *app) survey(ctx context.Context, where scope) (*site, report.Overview, error) {
+	if where.allContexts {
+		rows, err := a.fleet(ctx, where)
+		return nil, rows, err
+	}
+	s, err := a.openRecord(where.need)
+	if err != nil {
+		return s, nil, err
+	}
+	rows, err := a.components(ctx, a.flags, s, where)
+	return s, rows, err
+}
+
+func (a *app) row(ctx context.Context, flags globalFlags, s *site, where scope, entry checkpoint.Listed) report.Row {
+	row := report.Row{Context: flags.context, Namespace: s.namespace, Name: entry.Name}
+	if !where.allContexts && a.flags.output != formatPrometheus {
+		row.Context = ""
+	}
+	if entry.Err != nil {
+		row.Error, row.Unreachable = entry.Err.Error(), checkpoint.FaultOf(entry.Err) == checkpoint.Unavailable || errors.As(entry.Err, new(*cluster.Error))
+	} else if row.Status = a.describe(ctx, flags, s, entry.Snapshot, false); where.judge != nil {
+		where.judge(s, &row)
+	}
+	return row
+}
+
+func (a *app) components(ctx context.Context, flags globalFlags, s *site, where scope) (rows report.Overview, err error) {
 	listed, err := checkpoint.ReadAll(ctx, s.store)
-	rows := report.Overview{}
 	for _, entry := range listed {
-		row := report.Row{Name: entry.Name}
-		if flags.name = entry.Name; entry.Err != nil {
-			row.Error = entry.Err.Error()
-		} else {
-			row.Status = a.describe(ctx, flags, s, entry.Snapshot, false)
-		}
-		rows = append(rows, row)
+		flags.name = entry.Name
+		rows = append(rows, a.row(ctx, flags, s, where, entry))
 	}
 	return rows, err
 }
 
-func (a *app) fleetStatus(ctx context.Context, all bool) (result, error) {
+func (a *app) fleet(ctx context.Context, where scope) (report.Overview, error) {
 	if a.flags.stateFile != "" {
-		return result{}, plan.Usagef("--all-contexts reads clusters, so it cannot be used with --state-file")
-	}
-	if _, err := a.locate(steps.NeedRecord); err != nil {
-		return result{}, err
+		return nil, plan.Usagef("--all-contexts reads clusters, so it cannot be used with --state-file")
 	}
 	kubeconfig, err := a.kubeconfig()
 	if err != nil {
-		return result{}, err
+		return nil, err
 	}
 	contexts := kubeconfig.Contexts()
 	parts := make([]report.Overview, len(contexts))
@@ -61,36 +103,43 @@ func (a *app) fleetStatus(ctx context.Context, all bool) (result, error) {
 		group.Go(func() error {
 			flags := a.flags
 			flags.context = name
-			s, _ := a.readSettingsWith(flags, steps.NeedRecord) // They may depend on the context. Their faults have been judged.
-			err := s.connect(kubeconfig, name)
-			if err == nil {
-				parts[i], err = a.rows(ctx, flags, s, all)
-			}
+			s, err := a.locateWith(flags, where.need) // The settings may depend on the context.
 			if err != nil {
-				parts[i] = report.Overview{{Name: s.settings.Name, Error: err.Error(), Unreachable: checkpoint.FaultOf(err) == checkpoint.Unavailable || errors.As(err, new(*cluster.Error))}}
+				return err
 			}
-			for j := range parts[i] {
-				parts[i][j].Context = name
-			}
+			parts[i] = a.clusterRows(ctx, flags, s, where, s.connect(kubeconfig, name))
 			return context.Cause(ctx)
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return result{}, err
-	}
-	return result{view: slices.Concat(parts...)}, nil
+	err = group.Wait()
+	return slices.Concat(parts...), err
 }
 
-// rows is one cluster's part of the fleet's table. It is never empty.
-func (a *app) rows(ctx context.Context, flags globalFlags, s *site, all bool) (report.Overview, error) {
-	if all {
-		if rows, err := a.components(ctx, flags, s); err != nil || len(rows) > 0 {
-			return rows, err
+// clusterRows is one cluster's part of the fleet's table, given the error of connecting to it. It is never empty.
+func (a *app) clusterRows(ctx context.Context, flags globalFlags, s *site, where scope, err error) report.Overview {
+	var rows report.Overview
+	if err == nil && where.all {
+		if rows, err = a.components(ctx, flags, s, where); err == nil && len(rows) > 0 {
+			return rows
 		}
 	}
-	snapshot, err := checkpoint.Read(ctx, s.store)
-	if err != nil {
-		return nil, err
+	entry := checkpoint.Listed{Name: s.settings.Name, Err: err}
+	if err == nil {
+		entry.Snapshot, entry.Err = checkpoint.Read(ctx, s.store)
 	}
-	return report.Overview{{Name: s.settings.Name, Status: a.describe(ctx, flags, s, snapshot, false)}}, nil
+	return report.Overview{a.row(ctx, flags, s, where, entry)}
+}
+
+// asRows is the result of status, as the metrics take it. A record that cannot be read has a row too, so that an alert can fire on that.
+func (a *app) asRows(r result, failure *report.Problem) report.Overview {
+	switch view := r.view.(type) {
+	case report.Overview:
+		return view
+	case *report.Status:
+		return report.Overview{{Context: a.flags.context, Namespace: r.site.namespace, Name: view.Name, Status: view}}
+	}
+	if failure == nil || r.site == nil {
+		return nil
+	}
+	return report.Overview{{Context: a.flags.context, Namespace: r.site.namespace, Name: r.site.settings.Name, Error: failure.Message}}
 }

@@ -90,7 +90,7 @@ func TestInputsAndTaskVariablesAreFlags(t *testing.T) {
 	var action struct{ Inputs map[string]struct{} }
 	harness.Must(t, yaml.Unmarshal([]byte(harness.RepoFile(t, "action.yml")), &action))
 	for input := range action.Inputs {
-		if !variables[variableOf(input)] && input != "command" && input != "argument" {
+		if !variables[variableOf(input)] && input != "command" && input != "argument" && input != "args" {
 			t.Errorf("input %s is no flag", input)
 		}
 	}

@@ -124,13 +124,14 @@ func (a *app) openTree(named version.Version) (*site, error) {
 }
 
 // locate is for commands that need no tree. It finds the record's name and namespace.
-func (a *app) locate(need steps.Need) (*site, error) {
-	f := &a.flags
+func (a *app) locate(need steps.Need) (*site, error) { return a.locateWith(a.flags, need) }
+
+func (a *app) locateWith(f globalFlags, need steps.Need) (*site, error) {
 	// Going on with the default name could look at, or change, another component's record.
 	if f.dir != defaultDir && !a.hasTree() && f.name == "" && f.settings == "" {
 		return nil, plan.Usagef("there is no folder %s; correct --dir, or give --name", f.dir)
 	}
-	s, err := a.readSettings(need)
+	s, err := a.readSettingsWith(f, need)
 	if err != nil && need == steps.NeedRecord && f.name != "" && f.namespace != "" {
 		err = nil
 	}
@@ -169,7 +170,13 @@ func (a *app) connect(s *site) error {
 	if err != nil {
 		return err
 	}
-	return s.connect(kubeconfig, f.context)
+	if err := s.connect(kubeconfig, f.context); err != nil {
+		return err
+	}
+	if configMaps, inCluster := s.store.(*checkpoint.ConfigMapStore); inCluster {
+		a.announcer = configMaps.Announce(a.progress)
+	}
+	return nil
 }
 
 func (a *app) loadKubeconfig() (*cluster.Kubeconfig, error) {

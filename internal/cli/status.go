@@ -13,27 +13,29 @@ import (
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/tekton"
 	"github.com/step-upgrade/step/internal/upgrade"
-	"github.com/step-upgrade/step/internal/version"
 )
 
 // hintTimeout bounds look-ups that only add to a message.
 const hintTimeout = 3 * time.Second
 
-type statusOptions struct{ all, allContexts, log bool }
+type statusOptions struct {
+	scope
+	log bool
+}
 
 func (a *app) statusCommand() *cobra.Command {
 	var o statusOptions
 	cmd := &cobra.Command{Use: "status", Short: "Show where the upgrade stands, and what to do next", Args: noArguments}
-	addSwitch(cmd.Flags(), &o.all, "all", "show every component in the namespace")
-	addSwitch(cmd.Flags(), &o.allContexts, "all-contexts", "show every context of the kubeconfig")
+	o.scope.add(cmd.Flags(), "show")
 	addSwitch(cmd.Flags(), &o.log, "log", "show the failed step's last lines, as keepLog kept them")
 	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) {
-		switch {
-		case o.allContexts:
-			return a.fleetStatus(ctx, o.all)
-		case o.all:
-			return a.namespaceStatus(ctx)
+		if !a.hasTree() && tekton.CloneFailed(a.getenv) {
+			return a.statusWithoutTree(ctx, o)
+		}
+		if o.all || o.allContexts {
+			return a.overview(ctx, o.scope)
 		}
 		return a.status(ctx, o.log)
 	})
@@ -114,30 +116,4 @@ func (a *app) historyCommand() *cobra.Command {
 		}
 		return r, err
 	})
-}
-
-func (a *app) checkCommand() *cobra.Command {
-	var to version.Target
-	cmd := &cobra.Command{Use: "check", Short: "Guard an ordinary deploy: exit 0 only if the version is applied and no upgrade is open", Args: noArguments}
-	addTarget(cmd.Flags(), &to, "the version that has to be applied (default: configVersion, else any)")
-	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) { return a.check(ctx, to) })
-}
-
-func (a *app) check(ctx context.Context, to version.Target) (r result, err error) {
-	if r.site, err = a.openRecord(steps.NeedConfig); err != nil {
-		return r, err
-	}
-	if to.Version.IsZero() {
-		workspace, err := r.site.settings.ReadWorkspace()
-		if err != nil {
-			return r, err
-		}
-		if to = workspace.Target.AtRevision(to.Revision); workspace.VersionFile != "" && to.Version.IsZero() {
-			a.warnf("%s has %.60q, which is no version, so any applied version passes", workspace.VersionFile, workspace.VersionText)
-		}
-	}
-	if r.Summary, err = a.engine(r.site).Check(ctx, to); err != nil {
-		return r, err
-	}
-	return r.saying("%s is applied, and no upgrade is open.", r.Record.Applied), nil
 }

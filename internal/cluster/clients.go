@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	apiversion "k8s.io/apimachinery/pkg/version"
+	typedauthenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -39,4 +42,19 @@ func (c *Cluster) Version(ctx context.Context) (version.Version, error) {
 		return version.Version{}, fmt.Errorf("the reply is not a version: %w", err)
 	}
 	return version.ParseKubernetes(info.GitVersion)
+}
+
+// Account asks the API server whom it takes the caller for. It is "" if the server does not say so at once.
+func (c *Cluster) Account(ctx context.Context) string {
+	client, err := typedauthenticationv1.NewForConfigAndClient(c.Config, c.HTTP)
+	if err != nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	review, err := client.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return ""
+	}
+	return review.Status.UserInfo.Username
 }

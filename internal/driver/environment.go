@@ -13,11 +13,6 @@ import (
 // environment is the variables that a script gets.
 type environment map[string]string
 
-func (e environment) lookup(name string) (string, bool) {
-	value, set := e[name]
-	return value, set
-}
-
 func (d *scriptDriver) environment(a Attempt) (environment, error) {
 	env := environment{}
 	for _, entry := range d.Environ {
@@ -61,12 +56,23 @@ func (d *scriptDriver) environment(a Attempt) (environment, error) {
 	added := environment{}
 	for name, template := range d.Settings.Env {
 		var err error
-		if added[name], err = template.Expand(env.lookup); err != nil {
+		if added[name], err = template.Expand(d.forTemplates(env)); err != nil {
 			return nil, fmt.Errorf("env %s: %w", name, err)
 		}
 	}
 	maps.Copy(env, added)
 	return env, nil
+}
+
+// forTemplates also knows the context. Scripts are not given that, as it would aim a step that they start at it.
+func (d *scriptDriver) forTemplates(env environment) steps.Lookup {
+	return func(name string) (string, bool) {
+		if name == steps.VarContext {
+			return d.Settings.Context()
+		}
+		value, set := env[name]
+		return value, set
+	}
 }
 
 func absolute(path string) string {

@@ -189,7 +189,7 @@ func (d *scriptDriver) job(a Attempt) (script.Job, error) {
 		return job, fmt.Errorf("%s: %w", path, err)
 	}
 	for _, template := range templates {
-		arg, err := template.Expand(env.lookup)
+		arg, err := template.Expand(d.forTemplates(env))
 		if err != nil {
 			return job, err
 		}

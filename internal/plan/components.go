@@ -44,6 +44,17 @@ type Hold struct {
 // Opening is Until as people read it.
 func (h *Hold) Opening() string { return h.Until.Format("Mon 2006-01-02 15:04 -07:00") }
 
+// Kind is one word for what the upgrade waits for.
+func (h *Hold) Kind() string {
+	switch {
+	case h.Approval != nil:
+		return "approval"
+	case !h.Until.IsZero():
+		return "window"
+	}
+	return "components"
+}
+
 func (h *Hold) Error() string {
 	switch {
 	case h.Approval != nil:

@@ -16,6 +16,8 @@ const (
 	HasRecord         Cause = "has-record"
 	WrongCluster      Cause = "wrong-cluster"
 	Unfinished        Cause = "unfinished"
+	NotRight          Cause = "not-right"
+	Stuck             Cause = "stuck"
 	NotOpen           Cause = "not-open"
 	EarlierStage      Cause = "earlier-stage"
 	Downgrade         Cause = "downgrade"

@@ -105,8 +105,8 @@ func Baseline(release *steps.Release, r *checkpoint.Record, request BaselineRequ
 	return checkpoint.NewBaseline(r.Applied, to, release), nil
 }
 
-// Check is the guard for ordinary deploys: no upgrade is open and, as far as it is given, to is applied.
-func Check(r *checkpoint.Record, to version.Target) error {
+// CheckApplied refuses unless no upgrade is open and, as far as it is given, to is applied.
+func CheckApplied(r *checkpoint.Record, to version.Target) error {
 	switch {
 	case r.Upgrade != nil:
 		return unfinished(r, Request{})

@@ -11,7 +11,7 @@ import (
 // DecideSync plans a sync. The input's release is the applied one.
 func DecideSync(in Input, request SyncRequest) (*Plan, error) {
 	r, release := in.Record, in.Release
-	if err := Check(r, request.To); err != nil {
+	if err := CheckApplied(r, request.To); err != nil {
 		return nil, err
 	}
 	if release == nil {

@@ -55,3 +55,10 @@ func (e StoreRetry) line() line {
 type StoreRecovered struct{}
 
 func (StoreRecovered) line() line { return info("record-recovered", "the record can be written again") }
+
+// NoEvents is a runner that may not write Kubernetes Events. That is no fault.
+type NoEvents struct{ Namespace string }
+
+func (e NoEvents) line() line {
+	return info("no-events", "history is not repeated as Events, as the runner may not create them in namespace %s", e.Namespace)
+}

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"strings"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -20,6 +19,8 @@ type Event struct {
 	At       time.Time            `json:"at"`
 	Event    checkpoint.EventKind `json:"event"`
 	By       string               `json:"by"`
+	Account  string               `json:"account,omitempty"`
+	AskedBy  string               `json:"askedBy,omitempty"`
 	Version  string               `json:"version,omitempty"`
 	Revision string               `json:"revision,omitempty"`
 	Build    string               `json:"build,omitempty"`
@@ -27,6 +28,8 @@ type Event struct {
 	ExitCode int                  `json:"exitCode,omitempty"`
 	Detail   string               `json:"detail,omitempty"`
 	Reason   string               `json:"reason,omitempty"`
+
+	who, details string
 }
 
 // NewHistory describes a record's history.
@@ -36,6 +39,7 @@ func NewHistory(r *checkpoint.Record) *History {
 		h.Events = append(h.Events, Event{
 			At: e.At, Event: e.Kind, By: e.By.String(), Version: e.Target.Version.String(), Revision: e.Target.Revision, Build: e.Target.Build,
 			Step: e.Step, ExitCode: e.Exit, Detail: e.Detail, Reason: e.Reason,
+			Account: e.By.Account, AskedBy: e.By.AskedBy, who: e.By.Whole(), details: e.Details(),
 		})
 	}
 	return h
@@ -52,13 +56,7 @@ func (h *History) Print(p Printer) {
 	}
 	rows := [][]string{{"WHEN", "EVENT", "VERSION", "BY", "DETAIL"}}
 	for _, e := range h.Events {
-		var parts []string
-		for _, part := range [][2]string{{"", string(e.Step)}, {"", e.Detail}, {"revision ", e.Revision}, {"build ", e.Build}, {"reason: ", e.Reason}} {
-			if part[1] != "" {
-				parts = append(parts, part[0]+part[1])
-			}
-		}
-		rows = append(rows, []string{e.At.UTC().Format(time.RFC3339), string(e.Event), e.Version, e.By, strings.Join(parts, ", ")})
+		rows = append(rows, []string{e.At.UTC().Format(time.RFC3339), string(e.Event), e.Version, e.who, e.details})
 	}
 	p.table("", 2, rows)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/tekton"
 )
 
 // Renewal is when an object with a maximum age is next replaced.
@@ -66,11 +67,12 @@ func (b *Build) Print(p Printer) {
 
 // Rerun is a PipelineRun that was started again.
 type Rerun struct {
-	Run       string            `json:"pipelineRun"`
-	Of        string            `json:"rerunOf"`
-	Dropped   []string          `json:"droppedParams,omitempty"`
-	Succeeded *bool             `json:"succeeded,omitempty"` // nil unless it was followed to its end
-	Results   map[string]string `json:"results,omitempty"`
+	Run        string              `json:"pipelineRun"`
+	Of         string              `json:"rerunOf"`
+	Dropped    []string            `json:"droppedParams,omitempty"`
+	Succeeded  *bool               `json:"succeeded,omitempty"` // nil unless it was followed to its end
+	Results    map[string]string   `json:"results,omitempty"`
+	Unfinished []tekton.Unfinished `json:"unfinished,omitempty"` // the clusters of a fleet
 }
 
 // Print implements [View].

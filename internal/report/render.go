@@ -34,3 +34,21 @@ func (r *Rendering) Print(p Printer) {
 		}
 	}
 }
+
+// Resources are YAML documents for kubectl.
+type Resources string
+
+// Print implements [View].
+func (r Resources) Print(p Printer) { fmt.Fprint(p.Out, r) }
+
+// MarshalJSON gives a List, which kubectl takes too.
+func (r Resources) MarshalJSON() ([]byte, error) {
+	var items []string
+	for document := range strings.SplitSeq(string(r), "\n---\n") {
+		item, err := yaml.YAMLToJSON([]byte(document))
+		if items = append(items, string(item)); err != nil {
+			return nil, err
+		}
+	}
+	return []byte(`{"apiVersion": "v1", "kind": "List", "items": [` + strings.Join(items, ",") + "]}"), nil
+}

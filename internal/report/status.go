@@ -27,6 +27,9 @@ type Status struct {
 	Held            *Held            `json:"held,omitempty"`
 	InEffect        []steps.ID       `json:"inEffect,omitempty"`
 	Through         *version.Version `json:"through,omitempty"`
+	AppliedAt       time.Time        `json:"appliedAt,omitzero"`
+	OpenedAt        time.Time        `json:"openedAt,omitzero"`
+	StoppedAt       time.Time        `json:"stoppedAt,omitzero"`
 	Next            *string          `json:"next"`
 	Steps           []Step           `json:"steps"`
 	Warnings        []string         `json:"warnings,omitempty"`
@@ -48,6 +51,8 @@ type Source struct {
 // Lock is who holds the lock.
 type Lock struct {
 	Holder     string    `json:"holder"`
+	Account    string    `json:"account,omitempty"`
+	AskedBy    string    `json:"askedBy,omitempty"`
 	Since      time.Time `json:"since"`
 	TTLSeconds float64   `json:"ttlSeconds"`
 	Revoked    bool      `json:"revoked,omitempty"`
@@ -87,10 +92,12 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 	s := &Status{Name: r.Name, Phase: r.Phase(), ClusterName: r.ClusterName, Steps: []Step{}, situation: situation, offers: situation.Offers()}
 	if r.Applied != nil {
 		s.Applied, s.AppliedRevision, s.AppliedBuild = &r.Applied.Version, r.Applied.Revision, r.Applied.Build
+		s.AppliedAt = r.Applied.At
 	}
 	shown := r.Last
 	if u := r.Upgrade; u != nil {
 		shown, s.Target, s.TargetRevision, s.TargetBuild = u, &u.To.Version, u.To.Revision, u.To.Build
+		s.OpenedAt, s.StoppedAt = u.Opened, situation.StoppedAt()
 	}
 	if s.InEffect = r.Upgrade.InEffect(); r.Upgrade != nil && !r.Upgrade.Through.Version.IsZero() {
 		s.Through = &r.Upgrade.Through.Version
@@ -106,7 +113,7 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 		}
 	}
 	if l := r.Lock; l != nil {
-		s.Lock = &Lock{Holder: l.Holder.String(), Since: l.Since, TTLSeconds: l.TTL().Seconds(), Revoked: l.Revoked != nil, Stale: situation.StaleLock}
+		s.Lock = &Lock{Holder: l.Holder.String(), Account: l.Holder.Account, AskedBy: l.Holder.AskedBy, Since: l.Since, TTLSeconds: l.TTL().Seconds(), Revoked: l.Revoked != nil, Stale: situation.StaleLock}
 	}
 	if hold := situation.Hold; hold != nil {
 		s.Held = &Held{Blockers: append([]plan.Blocker{}, hold.Blockers...), Cycle: hold.Cycle, Approval: hold.Approval, Until: hold.Until}
@@ -123,12 +130,23 @@ func newStep(s checkpoint.Step) Step {
 	return view
 }
 
+// Situation is what the status was made from.
+func (s *Status) Situation() plan.Situation { return s.situation }
+
 // Stopped is the step at which the open upgrade stopped, or "".
 func (s *Status) Stopped() steps.ID {
 	if step := s.situation.Stopped(); step != nil {
 		return step.ID
 	}
 	return ""
+}
+
+// WhyHeld begins with the word approval, window or components, or is empty.
+func (s *Status) WhyHeld() string {
+	if s.situation.Hold == nil {
+		return ""
+	}
+	return s.situation.Hold.Kind() + ": " + s.situation.Hold.Error()
 }
 
 // WhyNoLog ends a sentence on why there are no last lines to show. It is empty if there are some.
@@ -229,11 +247,16 @@ func (p Printer) stepRows(list []Step) [][]string {
 	return rows
 }
 
-func (s *Status) tally() string {
+func (s *Status) counts() map[checkpoint.State]int {
 	counts := map[checkpoint.State]int{}
 	for _, step := range s.Steps {
 		counts[step.State]++
 	}
+	return counts
+}
+
+func (s *Status) tally() string {
+	counts := s.counts()
 	var parts []string
 	for _, state := range checkpoint.States() {
 		if counts[state] > 0 {
@@ -263,7 +286,7 @@ func (s *Status) Print(p Printer) {
 	}
 	switch {
 	case s.situation.Locked():
-		p.Linef("Locked by %s, %s.", s.Lock.Holder, p.ago(s.Lock.Since))
+		p.Linef("Locked by %s, %s.", s.situation.Record.Lock.Holder.Whole(), p.ago(s.Lock.Since))
 	case s.Lock != nil:
 		p.Linef("The lock of %s is stale: %s. The next run takes it over.", s.Lock.Holder, s.Lock.Stale)
 	}

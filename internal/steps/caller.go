@@ -7,7 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// This file decides what STEP_CLUSTER stands for.
+// This file decides what STEP_CLUSTER and STEP_CONTEXT stand for.
 
 // Caller is what the command line and the environment bring to the settings. The zero value brings nothing.
 type Caller struct {
@@ -79,6 +79,12 @@ func (s *Settings) lookupWith(cluster func() string) Lookup {
 				return value, true
 			}
 		}
+		if name == VarContext && s.caller.context() != "" {
+			return s.caller.context(), true
+		}
 		return s.caller.variable(name)
 	}
 }
+
+// Context is what ${STEP_CONTEXT} stands for: the context in use, however it was chosen.
+func (s *Settings) Context() (string, bool) { return s.lookup(VarContext) }

@@ -26,6 +26,7 @@ const (
 	VarOutputFile    = "STEP_OUTPUT_FILE"
 	VarValuesFile    = "STEP_VALUES_FILE"
 	VarCluster       = "STEP_CLUSTER"
+	VarContext       = "STEP_CONTEXT"
 	VarKubeconfig    = "KUBECONFIG"
 	VarOutputPrefix  = "STEP_OUT_"
 )

@@ -4,21 +4,64 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"syscall"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
 )
 
-// VarRunUID holds the UID of the PipelineRun, when there is one.
-const VarRunUID = "STEP_TEKTON_RUN_UID"
+// Variables that the Task sets for its clone.
+const (
+	// VarRunUID holds the UID of the PipelineRun, when there is one.
+	VarRunUID = "STEP_TEKTON_RUN_UID"
+	// VarMemberOf is "finally" for such a task of a Pipeline.
+	VarMemberOf = "STEP_TEKTON_MEMBER_OF"
+	VarCommand  = "STEP_TEKTON_COMMAND"
+	// VarCloneFailed is the path of a file that is there if the clone has failed, and the Task goes on all the same.
+	VarCloneFailed = "STEP_TEKTON_CLONE_FAILED"
+)
+
+// lastTaskPatience is how long the last status of a run waits for git.
+const lastTaskPatience = 2 * time.Minute
 
 var shortHash = regexp.MustCompile(`^[0-9a-f]{7,39}$`)
 
-// Clone checks a revision out into the current folder. Later tasks of the same run leave that
-// checkout alone, so that they see prepare's edits and not a branch that has moved since.
-func Clone(ctx context.Context, url, revision, runUID string, log io.Writer) error {
+// Checkout is what to clone.
+type Checkout struct {
+	URL, Revision string
+	Depth         int // 0 for the whole history
+	NoSubmodules  bool
+}
+
+// CloneFailed reports whether the Task has gone on without its tree.
+func CloneFailed(getenv func(string) string) bool {
+	_, err := os.Stat(getenv(VarCloneFailed))
+	return err == nil
+}
+
+// Clone checks a revision out into the current folder. The last status of a run does without, if it has to: it must not fail a run that has succeeded.
+func Clone(ctx context.Context, c Checkout, getenv func(string) string, log io.Writer) error {
+	if getenv(VarMemberOf) != "finally" || getenv(VarCommand) != "status" {
+		return c.clone(ctx, getenv, log)
+	}
+	limited, cancel := context.WithTimeout(ctx, lastTaskPatience)
+	defer cancel()
+	err := c.clone(limited, getenv, log)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	fmt.Fprintf(log, "%v; going on without the tree\n", err)
+	return os.WriteFile(getenv(VarCloneFailed), nil, 0o644)
+}
+
+// clone leaves the checkout of an earlier task of the same run alone, so that later ones see prepare's edits and not a branch that has moved since.
+func (c Checkout) clone(ctx context.Context, getenv func(string) string, log io.Writer) error {
 	// A fleet's tasks may share one volume.
 	folder, err := os.Open(".")
 	if err != nil {
@@ -27,30 +70,101 @@ func Clone(ctx context.Context, url, revision, runUID string, log io.Writer) err
 	defer folder.Close()
 	_ = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX) // Not every file system can lock a folder.
 
-	fetch, commit := []string{"fetch", "--quiet", "--depth=1", "--", url, revision}, "FETCH_HEAD"
-	if shortHash.MatchString(revision) {
-		// A server is asked only for whole hashes, so a short one has to be looked up here.
-		fetch, commit = []string{"fetch", "--quiet", "--tags", "--force", "--", url, "+refs/heads/*:refs/remotes/origin/*"}, revision
-	}
-	marker := filepath.Join(".git", "step-run")
+	marker, runUID := filepath.Join(".git", "step-run"), getenv(VarRunUID)
 	if cloned, err := os.ReadFile(marker); err == nil && runUID != "" && string(cloned) == runUID {
 		return nil
 	}
-	for _, args := range [][]string{
-		{"init", "--quiet"},
-		fetch,
-		{"checkout", "--quiet", "--force", "--detach", commit},
-		// An earlier run's leftovers could be taken for steps.
-		{"clean", "--quiet", "--force", "-d", "--exclude=/lost+found"},
-		{"log", "-1", "--format=checked out %H"},
-	} {
-		// A volume's root belongs to another user.
-		git := exec.CommandContext(ctx, "git", append([]string{"-c", "safe.directory=*"}, args...)...)
-		git.Stdout, git.Stderr, git.Env = log, log, append(os.Environ(), "GIT_TERMINAL_PROMPT=0")
-		if err := git.Run(); err != nil {
-			// The URL may hold a token.
-			return fmt.Errorf("cannot clone revision %q: git %s: %w", revision, args[0], err)
+	g, origin := newGit(c.URL, getenv, log)
+	if err = g.run(ctx, "init", "--quiet"); err == nil {
+		err = g.run(ctx, "config", "--", "remote.origin.url", origin) // The URLs of submodules may be relative to it.
+	}
+	var commit string
+	if err == nil {
+		commit, err = c.fetch(ctx, g)
+	}
+	// An earlier run's leftovers could be taken for steps.
+	commands := [][]string{{"checkout", "--quiet", "--force", "--detach", commit}, {"clean", "--quiet", "-ffd", "--exclude=/lost+found"}}
+	if !c.NoSubmodules {
+		commands = append(commands,
+			[]string{"submodule", "--quiet", "sync", "--recursive"},
+			[]string{"submodule", "--quiet", "update", "--init", "--recursive", "--force"},
+			[]string{"submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffd"})
+	}
+	for _, args := range append(commands, []string{"log", "-1", "--format=checked out %H"}) {
+		if err == nil {
+			if err = g.run(ctx, args...); err != nil && args[0] == "submodule" {
+				err = fmt.Errorf(`%w; if the tree needs no submodule, set the param git-submodules to "false"`, err)
+			}
 		}
 	}
+	if err != nil {
+		return fmt.Errorf("cannot clone revision %q: %w", c.Revision, err)
+	}
 	return os.WriteFile(marker, []byte(runUID), 0o644)
+}
+
+// fetch gets the revision and the tags, and returns a name for that commit.
+func (c Checkout) fetch(ctx context.Context, g git) (string, error) {
+	const tags = "refs/tags/*:refs/tags/*" // FETCH_HEAD stands for what comes before them.
+	fetch := func(g git, depth int, what ...string) error {
+		args := []string{"fetch", "--quiet", "--force", "--prune", "--no-recurse-submodules"}
+		if _, err := os.Stat(filepath.Join(".git", "shallow")); depth > 0 {
+			args = append(args, "--depth="+strconv.Itoa(depth))
+		} else if err == nil {
+			args = append(args, "--unshallow")
+		}
+		return g.run(ctx, append(args, what...)...)
+	}
+	revision := func(g git) error { return fetch(g, c.Depth, "--", "origin", c.Revision, tags) }
+	if !shortHash.MatchString(c.Revision) {
+		return "FETCH_HEAD", revision(g)
+	}
+	// It may still be a name, such as the branch 20250101. A server is asked only for whole hashes, so a short one has to be looked up here.
+	quiet := g
+	if quiet.log = io.Discard; revision(quiet) == nil {
+		return "FETCH_HEAD", nil
+	}
+	return c.Revision, fetch(g, 0, "origin", "refs/heads/*:refs/remotes/origin/*", tags)
+}
+
+// git runs the program.
+type git struct {
+	options, environ []string
+	log              io.Writer
+}
+
+// newGit also returns the URL without its password, which must not be stored in the workspace.
+func newGit(address string, getenv func(string) string, log io.Writer) (git, string) {
+	// A volume's root belongs to another user.
+	g := git{options: []string{"-c", "safe.directory=*"}, environ: append(os.Environ(), "GIT_TERMINAL_PROMPT=0"), log: log}
+	// Tekton puts its credentials in HOME, and ssh looks in the home of /etc/passwd.
+	ssh := filepath.Join(getenv("HOME"), ".ssh")
+	if _, err := os.Stat(filepath.Join(ssh, "config")); err == nil && getenv("GIT_SSH_COMMAND") == "" {
+		g.environ = append(g.environ, "GIT_SSH_COMMAND="+shellescape.QuoteCommand([]string{
+			"ssh", "-o", "BatchMode=yes", "-F", filepath.Join(ssh, "config"), "-o", "UserKnownHostsFile=" + filepath.Join(ssh, "known_hosts"),
+		}))
+	}
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.User == nil || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+		return g, address
+	}
+	withUser := url.URL{Scheme: parsed.Scheme, User: parsed.User, Host: parsed.Host, Path: "/"}
+	g.environ = append(g.environ, WithGitConfig(getenv, "url."+withUser.String()+".insteadOf", parsed.Scheme+"://"+parsed.Host+"/")...)
+	parsed.User = nil
+	return g, parsed.String()
+}
+
+// WithGitConfig gives the variables that add a setting to those which git already has from the environment.
+func WithGitConfig(getenv func(string) string, key, value string) []string {
+	count, _ := strconv.Atoi(getenv("GIT_CONFIG_COUNT"))
+	return []string{fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, value), fmt.Sprintf("GIT_CONFIG_COUNT=%d", count+1)}
+}
+
+func (g git) run(ctx context.Context, args ...string) error {
+	cmd := exec.CommandContext(ctx, "git", append(g.options, args...)...)
+	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = g.log, g.log, g.environ, time.Second
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("git %s: %w", args[0], err) // The other arguments may hold a token.
+	}
+	return nil
 }

@@ -12,22 +12,21 @@ import (
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	client "github.com/tektoncd/pipeline/pkg/client/clientset/versioned/typed/pipeline/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-
-	"github.com/step-upgrade/step/internal/checkpoint"
 )
 
 const (
-	rerunAnnotation = "step.upgrade/rerun-of"
-	requestTimeout  = 30 * time.Second
-	followInterval  = time.Second
-	followPatience  = 10 * time.Minute
+	rerunAnnotation   = "step.upgrade/rerun-of"
+	askedByAnnotation = "step.upgrade/asked-by" // Tekton hands it on to the pods.
+	requestTimeout    = 30 * time.Second
 )
 
 // Runs starts and follows the PipelineRuns of one namespace.
-type Runs struct{ client client.PipelineRunInterface }
+type Runs struct {
+	client client.PipelineRunInterface
+	tasks  client.TaskRunInterface
+}
 
 // NewRuns makes a client.
 func NewRuns(config *rest.Config, httpClient *http.Client, namespace string) (*Runs, error) {
@@ -36,7 +35,7 @@ func NewRuns(config *rest.Config, httpClient *http.Client, namespace string) (*R
 	if err != nil {
 		return nil, err
 	}
-	return &Runs{client: c.PipelineRuns(namespace)}, nil
+	return &Runs{client: c.PipelineRuns(namespace), tasks: c.TaskRuns(namespace)}, nil
 }
 
 // NotFailedError is a PipelineRun that is still running, or has succeeded.
@@ -54,7 +53,7 @@ func (e *NotFailedError) Error() string {
 
 // Rerun starts a failed PipelineRun again, at another revision if one is given. It returns
 // the new run's name, and the params that it left out.
-func (r *Runs) Rerun(ctx context.Context, name, revision string) (started string, dropped []string, err error) {
+func (r *Runs) Rerun(ctx context.Context, name, revision, askedBy string) (started string, dropped []string, err error) {
 	old, err := r.client.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return "", nil, err
@@ -66,6 +65,7 @@ func (r *Runs) Rerun(ctx context.Context, name, revision string) (started string
 	if err != nil {
 		return "", nil, err
 	}
+	run.Annotations[askedByAnnotation] = askedBy
 	run, err = r.client.Create(ctx, run, metav1.CreateOptions{})
 	return run.GetName(), dropped, err
 }
@@ -111,42 +111,4 @@ func usersOwn(entries map[string]string) map[string]string {
 		return strings.Contains(key, "tekton.dev/") || strings.HasPrefix(key, "kubectl.kubernetes.io/")
 	})
 	return entries
-}
-
-// Ending is how a PipelineRun ended.
-type Ending struct {
-	Succeeded bool
-	Message   string
-	Results   map[string]string
-}
-
-// Follow waits for a PipelineRun to end, and tells each change in its progress. It rides
-// out an outage, which the upgrade itself may cause.
-func (r *Runs) Follow(ctx context.Context, name string, tell func(progress string)) (Ending, error) {
-	for told, answered := "", time.Now(); ; {
-		run, err := r.client.Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || (err != nil && time.Since(answered) > followPatience) {
-			return Ending{}, err
-		}
-		if err == nil {
-			answered = time.Now()
-		}
-		if err == nil && len(run.Status.Conditions) > 0 {
-			message := run.Status.Conditions[0].Message
-			if run.IsDone() {
-				ending := Ending{Succeeded: run.IsSuccessful(), Message: message, Results: map[string]string{}}
-				for _, result := range run.Status.Results {
-					ending.Results[result.Name] = result.Value.StringVal
-				}
-				return ending, nil
-			}
-			if message != told {
-				told = message
-				tell(message)
-			}
-		}
-		if err := checkpoint.Sleep(ctx, followInterval); err != nil {
-			return Ending{}, err
-		}
-	}
 }

@@ -2,12 +2,13 @@
 package tekton
 
 import (
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/steps"
 )
 
 // Variables that the Tasks and the StepAction set.
@@ -15,6 +16,8 @@ const (
 	VarNamespace   = "STEP_TEKTON_NAMESPACE"
 	VarPipelineRun = "STEP_TEKTON_PIPELINE_RUN"
 	VarTaskRun     = "STEP_TEKTON_TASK_RUN"
+	// VarAskedBy is empty unless "step rerun" has made the run.
+	VarAskedBy = "STEP_TEKTON_ASKED_BY"
 	// VarKubeconfigDir is empty when the optional kubeconfig workspace is not bound.
 	VarKubeconfigDir  = "STEP_TEKTON_KUBECONFIG_DIR"
 	VarKubeconfigFile = "STEP_TEKTON_KUBECONFIG_FILE"
@@ -26,7 +29,7 @@ const (
 func Actor(getenv func(string) string) (checkpoint.Actor, bool) {
 	switch namespace := getenv(VarNamespace); {
 	case getenv(VarPipelineRun) != "":
-		return checkpoint.Actor{PipelineRun: namespace + "/" + getenv(VarPipelineRun)}, true
+		return checkpoint.Actor{PipelineRun: namespace + "/" + getenv(VarPipelineRun), AskedBy: checkpoint.Brief(getenv(VarAskedBy))}, true
 	case getenv(VarTaskRun) != "":
 		return checkpoint.Actor{TaskRun: namespace + "/" + getenv(VarTaskRun)}, true
 	}
@@ -35,18 +38,31 @@ func Actor(getenv func(string) string) (checkpoint.Actor, bool) {
 
 // Results are what a Task reports. All are empty when the record was not read.
 type Results struct {
-	Phase      checkpoint.Phase
-	Version    string
-	FailedStep steps.ID
+	Phase   checkpoint.Phase
+	Version string
+	// FailedStep and Held list the clusters or components that they are about, if the command read several.
+	FailedStep, Held string
+}
+
+// maxResult keeps all results within a container's share of the termination message, even if JSON escapes many of their characters.
+const maxResult = 700
+
+func shortened(value string) string {
+	for cut := value; ; cut = strings.ToValidUTF8(cut[:len(cut)*9/10], "") {
+		if encoded, _ := json.Marshal(cut); len(encoded) <= maxResult && cut == value {
+			return value
+		} else if len(encoded) <= maxResult {
+			return cut + "..."
+		}
+	}
 }
 
 // Write writes every result that has a path, without a final newline, which Tekton would keep.
-// A step's id is the longest, at one file name, so together they fit the termination message.
 func (r Results) Write(getenv func(string) string) error {
 	var errs []error
-	for name, value := range map[string]string{"PHASE": string(r.Phase), "VERSION": r.Version, "FAILED_STEP": string(r.FailedStep)} {
+	for name, value := range map[string]string{"PHASE": string(r.Phase), "VERSION": r.Version, "FAILED_STEP": r.FailedStep, "HELD": r.Held} {
 		if path := getenv(VarResultPrefix + name); path != "" {
-			errs = append(errs, os.WriteFile(path, []byte(value), 0o644))
+			errs = append(errs, os.WriteFile(path, []byte(shortened(value)), 0o644))
 		}
 	}
 	return errors.Join(errs...)

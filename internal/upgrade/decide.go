@@ -135,22 +135,38 @@ func (e *Engine) Previews(ctx context.Context, p *plan.Plan) (map[steps.ID]strin
 	return previews, nil
 }
 
-// Check is the guard for ordinary deploys: no upgrade is open and, unless to is zero, to is applied.
-func (e *Engine) Check(ctx context.Context, to version.Target) (Summary, error) {
-	record, err := e.locker.Look(ctx)
+// Check reads the record, and judges it.
+func (e *Engine) Check(ctx context.Context, request plan.CheckRequest) (Summary, error) {
+	if request.StuckFor == nil {
+		// This look waits to see whether a lock is alive, so that a refusal can say what to do.
+		record, err := e.locker.Look(ctx)
+		if err != nil {
+			return Summary{}, err
+		}
+		return Summary{Record: record}, e.Judge(plan.Situation{Record: record}, request)
+	}
+	snapshot, err := checkpoint.Read(ctx, e.Store)
 	if err != nil {
 		return Summary{}, err
 	}
+	situation, _ := e.Situation(ctx, snapshot) // Who holds it makes no difference to how long it has stood.
+	return Summary{Record: situation.Record}, e.Judge(situation, request)
+}
+
+// Judge is [Engine.Check] for a record that has been read.
+func (e *Engine) Judge(situation plan.Situation, request plan.CheckRequest) error {
 	// It writes nothing, so it may leave the cluster's name out, but not get it wrong.
-	if err := plan.CheckCluster(record, e.ClusterName); err != nil && e.ClusterName != "" {
-		return Summary{Record: record}, err
+	if err := plan.CheckCluster(situation.Record, e.ClusterName); err != nil && e.ClusterName != "" {
+		return err
 	}
-	return Summary{Record: record}, plan.Check(record, to)
+	return situation.Check(request, e.now())
 }
 
 // Situation adds to a record what only its surroundings can tell: a dead lock, and a hold.
 // Its error is why it could not tell whether there is a hold.
 func (e *Engine) Situation(ctx context.Context, snapshot checkpoint.Snapshot) (plan.Situation, error) {
 	hold, err := e.hold(ctx, snapshot.Record)
-	return plan.NewSituation(snapshot.Record, e.locker.Stale(snapshot), hold), err
+	situation := plan.NewSituation(snapshot.Record, e.locker.Stale(snapshot), hold)
+	situation.Written = snapshot.Written
+	return situation, err
 }

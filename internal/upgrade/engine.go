@@ -81,7 +81,7 @@ type Engine struct {
 	// renamesCluster is set for a baseline that may correct the recorded name.
 	renamesCluster bool
 
-	ownDrivers, checkedAhead bool
+	ownDrivers, checkedAhead, identified bool
 	// worked is how long it has held the lock, which does not count as waiting.
 	worked time.Duration
 
@@ -122,6 +122,13 @@ func (e *Engine) showPresence() {
 		if e.presence, _ = script.NewPresence(); e.presence != nil {
 			e.locker.Presence = checkpoint.Presence{BootID: e.presence.BootID, File: e.presence.Path()}
 		}
+	}
+}
+
+// identify adds the API's user to all that this runner signs. It comes before the first write, and asks once.
+func (e *Engine) identify(ctx context.Context) {
+	if e.Cluster != nil && !e.identified {
+		e.identified, e.locker.Self.Account = true, checkpoint.Brief(e.Cluster.Account(ctx))
 	}
 }
 

@@ -52,7 +52,7 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 	}, func(s *session) error {
 		if s.record.ClusterName != e.ClusterName {
 			// If only the name was wrong, the record still knows best which steps have run.
-			if s.record.RenameCluster(e.ClusterName, request.Reason, e.locker.Stamp()); plan.Check(s.record, request.To) == nil && !s.record.Applied.StepsUnknown {
+			if s.record.RenameCluster(e.ClusterName, request.Reason, e.locker.Stamp()); plan.CheckApplied(s.record, request.To) == nil && !s.record.Applied.StepsUnknown {
 				return nil
 			}
 		}
@@ -163,6 +163,7 @@ func (e *Engine) Unlock(ctx context.Context, force bool, reason string) (Summary
 	if err := plan.CheckCluster(snapshot.Record, e.ClusterName); err != nil {
 		return summary, nil, err
 	}
+	e.identify(ctx)
 	lock, err := e.locker.Unlock(ctx, force, reason)
 	if err == nil {
 		snapshot, err = checkpoint.Read(ctx, e.Store)

@@ -39,7 +39,11 @@ func (e *Engine) lock(ctx context.Context, patience time.Time, summary *Summary,
 		if err := plan.CheckCluster(record, e.ClusterName); err != nil && !e.renamesCluster {
 			return false, checkpoint.Final(err)
 		}
-		return needed(record)
+		need, err := needed(record)
+		if need && err == nil {
+			e.identify(ctx)
+		}
+		return need, err
 	})
 	if lease == nil {
 		return nil, err

@@ -9,7 +9,7 @@ metadata:
     tekton.dev/displayName: Checkpointed upgrade
     tekton.dev/categories: Deployment
     tekton.dev/tags: upgrade, migration, kubernetes
-    tekton.dev/pipelines.minVersion: "1.16.0"
+    tekton.dev/pipelines.minVersion: "1.9.0"
     tekton.dev/platforms: linux/amd64,linux/arm64
 spec:
   description: >-
@@ -20,6 +20,10 @@ spec:
     - name: command
       description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync.
       default: upgrade
+    - name: args
+      description: The command's arguments and further flags, such as the version of baseline.
+      type: array
+      default: []
     - name: to
       description: The version to reach.
       default: ""
@@ -86,8 +90,11 @@ spec:
     - name: lock-ttl
       description: How long the lock outlives a silent runner. Default is 2m.
       default: ""
+    - name: stuck-for
+      description: Lets an open upgrade pass check until it has been stopped for this long.
+      default: ""
     - name: all-contexts
-      description: '"true" makes status show every context of the kubeconfig.'
+      description: '"true" makes status and check read every context of the kubeconfig.'
       default: ""
     - name: kubeconfig
       description: The path of a kubeconfig, when the cluster to upgrade is not the one that runs Tekton.
@@ -105,9 +112,11 @@ spec:
       description: The applied version, or empty.
     - name: failed-step
       description: The step at which the open upgrade stopped, or empty.
+    - name: held
+      description: Why the open upgrade is held, beginning with approval, window or components; or empty.
   image: $(params.image)
   command: ["$(params.binary)"]
-  args: ["$(params.command)"]
+  args: ["$(params.command)", "$(params.args[*])"]
   workingDir: $(params.source)
   securityContext:
     runAsNonRoot: true
@@ -140,6 +149,7 @@ spec:
     - {name: STEP_OWED, value: $(params.owed)}
     - {name: STEP_WAIT, value: $(params.wait)}
     - {name: STEP_LOCK_TTL, value: $(params.lock-ttl)}
+    - {name: STEP_STUCK_FOR, value: $(params.stuck-for)}
     - {name: STEP_ALL_CONTEXTS, value: $(params.all-contexts)}
     - {name: STEP_KUBECONFIG, value: $(params.kubeconfig)}
     # Tekton kills a cancelled pod 30 s after its SIGTERM.
@@ -148,8 +158,11 @@ spec:
       valueFrom: {fieldRef: {fieldPath: "metadata.namespace"}}
     - name: STEP_TEKTON_PIPELINE_RUN
       valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRun']"}}
+    - name: STEP_TEKTON_ASKED_BY
+      valueFrom: {fieldRef: {fieldPath: "metadata.annotations['step.upgrade/asked-by']"}}
     - name: STEP_TEKTON_TASK_RUN
       valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/taskRun']"}}
     - {name: STEP_TEKTON_RESULT_PHASE, value: $(step.results.phase.path)}
     - {name: STEP_TEKTON_RESULT_VERSION, value: $(step.results.version.path)}
     - {name: STEP_TEKTON_RESULT_FAILED_STEP, value: $(step.results.failed-step.path)}
+    - {name: STEP_TEKTON_RESULT_HELD, value: $(step.results.held.path)}

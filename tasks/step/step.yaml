@@ -9,7 +9,7 @@ metadata:
     tekton.dev/displayName: Checkpointed upgrade
     tekton.dev/categories: Deployment
     tekton.dev/tags: upgrade, migration, kubernetes
-    tekton.dev/pipelines.minVersion: "1.16.0"
+    tekton.dev/pipelines.minVersion: "1.9.0"
     tekton.dev/platforms: linux/amd64,linux/arm64
 spec:
   description: >-
@@ -26,6 +26,10 @@ spec:
     - name: command
       description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync.
       default: upgrade
+    - name: args
+      description: The command's arguments and further flags, such as the version of baseline.
+      type: array
+      default: []
     - name: to
       description: The version to reach.
       default: ""
@@ -92,8 +96,11 @@ spec:
     - name: lock-ttl
       description: How long the lock outlives a silent runner. Default is 2m.
       default: ""
+    - name: stuck-for
+      description: Lets an open upgrade pass check until it has been stopped for this long.
+      default: ""
     - name: all-contexts
-      description: '"true" makes status show every context of the kubeconfig.'
+      description: '"true" makes status and check read every context of the kubeconfig.'
       default: ""
     - name: kubeconfig
       description: The file's name in the kubeconfig workspace.
@@ -102,13 +109,19 @@ spec:
       description: An image built from step's Dockerfile.
       default: localhost/step:dev
     - name: toolbox
-      description: The image in which the scripts run, if they need other tools. It need not contain step.
-      default: $(params.image)
+      description: The image in which the scripts run, if they need other tools than image has. It need not contain step.
+      default: ""
     - name: git-url
       description: A repository to clone into the source workspace first.
       default: ""
     - name: git-revision
       description: The commit, tag or branch to clone. Default is revision, else HEAD.
+      default: ""
+    - name: git-depth
+      description: How many commits to clone. Default is all, so that git describe works.
+      default: ""
+    - name: git-submodules
+      description: '"false" leaves the submodules out.'
       default: ""
   results:
     - name: phase
@@ -117,14 +130,18 @@ spec:
       description: The applied version, or empty.
     - name: failed-step
       description: The step at which the open upgrade stopped, or empty.
+    - name: held
+      description: Why the open upgrade is held, beginning with approval, window or components; or empty.
   volumes:
     - name: step-bin
       emptyDir: {}
   # No step has a timeout, which Tekton enforces with SIGKILL. Steps of the tree have their own.
   stepTemplate:
+    image: $(params.image) # For the last step, if toolbox is empty.
     env:
       - {name: HOME, value: /tekton/home}
       - {name: TMPDIR, value: /tekton/home} # An image need not have a writable /tmp.
+      - {name: STEP_TEKTON_CLONE_FAILED, value: /step/bin/clone-failed}
     volumeMounts:
       - {name: step-bin, mountPath: /step/bin}
     securityContext:
@@ -144,17 +161,23 @@ spec:
       env:
         - {name: STEP_GIT_URL, value: $(params.git-url)}
         - {name: STEP_GIT_REVISION, value: $(params.git-revision)}
+        - {name: STEP_GIT_DEPTH, value: $(params.git-depth)}
+        - {name: STEP_GIT_SUBMODULES, value: $(params.git-submodules)}
         - {name: STEP_REVISION, value: $(params.revision)}
+        - name: STEP_TEKTON_MEMBER_OF
+          valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/memberOf']"}}
+        - {name: STEP_TEKTON_COMMAND, value: $(params.command)}
         - name: STEP_TEKTON_RUN_UID
           valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRunUID']"}}
         # If this step fails, the next one does not run to write them.
         - {name: STEP_TEKTON_RESULT_PHASE, value: $(results.phase.path)}
         - {name: STEP_TEKTON_RESULT_VERSION, value: $(results.version.path)}
         - {name: STEP_TEKTON_RESULT_FAILED_STEP, value: $(results.failed-step.path)}
+        - {name: STEP_TEKTON_RESULT_HELD, value: $(results.held.path)}
     - name: run
       image: $(params.toolbox)
       command: [/step/bin/step]
-      args: ["$(params.command)"]
+      args: ["$(params.command)", "$(params.args[*])"]
       workingDir: $(workspaces.source.path)
       env:
         - {name: STEP_TO, value: $(params.to)}
@@ -179,6 +202,7 @@ spec:
         - {name: STEP_OWED, value: $(params.owed)}
         - {name: STEP_WAIT, value: $(params.wait)}
         - {name: STEP_LOCK_TTL, value: $(params.lock-ttl)}
+        - {name: STEP_STUCK_FOR, value: $(params.stuck-for)}
         - {name: STEP_ALL_CONTEXTS, value: $(params.all-contexts)}
         # Tekton kills a cancelled pod 30 s after its SIGTERM.
         - {name: STEP_GRACE, value: 20s}
@@ -188,8 +212,11 @@ spec:
           valueFrom: {fieldRef: {fieldPath: "metadata.namespace"}}
         - name: STEP_TEKTON_PIPELINE_RUN
           valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRun']"}}
+        - name: STEP_TEKTON_ASKED_BY
+          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['step.upgrade/asked-by']"}}
         - name: STEP_TEKTON_TASK_RUN
           valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/taskRun']"}}
         - {name: STEP_TEKTON_RESULT_PHASE, value: $(results.phase.path)}
         - {name: STEP_TEKTON_RESULT_VERSION, value: $(results.version.path)}
         - {name: STEP_TEKTON_RESULT_FAILED_STEP, value: $(results.failed-step.path)}
+        - {name: STEP_TEKTON_RESULT_HELD, value: $(results.held.path)}

@@ -19,7 +19,7 @@ func killAfter(s *harness.Site, n int, args ...string) (killed bool) {
 	var writes atomic.Int64
 	started, forward, watched := make(chan *harness.Process, 1), forwarder(s.T), s.With()
 	intercept(watched, func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || strings.HasSuffix(r.URL.Path, "reviews") {
+		if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || strings.HasSuffix(r.URL.Path, "reviews") || strings.HasSuffix(r.URL.Path, "/events") {
 			return false
 		}
 		count := int(writes.Add(1))

@@ -47,7 +47,7 @@ func TestUnderActionsTextStaysText(t *testing.T) {
 ::endgroup::
 ::error file=upgrades/v1.1/apply/10-a%2Cb%3A 100%25 ##[error]|<b>.sh,title=step::apply/10-a,b: 100%25 ##[error]|<b>.sh failed: exit 7`)
 	harness.Equal(t, "commands on stderr", len(obeyed(run.Stderr)), 0)
-	harness.Equal(t, "outputs", s.Read("outputs"), "phase=partial\nversion=v1.0.0\nfailed-step="+id+"\nexit-code=1\n")
+	harness.Equal(t, "outputs", s.Read("outputs"), "phase=partial\nversion=v1.0.0\nfailed-step="+id+"\nheld=\nexit-code=1\n")
 	harness.Contains(t, s.Read("summary"), `| apply/10-a,b: 100% \#\#\[error\]\|&lt;b\>.sh | failed | exit 7`, "    step upgrade --to v1.1.0", "https://github.example/o/r/actions/runs/7")
 
 	harness.Equal(t, "commands in history", len(obeyed(s.Step(0, "history").Stdout)), 0)
@@ -85,4 +85,20 @@ func TestTektonResultsOnEveryPath(t *testing.T) {
 		s.Step(c.code, strings.Fields(c.args)...)
 		harness.Equal(t, c.args, s.Shell(0, `for f in phase version failed; do cat $f; rm $f; echo -n ,; done`).Stdout, c.want+",")
 	}
+}
+
+func TestTheActionTakesArguments(t *testing.T) {
+	s := underActions(t)
+	s.Script("v1.1/migrate/10 a.sh", "exit 7")
+	s.Script("v1.1/apply/20-b.sh", "# step: approve all is well\n[ -z \"${STEP_AS_ACTION:-}\" ] && git config safe.directory >safe || exit 9")
+	upgrade := s.With("STEP_AS_ACTION=true", "INPUT_TO=v1.1")
+	upgrade.Step(1, "action")
+	// The act runner puts the input on the command line, in place of the action's own arguments.
+	s.With("STEP_AS_ACTION=true", "INPUT_COMMAND=resolve", "INPUT_ARGS=migrate/10 a.sh\r\n--done\r\n", "INPUT_REASON=by hand").Step(0, "migrate/10", "a.sh", "--done")
+	upgrade.Step(6, "action")
+	harness.Contains(t, s.Read("outputs"), "\nheld=approval: the upgrade to v1.1.0 is held for the approval of apply/20-b.sh: all is well\nexit-code=6\n")
+	// So does GitHub for a docker:// image.
+	s.With("INPUT_COMMAND=approve", "INPUT_ARGS=action apply/20-b.sh --reason seen").Step(0, "action", "apply/20-b.sh", "--reason", "seen")
+	upgrade.With("STEP_AS_ACTION=", "INPUT_ARGS=action").Step(0, "action")
+	harness.Equal(t, "safe.directory", s.Read("safe"), "*\n")
 }

@@ -19,6 +19,12 @@ jobs:
   upgrade:
     runs-on: ubuntu-latest
     steps:
+      - uses: ./action
+        with:
+          command: baseline
+          args: v1.0
+          kubeconfig: kubeconfig
+        continue-on-error: true # The second time, an upgrade is open.
       - id: step
         uses: ./action
         continue-on-error: true
@@ -47,7 +53,6 @@ func TestActionFailsAndResumesUnderAct(t *testing.T) {
 		return p.Launch(cmd).Exits(0)
 	}
 
-	p.Step(0, "baseline", "v1.0")
 	p.set("fail-3-schema")
 	act(strconv.Quote(string(kubeconfig))).Says("file=upgrades/v1.1/migrate/3-schema.sh").Omits("certificate-authority-data")
 	harness.Equal(t, "outputs", p.Read("result"), "failure 1 partial v1.0.0 [migrate/3-schema.sh] []\n")

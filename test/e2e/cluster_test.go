@@ -91,7 +91,8 @@ func (p *place) removeNamespace(name string) {
 	_ = p.core.CoreV1().Namespaces().Delete(context.Background(), name, metav1.DeleteOptions{})
 }
 
-func newPlace(t *testing.T, scripts ...string) *place {
+// newNamespace is a place in which nothing is installed yet.
+func newNamespace(t *testing.T) *place {
 	t.Helper()
 	t.Parallel()
 	p := connect(t)
@@ -101,6 +102,12 @@ func newPlace(t *testing.T, scripts ...string) *place {
 	harness.Must(t, err)
 	p.Namespace = namespace.Name
 	t.Cleanup(func() { p.removeNamespace(p.Namespace) })
+	return p
+}
+
+func newPlace(t *testing.T, scripts ...string) *place {
+	t.Helper()
+	p := newNamespace(t)
 	p.Kubectl("apply", "-k", "pipelines")
 	p.Write("upgrades/step.yaml", fmt.Sprintf("namespace: %s\nenv: {NS: %[1]s}\n", p.Namespace))
 	for _, name := range scripts {
@@ -150,6 +157,7 @@ func (p *place) start(pipeline string, workspaces []pipelinev1.WorkspaceBinding,
 		Spec: pipelinev1.PipelineRunSpec{
 			PipelineRef: &pipelinev1.PipelineRef{Name: pipeline}, Params: params(pairs...), Workspaces: workspaces,
 			TaskRunTemplate: pipelinev1.PipelineTaskRunTemplate{ServiceAccountName: "step"},
+			Timeouts:        &pipelinev1.TimeoutFields{Pipeline: &metav1.Duration{}, Tasks: &metav1.Duration{}},
 		},
 	}, metav1.CreateOptions{})
 	harness.Must(p.t, err)

@@ -5,33 +5,74 @@ package e2e_test
 import (
 	"maps"
 	"regexp"
+	"strings"
 	"testing"
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/step-upgrade/step/test/harness"
 )
 
-// fleet starts an API server for each of the clusters canary, east and west, and records their versions in that order.
-func (p *place) fleet(versions ...string) (canary, east, west *place, workspaces []pipelinev1.WorkspaceBinding) {
-	p.Write("upgrades/step.yaml", "env: {NS: kube-system}\n")
-	fleet, clusters := api.NewConfig(), map[string]*place{}
-	for i, name := range []string{"canary", "east", "west"} {
+// clusters starts an API server for each NAME=VERSION, records that version, and puts their kubeconfig in the Secret and the file "fleet".
+func (p *place) clusters(list ...string) (clusters []*place, workspaces []pipelinev1.WorkspaceBinding) {
+	p.Write("upgrades/step.yaml", "env: {NS: kube-system}\nclusterName: ${STEP_CONTEXT}\n")
+	fleet := api.NewConfig()
+	for _, entry := range list {
+		name, version, _ := strings.Cut(entry, "=")
 		config := (&harness.Server{Address: hostAddress(p.t)}).StartFor(p.t).Kubeconfig(name)
 		maps.Copy(fleet.Clusters, config.Clusters)
 		maps.Copy(fleet.AuthInfos, config.AuthInfos)
 		maps.Copy(fleet.Contexts, config.Contexts)
-		clusters[name] = &place{Site: p.With(), t: p.t}
-		clusters[name].Namespace = "kube-system"
-		clusters[name].UseKubeconfig(config)
-		clusters[name].Step(0, "baseline", versions[i])
+		cluster := &place{Site: p.With(), t: p.t}
+		cluster.Namespace = "kube-system"
+		cluster.UseKubeconfig(config)
+		cluster.Step(0, "baseline", version)
+		clusters = append(clusters, cluster)
 	}
 	harness.Must(p.t, clientcmd.WriteToFile(*fleet, p.Path("fleet")))
 	p.Kubectl("create", "secret", "generic", "fleet", "--from-file=kubeconfig=fleet")
-	return clusters["canary"], clusters["east"], clusters["west"], []pipelinev1.WorkspaceBinding{p.tree(), {Name: "kubeconfig", Secret: &corev1.SecretVolumeSource{SecretName: "fleet"}}}
+	return clusters, []pipelinev1.WorkspaceBinding{p.tree(), {Name: "kubeconfig", Secret: &corev1.SecretVolumeSource{SecretName: "fleet"}}}
+}
+
+func (p *place) fleet(versions ...string) (canary, east, west *place, workspaces []pipelinev1.WorkspaceBinding) {
+	clusters, workspaces := p.clusters("canary="+versions[0], "east="+versions[1], "west="+versions[2])
+	return clusters[0], clusters[1], clusters[2], workspaces
+}
+
+func TestAQuotaCapsHowManyClustersAreUpgradedAtOnce(t *testing.T) {
+	p := newPlace(t, "v1.1/migrate/1-schema.sh")
+	clusters, workspaces := p.clusters("a=v1.0", "b=v1.0", "c=v1.0", "d=v1.0", "e=v1.0", "f=v1.0")
+	p.Shell(0, strings.ReplaceAll(harness.BlockUnder(t, "docs/tekton.md", "A few clusters at a time", "sh"), "-n fleet", "-n "+p.Namespace))
+	harness.Slowly(t, "the quota to take effect", func() bool { return p.Kubectl("get", "quota", "-o", "jsonpath={.items[0].status.hard.pods}") == "2" })
+
+	// A watch sees every state that the pods go through.
+	watch, err := p.core.CoreV1().Pods(p.Namespace).Watch(t.Context(), metav1.ListOptions{})
+	harness.Must(t, err)
+	most := make(chan int, 1)
+	go func() {
+		live, peak := map[string]bool{}, 0
+		for event := range watch.ResultChan() {
+			if pod, is := event.Object.(*corev1.Pod); is {
+				if live[pod.Name] = true; pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+					delete(live, pod.Name)
+				}
+			}
+			peak = max(peak, len(live))
+		}
+		most <- peak
+	}()
+	run := p.start("step-fleet", workspaces, "to=v1.1", "canaries=[a b]", "contexts=[c d e f]")
+	p.ends(run, true)
+	watch.Stop()
+	harness.Equal(t, "the most pods at once", <-most, 2)
+	for _, cluster := range clusters {
+		cluster.ran("1-schema-1")
+	}
+	harness.Contains(t, p.Kubectl("get", "pipelinerun", run, "-o", "jsonpath={.status.childReferences[*].displayName}"), "canary a", "upgrade f")
 }
 
 func TestAFleetAtDifferentReleasesEndsAtOne(t *testing.T) {
@@ -47,19 +88,26 @@ func TestAFleetAtDifferentReleasesEndsAtOne(t *testing.T) {
 }
 
 func TestFleet(t *testing.T) {
-	p := newPlace(t, "v1.1/migrate/1-schema.sh", "v1.1/apply/2-app.sh")
+	p := newPlace(t, "v1.1/migrate/1-schema.sh")
+	p.Write("upgrades/v1.1/apply/2-app.sh", strings.Replace(script, "\n", "\n# step: approve it looks well\n", 1))
 	canary, east, west, workspaces := p.fleet("v1.0", "v1.0", "v1.0")
+	for _, cluster := range []*place{canary, east} {
+		cluster.Step(0, "prepare", "--to", "v1.1")
+		cluster.Step(0, "approve")
+	}
 
 	canary.set("fail-1-schema")
 	east.set("fail-1-schema")
-	run := p.start("step-fleet", workspaces, "to=v1.1", "canaries=[canary]", "contexts=[east west]")
-	p.ends(run, false)
+	run := p.start("step-fleet", workspaces, "to=v1.1", "canaries=[canary]", "contexts=[east west]", "wait=0s")
+	harness.Equal(t, "the failed steps", p.ends(run, false)["failed-step"], "canary: migrate/1-schema.sh")
 	canary.ran("1-schema-1")
 	east.ran()
 	west.ran()
 
 	canary.unset("fail-1-schema")
-	p.Step(1, "rerun", p.Namespace+"/"+run, "--follow")
+	p.Step(1, "rerun", p.Namespace+"/"+run, "--follow").Says("did not finish 2 of 3 clusters:\n  east: failed; stopped at migrate/1-schema.sh\n  west: held; approval: ")
+	west.Step(0, "approve")
+	p.Step(0, "upgrade", "--kubeconfig", "fleet", "--context", "west")
 	canary.ran("1-schema-2", "2-app-1")
 	east.ran("1-schema-1")
 	west.ran("1-schema-1", "2-app-1")
@@ -67,6 +115,13 @@ func TestFleet(t *testing.T) {
 	if !regexp.MustCompile(`canary .* current .*\neast .* partial .* stopped at migrate/1-schema.sh\nwest .* current`).MatchString(table) {
 		t.Fatal(table)
 	}
+
+	cronJob := strings.NewReplacer("localhost/step:dev", image(), "1h", "1s", "  schedule:", "  suspend: true\n  schedule:").Replace(p.Read("examples/on-call/cronjob.yaml"))
+	p.Write("cronjob.yaml", cronJob)
+	p.Kubectl("apply", "-f", "cronjob.yaml")
+	p.Kubectl("create", "job", "check", "--from", "cronjob/step-check")
+	p.Kubectl("wait", "job/check", "--for", "condition=Failed", "--timeout", "5m")
+	harness.Contains(t, p.Kubectl("logs", "job/check"), "the check failed for east.")
 
 	// The failed cluster's record names the run, which lives in another cluster.
 	east.unset("fail-1-schema")

@@ -74,7 +74,8 @@ func TestAnApprovalLetsAWaitingRunGoOn(t *testing.T) {
 	p := maintenance(t)
 	p.Write("upgrades/v1.1/apply/50-switch.sh", "# step: approve the data is whole\n"+script)
 	held := p.upgrade("to=v1.1", "wait=0s")
-	p.ends(held, false)
+	results := p.ends(held, false)
+	harness.Equal(t, "the results", results["failed-step"]+results["held"], "approval: the upgrade to v1.1.0 is held for the approval of apply/50-switch.sh: the data is whole")
 	harness.Contains(t, p.logs(held), "waits for an approval", "stopped as planned")
 	harness.Equal(t, "replicas while it is held", p.replicas(), "0")
 

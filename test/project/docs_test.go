@@ -31,6 +31,8 @@ func TestTheReadmesTranscript(t *testing.T) {
 	}
 }
 
+const unusedCluster = "{current-context: prod, contexts: [{name: prod, context: {cluster: c}}], clusters: [{name: c, cluster: {server: 'https://cluster.invalid'}}]}"
+
 func TestYAMLInTheDocs(t *testing.T) {
 	for _, page := range harness.Pages(t) {
 		for _, block := range harness.Blocks(t, page) {
@@ -55,6 +57,14 @@ func TestYAMLInTheDocs(t *testing.T) {
 				checkResource(t, page, text)
 			case strings.HasPrefix(text, "- "):
 				checkWorkflowSteps(t, page, text)
+			case strings.HasPrefix(text, "jobs:"):
+				var workflow struct {
+					Jobs map[string]struct{ Steps []struct{ Run string } }
+				}
+				harness.Must(t, yaml.Unmarshal([]byte(text), &workflow))
+				s.Remove("upgrades/step.yaml")
+				s.Step(0, "baseline", "v1.0", "--state-file", "state.json")
+				s.With("STEP_STATE_FILE=state.json", "GITHUB_WORKSPACE="+s.Dir, "CLUSTER="+unusedCluster).Shell(0, workflow.Jobs["upgrade"].Steps[1].Run).Says("v1.1.0 is applied")
 			case strings.HasPrefix(text, "images:"):
 				checkImageOverlay(t, s, text)
 			case strings.HasPrefix(text, "apiVersion:"):

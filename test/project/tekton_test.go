@@ -30,7 +30,7 @@ func resource(t *testing.T, where, document string) runtime.Object {
 	harness.Must(t, yaml.Unmarshal([]byte(document), &meta))
 	object := map[string]runtime.Object{
 		"Task": &pipelinev1.Task{}, "TaskRun": &pipelinev1.TaskRun{}, "Pipeline": &pipelinev1.Pipeline{}, "PipelineRun": &pipelinev1.PipelineRun{},
-		"StepAction": &pipelinev1beta1.StepAction{}, "ServiceAccount": &corev1.ServiceAccount{}, "Role": &rbacv1.Role{}, "RoleBinding": &rbacv1.RoleBinding{},
+		"StepAction": &pipelinev1beta1.StepAction{}, "Secret": &corev1.Secret{}, "ServiceAccount": &corev1.ServiceAccount{}, "Role": &rbacv1.Role{}, "RoleBinding": &rbacv1.RoleBinding{},
 	}[meta.Kind]
 	if err := yaml.UnmarshalStrict([]byte(document), object); object == nil || err != nil {
 		t.Fatalf("%s: a %q: %v", where, meta.Kind, err)
@@ -87,11 +87,28 @@ func TestTektonResourcesAreValid(t *testing.T) {
 	names, err := doublestar.Glob(os.DirFS(harness.Root()), "{tasks,stepactions,pipelines}/**/*.yaml")
 	harness.Must(t, err)
 	for _, name := range append(names, "examples/demo/pipelinerun.yaml") {
-		if base := filepath.Base(name); base == "kustomization.yaml" || base == "images.yaml" {
+		if base := filepath.Base(name); base == "kustomization.yaml" || base == "images.yaml" || base == "default-image.yaml" {
 			continue
 		}
 		for document := range strings.SplitSeq(harness.RepoFile(t, name), "\n---\n") {
 			checkResource(t, name, document)
 		}
 	}
+}
+
+func TestGeneratedResources(t *testing.T) {
+	s := harness.NewSite(t)
+	generate := func(args ...string) harness.Result {
+		r := s.Step(0, append([]string{"generate", "tekton", "--image", "registry.example.com:5000/step:1.0"}, args...)...).Omits("localhost/step")
+		for document := range strings.SplitSeq(r.Stdout, "\n---\n") {
+			checkResource(t, "generate", document)
+		}
+		return r
+	}
+	generate("--in", "123").Says(`namespace: "123"`, "namespace: kube-system", "resourceNames: [step-default-log]", "runAsUser")
+	s.Write("upgrades/step.yaml", "name: shop\nnamespace: records\n")
+	generate("--openshift").Says("namespace: records", "resourceNames: [step-shop-log]", "runAsNonRoot").Omits("runAsUser", "runAsGroup", "fsGroup", "kube-system\n")
+	s.Step(0, "generate", "tekton", "--image", "step", "-o", "json").Says(`"kind": "List"`, `"kind": "Pipeline"`)
+	s.Step(2, "generate", "tekton").Says("needs --image")
+	s.Step(2, "generate", "tekton", "--image", "a b\nkind: x")
 }

@@ -85,7 +85,9 @@ func (a *app) rerun(ctx context.Context, run string, o rerunOptions) (r result, 
 	if err != nil {
 		return r, err
 	}
-	started, dropped, err := runs.Rerun(ctx, name, o.revision)
+	asker := a.actor()
+	asker.Account = c.Account(ctx)
+	started, dropped, err := runs.Rerun(ctx, name, o.revision, asker.Whole())
 	if err != nil {
 		return r, rerunError(namespace+"/"+name, err)
 	}
@@ -102,10 +104,29 @@ func (a *app) rerun(ctx context.Context, run string, o rerunOptions) (r result, 
 	if view.Succeeded, view.Results = &ending.Succeeded, ending.Results; ending.Succeeded {
 		return r, nil
 	}
-	if step := ending.Results["failed-step"]; step != "" {
-		ending.Message = "stopped at " + step
+	if ending.Contexts != nil {
+		if view.Unfinished, err = runs.Unfinished(ctx, started, ending.Contexts); err != nil {
+			a.warnf("to name the clusters that are not finished, rerun needs the right to list TaskRuns: %v", err)
+		}
 	}
-	return r, failedError{fmt.Errorf("PipelineRun %s failed: %s", view.Run, ending.Message)}
+	return r, failedError{whyFailed(view, ending)}
+}
+
+// whyFailed has a further line for each cluster of a fleet that is not finished.
+func whyFailed(view *report.Rerun, ending tekton.Ending) error {
+	switch step, held := ending.Results["failed-step"], ending.Results["held"]; {
+	case view.Unfinished != nil:
+		message := fmt.Sprintf("PipelineRun %s did not finish %d of %s", view.Run, len(view.Unfinished), report.Count(len(ending.Contexts), "cluster"))
+		for _, c := range view.Unfinished {
+			message += "\n" + strings.TrimSuffix(fmt.Sprintf("%s: %s; %s", c.Context, c.State, c.Detail), "; ")
+		}
+		return errors.New(message)
+	case step != "":
+		ending.Message = "stopped at " + step
+	case held != "":
+		return fmt.Errorf("PipelineRun %s has ended on a hold; %s", view.Run, held)
+	}
+	return fmt.Errorf("PipelineRun %s failed: %s", view.Run, ending.Message)
 }
 
 func rerunError(run string, err error) error {
@@ -119,23 +140,4 @@ func rerunError(run string, err error) error {
 		return plan.Usagef("PipelineRun %s cannot take --revision: %v", run, err)
 	}
 	return &cluster.Error{Doing: "start PipelineRun " + run + " again", Cause: err}
-}
-
-// cloneCommand is the Task's way to fetch the tree, so that its YAML needs no script.
-func (a *app) cloneCommand() *cobra.Command {
-	var url, revision, recorded string
-	cmd := &cobra.Command{Use: "clone", Short: "Check a revision out into the current folder", Hidden: true, Args: noArguments}
-	cmd.Flags().Var(textValue("url", &url), "git-url", "the repository; without it, nothing is done")
-	cmd.Flags().Var(textValue("ref", &revision), "git-revision", "a commit, tag or branch (default: --revision, else HEAD)")
-	addRevision(cmd.Flags(), &recorded)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if url == "" {
-			return nil
-		}
-		if err := tekton.Clone(cmd.Context(), url, cmp.Or(revision, recorded, "HEAD"), a.getenv(tekton.VarRunUID), a.Stderr); err != nil {
-			return failedError{err}
-		}
-		return nil
-	}
-	return cmd
 }
