@@ -16,6 +16,7 @@ FROM docker.io/library/debian:trixie-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends bash ca-certificates curl git jq openssh-client \
     && rm -rf /var/lib/apt/lists/* \
+    && ln -s step /usr/local/bin/step-action \
     && echo 'step:x:65532:65532::/tekton/home:/usr/sbin/nologin' >>/etc/passwd # ssh needs the Task's user to exist.
 COPY --from=kubectl /bin/kubectl /usr/local/bin/kubectl
 COPY --from=build /step /usr/local/bin/step

@@ -89,6 +89,6 @@ outputs:
 runs:
   using: docker
   image: Dockerfile
+  entrypoint: /usr/local/bin/step-action
   # Inputs arrive as variables. As arguments they would be logged, and split again.
   args: [action]
-  env: {STEP_AS_ACTION: "true"}

@@ -25,28 +25,3 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: step-record}
 subjects:
   - kind: ServiceAccount
     name: step
----
-# For keepLog. It is made here, as whoever may create Secrets can get the token of any ServiceAccount in the namespace.
-apiVersion: v1
-kind: Secret
-metadata:
-  name: step-default-log
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: step-default-log
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [step-default-log]
-    verbs: [get, update]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: step-default-log
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: step-default-log}
-subjects:
-  - kind: ServiceAccount
-    name: step

@@ -18,8 +18,8 @@ import (
 // maxSummary is below the 1 MiB past which GitHub drops a summary whole.
 const maxSummary = 900 << 10
 
-// VarAsAction is "true" in the container of action.yml.
-const VarAsAction = "STEP_AS_ACTION"
+// EntryPoint is the name under which action.yml starts the binary.
+const EntryPoint = "step-action"
 
 // Job is the workflow job that this process runs in.
 type Job struct{ getenv func(string) string }

@@ -100,7 +100,7 @@ func (i Installation) Resources() (string, error) {
 // Files returns the text of each of the repository's files, by its path.
 func Files() (map[string]string, error) {
 	files := append(tektonFiles(), file{path: "action.yml", template: "action.tmpl", own: action})
-	texts, err := Installation{Component: "default", Image: defaultImage}.write(files)
+	texts, err := Installation{Image: defaultImage}.write(files)
 	byPath := map[string]string{}
 	for n, f := range files {
 		byPath[f.path] = "# Written by `make generate`, from internal/catalog.\n" + texts[n]

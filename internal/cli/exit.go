@@ -119,7 +119,9 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 
 func touched(r result) string {
 	ran := len(r.Ran)
-	switch {
+	switch _, isTest := r.view.(*report.Test); {
+	case isTest:
+		return ""
 	case ran == 0 && r.Wrote:
 		return "No step was run."
 	case ran == 0:

@@ -117,17 +117,17 @@ func Main(p Process) int {
 			fmt.Fprintln(p.Stderr, trial.RunnerName+" is started by step itself")
 			return exitUsage
 		}
-		a.job, p.Args = nil, p.Args[1:]
+		a.job, a.Args = nil, append([]string{"step"}, p.Args[2:]...)
 	}
 	ctx := script.WithSignals(context.Background())
 	a.reading.OnStuck(ctx, func(signal *script.SignalError) {
 		fmt.Fprintf(p.Stderr, "Stopped by %s while reading the tree.\n", script.SignalName(signal.Signal))
 		os.Exit(exitSignal + int(signal.Signal))
 	})
-	if a.job != nil && a.getenv(actions.VarAsAction) == "true" {
-		p.Args = []string{p.Args[0], "action"} // The act runner puts the input "args" in their place.
+	if a.program() == actions.EntryPoint {
+		a.Args = []string{"step", "action"} // The act runner puts the input "args" in place of those of action.yml.
 	}
-	err := a.execute(ctx, p.Args[1:])
+	err := a.execute(ctx, a.Args[1:])
 	code := a.finish(ctx, r, err)
 	for _, cleanup := range a.cleanups {
 		cleanup()

@@ -63,7 +63,7 @@ func (b *Baseline) everyRunHas(i id, p path) bool {
 
 // plain is a field's text without the times and generated names in it.
 func (b *Baseline) plain(run aligned, i id, p path) string {
-	return withoutTimes(run.rename.Replace(run.paired[i].fields[p].text), b.now)
+	return withoutTimes(bookkeeping.ReplaceAllString(run.rename.Replace(run.paired[i].fields[p].text), "${1}${2}0"), b.now)
 }
 
 // variants gives a field's text in each clean run if it varies by itself, or else nil.
@@ -100,7 +100,7 @@ func (b *Baseline) varying() (fields []field) {
 	return fields
 }
 
-// Varying names the fields whose values are not compared, as they vary by themselves.
+// Varying names the fields of which only the form is compared, as they vary by themselves.
 func (b *Baseline) Varying() (names []string) {
 	for _, f := range b.varying() {
 		names = append(names, b.first.mask.Message(f.String()))
@@ -182,34 +182,8 @@ func (b *Baseline) agrees(a aligned, i id, p path) bool {
 		return true
 	case variants != nil:
 		// A password may hold anything, spaces too.
-		return (clean.hides(p) && i.kind != fileKind && !strings.Contains(strings.TrimSpace(want), "\n")) || fits(got, variants)
+		password := clean.hides(p) && i.kind != fileKind && !strings.Contains(strings.TrimSpace(want), "\n")
+		return aboutAsLong(got, variants) && (password || fits(got, variants))
 	}
 	return clean.fromHelm && !other.literal && sameButRevision(got, want, a.revisions, b.first.revisions)
-}
-
-// brokenLinks finds a random value that every clean run also has in another field, and that the state has in only one of them.
-// That is what a password leaves behind that was drawn again after half of its uses.
-func (b *Baseline) brokenLinks(a aligned) (all []Difference) {
-	text := func(run aligned, f field) string { return strings.TrimSpace(b.plain(run, f.id, f.path)) }
-	varying := slices.DeleteFunc(b.varying(), func(f field) bool { return a.paired[f.id] == nil })
-	inRuns := map[field][]string{}
-	for _, f := range varying {
-		for _, run := range b.runs {
-			inRuns[f] = append(inRuns[f], text(run, f))
-		}
-	}
-	linked := func(source, use field) bool {
-		return source != use && looksRandom(inRuns[source][0], inRuns[source][1]) && slices.EqualFunc(inRuns[use], inRuns[source], strings.Contains)
-	}
-	told := map[field]bool{}
-	for _, source := range varying {
-		for _, use := range varying {
-			if !told[source] && linked(source, use) && !strings.Contains(text(a, use), text(a, source)) {
-				d := b.first.difference(Unlinked, use)
-				d.Source, told[use] = a.mask.Message(source.String()), true
-				all = append(all, d)
-			}
-		}
-	}
-	return all
 }

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -34,8 +35,11 @@ type Difference struct {
 	// Ignore is the entry of test.ignore that covers it.
 	Ignore string `json:"ignore"`
 
-	file, deleted bool
+	file, deleted, varies bool
 }
+
+// Varies reports whether it is about a field that varies by itself, and so may be chance.
+func (d Difference) Varies() bool { return d.varies }
 
 // OfFile reports whether it is about a file of the workspace.
 func (d Difference) OfFile() bool { return d.file }
@@ -67,15 +71,20 @@ func (d Difference) String() string {
 	return fmt.Sprintf("%s is %s, and should be %s", what, d.Got, d.Want)
 }
 
+// lastWord is where a generated name has its random part.
+var lastWord = regexp.MustCompile(`([^/][-._])[^-._/]+$`)
+
 func (s *State) difference(change Change, f field) Difference {
 	d := Difference{Change: change, Item: s.mask.Message(f.id.String()), Path: s.mask.Message(string(f.path)), file: f.kind == fileKind}
 	switch _, d.deleted = s.items[f.id].fields[deleted]; {
+	case d.file && change == Extra:
+		d.Ignore = steps.FileKind + ":" + lastWord.ReplaceAllString(f.name, "${1}*")
 	case d.file:
 		d.Ignore = steps.FileKind + ":" + f.name
 	case f.kind == outputKind:
 		d.Ignore = steps.OutputKind + ":" + f.last()
 	case f.path == "":
-		d.Ignore = f.kind.Kind + ":*"
+		d.Ignore = f.kind.Kind + ":" + steps.ByName + s.mask.Message(lastWord.ReplaceAllString(f.last(), "${1}*"))
 	default:
 		d.Ignore = f.kind.Kind + ":" + d.Path
 	}
@@ -93,6 +102,8 @@ func (b *Baseline) changed(change Change, a aligned, f field) Difference {
 		d.Want, d.Got = excerpt(want, got.text), excerpt(got, want.text)
 	}
 	switch change {
+	case Changed:
+		d.varies = b.variants(f.id, f.path) != nil
 	case Added:
 		d.Want = ""
 	case Removed:
@@ -105,7 +116,7 @@ func describeHidden(text string) string {
 	if lines := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1; lines > 1 {
 		return fmt.Sprintf("%d lines long", lines)
 	}
-	return "one line long"
+	return fmt.Sprintf("%d bytes long", len(text))
 }
 
 // excerpt quotes the part of a long text in which it first differs from another.

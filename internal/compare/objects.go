@@ -56,7 +56,7 @@ func (s *State) add(i id, it *item) {
 	ignores := func(p path) bool {
 		return s.ignores(func(ignored steps.Ignored) bool { return ignored.CoversField(i.kind, string(p)) })
 	}
-	if maps.DeleteFunc(it.fields, func(p path, _ value) bool { return ignores(p) }); !ignores("") {
+	if maps.DeleteFunc(it.fields, func(p path, _ value) bool { return ignores(p) }); !ignores("") && !ignores(path(steps.ByName+i.last())) {
 		s.items[i] = it
 	}
 }

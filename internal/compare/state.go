@@ -96,6 +96,11 @@ func (s *State) AddDeletedFile(name string) {
 	}
 }
 
+// HasFiles reports whether the run has written or deleted any.
+func (s *State) HasFiles() bool {
+	return slices.ContainsFunc(s.ids(), func(i id) bool { return i.kind == fileKind })
+}
+
 const deleted path = "deleted"
 
 // AddOutputs adds those of a step.

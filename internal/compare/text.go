@@ -13,7 +13,9 @@ import (
 
 var (
 	timeForm = regexp.MustCompile(`(20\d\d)[-/.]?(\d\d)[-/.]?(\d\d)(?:[Tt_ .-]?\d\d[-:.]?\d\d(?:[-:.]?\d\d(?:[.,]\d+)?)?[Zz]?)?|\d\d:\d\d:\d\d|\d{10,19}`)
-	pemBlock = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----`)
+	// bookkeeping matches what an object's dump says of how it came to be.
+	bookkeeping = regexp.MustCompile(`\b(generation|observedGeneration|resourceVersion)("?: "?)\d+`)
+	pemBlock    = regexp.MustCompile(`(?s)-----BEGIN [A-Z ]+-----.*?-----END [A-Z ]+-----`)
 )
 
 // withoutTimes hides each time of day, and each date and Unix time within a day of the test.
@@ -56,6 +58,32 @@ func fits(text string, others []string) bool {
 		}
 	}
 	return true
+}
+
+// aboutAsLong reports whether a text has the length of some others, as far as they agree on one.
+// So a random value shows that is empty, or was added twice. The slack is for encoded numbers, and for characters that were filtered out.
+func aboutAsLong(text string, others []string) bool {
+	least, most := len(others[0]), len(others[0])
+	for _, other := range others {
+		least, most = min(least, len(other)), max(most, len(other))
+	}
+	slack := max(2, most/50) + 3*(most-least)
+	return len(text) >= least-slack && len(text) <= most+slack && (text != "" || least == 0)
+}
+
+// margins counts the bytes that all texts have in common at their start, and at their end.
+func margins(texts []string) (start, end int) {
+	shortest := len(slices.MinFunc(texts, func(a, b string) int { return len(a) - len(b) }))
+	same := func(at func(text string) byte) bool {
+		return !slices.ContainsFunc(texts, func(text string) bool { return at(text) != at(texts[0]) })
+	}
+	for start < shortest && same(func(text string) byte { return text[start] }) {
+		start++
+	}
+	for start+end < shortest && same(func(text string) byte { return text[len(text)-1-end] }) {
+		end++
+	}
+	return start, end
 }
 
 // looksRandom tells two draws of a password from two readings of a clock or a counter, which differ in few places.

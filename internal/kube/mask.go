@@ -66,6 +66,13 @@ func (m *Masker) Learn(objects ...*unstructured.Unstructured) {
 	}
 }
 
+// LearnVariable notes a variable's value, if its name or its length suggests a password.
+func (m *Masker) LearnVariable(name, value string) {
+	if len(value) >= longWord || passwordKey.MatchString(name) {
+		m.add(value, true)
+	}
+}
+
 // LearnValues notes the values that a step uses. Messages then have their placeholders in their place.
 func (m *Masker) LearnValues(uses values.Uses) {
 	m.mu.Lock()

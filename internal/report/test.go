@@ -60,7 +60,7 @@ func (v *Test) printLimits(p Printer) {
 		if len(names) > shown {
 			names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
 		}
-		p.Linef("These vary by themselves, so their values were not compared: %s.", strings.Join(names, "; "))
+		p.Linef("These vary by themselves, so only their form was compared: %s.", strings.Join(names, "; "))
 	}
 	for _, warning := range v.Warnings {
 		p.Linef("Warning: %s.", warning)
@@ -79,6 +79,9 @@ func (v *Test) conclusion() string {
 	}
 	if safe == 0 {
 		return fmt.Sprintf("%s: no step was tried.", v.To)
+	}
+	if v.Partial {
+		return fmt.Sprintf("%s agreed in %s. No other step was tried.", v.Steps[0].ID, Count(trials, "trial"))
 	}
 	return fmt.Sprintf("%s can be resumed: %s agreed in %s.", v.To, Count(safe, "step"), Count(trials, "trial"))
 }

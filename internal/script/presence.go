@@ -12,6 +12,9 @@ import (
 
 const presencePrefix = "step-presence-"
 
+// IsPresence reports the name of the file of a [Presence].
+func IsPresence(name string) bool { return strings.HasPrefix(name, presencePrefix) }
+
 // Presence is a file that stays locked while the runner, its supervisor or any script
 // lives, as they all inherit it. Unlike a pid, it is not reused and means the same in every container.
 type Presence struct {
@@ -54,7 +57,7 @@ func (p *Presence) Remove() {
 // Gone reports whether every process that held a presence is provably gone. A file that
 // is missing, or is on another machine, proves nothing.
 func Gone(boot, path string) bool {
-	if boot == "" || boot != bootID() || !strings.HasPrefix(filepath.Base(path), presencePrefix) {
+	if boot == "" || boot != bootID() || !IsPresence(filepath.Base(path)) {
 		return false
 	}
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)

@@ -20,6 +20,9 @@ const (
 	OutputKind = "output"
 )
 
+// ByName begins a path in test.ignore that stands for whole objects of a name.
+const ByName = "name="
+
 // TestSettings are those of "step test".
 type TestSettings struct {
 	// Before and Setup are the paths of a script or a manifest, to run before and after the installation.
@@ -39,7 +42,7 @@ func parseIgnored(text string) (Ignored, error) {
 	kind, path, found := strings.Cut(text, ":")
 	kind, path = strings.TrimSpace(kind), strings.TrimSpace(path)
 	if !found || path == "" || (kind != "*" && !kindForm.MatchString(kind)) {
-		return Ignored{}, fmt.Errorf("%.60q is not of the form KIND:PATH, such as ConfigMap:data.counter, Job:*, file:logs/** or output:backup", text)
+		return Ignored{}, fmt.Errorf("%.60q is not of the form KIND:PATH, such as ConfigMap:data.counter, Job:name=backup-*, file:logs/** or output:backup", text)
 	}
 	if strings.EqualFold(kind, FileKind) && !doublestar.ValidatePattern(path) {
 		return Ignored{}, fmt.Errorf("%q is not a valid glob", path)
@@ -114,4 +117,20 @@ func (s *Settings) Watched() (paths []string) {
 		paths = append(paths, s.resolve(s.ConfigVersion.File))
 	}
 	return paths
+}
+
+// MovePaths replaces each setting through which scripts may be told of a file to write.
+func (s *Settings) MovePaths(move func(string) string) {
+	s.ConfigVersion.File = move(s.ConfigVersion.File)
+	for i := range s.Config {
+		s.Config[i] = move(s.Config[i])
+	}
+	for name, value := range s.Env {
+		s.Env[name] = Template(move(string(value)))
+	}
+	for _, args := range s.Args {
+		for i := range args {
+			args[i] = Template(move(string(args[i])))
+		}
+	}
 }

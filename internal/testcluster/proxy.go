@@ -31,11 +31,14 @@ type Proxy struct {
 	own, others *httputil.ReverseProxy
 
 	writing sync.Mutex
-	run     atomic.Pointer[run] // nil while it is shut
+	run     atomic.Pointer[Observer] // nil while it is shut
 }
 
-// run is one time for which the proxy is open.
-type run struct{ written func(Write) }
+// Observer hears of the writes that pass, one at a time. It may shut the proxy.
+type Observer struct {
+	// Before is called when it is a write's turn, and After once the cluster has taken it, before the client hears of that.
+	Before, After func(Write)
+}
 
 type afterKey struct{}
 
@@ -88,16 +91,17 @@ func (p *Proxy) Kubeconfig(context string) ([]byte, error) {
 	})
 }
 
-// Open lets requests through. It calls written for each write that the cluster has taken, before the client hears of that.
-func (p *Proxy) Open(written func(Write)) { p.run.Store(&run{written}) }
+// Open lets requests through.
+func (p *Proxy) Open(o Observer) { p.run.Store(&o) }
 
 // Shut refuses all further requests, and those writes that wait for their turn.
 func (p *Proxy) Shut() { p.run.Store(nil) }
 
-// Drain waits for the write that is under way.
-func (p *Proxy) Drain() {
+// BetweenWrites waits for the write that is under way, and keeps the next waiting while it calls do.
+func (p *Proxy) BetweenWrites(do func()) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
+	do()
 }
 
 // Close ends the proxy.
@@ -116,7 +120,10 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// A write is seen through, even if its client dies. Else it might land in the next trial.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), writeTimeout)
 		defer cancel()
-		r = r.WithContext(context.WithValue(ctx, afterKey{}, func() { current.written(*write) }))
+		r = r.WithContext(context.WithValue(ctx, afterKey{}, func() { current.After(*write) }))
+		if current != nil && p.run.Load() == current {
+			current.Before(*write)
+		}
 	}
 	if err != nil || current == nil || p.run.Load() != current {
 		http.Error(w, "this run of the test has ended", http.StatusServiceUnavailable)

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/script"
 )
 
@@ -37,6 +38,8 @@ var errPortTaken = errors.New("another program took its port")
 // Server is a kube-apiserver with its etcd, and no controllers.
 type Server struct {
 	Config *rest.Config // an administrator's
+	// Mask, if set, learns each state of each Secret.
+	Mask *kube.Masker
 
 	dir       string
 	processes []*process

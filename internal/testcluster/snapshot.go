@@ -38,7 +38,7 @@ func serversOwn(e *entry) bool {
 
 // Snapshot takes one. No client may be writing.
 func (s *Server) Snapshot(ctx context.Context) (Snapshot, error) {
-	err := s.Settle(ctx)
+	err := s.FinishDeletions(ctx)
 	entries := s.store.all()
 	maps.DeleteFunc(entries, func(_ key, e *entry) bool { return serversOwn(e) })
 	return Snapshot{entries}, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,8 +44,32 @@ func (s *Server) Settle(ctx context.Context) error {
 	}
 }
 
+func isAnOperators(finalizer string) bool {
+	return !strings.HasPrefix(finalizer, "kubernetes.io/") && !slices.Contains([]string{cleanupFinalizer, metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}, finalizer)
+}
+
+// FinishDeletions is [Server.Settle], and also removes the objects that wait for an operator's finalizer.
+func (s *Server) FinishDeletions(ctx context.Context) error {
+	if err := s.Settle(ctx); err != nil {
+		return err
+	}
+	for _, e := range s.store.all() {
+		if e.head().DeletionTimestamp != nil {
+			if err := s.finishDeletion(ctx, e); err != nil {
+				return err
+			}
+		}
+	}
+	return s.Settle(ctx)
+}
+
 func (s *Server) reconcile(ctx context.Context, e *entry) error {
+	if e.kind() == "Secret" && s.Mask != nil {
+		s.Mask.Learn(e.object())
+	}
 	switch head := e.head(); {
+	case head.DeletionTimestamp != nil && slices.ContainsFunc(head.Finalizers, isAnOperators):
+		return nil // A step may be about to remove that itself.
 	case head.DeletionTimestamp != nil:
 		return s.finishDeletion(ctx, e)
 	case e.kind() == definitionKind:

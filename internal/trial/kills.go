@@ -10,6 +10,7 @@ import (
 	"github.com/step-upgrade/step/internal/compare"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -21,13 +22,18 @@ const maxKills = 20
 // trial is one way to interrupt a step.
 type trial struct {
 	step   steps.ID
-	write  int // after which it is killed, or 0 for its end
+	write  int // after which it is killed, or atItsEnd, or beforeItsWrites
 	number int // among those of its step
 	// undo has the owed undo run before the resume, as the Pipelines do.
 	undo bool
-	// pause has the resume begin in a later second than the kill.
-	pause bool
+	// again is set once the trial has had a result that may be chance. Its resume then begins in a later second than the kill.
+	again bool
 }
+
+const (
+	atItsEnd        = 0
+	beforeItsWrites = -1
+)
 
 // trialsOf spreads the kills evenly from a step's first write to its last.
 func (u *upgradeTest) trialsOf(s *stepRun) (trials []trial) {
@@ -36,17 +42,25 @@ func (u *upgradeTest) trialsOf(s *stepRun) (trials []trial) {
 	for i := range count {
 		writes = append(writes, 1+i*(len(s.writes)-1)/max(1, count-1))
 	}
+	// A script may take a file that it has written for proof of its writes.
+	if writes = append(writes, atItsEnd); s.Script && count > 0 && u.writesFiles {
+		writes = append(writes, beforeItsWrites)
+	}
 	for _, undo := range slices.Compact([]bool{false, s.InPair}) {
-		for _, write := range append(writes, 0) {
-			trials = append(trials, trial{s.Step, write, len(trials) + 1, undo, u.baseline.HasClockNames()})
+		for _, write := range writes {
+			trials = append(trials, trial{step: s.Step, write: write, number: len(trials) + 1, undo: undo})
 		}
 	}
 	return slices.DeleteFunc(trials, func(t trial) bool { return u.Trial != 0 && t.number != u.Trial })
 }
 
-func (t trial) describe(writes int) string {
-	when := "killed once it had finished, before its checkpoint"
-	if t.write > 0 {
+func (t trial) describe(writes int) (when string) {
+	switch t.write {
+	case atItsEnd:
+		when = "killed once it had finished, before its checkpoint"
+	case beforeItsWrites:
+		when = "killed just before its first write"
+	default:
 		when = fmt.Sprintf("killed after write %d of %d", t.write, writes)
 	}
 	if t.undo {
@@ -86,11 +100,15 @@ func (u *upgradeTest) tryAll(ctx context.Context, clean *run) error {
 // advance runs the upgrade from an earlier moment until a step is next, so that the step's trials need not run what comes before it.
 func (u *upgradeTest) advance(ctx context.Context, from moment, clean *run, next steps.ID) (moment, error) {
 	i := slices.Index(clean.steps, clean.step(next))
-	if i == 0 || clean.steps[i-1].Step.Stage() == steps.Prepare {
-		return from, nil
-	}
 	request := u.request
-	request.StopAfter = clean.steps[i-1].Step
+	switch {
+	case i == 0:
+		return from, nil
+	case clean.steps[i-1].Step.Stage() == steps.Prepare:
+		request.Verb = plan.Prepare
+	default:
+		request.StopAfter = clean.steps[i-1].Step
+	}
 	if err := u.goBack(ctx, from); err != nil {
 		return from, err
 	}
@@ -125,7 +143,7 @@ func (u *upgradeTest) try(ctx context.Context, start moment, t trial, writes int
 	if err := u.goBack(ctx, start); err != nil {
 		return nil, err
 	}
-	r, err := u.command(ctx, mode{}, kill{func(n notice) bool { return n.Step == t.step }, t.write}, u.request)
+	r, err := u.command(ctx, mode{}, kill{chosen: func(n notice) bool { return n.Step == t.step }, write: t.write, early: t.write == beforeItsWrites}, u.request)
 	if err != nil {
 		return nil, err
 	}
@@ -137,14 +155,9 @@ func (u *upgradeTest) try(ctx context.Context, start moment, t trial, writes int
 		}
 	}
 	if r.killed {
-		if r, err = u.resume(ctx, t); err != nil {
+		if r, err = u.resume(ctx, start, t); err != nil {
 			return nil, err
 		}
-	}
-	if r.failure != nil && !t.pause {
-		// No real resume is as quick as this one, and kubectl rollout restart, for one, fails within the same second.
-		t.pause = true
-		return u.try(ctx, start, t, writes)
 	}
 	if states["resumed"], err = u.stateNow(ctx, r.outputsAfter(outputs)); err != nil {
 		return nil, err
@@ -153,6 +166,12 @@ func (u *upgradeTest) try(ctx context.Context, start moment, t trial, writes int
 		fault.Failure = u.masked(r.failure)
 	} else {
 		fault.Differences = u.baseline.Differences(states["resumed"])
+	}
+	// No real resume is as quick as this one, and kubectl rollout restart, for one, fails within the same second.
+	// A random value may have an odd form by chance.
+	if !t.again && ((r.failure != nil && !r.overdue) || (fault.Differences != nil && !slices.ContainsFunc(fault.Differences, isCertain))) {
+		t.again = true
+		return u.try(ctx, start, t, writes)
 	}
 	agrees := func() bool { return fault.Failure == nil && fault.Differences == nil }
 	if !agrees() || u.Trial != 0 {
@@ -170,34 +189,41 @@ func (u *upgradeTest) try(ctx context.Context, start moment, t trial, writes int
 	return fault, nil
 }
 
+func isCertain(d compare.Difference) bool { return !d.Varies() }
+
 // faultAfter says where a run was killed. A step may make fewer writes than it did in the clean run.
 func (u *upgradeTest) faultAfter(r *run, t trial, writes int) *Fault {
 	fault := &Fault{Trial: t.number, Killed: "stopped as planned just before this step"}
 	if r.finished {
-		t.write = 0
+		t.write = atItsEnd
 	}
 	if r.killed {
 		fault.Killed = t.describe(writes)
 	}
 	if r.killed && !r.finished {
-		fault.Write = &r.step(t.step).writes[t.write-1]
+		fault.Write = &r.step(t.step).writes[max(t.write, 1)-1]
 		fault.Write.Name = u.shown(fault.Write.Name)
 	}
 	return fault
 }
 
-func (u *upgradeTest) resume(ctx context.Context, t trial) (*run, error) {
-	if t.pause {
+// resume runs as if on another machine that has the same workspace. Only the proof that the killed runner is dead comes along.
+func (u *upgradeTest) resume(ctx context.Context, start moment, t trial) (*run, error) {
+	if err := u.copy.RestoreMachine(start.files, script.IsPresence); err != nil {
+		return nil, err
+	}
+	if t.again || u.baseline.HasClockNames() {
 		if err := checkpoint.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))); err != nil {
 			return nil, err
 		}
 	}
+	patience := kill{limit: max(time.Minute, 10*u.took)}
 	if t.undo {
-		if r, err := u.command(ctx, mode{}, kill{}, plan.Words{"undo", "--owed"}); err != nil || r.failure != nil {
+		if r, err := u.command(ctx, mode{}, patience, plan.Words{"undo", "--owed"}); err != nil || r.failure != nil {
 			return r, err
 		}
 	}
-	return u.command(ctx, mode{}, kill{}, u.request)
+	return u.command(ctx, mode{}, patience, u.request)
 }
 
 func (g *rig) stateNow(ctx context.Context, outputs map[steps.ID]checkpoint.Outputs) (*compare.State, error) {

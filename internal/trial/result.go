@@ -24,10 +24,12 @@ const (
 
 // Result is all that a test has found, as far as it got.
 type Result struct {
-	To    version.Version `json:"to"`
-	Real  bool            `json:"real"`
-	Steps []StepResult    `json:"steps"`
-	// Varying are the fields whose values were not compared, as they vary by themselves.
+	To   version.Version `json:"to"`
+	Real bool            `json:"real"`
+	// Partial is set if only one step was asked about.
+	Partial bool         `json:"partial,omitempty"`
+	Steps   []StepResult `json:"steps"`
+	// Varying are the fields of which only the form was compared, as they vary by themselves.
 	Varying []string `json:"varying,omitempty"`
 	// Kept is the folder of --keep.
 	Kept string `json:"kept,omitempty"`

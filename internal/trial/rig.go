@@ -39,6 +39,7 @@ type rig struct {
 	searchPath string
 	// flags select the copy's tree, for every run.
 	flags []string
+	moved map[string]string // as in mode
 
 	kept      string // the folder of --keep, once there is one
 	keptCount int
@@ -72,7 +73,7 @@ func (g *rig) start(ctx context.Context) (err error) {
 		if g.server, err = testcluster.Start(ctx, programs, g.dir); err != nil {
 			return err
 		}
-		config, tools = g.server.Config, programs.Folder()
+		config, tools, g.server.Mask = g.server.Config, programs.Folder(), g.mask
 	}
 	core, err := typedcorev1.NewForConfig(config)
 	if err == nil {
@@ -140,9 +141,15 @@ func (g *rig) copyWorkspace(ctx context.Context, tools string) error {
 	if s.Path != "" {
 		paths = append(paths, filepath.Dir(s.Path))
 	}
+	var named []string
+	s.MovePaths(func(path string) string { named = append(named, path); return path })
 	for _, name := range s.Test.Env {
-		// Such a variable names the folder of the configuration, in which prepare may write any file.
-		if folder, _ := g.Env(name); filepath.IsAbs(folder) && slices.ContainsFunc(s.Watched(), func(path string) bool { return strings.HasPrefix(path, filepath.Clean(folder)+"/") }) {
+		value, _ := g.Env(name)
+		named = append(named, value)
+	}
+	for _, folder := range named {
+		// Such a value names the folder of the configuration, in which prepare may write any file.
+		if filepath.IsAbs(folder) && slices.ContainsFunc(s.Watched(), func(path string) bool { return strings.HasPrefix(path, filepath.Clean(folder)+"/") }) {
 			paths = append(paths, folder)
 		}
 	}
@@ -158,6 +165,8 @@ func (g *rig) copyWorkspace(ctx context.Context, tools string) error {
 	if _, set := s.Env[steps.VarKubeconfig]; set {
 		g.warnf("%s: env: KUBECONFIG is not set in a test, as it might lead to a real cluster", s.Path)
 	}
+	g.moved = map[string]string{}
+	s.MovePaths(func(path string) string { g.moved[path] = g.inCopy(path); return path })
 	g.setEnviron(tools)
 	return errors.Join(os.WriteFile(g.kubeconfig(), kubeconfig, 0o600), g.setFlags())
 }
@@ -183,7 +192,9 @@ func (g *rig) setEnviron(tools string) {
 	g.searchPath = strings.Join(folders, string(filepath.ListSeparator))
 	for _, name := range g.Settings.Test.Env {
 		value, set := g.Env(name)
-		if info, err := os.Stat(value); err == nil && info.IsDir() && filepath.IsAbs(value) && !g.copy.Has(value) {
+		if info, err := os.Stat(value); err != nil {
+			g.mask.LearnVariable(name, value)
+		} else if info.IsDir() && filepath.IsAbs(value) && !g.copy.Has(value) {
 			g.warnf("%s names a folder outside the copy of the workspace, so scripts can change it for real", name)
 		}
 		if set {

@@ -11,14 +11,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/testcluster"
@@ -26,17 +23,18 @@ import (
 
 // This file runs one process, watches what it does, and kills it at the right moment.
 
-const (
-	heartbeat  = 15 * time.Second
-	shownLines = 15
-	maxTail    = 16 << 10
-)
+// finalizerTime is how long after the last write the stand-in removes operators' finalizers.
+const finalizerTime = 2 * time.Second
 
 // kill says when a run is killed: after a write of a step, counted from 1, or else once that step has finished.
 // The zero value is never.
 type kill struct {
 	chosen func(notice) bool
 	write  int
+	// early has it killed before its first write gets to the cluster.
+	early bool
+	// limit, if set, is how long the run may take. It has then failed.
+	limit time.Duration
 }
 
 func (k kill) hits(n notice) bool { return k.chosen != nil && k.chosen(n) }
@@ -64,6 +62,8 @@ type run struct {
 	// stopped is the last step or hook that failed, with the part of the log that it wrote.
 	stopped  notice
 	from, to int64
+	written  time.Time
+	overdue  bool
 	fault    error // of the test itself
 }
 
@@ -76,7 +76,7 @@ func (r *run) step(id steps.ID) *stepRun {
 
 // launch runs step with a command line, until it ends or is killed. Its error is a fault of the test, and not of the run.
 func (g *rig) launch(ctx context.Context, m mode, at kill, args ...string) (*run, error) {
-	m.StandIn = g.server != nil
+	m.StandIn, m.Moved = g.server != nil, g.moved
 	encoded, _ := json.Marshal(m)
 	cmd, err := script.Self(RunnerName, append([]string{string(encoded), "--output", "json", "--wait", "1m"}, args...)...)
 	if err != nil {
@@ -117,7 +117,7 @@ func (r *run) execute(ctx context.Context) error {
 	}
 
 	start := r.logSize()
-	r.proxy.Open(func(w testcluster.Write) { r.written(ctx, w) })
+	r.proxy.Open(testcluster.Observer{Before: r.beforeWrite, After: func(w testcluster.Write) { r.afterWrite(ctx, w) }})
 	if err := r.cmd.Start(); err != nil {
 		return err
 	}
@@ -125,18 +125,46 @@ func (r *run) execute(ctx context.Context) error {
 	go r.listen(notices, answers)
 	running, ended := context.WithCancel(ctx)
 	defer context.AfterFunc(running, r.stop)()
-	go r.beat(running, start)
+	var helpers sync.WaitGroup
+	helpers.Go(func() { r.beat(running, start) })
+	helpers.Go(func() { r.finishDeletions(ctx, running) })
+	if r.at.limit > 0 {
+		defer time.AfterFunc(r.at.limit, r.giveUp).Stop()
+	}
 	exit := r.cmd.Wait()
 	ended()
 	r.stop() // It may have left daemons.
-	r.proxy.Drain()
+	r.proxy.BetweenWrites(func() {})
+	helpers.Wait()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if exit != nil && r.overdue {
+		exit = fmt.Errorf("it had not ended after %s", r.at.limit.Round(time.Second))
+	}
 	if exit != nil && !r.killed {
 		r.failure = r.whyFailed(exit, result.Name(), start)
 	}
 	return nil
+}
+
+func (r *run) giveUp() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.overdue = true
+	r.stop()
+}
+
+func (r *run) finishDeletions(ctx, running context.Context) {
+	for r.server != nil && checkpoint.Sleep(running, finalizerTime/4) == nil {
+		r.proxy.BetweenWrites(func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if !r.written.IsZero() && time.Since(r.written) > finalizerTime {
+				r.written, r.fault = time.Time{}, cmp.Or(r.fault, r.server.FinishDeletions(ctx))
+			}
+		})
+	}
 }
 
 // stop kills the process and all that it has started. It does so once, as later processes are another run's.
@@ -186,8 +214,17 @@ func (r *run) note(n notice) bool {
 	return !r.killed
 }
 
-// written hears of a write before its client does.
-func (r *run) written(ctx context.Context, w testcluster.Write) {
+func (r *run) beforeWrite(w testcluster.Write) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.at.early && r.open != nil && r.at.hits(r.open.notice) && !r.isRecord(w) {
+		r.killed, r.open.writes = true, []testcluster.Write{w}
+		r.stop()
+	}
+}
+
+// afterWrite hears of a write before its client does.
+func (r *run) afterWrite(ctx context.Context, w testcluster.Write) {
 	if r.isRecord(w) {
 		return
 	}
@@ -197,7 +234,7 @@ func (r *run) written(ctx context.Context, w testcluster.Write) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.fault = cmp.Or(r.fault, err); err != nil {
+	if r.written, r.fault = time.Now(), cmp.Or(r.fault, err); err != nil {
 		r.stop()
 	} else if r.open != nil {
 		if r.open.writes = append(r.open.writes, w); r.at.hits(r.open.notice) && r.at.write == len(r.open.writes) {
@@ -216,56 +253,3 @@ func (r *run) outputsAfter(earlier map[steps.ID]checkpoint.Outputs) map[steps.ID
 	}
 	return all
 }
-
-func (r *run) beat(ctx context.Context, offset int64) {
-	for start := time.Now(); checkpoint.Sleep(ctx, heartbeat) == nil; {
-		lines := slices.DeleteFunc(r.lines(offset, r.logSize()), func(line string) bool { return strings.Contains(line, " still running, for ") })
-		r.Progress.Emit(progress.StillTesting{For: time.Since(start), LastLine: r.shown(strings.Join(lines[max(0, len(lines)-1):], ""))})
-	}
-}
-
-// ownLine matches the lines that the runner itself logs.
-var ownLine = regexp.MustCompile(`^\d\d:\d\d:\d\d (INF|WRN|ERR) `)
-
-func (r *run) whyFailed(exit error, resultFile string, start int64) *Failure {
-	f := &Failure{Message: fmt.Sprintf("%s: %v", cmp.Or(r.stopped.Path, "step"), exit), Path: r.stopped.Path}
-	var result struct {
-		Error *struct {
-			Message string
-			Details []string
-		}
-	}
-	text, _ := os.ReadFile(resultFile)
-	if _ = json.Unmarshal(text, &result); result.Error == nil {
-		f.Output = r.lines(start, r.logSize())
-	} else if f.Message, f.Output = result.Error.Message, result.Error.Details; r.stopped.Failed {
-		f.Step, f.Output = r.stopped.Step, append(slices.DeleteFunc(r.lines(r.from, r.to), ownLine.MatchString), f.Output...)
-	} else {
-		f.Path = ""
-	}
-	f.Output = f.Output[max(0, len(f.Output)-shownLines):]
-	return r.masked(f)
-}
-
-func (g *rig) logSize() int64 {
-	info, err := g.log.Stat()
-	if err != nil {
-		return 0
-	}
-	return info.Size()
-}
-
-// lines reads the end of a part of the log.
-func (g *rig) lines(from, to int64) (lines []string) {
-	from = max(from, to-maxTail)
-	text, _ := io.ReadAll(io.NewSectionReader(g.log, from, to-from))
-	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimRight(line, "\r\n \t"); line != "" {
-			lines = append(lines, line)
-		}
-	}
-	return lines
-}
-
-// shown makes a run's words fit for the report.
-func (g *rig) shown(text string) string { return g.mask.Message(g.copy.AsCallers(text)) }

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"syscall"
@@ -28,14 +29,16 @@ type mode struct {
 	StandIn bool
 	// AnyConfig is set for a run toward another release than the one that the workspace is about.
 	AnyConfig bool
+	// Moved leads from the absolute paths in the settings to their copies.
+	Moved map[string]string
 }
 
 // notice tells the test of an attempt that is about to begin, or has ended. The runner then waits for a byte.
 type notice struct {
-	Step steps.ID
-	Hook steps.Hook
-	Path string
-	Once bool
+	Step         steps.ID
+	Hook         steps.Hook
+	Path         string
+	Script, Once bool
 	// InPair is set from the start of a step that has an undo, until that is done.
 	InPair bool
 	// OutOfTurn is set for an undo that follows a failure.
@@ -63,6 +66,7 @@ func NewRunner(argument string) (*Runner, error) {
 // Adjust changes the settings that cannot hold in a test.
 func (r *Runner) Adjust(s *steps.Settings) {
 	delete(s.Env, steps.VarKubeconfig)
+	s.MovePaths(func(path string) string { return cmp.Or(r.Moved[path], path) })
 	if s.KeepLog = 0; r.AnyConfig {
 		s.ConfigVersion = steps.ConfigVersion{}
 	}
@@ -77,7 +81,7 @@ func (r *Runner) Adjust(s *steps.Settings) {
 func (r *Runner) Attach(c *upgrade.Config) {
 	c.PassHolds = true
 	c.Witness = func(a driver.Attempt, result *driver.Result) {
-		n := notice{Step: a.Step.ID, Hook: a.Task.Hook, Path: a.Step.Path, Once: a.Step.Options.Once, InPair: len(a.Upgrade.InEffect()) > 0, OutOfTurn: a.Task.Undoes != ""}
+		n := notice{Step: a.Step.ID, Hook: a.Task.Hook, Path: a.Step.Path, Script: a.Step.Kind == steps.Script, Once: a.Step.Options.Once, InPair: len(a.Upgrade.InEffect()) > 0, OutOfTurn: a.Task.Undoes != ""}
 		if result != nil {
 			n.Ended, n.Failed, n.Outputs = true, result.Failure != nil || result.Interruption != nil, result.Outputs
 		}

@@ -50,7 +50,7 @@ type tester struct {
 
 // Run makes the test. It leaves no process behind, and no folder but that of Keep.
 func Run(ctx context.Context, o Options) (*Result, error) {
-	t := &tester{rig: &rig{Options: o, mask: kube.NewMasker()}, result: &Result{To: o.To.Version, Real: o.Real != nil, Steps: []StepResult{}}}
+	t := &tester{rig: &rig{Options: o, mask: kube.NewMasker()}, result: &Result{To: o.To.Version, Real: o.Real != nil, Partial: o.Only != "", Steps: []StepResult{}}}
 	defer t.close()
 	err := t.test(ctx)
 	t.result.Kept = t.kept
@@ -93,6 +93,9 @@ type upgradeTest struct {
 	// origin is where every run of the upgrade starts.
 	origin   moment
 	baseline *compare.Baseline
+	// took is the time of the slowest clean run, and writesFiles whether the first has changed the workspace.
+	took        time.Duration
+	writesFiles bool
 	// begun and total count the trials.
 	begun, total int
 }
@@ -151,6 +154,7 @@ func (u *upgradeTest) title() string {
 // runCleanly runs the whole upgrade, and adds its end to the baseline.
 func (u *upgradeTest) runCleanly(ctx context.Context, what string) (r *run, end moment, err error) {
 	u.sayf("%s of %s", what, u.title())
+	began := time.Now()
 	if err = u.goBack(ctx, u.origin); err == nil {
 		r, err = u.must(ctx, what+" of "+u.title(), mode{}, u.request)
 	}
@@ -161,8 +165,8 @@ func (u *upgradeTest) runCleanly(ctx context.Context, what string) (r *run, end 
 		return nil, end, err
 	}
 	state, err := u.stateAt(end)
-	if u.baseline == nil {
-		u.baseline = compare.NewBaseline(state, time.Now())
+	if u.took = max(u.took, time.Since(began)); u.baseline == nil {
+		u.baseline, u.writesFiles = compare.NewBaseline(state, time.Now()), state.HasFiles()
 	} else {
 		u.baseline.Learn(state)
 	}

@@ -182,7 +182,7 @@ func (c *Copy) link(path string) (string, error) {
 			return written, err
 		}
 		return filepath.Join(c.mirror(), resolved(target)), err
-	} else if info.IsDir() || (info.Mode().IsRegular() && info.Mode()&0o111 == 0) {
+	} else if info.IsDir() || (info.Mode().IsRegular() && (info.Mode()&0o111 == 0 || isKubeconfigFile(target, info))) {
 		c.include(target)
 	}
 	if direct := filepath.Join(filepath.Dir(path), written); !filepath.IsAbs(written) && c.Has(target) && c.Has(filepath.Dir(direct)) {
@@ -203,14 +203,27 @@ func (c *Copy) disarm(path string, text []byte) []byte {
 		c.include(resolved(gitDir))
 		return []byte("gitdir: " + c.Path(gitDir) + "\n")
 	}
-	if !bytes.Contains(text, []byte("clusters")) || !bytes.Contains(text, []byte("contexts")) {
-		return text
-	}
-	if config, err := clientcmd.Load(text); err != nil || len(config.Clusters) == 0 || len(config.Contexts) == 0 {
+	if !isKubeconfig(text) {
 		return text
 	}
 	c.Replaced = append(c.Replaced, path)
 	return c.kubeconfig
+}
+
+func isKubeconfig(text []byte) bool {
+	if !bytes.Contains(text, []byte("clusters")) || !bytes.Contains(text, []byte("contexts")) {
+		return false
+	}
+	config, err := clientcmd.Load(text)
+	return err == nil && len(config.Clusters) > 0 && len(config.Contexts) > 0
+}
+
+func isKubeconfigFile(path string, info fs.FileInfo) bool {
+	if info.Size() > maxSniffed {
+		return false
+	}
+	text, _ := os.ReadFile(path)
+	return isKubeconfig(text)
 }
 
 // Remove removes a folder, whatever rights scripts have taken from those in it.

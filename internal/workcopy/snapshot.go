@@ -111,19 +111,26 @@ func (c *Copy) Snapshot() (Snapshot, error) {
 }
 
 // Restore puts a snapshot back.
-func (c *Copy) Restore(to Snapshot) error {
+func (c *Copy) Restore(to Snapshot) error { return c.restore(to, func(string) bool { return true }) }
+
+// RestoreMachine puts back only HOME and TMPDIR, but for the files whose names are spared.
+func (c *Copy) RestoreMachine(to Snapshot, spared func(name string) bool) error {
+	return c.restore(to, func(path string) bool { return !within(c.mirror(), path) && !spared(filepath.Base(path)) })
+}
+
+func (c *Copy) restore(to Snapshot, chosen func(path string) bool) error {
 	now, err := c.Snapshot()
 	if err != nil {
 		return err
 	}
 	for path, f := range now {
-		if want, stays := to[path]; !stays || (!f.sameAs(want) && (!f.mode.IsDir() || !want.mode.IsDir())) {
+		if want, stays := to[path]; chosen(path) && (!stays || (!f.sameAs(want) && (!f.mode.IsDir() || !want.mode.IsDir()))) {
 			delete(now, path)
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(to)) {
-		if have, there := now[path]; err == nil && (!there || !have.sameAs(to[path])) {
+		if have, there := now[path]; err == nil && chosen(path) && (!there || !have.sameAs(to[path])) {
 			err = c.write(path, to[path])
 		}
 	}

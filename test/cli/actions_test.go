@@ -90,15 +90,15 @@ func TestTektonResultsOnEveryPath(t *testing.T) {
 func TestTheActionTakesArguments(t *testing.T) {
 	s := underActions(t)
 	s.Script("v1.1/migrate/10 a.sh", "exit 7")
-	s.Script("v1.1/apply/20-b.sh", "# step: approve all is well\n[ -z \"${STEP_AS_ACTION:-}\" ] && git config safe.directory >safe || exit 9")
-	upgrade := s.With("STEP_AS_ACTION=true", "INPUT_TO=v1.1")
+	s.Script("v1.1/apply/20-b.sh", "# step: approve all is well\ngit config safe.directory >safe")
+	upgrade := s.With("INPUT_TO=v1.1")
 	upgrade.Step(1, "action")
 	// The act runner puts the input on the command line, in place of the action's own arguments.
-	s.With("STEP_AS_ACTION=true", "INPUT_COMMAND=resolve", "INPUT_ARGS=migrate/10 a.sh\r\n--done\r\n", "INPUT_REASON=by hand").Step(0, "migrate/10", "a.sh", "--done")
+	s.With("INPUT_COMMAND=resolve", "INPUT_ARGS=migrate/10 a.sh\r\n--done\r\n", "INPUT_REASON=by hand").Shell(0, "exec -a step-action step migrate/10 a.sh --done").Says("Next: step upgrade")
 	upgrade.Step(6, "action")
 	harness.Contains(t, s.Read("outputs"), "\nheld=approval: the upgrade to v1.1.0 is held for the approval of apply/20-b.sh: all is well\nexit-code=6\n")
 	// So does GitHub for a docker:// image.
 	s.With("INPUT_COMMAND=approve", "INPUT_ARGS=action apply/20-b.sh --reason seen").Step(0, "action", "apply/20-b.sh", "--reason", "seen")
-	upgrade.With("STEP_AS_ACTION=", "INPUT_ARGS=action").Step(0, "action")
+	upgrade.With("INPUT_ARGS=action").Step(0, "action")
 	harness.Equal(t, "safe.directory", s.Read("safe"), "*\n")
 }

@@ -93,7 +93,7 @@ func TestFleet(t *testing.T) {
 	canary, east, west, workspaces := p.fleet("v1.0", "v1.0", "v1.0")
 	for _, cluster := range []*place{canary, east} {
 		cluster.Step(0, "prepare", "--to", "v1.1")
-		cluster.Step(0, "approve")
+		cluster.Step(0, "approve", "--reason", "seen")
 	}
 
 	canary.set("fail-1-schema")
@@ -106,7 +106,7 @@ func TestFleet(t *testing.T) {
 
 	canary.unset("fail-1-schema")
 	p.Step(1, "rerun", p.Namespace+"/"+run, "--follow").Says("did not finish 2 of 3 clusters:\n  east: failed; stopped at migrate/1-schema.sh\n  west: held; approval: ")
-	west.Step(0, "approve")
+	west.Step(0, "approve", "--reason", "seen")
 	p.Step(0, "upgrade", "--kubeconfig", "fleet", "--context", "west")
 	canary.ran("1-schema-2", "2-app-1")
 	east.ran("1-schema-1")

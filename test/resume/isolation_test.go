@@ -32,6 +32,8 @@ test ! -e "$HOME/.kube/config"
 kubectl get configmap from-v1.0.0
 kubectl --kubeconfig secrets/prod.yaml annotate --overwrite namespace default seen=yes
 echo changed >linked/file
+echo changed >"$LITERAL/other"
+kubectl --kubeconfig linked.yaml get namespaces
 echo changed >tracked
 git -c user.name=t -c user.email=t@example.com commit -qam changed || true
 -- repo/tracked --
@@ -45,13 +47,16 @@ version: v1.0
 	kubeconfig := fmt.Sprintf("current-context: c\nclusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\n", production.URL)
 	s.Write("home/.kube/config", kubeconfig)
 	s.Write("repo/secrets/prod.yaml", kubeconfig)
+	s.Write("outside.yaml", kubeconfig)
+	s.Write("repo/upgrades/step.yaml", strings.Replace(s.Read("repo/upgrades/step.yaml"), "env: {", "env: {LITERAL: "+s.Path("config")+", ", 1))
+	s.Shell(0, "chmod 700 outside.yaml && ln -s "+s.Path("outside.yaml")+" repo/linked.yaml")
 	s.Shell(0, "cd repo && ln -s "+s.Path("outside")+" linked && git init -q && git add . && git commit -qm one && git worktree add -q ../work")
 	files := func() string { return s.Shell(0, `find . -printf '%p %m %s %T@ %l\n' | sort`).Stdout }
 	before, temp, config := files(), t.TempDir(), s.Path("home/.kube/config")
 
 	work := s.With("HOME="+s.Path("home"), "TMPDIR="+temp, "KUBECONFIG="+config, "STEP_KUBECONFIG="+config, "PROD="+config, "CONFIG="+s.Path("config"), "WANTED=yes", "CLOUD_TOKEN=secret")
 	work.Dir = s.Path("work")
-	work.Step(0, "test").Omits("for real").Says("1 step agreed in 2 trials", "stands in for "+s.Path("work/secrets/prod.yaml"), "KUBECONFIG is not set in a test", "That is no sandbox")
+	work.Step(0, "test").Omits("for real").Says("1 step agreed in 3 trials", "stands in for ", s.Path("work/secrets/prod.yaml"), "KUBECONFIG is not set in a test", "That is no sandbox")
 	work.Step(2, "test", "--real").Says("--real needs --kubeconfig on the command line")
 	work.Step(2, "test", "--kubeconfig", config).Says("add --real")
 	harness.Equal(t, "requests", requests.Load(), 0)

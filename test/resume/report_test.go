@@ -30,7 +30,7 @@ echo "$STEP_ATTEMPT" >attempts
 	s.Binary = harness.Binary()
 	summary := filepath.Join(t.TempDir(), "summary")
 	said := s.With("GITHUB_ACTIONS=true", "GITHUB_WORKSPACE="+s.Dir, "GITHUB_STEP_SUMMARY="+summary).Step(1, "test", "--dir", "my tree", "--values", "values.yaml").
-		Says("[trial 1/2] migrate/10-append's.sh: killed after write 1 of 1", "patch configmaps default/app", `ConfigMap default/app data.dsn is "+***+***", and should be "+***"`).
+		Says("[trial 1/3] migrate/10-append's.sh: killed after write 1 of 1", "patch configmaps default/app", `ConfigMap default/app data.dsn is "+***+***", and should be "+***"`).
 		Says("::error file=my tree/v1.1/migrate/10-append's.sh,title=step::Not safe to interrupt. It was killed after write 1 of 1 (patch configmaps default/app), and after the resume").
 		Omits("hunter2", "\n::error::")
 	page, err := os.ReadFile(summary)
@@ -110,4 +110,17 @@ env: {OUTSIDE: "${OUTSIDE}"}
 	s.Step(1, "test").Says("the clean run of the upgrade from v1.0.0 to v1.1.0 failed", "$STEP_TEST").Omits("can be resumed")
 	s.Write("upgrades/step.yaml", "test: {env: [KUBECONFIG, A=b], ignore: [spec.replicas]}")
 	s.Step(2, "validate").Says("KUBECONFIG cannot be passed on", "only the names of variables", "not of the form KIND:PATH")
+}
+
+func TestAResumeThatNeverEnds(t *testing.T) {
+	s := newSite(t, `
+-- upgrades/step.yaml --
+test: {env: TOKEN}
+-- upgrades/v1.1/migrate/10-lock.sh --
+kubectl create secret generic old --from-literal password=hunter2hunter2 && kubectl delete secret old
+echo "logging in with $TOKEN and hunter2hunter2"
+until kubectl create configmap lock 2>/dev/null; do sleep 5; done
+kubectl delete configmap lock
+`).With("TOKEN=opensesame")
+	s.Step(1, "test", "--only", "migrate/10-lock.sh", "--trial", "3").Says("it had not ended after 1m", "freeing a lock", "logging in with *** and ***").Omits("opensesame", "hunter2")
 }

@@ -1,0 +1,78 @@
+package trial
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/progress"
+)
+
+// This file reads what runs print.
+
+const (
+	heartbeat  = 15 * time.Second
+	shownLines = 15
+	maxTail    = 16 << 10
+)
+
+func (r *run) beat(ctx context.Context, offset int64) {
+	for start := time.Now(); checkpoint.Sleep(ctx, heartbeat) == nil; {
+		lines := slices.DeleteFunc(r.lines(offset, r.logSize()), func(line string) bool { return strings.Contains(line, " still running, for ") })
+		r.Progress.Emit(progress.StillTesting{For: time.Since(start), LastLine: r.shown(strings.Join(lines[max(0, len(lines)-1):], ""))})
+	}
+}
+
+// ownLine matches the lines that the runner itself logs.
+var ownLine = regexp.MustCompile(`^\d\d:\d\d:\d\d (INF|WRN|ERR) `)
+
+func (r *run) whyFailed(exit error, resultFile string, start int64) *Failure {
+	f := &Failure{Message: fmt.Sprintf("%s: %v", cmp.Or(r.stopped.Path, "step"), exit), Path: r.stopped.Path}
+	var result struct {
+		Error *struct {
+			Message string
+			Details []string
+		}
+	}
+	text, _ := os.ReadFile(resultFile)
+	if _ = json.Unmarshal(text, &result); result.Error == nil {
+		f.Output = r.lines(start, r.logSize())
+	} else if f.Message, f.Output = result.Error.Message, result.Error.Details; r.stopped.Failed {
+		f.Step, f.Output = r.stopped.Step, append(slices.DeleteFunc(r.lines(r.from, r.to), ownLine.MatchString), f.Output...)
+	} else {
+		f.Path = ""
+	}
+	f.Output = f.Output[max(0, len(f.Output)-shownLines):]
+	return r.masked(f)
+}
+
+func (g *rig) logSize() int64 {
+	info, err := g.log.Stat()
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+// lines reads the end of a part of the log.
+func (g *rig) lines(from, to int64) (lines []string) {
+	from = max(from, to-maxTail)
+	text, _ := io.ReadAll(io.NewSectionReader(g.log, from, to-from))
+	for line := range strings.Lines(string(text)) {
+		if line = strings.TrimRight(line, "\r\n \t"); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// shown makes a run's words fit for the report.
+func (g *rig) shown(text string) string { return g.mask.Message(g.copy.AsCallers(text)) }
