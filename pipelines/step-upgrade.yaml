@@ -99,7 +99,7 @@ spec:
       description: How many commits to clone. Default is all, so that git describe works.
       default: ""
     - name: git-submodules
-      description: '"false" leaves the submodules out.'
+      description: '"false" leaves the submodules out, and "true" needs them all. By default, only those of the tree are needed.'
       default: ""
     - name: prepare
       description: '"false" leaves prepare out, for teams that run it by hand and review its edits.'

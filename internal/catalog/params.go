@@ -83,7 +83,7 @@ func params() []param {
 		{Name: "git-url", in: task | pipelines | statuses, notAFlag: true, Description: "A repository to clone into the source workspace first."},
 		{Name: "git-revision", in: task | pipelines | statuses, notAFlag: true, Description: "The commit, tag or branch to clone. Default is revision, else HEAD."},
 		{Name: "git-depth", in: task | pipelines | statuses, notAFlag: true, Description: "How many commits to clone. Default is all, so that git describe works."},
-		{Name: "git-submodules", in: task | pipelines | statuses, notAFlag: true, Description: `"false" leaves the submodules out.`},
+		{Name: "git-submodules", in: task | pipelines | statuses, notAFlag: true, Description: `"false" leaves the submodules out, and "true" needs them all. By default, only those of the tree are needed.`},
 	}
 }
 

@@ -110,14 +110,20 @@ func (a *app) flush(ctx context.Context, code int, stderr report.Printer) int {
 
 func (a *app) tellCI(r result, status *report.Status, problem *report.Problem, code int, shell report.Shell) error {
 	var results tekton.Results
+	whyHeld := func(s *report.Status) string {
+		if tekton.InFinally(a.getenv) && !s.Situation().HasHeld(a.actor().PipelineRun) {
+			return ""
+		}
+		return s.WhyHeld()
+	}
 	if status != nil {
-		results.Phase, results.FailedStep, results.Held = status.Phase, string(status.Stopped()), status.WhyHeld()
+		results.Phase, results.FailedStep, results.Held = status.Phase, string(status.Stopped()), whyHeld(status)
 		if status.Applied != nil {
 			results.Version = status.Applied.String()
 		}
 	}
 	if rows, many := r.view.(report.Overview); many {
-		results.FailedStep, results.Held = rows.Each(func(s *report.Status) string { return string(s.Stopped()) }), rows.Each((*report.Status).WhyHeld)
+		results.FailedStep, results.Held = rows.Each(func(s *report.Status) string { return string(s.Stopped()) }), rows.Each(whyHeld)
 	}
 	err := results.Write(a.getenv)
 	if a.job == nil || (r.site == nil && problem == nil && !a.asAction) {

@@ -43,6 +43,8 @@ type globalFlags struct {
 	values              []string
 	wait, ttl, grace    time.Duration
 	output, logFormat   format
+	// noSettings is set by no flag, but where the settings at hand are not to be trusted.
+	noSettings bool
 }
 
 func (f *globalFlags) add(set *pflag.FlagSet) {

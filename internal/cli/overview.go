@@ -80,6 +80,13 @@ func (a *app) row(ctx context.Context, flags globalFlags, s *site, where scope, 
 
 func (a *app) components(ctx context.Context, flags globalFlags, s *site, where scope) (rows report.Overview, err error) {
 	listed, err := checkpoint.ReadAll(ctx, s.store)
+	// A check must not pass because the very record that it was told about is gone.
+	named := flags.name != "" || s.settings.Name != defaultName
+	if err == nil && where.judge != nil && named && !slices.ContainsFunc(listed, func(entry checkpoint.Listed) bool { return entry.Name == s.settings.Name }) {
+		own := checkpoint.Listed{Name: s.settings.Name}
+		own.Snapshot, own.Err = checkpoint.Read(ctx, s.store)
+		listed = append(listed, own)
+	}
 	for _, entry := range listed {
 		flags.name = entry.Name
 		rows = append(rows, a.row(ctx, flags, s, where, entry))

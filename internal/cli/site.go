@@ -41,7 +41,7 @@ func (a *app) readSettings(need steps.Need) (*site, error) { return a.readSettin
 
 func (a *app) readSettingsWith(f globalFlags, need steps.Need) (*site, error) {
 	path, err := f.settings, error(nil)
-	if path == "" {
+	if path == "" && !f.noSettings {
 		path, err = steps.FindSettings(f.dir)
 	}
 	settings, loadErr := steps.LoadSettings(path, need, steps.Caller{

@@ -31,7 +31,7 @@ func (a *app) statusCommand() *cobra.Command {
 	o.scope.add(cmd.Flags(), "show")
 	addSwitch(cmd.Flags(), &o.log, "log", "show the failed step's last lines, as keepLog kept them")
 	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) {
-		if !a.hasTree() && tekton.CloneFailed(a.getenv) {
+		if tekton.CloneFailed(a.getenv) {
 			return a.statusWithoutTree(ctx, o)
 		}
 		if o.all || o.allContexts {

@@ -22,7 +22,7 @@ import (
 func (a *app) cloneCommand() *cobra.Command {
 	var c tekton.Checkout
 	var recorded string
-	submodules := true
+	var submodules bool
 	cmd := &cobra.Command{Use: "clone", Short: "Check a revision out into the current folder", Hidden: true, Args: noArguments}
 	cmd.Flags().Var(textValue("url", &c.URL), "git-url", "the repository; without it, nothing is done")
 	cmd.Flags().Var(textValue("ref", &c.Revision), "git-revision", "a commit, tag or branch (default: --revision, else HEAD)")
@@ -32,13 +32,18 @@ func (a *app) cloneCommand() *cobra.Command {
 		}
 		return nil
 	}}, "git-depth", "how many commits to fetch (default: all)")
-	addSwitch(cmd.Flags(), &submodules, "git-submodules", "check the submodules out too")
+	addSwitch(cmd.Flags(), &submodules, "git-submodules", "true needs them all, and false none (default: those of the tree)")
 	addRevision(cmd.Flags(), &recorded)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if c.URL == "" {
 			return nil
 		}
-		c.Revision, c.NoSubmodules = cmp.Or(strings.TrimSpace(c.Revision), recorded, "HEAD"), !submodules
+		c.Revision, c.Tree = cmp.Or(strings.TrimSpace(c.Revision), recorded, "HEAD"), a.flags.dir
+		if submodules {
+			c.Submodules = tekton.AllSubmodules
+		} else if cmd.Flag("git-submodules").Value.String() != "" {
+			c.Submodules = tekton.NoSubmodules
+		}
 		if err := tekton.Clone(cmd.Context(), c, a.getenv, a.Stderr); err != nil {
 			return failedError{err}
 		}
@@ -50,7 +55,8 @@ func (a *app) cloneCommand() *cobra.Command {
 // statusWithoutTree is the last status of a run when git is down. The settings that name the record are not at hand,
 // so it looks for the record that names this run.
 func (a *app) statusWithoutTree(ctx context.Context, o statusOptions) (result, error) {
-	if a.flags.dir, a.flags.settings = defaultDir, ""; o.allContexts {
+	// What an earlier run has left in the workspace may name another record.
+	if a.flags.dir, a.flags.settings, a.flags.noSettings = defaultDir, "", true; o.allContexts {
 		a.warnf("without the tree, this shows the records in namespace %s", cmp.Or(a.flags.namespace, defaultNamespace))
 		o.all = a.flags.name == ""
 		return a.overview(ctx, o.scope)

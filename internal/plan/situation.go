@@ -80,10 +80,20 @@ func (s Situation) StoppedAt() time.Time {
 	if n := len(r.History); n > 0 && s.Written.IsZero() {
 		times = append(times, r.History[n-1].At)
 	}
-	if pause := r.Upgrade.Pause; pause != nil && !r.Upgrade.Underway() {
+	// The opening of the window counts only if the window is what the upgrade last waited for.
+	if pause := r.Upgrade.Pause; pause != nil && !r.Upgrade.Underway() && r.Upgrade.Prepared != nil && s.Stopped() == nil {
 		times = append(times, pause.Until)
 	}
 	return slices.MaxFunc(times, time.Time.Compare).UTC()
+}
+
+// HasHeld reports whether a hold is what has ended that PipelineRun. Another run may have failed while the hold stood.
+func (s Situation) HasHeld(pipelineRun string) bool {
+	if s.Hold == nil {
+		return false
+	}
+	pause := s.Record.Upgrade.Pause
+	return pause != nil && pause.Kind == checkpoint.Held && pause.By.PipelineRun == pipelineRun
 }
 
 // CheckRequest asks whether a component is as it should be.
@@ -97,6 +107,13 @@ type CheckRequest struct {
 func (s Situation) Check(request CheckRequest, now time.Time) error {
 	if s.Record.Upgrade == nil || request.StuckFor == nil {
 		return CheckApplied(s.Record, request.To)
+	}
+	if u := s.Record.Upgrade; !request.To.Version.IsZero() && !request.To.Names(u.To) && !request.To.Names(u.Through) &&
+		(s.Record.Applied == nil || !request.To.Names(s.Record.Applied.Target)) {
+		return &Refusal{
+			Cause: NotApplied, Headline: fmt.Sprintf("%s is neither the applied version nor where the open upgrade leads", request.To),
+			Evidence: Standing(s.Record), Offers: s.Offers(),
+		}
 	}
 	since := s.StoppedAt()
 	if since.IsZero() || now.Sub(since) < *request.StuckFor {

@@ -4,16 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
 	"syscall"
 	"time"
-
-	"al.essio.dev/pkg/shellescape"
 )
 
 // Variables that the Task sets for its clone.
@@ -36,8 +32,13 @@ var shortHash = regexp.MustCompile(`^[0-9a-f]{7,39}$`)
 type Checkout struct {
 	URL, Revision string
 	Depth         int // 0 for the whole history
-	NoSubmodules  bool
+	Submodules    Submodules
+	// Tree is the folder of the tree, within the checkout.
+	Tree string
 }
+
+// InFinally reports a task that runs once the others of its Pipeline have ended.
+func InFinally(getenv func(string) string) bool { return getenv(VarMemberOf) == "finally" }
 
 // CloneFailed reports whether the Task has gone on without its tree.
 func CloneFailed(getenv func(string) string) bool {
@@ -47,7 +48,7 @@ func CloneFailed(getenv func(string) string) bool {
 
 // Clone checks a revision out into the current folder. The last status of a run does without, if it has to: it must not fail a run that has succeeded.
 func Clone(ctx context.Context, c Checkout, getenv func(string) string, log io.Writer) error {
-	if getenv(VarMemberOf) != "finally" || getenv(VarCommand) != "status" {
+	if !InFinally(getenv) || getenv(VarCommand) != "status" {
 		return c.clone(ctx, getenv, log)
 	}
 	limited, cancel := context.WithTimeout(ctx, lastTaskPatience)
@@ -82,20 +83,15 @@ func (c Checkout) clone(ctx context.Context, getenv func(string) string, log io.
 	if err == nil {
 		commit, err = c.fetch(ctx, g)
 	}
-	// An earlier run's leftovers could be taken for steps.
-	commands := [][]string{{"checkout", "--quiet", "--force", "--detach", commit}, {"clean", "--quiet", "-ffd", "--exclude=/lost+found"}}
-	if !c.NoSubmodules {
-		commands = append(commands,
-			[]string{"submodule", "--quiet", "sync", "--recursive"},
-			[]string{"submodule", "--quiet", "update", "--init", "--recursive", "--force"},
-			[]string{"submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffd"})
+	if err == nil {
+		// An earlier run's leftovers could be taken for steps.
+		err = g.each(ctx, []string{"checkout", "--quiet", "--force", "--detach", commit}, []string{"clean", "--quiet", "-ffd", "--exclude=/lost+found"})
 	}
-	for _, args := range append(commands, []string{"log", "-1", "--format=checked out %H"}) {
-		if err == nil {
-			if err = g.run(ctx, args...); err != nil && args[0] == "submodule" {
-				err = fmt.Errorf(`%w; if the tree needs no submodule, set the param git-submodules to "false"`, err)
-			}
-		}
+	if err == nil {
+		err = c.submodules(ctx, g)
+	}
+	if err == nil {
+		err = g.run(ctx, "log", "-1", "--format=checked out %H")
 	}
 	if err != nil {
 		return fmt.Errorf("cannot clone revision %q: %w", c.Revision, err)
@@ -125,46 +121,4 @@ func (c Checkout) fetch(ctx context.Context, g git) (string, error) {
 		return "FETCH_HEAD", nil
 	}
 	return c.Revision, fetch(g, 0, "origin", "refs/heads/*:refs/remotes/origin/*", tags)
-}
-
-// git runs the program.
-type git struct {
-	options, environ []string
-	log              io.Writer
-}
-
-// newGit also returns the URL without its password, which must not be stored in the workspace.
-func newGit(address string, getenv func(string) string, log io.Writer) (git, string) {
-	// A volume's root belongs to another user.
-	g := git{options: []string{"-c", "safe.directory=*"}, environ: append(os.Environ(), "GIT_TERMINAL_PROMPT=0"), log: log}
-	// Tekton puts its credentials in HOME, and ssh looks in the home of /etc/passwd.
-	ssh := filepath.Join(getenv("HOME"), ".ssh")
-	if _, err := os.Stat(filepath.Join(ssh, "config")); err == nil && getenv("GIT_SSH_COMMAND") == "" {
-		g.environ = append(g.environ, "GIT_SSH_COMMAND="+shellescape.QuoteCommand([]string{
-			"ssh", "-o", "BatchMode=yes", "-F", filepath.Join(ssh, "config"), "-o", "UserKnownHostsFile=" + filepath.Join(ssh, "known_hosts"),
-		}))
-	}
-	parsed, err := url.Parse(address)
-	if err != nil || parsed.User == nil || (parsed.Scheme != "http" && parsed.Scheme != "https") {
-		return g, address
-	}
-	withUser := url.URL{Scheme: parsed.Scheme, User: parsed.User, Host: parsed.Host, Path: "/"}
-	g.environ = append(g.environ, WithGitConfig(getenv, "url."+withUser.String()+".insteadOf", parsed.Scheme+"://"+parsed.Host+"/")...)
-	parsed.User = nil
-	return g, parsed.String()
-}
-
-// WithGitConfig gives the variables that add a setting to those which git already has from the environment.
-func WithGitConfig(getenv func(string) string, key, value string) []string {
-	count, _ := strconv.Atoi(getenv("GIT_CONFIG_COUNT"))
-	return []string{fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, value), fmt.Sprintf("GIT_CONFIG_COUNT=%d", count+1)}
-}
-
-func (g git) run(ctx context.Context, args ...string) error {
-	cmd := exec.CommandContext(ctx, "git", append(g.options, args...)...)
-	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = g.log, g.log, g.environ, time.Second
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("git %s: %w", args[0], err) // The other arguments may hold a token.
-	}
-	return nil
 }

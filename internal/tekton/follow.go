@@ -1,7 +1,6 @@
 package tekton
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -112,5 +111,12 @@ func unfinished(name string, task *pipelinev1.TaskRun) Unfinished {
 	if step := results["failed-step"]; step != "" {
 		return Unfinished{name, ClusterFailed, "stopped at " + step}
 	}
-	return Unfinished{name, ClusterFailed, "see the log of pod " + cmp.Or(task.Status.PodName, task.Name+"-pod")}
+	if task.Status.PodName != "" {
+		return Unfinished{name, ClusterFailed, "see the log of pod " + task.Status.PodName}
+	}
+	left := Unfinished{Context: name, State: ClusterNotStarted}
+	if len(task.Status.Conditions) > 0 {
+		left.Detail = task.Status.Conditions[0].Message
+	}
+	return left
 }

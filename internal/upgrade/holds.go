@@ -54,11 +54,15 @@ func (r *run) passApproval(id steps.ID) error {
 		r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("the approval of %s %s is void, as the target, that step or a later one has changed since", id, s.Approval.By.Phrase())})
 		r.record.VoidApproval(id, r.locker.Stamp())
 	}
-	// An undo that an earlier run has left owed stays so.
+	r.noteHeld()
+	return plan.HoldFor(r.record, s)
+}
+
+// noteHeld records that a hold ends this run. An undo that an earlier run has left owed stays so.
+func (r *run) noteHeld() {
 	if r.advanced || !r.upgrade.Owes(checkpoint.Actor{}) {
 		r.upgrade.Rest(checkpoint.Pause{Kind: checkpoint.Held, By: r.Actor})
 	}
-	return plan.HoldFor(r.record, s)
 }
 
 // Approve records a person's agreement to a step, and returns that step.

@@ -154,7 +154,11 @@ func (r *run) do(action plan.Action) error {
 	case plan.PassWindow:
 		return r.passWindow()
 	case plan.PassGate:
-		return r.passGate()
+		err := r.passGate()
+		if heldBy(err) != nil {
+			r.noteHeld()
+		}
+		return err
 	case plan.PassApproval:
 		return r.passApproval(a.ID)
 	case plan.UndoStep:

@@ -121,7 +121,7 @@ spec:
       description: How many commits to clone. Default is all, so that git describe works.
       default: ""
     - name: git-submodules
-      description: '"false" leaves the submodules out.'
+      description: '"false" leaves the submodules out, and "true" needs them all. By default, only those of the tree are needed.'
       default: ""
   results:
     - name: phase
@@ -142,6 +142,8 @@ spec:
       - {name: HOME, value: /tekton/home}
       - {name: TMPDIR, value: /tekton/home} # An image need not have a writable /tmp.
       - {name: STEP_TEKTON_CLONE_FAILED, value: /step/bin/clone-failed}
+      - name: STEP_TEKTON_MEMBER_OF
+        valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/memberOf']"}}
     volumeMounts:
       - {name: step-bin, mountPath: /step/bin}
     securityContext:
@@ -164,8 +166,7 @@ spec:
         - {name: STEP_GIT_DEPTH, value: $(params.git-depth)}
         - {name: STEP_GIT_SUBMODULES, value: $(params.git-submodules)}
         - {name: STEP_REVISION, value: $(params.revision)}
-        - name: STEP_TEKTON_MEMBER_OF
-          valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/memberOf']"}}
+        - {name: STEP_DIR, value: $(params.dir)}
         - {name: STEP_TEKTON_COMMAND, value: $(params.command)}
         - name: STEP_TEKTON_RUN_UID
           valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRunUID']"}}

@@ -77,6 +77,9 @@ func TestCheckingAFleet(t *testing.T) {
 		t.Fatal(table)
 	}
 	s.Step(0, "check", "--all-contexts", "--stuck-for", "1h")
+	s.Step(0, "check", "--context", "west", "--stuck-for", "1h", "--to", "v1.1")
+	s.Step(3, "check", "--context", "west", "--stuck-for", "1h", "--to", "v2.0").Says("v2.0.0 is neither the applied version nor")
+	s.Step(3, "check", "--context", "east", "--all", "--name", "shop").Says("the check failed for shop")
 	s.Step(0, "check", "--context", "west", "--stuck-for", "1h").Says("has not been stopped for 1h")
 	harness.Eventually(t, "the upgrade to count as stuck", func() bool { return s.Start("check", "--context", "west", "--stuck-for", "2s").Wait().Code == 3 })
 	s.Step(3, "check", "--all-contexts", "--stuck-for", "2s", "-o", "json").Says(`"problem": "the upgrade to v1.1.0 has been stopped for`)
@@ -113,6 +116,29 @@ func TestAWaitForTheWindowIsNotStuck(t *testing.T) {
 	s.Step(0, "check", "--stuck-for", "0s")
 	s.Step(3, "check")
 	s.Step(0, "status", "-o", "prometheus").Says(`held="window"} 1`).Omits("stopped_timestamp")
+}
+
+func TestOnlyTheRunThatWasHeldSaysSo(t *testing.T) {
+	for hold, file := range map[string][2]string{
+		"approval":   {"upgrades/v1.1/migrate/05-ask.sh", "# step: approve it"},
+		"components": {"upgrades/v1.1/release.yaml", "requires: {database: v2.0}"},
+	} {
+		t.Run(hold, func(t *testing.T) {
+			s := site(t, "v1.1/migrate/10-a.sh")
+			s.Write(file[0], file[1])
+			s = s.With("STEP_TEKTON_NAMESPACE=ci", "STEP_TEKTON_RESULT_HELD=held")
+			held := func(env ...string) string {
+				s.With(env...).Step(0, "status")
+				word, _, _ := strings.Cut(s.Read("held"), ":")
+				return word
+			}
+			s.With("STEP_TEKTON_PIPELINE_RUN=first").Step(6, "upgrade", "--to", "v1.1")
+			s.With("STEP_TEKTON_PIPELINE_RUN=second").Step(2, "upgrade", "--to", "nonsense")
+			harness.Equal(t, "the held run's result", held("STEP_TEKTON_PIPELINE_RUN=first", "STEP_TEKTON_MEMBER_OF=finally"), hold)
+			harness.Equal(t, "the failed run's result", held("STEP_TEKTON_PIPELINE_RUN=second", "STEP_TEKTON_MEMBER_OF=finally"), "")
+			harness.Equal(t, "a plain status", held(), hold)
+		})
+	}
 }
 
 func TestTheExampleRulesFireOnRealMetrics(t *testing.T) {
@@ -176,6 +202,8 @@ func TestTheLastStatusOfARunNeedsNoGit(t *testing.T) {
 	last.With("STEP_TEKTON_MEMBER_OF=finally", "STEP_TEKTON_COMMAND=undo").Step(1, "clone")
 	last.With("STEP_TEKTON_MEMBER_OF=finally").Step(0, "clone").Says("going on without the tree")
 	last.Step(0, "status").Says("shop: v1.0.0 is applied")
+	last.Write("upgrades/step.yaml", "name: [left by an earlier run")
+	last.With("STEP_DIR=.").Step(0, "status").Says("shop: v1.0.0 is applied")
 	last.With("STEP_NAME=shop", "STEP_NAMESPACE="+s.Namespace, "STEP_TEKTON_PIPELINE_RUN=run-2").Step(0, "status").Says("shop: v1.0.0 is applied")
 	last.With("STEP_TEKTON_PIPELINE_RUN=run-2").Step(0, "status").Says("no record names this run")
 }

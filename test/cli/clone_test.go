@@ -17,7 +17,7 @@ func TestCloning(t *testing.T) {
 	harness.Must(t, err)
 	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + origin.Dir, "GIT_HTTP_EXPORT_ALL=1"}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != "hunter2" {
+		if _, password, _ := r.BasicAuth(); password != "hunter2^x" {
 			w.Header().Set("WWW-Authenticate", "Basic")
 			w.WriteHeader(http.StatusUnauthorized)
 			return
@@ -29,7 +29,7 @@ func TestCloning(t *testing.T) {
 		git init -q -b main ../tree && cd ../tree && echo one >file && git add . && git commit -qm one && git tag -am one v1.0.0 && git tag mistake
 		git -c protocol.file.allow=always submodule -q add ../lib lib && git commit -qm two
 		git checkout -qb 20250101 && echo three >file && git commit -qam three && git checkout -q main`)
-	s := harness.NewSite(t).With("STEP_GIT_URL=" + strings.Replace(server.URL, "//", "//ci:hunter2@", 1) + "/tree")
+	s := harness.NewSite(t).With("STEP_GIT_URL=" + strings.Replace(server.URL, "//", "//ci:hunter2^x@", 1) + "/tree")
 	cloned := func(want, command string, env ...string) {
 		t.Helper()
 		s.With(env...).Step(0, "clone").Omits("hunter2", "fatal")
@@ -42,11 +42,20 @@ func TestCloning(t *testing.T) {
 	s.Write("lib/leftover", "")
 	origin.Shell(0, "git -C tree tag -d mistake")
 	cloned("three lib.sh v1.0.0", "cat file; ls lib; git tag", "STEP_GIT_REVISION=20250101")
+	cloned("", "ls -A lib", "STEP_GIT_SUBMODULES=false")
+	cloned("lib.sh", "ls lib")
 	cloned("v1.0.0 file", "git describe --exact-match; ls", "STEP_GIT_REVISION=v1.0.0")
 	s = s.Elsewhere()
 	cloned("three", "cat file", "STEP_GIT_DEPTH=1", "STEP_REVISION="+origin.Shell(0, "git -C tree rev-parse 20250101").Stdout[:8])
 
-	// Steps may lie in a submodule, so one that is missing must not pass.
+	// A missing submodule must not pass if steps may lie in it.
 	origin.Shell(0, "rm -rf lib")
-	s.Elsewhere().Step(1, "clone").Says("git submodule", `git-submodules to "false"`).Omits("hunter2")
+	for _, needed := range []string{"STEP_GIT_SUBMODULES=true", "STEP_DIR=lib/upgrades", "STEP_DIR=."} {
+		s.Elsewhere().With(needed).Step(1, "clone").Says("git submodule", `git-submodules to "false"`).Omits("hunter2")
+	}
+	s.Elsewhere().Step(0, "clone").Says(`going on without the submodule "lib"`).Omits("hunter2")
+
+	s = s.Elsewhere()
+	s.With("STEP_GIT_URL="+strings.Replace(server.URL, "//", "//ci:hun/ter2@", 1)+"/tree").Step(1, "clone")
+	s.Shell(1, "grep -r ter2 .")
 }
