@@ -32,10 +32,10 @@ func (e *NotReadyError) Unwrap() error { return e.error }
 const inspectAllowance = time.Second
 
 // await looks until all is ready at once, something has failed, or ctx ends. Its error has the last state of what was not ready.
-func (j job) await(ctx context.Context, look func(waited time.Duration) ([]sighting, error)) error {
+func (j job) await(ctx context.Context, watch *kube.Watch, look func() ([]sighting, error)) error {
 	var open []sighting
-	for pace := kube.NewPace(); ; {
-		all, err := look(pace.Waited())
+	for {
+		all, err := look()
 		if ctx.Err() != nil {
 			break
 		} else if err != nil {
@@ -53,10 +53,10 @@ func (j job) await(ctx context.Context, look func(waited time.Duration) ([]sight
 			}
 			return nil
 		}
-		if pace.Due() {
+		if watch.Due() {
 			j.reportWaiting(ctx, open, len(all))
 		}
-		if pace.Rest(ctx) != nil {
+		if watch.Rest(ctx) != nil {
 			break
 		}
 	}
@@ -71,8 +71,11 @@ func (j job) inspect(ctx context.Context, s sighting, withLines bool) (pods kube
 }
 
 func (j job) reportWaiting(ctx context.Context, open []sighting, total int) {
-	for _, s := range open[:min(len(open), kube.MaxListed)] {
-		j.Emit(progress.ObjectNotReady{Object: s.what, Why: s.Why + j.inspect(ctx, s, false).Hint})
+	for i, s := range open[:min(len(open), kube.MaxListed)] {
+		if i < kube.Inspected(len(open)) {
+			s.Why += j.inspect(ctx, s, false).Hint
+		}
+		j.Emit(progress.ObjectNotReady{Object: s.what, Why: s.Why})
 	}
 	if total > 1 {
 		j.Emit(progress.Counted{What: "are as awaited", Done: total - len(open), Total: total})

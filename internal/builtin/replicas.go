@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,8 +46,8 @@ func count(live *unstructured.Unstructured, path []string) (int64, bool) {
 }
 
 // look says whether an object's surplus pods are gone, and the rest are ready.
-func (s scaler) look(ctx context.Context, o *scaled, waited time.Duration) sighting {
-	live, err := kube.Get(ctx, s.Objects(o.Resource, o.Namespace), o.Name)
+func (s scaler) look(ctx context.Context, o *scaled, watch *kube.Watch) sighting {
+	live, err := watch.Get(ctx, o.Resource, o.Namespace, o.Name)
 	if err != nil || live == nil {
 		return sighting{o.Ref(), nil, failedf("%v", cmp.Or(err, errors.New("was deleted while it was scaled")))}
 	}
@@ -57,7 +56,7 @@ func (s scaler) look(ctx context.Context, o *scaled, waited time.Duration) sight
 	wanted, _ := count(live, o.paths.spec)
 	counted, _ := count(live, o.paths.status)
 	observed, tracked := count(live, []string{"status", "observedGeneration"})
-	switch pods, err := s.podsOf(ctx, o, live); {
+	switch pods, err := podsOf(ctx, watch.List, o, live); {
 	case err != nil:
 		seen.Verdict = failedf("cannot tell whether its pods are gone: %v", err)
 	case wanted != o.to && (wanted == 0 || o.to == 0):
@@ -69,13 +68,25 @@ func (s scaler) look(ctx context.Context, o *scaled, waited time.Duration) sight
 	case counted > wanted || (counted < wanted && !kube.BuiltInGroup(o.Resource.Group)):
 		seen.Verdict = waitingf("its status counts %d replicas, not %d", counted, wanted)
 	case wanted > 0:
-		seen.Verdict = s.ready(o.Resource, o.live, live, waited, o.from != o.to)
+		seen.Verdict = s.ready(o.Resource, o.live, live, watch.Waited(), o.from != o.to)
+	case !o.podless:
+		// The watch of its pods may lag behind its own, and a migration may be about to count on there being none.
+		pods, err = podsOf(ctx, s.list, o, live)
+		if o.podless = err == nil && len(pods) == 0; !o.podless {
+			seen.Verdict = waitingf("its pods have not been seen to be gone")
+		}
 	}
 	return seen
 }
 
+type lister func(ctx context.Context, r kube.Resource, namespace, selector string) ([]unstructured.Unstructured, error)
+
+func (s scaler) list(ctx context.Context, r kube.Resource, namespace, selector string) ([]unstructured.Unstructured, error) {
+	return kube.List(ctx, s.Objects(r, namespace), selector)
+}
+
 // podsOf names a workload's pods that may still run. Its status leaves out those that are shutting down.
-func (s scaler) podsOf(ctx context.Context, o *scaled, live *unstructured.Unstructured) (names []string, err error) {
+func podsOf(ctx context.Context, list lister, o *scaled, live *unstructured.Unstructured) (names []string, err error) {
 	selector := kube.PodSelector(live)
 	if len(o.paths.selector) > 0 {
 		selector = kube.Text(live.Object, o.paths.selector...)
@@ -83,7 +94,7 @@ func (s scaler) podsOf(ctx context.Context, o *scaled, live *unstructured.Unstru
 	if selector == "" {
 		return nil, nil
 	}
-	pods, err := kube.List(ctx, s.Core("pods", o.Namespace), selector)
+	pods, err := list(ctx, kube.CoreResource("pods", "Pod"), o.Namespace, selector)
 	for i := range pods {
 		if phase := kube.Text(pods[i].Object, "status", "phase"); phase != "Succeeded" && phase != "Failed" && belongsTo(&pods[i], o) {
 			names = append(names, pods[i].GetName())

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,6 +58,7 @@ type scaled struct {
 	// forgotten is set if it is to go back, and nothing says where to.
 	forgotten bool
 	live      *unstructured.Unstructured
+	podless   bool // a fresh list has shown that its pods are gone
 }
 
 func (s scaler) targets(ctx context.Context, patient bool) ([]*scaled, error) {
@@ -157,9 +157,14 @@ func (s scaler) run(ctx context.Context) error {
 	if err != nil || s.NoWait {
 		return err
 	}
-	return s.await(ctx, func(waited time.Duration) ([]sighting, error) {
+	watch := s.Watch(ctx)
+	defer watch.Stop()
+	for _, o := range targets {
+		watch.Expect(o.Resource, o.Namespace)
+	}
+	return s.await(ctx, watch, func() ([]sighting, error) {
 		all := make([]sighting, len(targets))
-		kube.Parallel(len(targets), func(i int) { all[i] = s.look(ctx, targets[i], waited) })
+		kube.Parallel(len(targets), func(i int) { all[i] = s.look(ctx, targets[i], watch) })
 		return all, nil
 	})
 }

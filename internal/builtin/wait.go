@@ -29,11 +29,13 @@ type waiter struct {
 
 func (waiter) verbs() []string { return nil }
 
-// watch is what a wait remembers between its looks.
-type watch struct {
+// vigil is what a wait remembers between its looks.
+type vigil struct {
 	waiter
-	kinds *kube.Kinds // nil when they are to be asked for again
-	first map[types.UID]firstSight
+	kinds *kube.Kinds
+	// lacksKind is set when the kinds are to be asked for again.
+	lacksKind bool
+	first     map[types.UID]firstSight
 }
 
 type firstSight struct {
@@ -42,12 +44,16 @@ type firstSight struct {
 }
 
 func (w waiter) run(ctx context.Context) error {
-	watch := &watch{waiter: w, first: map[types.UID]firstSight{}}
-	return w.await(ctx, func(waited time.Duration) ([]sighting, error) { return watch.look(ctx, waited) })
+	v := &vigil{waiter: w, first: map[types.UID]firstSight{}}
+	watch := w.Watch(ctx)
+	defer watch.Stop()
+	return w.await(ctx, watch, func() ([]sighting, error) { return v.look(ctx, watch) })
 }
 
 func (w waiter) preview(ctx context.Context, out io.Writer) error {
-	all, err := (&watch{waiter: w, first: map[types.UID]firstSight{}}).look(ctx, 0)
+	watch := w.Watch(ctx)
+	defer watch.Stop()
+	all, err := (&vigil{waiter: w, first: map[types.UID]firstSight{}}).look(ctx, watch)
 	for _, s := range all {
 		if s.State == readiness.Ready {
 			s.Why = "it is as awaited"
@@ -57,48 +63,46 @@ func (w waiter) preview(ctx context.Context, out io.Writer) error {
 	return err
 }
 
-func (w *watch) look(ctx context.Context, waited time.Duration) (all []sighting, err error) {
-	kinds := w.kinds
-	if kinds == nil {
-		if kinds, err = w.Kinds(ctx); err != nil {
+func (w *vigil) look(ctx context.Context, watch *kube.Watch) (all []sighting, err error) {
+	if w.kinds == nil || (w.lacksKind && watch.Timely()) {
+		if w.kinds, err = w.Kinds(ctx); err != nil {
 			return nil, err
 		}
 	}
-	w.kinds = kinds
+	w.lacksKind = false
 	for _, choice := range w.Chosen {
 		c := chosen{Choice: choice}
 		var objects []unstructured.Unstructured
-		if c.resource, err = kinds.Named(c.Kind); err == nil {
-			objects, err = w.fetch(ctx, c)
+		if c.resource, err = w.kinds.Named(c.Kind); err == nil {
+			objects, err = fetch(ctx, watch, c)
 		}
 		switch {
 		case err != nil && (!c.served() || apierrors.IsNotFound(err)): // An operator may yet bring the kind.
-			w.kinds, all = nil, append(all, sighting{what: c, Verdict: waitingf("%v", err)})
+			w.lacksKind, all = true, append(all, sighting{what: c, Verdict: waitingf("%v", err)})
 		case err != nil:
 			return nil, fmt.Errorf("%s: %w", c, err)
 		case len(objects) == 0:
 			all = append(all, sighting{what: c, Verdict: waitingf("there is none")})
 		}
 		for i := range objects {
-			all = append(all, sighting{kube.RefOf(&objects[i]), &objects[i], w.judge(c.resource, &objects[i], waited)})
+			all = append(all, sighting{kube.RefOf(&objects[i]), &objects[i], w.judge(c.resource, &objects[i], watch.Waited())})
 		}
 	}
 	return all, nil
 }
 
-func (w *watch) fetch(ctx context.Context, c chosen) ([]unstructured.Unstructured, error) {
-	api := w.Objects(c.resource, listedIn(c.Choice))
+func fetch(ctx context.Context, watch *kube.Watch, c chosen) ([]unstructured.Unstructured, error) {
 	if c.Name == "" {
-		return kube.List(ctx, api, c.Selector)
+		return watch.List(ctx, c.resource, listedIn(c.Choice), c.Selector)
 	}
-	live, err := kube.Get(ctx, api, c.Name)
+	live, err := watch.Get(ctx, c.resource, listedIn(c.Choice), c.Name)
 	if live == nil {
 		return nil, err
 	}
 	return []unstructured.Unstructured{*live}, nil
 }
 
-func (w *watch) judge(r kube.Resource, live *unstructured.Unstructured, waited time.Duration) readiness.Verdict {
+func (w *vigil) judge(r kube.Resource, live *unstructured.Unstructured, waited time.Duration) readiness.Verdict {
 	w.Mask.Learn(live)
 	if w.FailIf != nil {
 		switch holds, err := w.FailIf.Holds(live.Object); {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	release "helm.sh/helm/v4/pkg/release/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -114,7 +113,7 @@ func (f *findings) checkRelease(ctx context.Context, outlook Outlook) {
 		err = f.checkNotBusy()
 	}
 	f.wouldFail(err)
-	secrets := kube.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("secrets"), Kind: "Secret", Namespaced: true}
+	secrets := kube.CoreResource("secrets", "Secret")
 	if missing := f.Applier.MissingRights(ctx, secrets, f.Namespace, "", "get", "create", "update", "delete"); missing != "" && !apierrors.IsForbidden(err) {
 		f.wouldFail(errors.New(missing))
 	}

@@ -138,6 +138,11 @@ func (r Resource) Scope(namespace string) string {
 	return ""
 }
 
+// CoreResource is one of the core group whose objects have a namespace.
+func CoreResource(resource, kind string) Resource {
+	return Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource(resource), Kind: kind, Namespaced: true}
+}
+
 // Core reaches a namespace's objects of a resource in the core group.
 func (c *Client) Core(resource, namespace string) dynamic.ResourceInterface {
 	return c.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource(resource)).Namespace(namespace)

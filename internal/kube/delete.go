@@ -1,12 +1,14 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/progress"
@@ -71,14 +73,19 @@ func (s *Session) DeleteByKind(ctx context.Context, doomed []Live, propagation f
 // AwaitGone waits until those very objects are gone. Its error names what holds each up.
 func (s *Session) AwaitGone(ctx context.Context, objects []Live) error {
 	total := len(objects)
-	for pace := NewPace(); ; {
-		left, err := s.stillThere(ctx, objects)
+	left, err := s.stillThere(ctx, objects)
+	watch := s.Watch(ctx)
+	defer watch.Stop()
+	for _, o := range left {
+		watch.Expect(o.Resource, o.Namespace)
+	}
+	for ; ; left, err = watch.stillThere(ctx, objects) {
 		if ctx.Err() == nil {
 			if objects = left; err != nil || len(objects) == 0 {
 				return err
 			}
 		}
-		if pace.Due() {
+		if watch.Due() {
 			for _, o := range objects[:min(len(objects), MaxListed)] {
 				s.Emit(progress.ObjectInTheWay{Object: o.Ref(), Until: "to be gone" + heldBy(o)})
 			}
@@ -86,7 +93,7 @@ func (s *Session) AwaitGone(ctx context.Context, objects []Live) error {
 				s.Emit(progress.Counted{What: "gone", Done: total - len(objects), Total: total})
 			}
 		}
-		if pace.Rest(ctx) != nil {
+		if watch.Rest(ctx) != nil {
 			var lines []string
 			for _, o := range objects {
 				lines = append(lines, fmt.Sprintf("%s: is not gone yet%s", o.Ref(), heldBy(o)))
@@ -106,6 +113,19 @@ func heldBy(o Live) string {
 	return ""
 }
 
+func (w *Watch) stillThere(ctx context.Context, objects []Live) (left []Live, err error) {
+	now, errs := make([]*unstructured.Unstructured, len(objects)), make([]error, len(objects))
+	Parallel(len(objects), func(i int) { now[i], errs[i] = w.Get(ctx, objects[i].Resource, objects[i].Namespace, objects[i].Name) })
+	for i, o := range objects {
+		if now[i] != nil && now[i].GetUID() == o.UID {
+			o.Metadata = new(*o.Metadata)
+			o.Finalizers, left = now[i].GetFinalizers(), append(left, o)
+		}
+	}
+	return left, cmp.Or(errs...)
+}
+
+// stillThere reads only metadata. Most objects are gone by this first look.
 func (s *Session) stillThere(ctx context.Context, objects []Live) (left []Live, err error) {
 	type shelf struct {
 		resource  Resource

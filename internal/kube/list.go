@@ -13,8 +13,8 @@ import (
 const pageSize = 500
 
 // eachPage fetches a list page by page. page returns the token for the next one.
-func eachPage(ctx context.Context, selector string, page func(context.Context, metav1.ListOptions) (string, error)) error {
-	for options := (metav1.ListOptions{LabelSelector: selector, Limit: pageSize}); ; {
+func eachPage(ctx context.Context, options metav1.ListOptions, page func(context.Context, metav1.ListOptions) (string, error)) error {
+	for options.Limit = pageSize; ; {
 		next, err := Read(ctx, func(ctx context.Context) (string, error) { return page(ctx, options) })
 		// The snapshot has been compacted away. The server then offers to go on from the same name, in the present state.
 		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.ErrStatus.Continue != "" {
@@ -27,16 +27,24 @@ func eachPage(ctx context.Context, selector string, page func(context.Context, m
 }
 
 // List returns the objects that a label selector matches, or all for an empty one.
-func List(ctx context.Context, api dynamic.ResourceInterface, selector string) (items []unstructured.Unstructured, err error) {
-	err = eachPage(ctx, selector, func(ctx context.Context, options metav1.ListOptions) (string, error) {
+func List(ctx context.Context, api dynamic.ResourceInterface, selector string) ([]unstructured.Unstructured, error) {
+	list, err := listWith(ctx, api, metav1.ListOptions{LabelSelector: selector})
+	return list.Items, err
+}
+
+// listWith joins the pages. The list has the resourceVersion of the first, so that a watch from there misses nothing.
+func listWith(ctx context.Context, api dynamic.ResourceInterface, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+	list := &unstructured.UnstructuredList{}
+	return list, eachPage(ctx, options, func(ctx context.Context, options metav1.ListOptions) (string, error) {
 		page, err := api.List(ctx, options)
 		if err != nil {
 			return "", err
 		}
-		items = append(items, page.Items...)
+		if list.Items = append(list.Items, page.Items...); list.Object == nil {
+			list.Object = page.Object
+		}
 		return page.GetContinue(), nil
 	})
-	return items, err
 }
 
 // Metadata is an object without its content.
@@ -44,7 +52,7 @@ type Metadata = metav1.PartialObjectMetadata
 
 // ListMetadata is [List] without the objects' content. An empty namespace stands for all.
 func (c *Client) ListMetadata(ctx context.Context, r Resource, namespace, selector string) (items []Metadata, err error) {
-	err = eachPage(ctx, selector, func(ctx context.Context, options metav1.ListOptions) (string, error) {
+	err = eachPage(ctx, metav1.ListOptions{LabelSelector: selector}, func(ctx context.Context, options metav1.ListOptions) (string, error) {
 		page, err := c.Metadata.Resource(r.GroupVersionResource).Namespace(r.Scope(namespace)).List(ctx, options)
 		if err != nil {
 			return "", err

@@ -46,9 +46,19 @@ func (p *Pace) Due() bool {
 }
 
 // Rest pauses before the next look, or returns why ctx has ended.
-func (p *Pace) Rest(ctx context.Context) error {
+func (p *Pace) Rest(ctx context.Context) error { return checkpoint.Sleep(ctx, p.nextPause()) }
+
+func (p *Pace) nextPause() time.Duration {
 	defer func() { p.pause = min(p.pause*3/2, longestPoll) }()
-	return checkpoint.Sleep(ctx, p.pause)
+	return p.pause
+}
+
+// Inspected is how many of the objects that a report names also have their pods looked at. Each costs a request.
+func Inspected(waiting int) int {
+	if waiting > MaxListed {
+		return MaxContainers
+	}
+	return waiting
 }
 
 // Each does something to each of some objects, in parallel. Where that takes long, or they are many, it says how many are done.

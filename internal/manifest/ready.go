@@ -17,27 +17,34 @@ import (
 // await waits until each applied object is ready or has failed, and sets the error of every one that is not ready.
 func (p *pass) await(ctx context.Context, outcomes []*Outcome) {
 	pending := slices.DeleteFunc(slices.Clone(outcomes), func(o *Outcome) bool { return o.err != nil })
-	for pace := kube.NewPace(); ; {
+	watch := p.Watch(ctx)
+	defer watch.Stop()
+	for first := true; ; first = false {
 		broken := false
 		pending = slices.DeleteFunc(pending, func(o *Outcome) bool {
-			settled := o.err != nil || p.judge(ctx, o, pace.Waited())
+			settled := o.err != nil || p.judge(ctx, o, watch.Waited())
 			broken = broken || o.err != nil
 			return settled
 		})
 		if len(pending) == 0 {
 			return
 		}
-		if pace.Due() {
+		for i := 0; first && i < len(pending); i++ {
+			watch.Expect(pending[i].resource, pending[i].Ref.Namespace)
+		}
+		if watch.Due() {
 			p.reportWaiting(ctx, pending)
 		}
 		// The step has failed already, and the rest may be waiting for the very object that did.
-		if broken || pace.Rest(ctx) != nil {
+		if broken || watch.Rest(ctx) != nil {
 			break
 		}
 		kube.Parallel(len(pending), func(i int) {
 			o := pending[i]
 			// A Job that restarts its containers deletes their pods as it fails, so their lines are taken as they come.
-			if o.refresh(p.About(ctx, o.Ref, false)); kube.Text(o.after.Object, "spec", "template", "spec", "restartPolicy") == "OnFailure" {
+			before := o.after.GetResourceVersion()
+			o.refresh(p.About(ctx, o.Ref, false), watch)
+			if kube.Text(o.after.Object, "spec", "template", "spec", "restartPolicy") == "OnFailure" && (watch.Timely() || o.after.GetResourceVersion() != before) {
 				p.Inspect(ctx, o.after, &o.pods, true)
 			}
 		})
@@ -73,8 +80,8 @@ func (p *pass) changed(o *Outcome) bool {
 	return i < 0 || entries[i].Time == nil || !entries[i].Time.Add(2*time.Second).Before(p.Now().Add(-time.Since(p.began)))
 }
 
-func (o *Outcome) refresh(ctx context.Context) {
-	switch live, err := kube.Get(ctx, o.api, o.after.GetName()); {
+func (o *Outcome) refresh(ctx context.Context, watch *kube.Watch) {
+	switch live, err := watch.Get(ctx, o.resource, o.Ref.Namespace, o.after.GetName()); {
 	case ctx.Err() != nil:
 	case err != nil:
 		o.err = err
@@ -86,8 +93,10 @@ func (o *Outcome) refresh(ctx context.Context) {
 }
 
 func (p *pass) reportWaiting(ctx context.Context, pending []*Outcome) {
-	for _, o := range pending[:min(len(pending), kube.MaxListed)] {
-		p.Inspect(ctx, o.after, &o.pods, false)
+	for i, o := range pending[:min(len(pending), kube.MaxListed)] {
+		if i < kube.Inspected(len(pending)) {
+			p.Inspect(ctx, o.after, &o.pods, false)
+		}
 		p.Emit(progress.ObjectNotReady{Object: o.Ref, Why: o.why + o.pods.Hint})
 	}
 	if len(pending) > kube.MaxListed {
@@ -95,18 +104,19 @@ func (p *pass) reportWaiting(ctx context.Context, pending []*Outcome) {
 	}
 }
 
-// until polls one object until done accepts it. It passes nil for an object that is gone.
+// until follows one object until done accepts it. It passes nil for an object that is gone.
 func (p *pass) until(ctx context.Context, o *Outcome, what string, done func(live *unstructured.Unstructured) bool) error {
-	name := o.before.GetName()
-	for pace := kube.NewPace(); ; {
-		live, err := kube.Get(ctx, o.api, name)
+	name, watch := o.before.GetName(), p.Watch(ctx)
+	defer watch.Stop()
+	for {
+		live, err := watch.Get(ctx, o.resource, o.Ref.Namespace, name)
 		if ctx.Err() == nil && (err != nil || done(live)) {
 			return err
 		}
-		if pace.Due() {
+		if watch.Due() {
 			p.Emit(progress.ObjectInTheWay{Object: o.Ref, Until: what})
 		}
-		if pace.Rest(ctx) != nil {
+		if watch.Rest(ctx) != nil {
 			return fmt.Errorf("has yet %s", what)
 		}
 	}

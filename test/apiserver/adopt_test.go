@@ -211,7 +211,7 @@ func TestAdoptionTakesNoFieldThatAnotherSetsMeanwhile(t *testing.T) {
 	applyAs(s, object("ConfigMap", "app", "", "data: {a: old}"))
 	s.Write("upgrades/v1.1/apply/10-app.yaml", object("ConfigMap", "app", "", "data: {a: new, b: ours}"))
 	var applies atomic.Int32
-	intercept(s, func(_ http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(s, func(_ http.ResponseWriter, r *http.Request) bool {
 		if strings.HasPrefix(r.Header.Get("Content-Type"), "application/apply-patch") && applies.Add(1) == 2 {
 			takeField(direct, object("ConfigMap", "app", "", "data: {b: theirs}"))
 		}

@@ -278,7 +278,7 @@ func TestNothingOfAReleaseIsWrittenOnceTheLockIsLost(t *testing.T) {
 	var late atomic.Int64
 	s, _, p := atMigration(t, func(s *harness.Site) *harness.Process {
 		watched := s.With()
-		intercept(watched, func(_ http.ResponseWriter, r *http.Request) bool {
+		server.Intercept(watched, func(_ http.ResponseWriter, r *http.Request) bool {
 			if thawed.Load() && r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "/step-default") {
 				late.Add(1)
 			}

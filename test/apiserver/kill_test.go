@@ -17,8 +17,8 @@ import (
 func killAfter(s *harness.Site, n int, args ...string) (killed bool) {
 	s.T.Helper()
 	var writes atomic.Int64
-	started, forward, watched := make(chan *harness.Process, 1), forwarder(s.T), s.With()
-	intercept(watched, func(_ http.ResponseWriter, r *http.Request) bool {
+	started, forward, watched := make(chan *harness.Process, 1), server.Forwarder(s.T), s.With()
+	server.Intercept(watched, func(_ http.ResponseWriter, r *http.Request) bool {
 		if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || strings.HasSuffix(r.URL.Path, "reviews") || strings.HasSuffix(r.URL.Path, "/events") {
 			return false
 		}

@@ -35,7 +35,7 @@ func TestAFailureShowsInEventsAndInALabel(t *testing.T) {
 	s.Step(0, "history", "-o", "json").Says(`"account": "carol"`)
 	s.Remove("fail-10-a.sh")
 	silent := s.With()
-	intercept(silent, func(_ http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(silent, func(_ http.ResponseWriter, r *http.Request) bool {
 		if strings.HasSuffix(r.URL.Path, "/events") {
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()

@@ -4,12 +4,8 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
-	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,40 +13,14 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/step-upgrade/step/test/harness"
 )
 
-func forwarder(t testing.TB) http.Handler {
-	target, err := url.Parse(server.Config.Host)
-	harness.Must(t, err)
-	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.ErrorLog = log.New(io.Discard, "", 0)
-	forward.Transport, err = rest.TransportFor(server.Config)
-	harness.Must(t, err)
-	return forward
-}
-
-// intercept sends a site's requests through answer, and on to the server unless that has answered.
-func intercept(s *harness.Site, answer func(http.ResponseWriter, *http.Request) (answered bool)) {
-	forward := forwarder(s.T)
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !answer(w, r) {
-			forward.ServeHTTP(w, r)
-		}
-	}))
-	s.T.Cleanup(proxy.Close)
-	config := server.Kubeconfig("test")
-	config.Clusters["test"] = &api.Cluster{Server: proxy.URL}
-	s.UseKubeconfig(config)
-}
-
 func TestThrottlingIsHonoured(t *testing.T) {
 	s := manifests(t)
 	var throttled sync.Map
-	intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Method != http.MethodPatch {
 			return false
 		}
@@ -71,7 +41,7 @@ func TestThrottlingIsHonoured(t *testing.T) {
 func TestPassingErrorsAreRetried(t *testing.T) {
 	s := manifests(t)
 	var failed sync.Map
-	intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
 		if _, again := failed.LoadOrStore(r.Method+r.URL.Path, true); again || !strings.HasSuffix(r.URL.Path, "/aged") {
 			return false
 		}
@@ -135,7 +105,7 @@ func TestObjectsFollowWhatTheyNeed(t *testing.T) {
 	s := manifests(t)
 	var mu sync.Mutex
 	var order []string
-	intercept(s, func(_ http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(s, func(_ http.ResponseWriter, r *http.Request) bool {
 		if parts := strings.Split(r.URL.Path, "/"); r.Method == http.MethodPatch {
 			mu.Lock()
 			defer mu.Unlock()
@@ -164,7 +134,7 @@ func TestAFieldIsUsableInTheStepThatAddsIt(t *testing.T) {
 
 func TestABrokenAggregatedAPIIsNamed(t *testing.T) {
 	s := manifests(t)
-	intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
 		broken := r.URL.Path == "/apis/broken.example.com/v1"
 		if broken {
 			http.Error(w, "service unavailable", http.StatusServiceUnavailable)
@@ -189,7 +159,7 @@ func TestTheServersWarningsAreShownOnce(t *testing.T) {
 func TestPruningListsEachKindOnce(t *testing.T) {
 	s := manifests(t)
 	var lists atomic.Int32
-	intercept(s, func(_ http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(s, func(_ http.ResponseWriter, r *http.Request) bool {
 		if strings.HasSuffix(r.URL.Path, "/pods") {
 			lists.Add(1)
 		}

@@ -223,7 +223,7 @@ func TestTheInventoryFollows(t *testing.T) {
 func TestOnlyPruningNeedsTheInventory(t *testing.T) {
 	s := manifests(t)
 	s.Write(oldStep, labelled("app", ""))
-	intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
 		if strings.Contains(r.URL.Path, ".inventory-") {
 			w.WriteHeader(http.StatusForbidden)
 		}

@@ -139,7 +139,7 @@ func TestMigrateStorageTrimsNothingUnlessAllAreRewritten(t *testing.T) {
 	t.Parallel()
 	s := server.Site(t)
 	oldNotes(s, 3)
-	intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
+	server.Intercept(s, func(w http.ResponseWriter, r *http.Request) bool {
 		if strings.HasSuffix(r.URL.Path, "/notes/n1") {
 			w.WriteHeader(http.StatusForbidden)
 		}

@@ -13,12 +13,12 @@ import (
 // withClock has the server's replies carry a time that the test sets.
 func withClock(s *harness.Site) (set func(string)) {
 	var now atomic.Pointer[time.Time]
-	forward := forwarder(s.T).(*httputil.ReverseProxy)
+	forward := server.Forwarder(s.T).(*httputil.ReverseProxy)
 	forward.ModifyResponse = func(r *http.Response) error {
 		r.Header.Set("Date", now.Load().UTC().Format(http.TimeFormat))
 		return nil
 	}
-	intercept(s, func(w http.ResponseWriter, r *http.Request) bool { forward.ServeHTTP(w, r); return true })
+	server.Intercept(s, func(w http.ResponseWriter, r *http.Request) bool { forward.ServeHTTP(w, r); return true })
 	return func(text string) {
 		at, err := time.Parse(time.RFC3339, text)
 		harness.Must(s.T, err)

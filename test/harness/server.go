@@ -179,3 +179,7 @@ func (s *Server) Stored(t testing.TB, prefix string) (objects [][]byte) {
 	}
 	return objects
 }
+
+// ReadyDeployment is the patch with which a test stands in for the controller of a new Deployment of one pod.
+const ReadyDeployment = `{"status":{"observedGeneration":1,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1,
+"conditions":[{"type":"Available","status":"True"},{"type":"Progressing","status":"True","reason":"NewReplicaSetAvailable"}]}}`
