@@ -6,26 +6,39 @@ import (
 	"crypto/rand"
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/step-upgrade/step/test/harness"
 )
 
-// grows compares the CPU time of a command on n units of input with that on ten times as many.
-func grows(b *testing.B, n int, prepare func(s *harness.Site, n int) []string) {
-	cpu := func(n int) time.Duration {
+// grows compares the CPU time and the peak memory of a command on n units of input with those on ten times as many.
+func grows(b *testing.B, rounds, n int, prepare func(s *harness.Site, n int) []string) {
+	cost := func(n int) (cpu time.Duration, memory int64) {
 		var times []time.Duration
-		for range 3 {
+		for range rounds {
 			s := server.Site(b)
 			p := s.Start(prepare(s, n)...)
 			p.Exits(0)
-			times = append(times, p.Cmd.ProcessState.UserTime()+p.Cmd.ProcessState.SystemTime())
+			state := p.Cmd.ProcessState
+			times, memory = append(times, state.UserTime()+state.SystemTime()), max(memory, state.SysUsage().(*syscall.Rusage).Maxrss)
 		}
-		return median(times)
+		return harness.Median(times), memory
 	}
-	few, many := cpu(n), cpu(10*n)
-	row(b, float64(many)/float64(few), 14, "ratio", fmt.Sprintf("%s of CPU beside %s", many.Round(time.Millisecond), few.Round(time.Millisecond)))
+	few, little := cost(n)
+	many, much := cost(10 * n)
+	harness.Row(b, float64(many)/float64(few), 14, "cpu-ratio", fmt.Sprintf("%s beside %s", many.Round(time.Millisecond), few.Round(time.Millisecond)))
+	harness.Row(b, float64(much)/float64(little), 10, "memory-ratio", "the peaks")
+}
+
+// repeated numbers a text that has %d in it.
+func repeated(n int, format string) string {
+	var text strings.Builder
+	for i := range n {
+		fmt.Fprintf(&text, format, i)
+	}
+	return text.String()
 }
 
 func jsonObjects(n int) []string {
@@ -36,22 +49,53 @@ func jsonObjects(n int) []string {
 	return objects
 }
 
-func BenchmarkTenTimesAJSONStream(b *testing.B) {
-	grows(b, 1000, func(s *harness.Site, n int) []string {
-		s.Write("upgrades/v1.1/apply/10-all.json", strings.Join(jsonObjects(n), "\n"))
-		return []string{"validate"}
-	})
-}
-
-func BenchmarkTenTimesOneLine(b *testing.B) {
-	grows(b, 1000, func(s *harness.Site, n int) []string {
-		s.Write("upgrades/v1.1/apply/10-all.yaml", `{"apiVersion":"v1","kind":"List","items":[`+strings.Join(jsonObjects(n), ",")+"]}")
-		return []string{"validate"}
-	})
+func BenchmarkTenTimesForAReader(b *testing.B) {
+	const apply, configMap = "upgrades/v1.1/apply/", "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: c%d}\ndata: {key: value}\n"
+	for _, c := range []struct {
+		name  string
+		n     int
+		write func(s *harness.Site, n int)
+	}{
+		{"YAML", 1000, func(s *harness.Site, n int) { s.Write(apply+"10-all.yaml", repeated(n, configMap)) }},
+		{"JSON", 1000, func(s *harness.Site, n int) { s.Write(apply+"10-all.json", strings.Join(jsonObjects(n), "\n")) }},
+		{"OneLine", 1000, func(s *harness.Site, n int) {
+			s.Write(apply+"10-all.yaml", `{"apiVersion":"v1","kind":"List","items":[`+strings.Join(jsonObjects(n), ",")+"]}")
+		}},
+		{"Folder", 500, func(s *harness.Site, n int) {
+			for i := range n {
+				s.Write(fmt.Sprintf("%s10-all/c%d.yaml", apply, i), fmt.Sprintf(configMap, i))
+			}
+		}},
+		{"Kustomization", 50, func(s *harness.Site, n int) {
+			s.Write(apply+"10-all/kustomization.yaml", "resources: [all.yaml]")
+			s.Write(apply+"10-all/all.yaml", repeated(n, configMap))
+		}},
+		{"Steps", 200, func(s *harness.Site, n int) {
+			for i := range n {
+				s.Write(fmt.Sprintf("%s%d-c.yaml", apply, i), fmt.Sprintf(configMap, i))
+			}
+		}},
+		{"Actions", 500, func(s *harness.Site, n int) {
+			s.Write(apply+"10-all.yaml", repeated(n, "---\n"+action("Delete", "objects: [{kind: ConfigMap, name: c%d}]")))
+		}},
+		{"Values", 1000, func(s *harness.Site, n int) {
+			s.Write("upgrades/step.yaml", "values: [values.yaml]")
+			s.Write("upgrades/values.yaml", repeated(n, "k%d: value-number-%[1]d\n"))
+			s.Write(apply+"10-all.yaml", repeated(n, strings.Replace(configMap, "value", `"${values.k%[1]d}"`, 1)))
+		}},
+		{"Chart", 300, func(s *harness.Site, n int) {
+			writeCharts(s, 1)
+			s.Write("chart/templates/all.yaml", repeated(n, configMap))
+		}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			grows(b, 3, c.n, func(s *harness.Site, n int) []string { c.write(s, n); return []string{"validate"} })
+		})
+	}
 }
 
 func BenchmarkTenTimesTheSecrets(b *testing.B) {
-	grows(b, 40, func(s *harness.Site, n int) []string {
+	grows(b, 3, 40, func(s *harness.Site, n int) []string {
 		s.Step(0, "baseline", "v1.0")
 		for i := range n {
 			var value strings.Builder

@@ -53,6 +53,6 @@ func BenchmarkCheckpointsBesideALargeInventory(b *testing.B) {
 		run(s, "upgrade", "--to", "v1.1")
 		harness.Equal(b, "what is left", s.Kubectl("get", "configmaps", "-l", "listed", "-o", "jsonpath={.items[*].metadata.name}"), "object-0")
 	}
-	few, many := median(times[20]), median(times[20000])
-	row(b, float64(many)/float64(few), 1.2, "ratio", fmt.Sprintf("%s a step beside %s", many.Round(10*time.Microsecond), few.Round(10*time.Microsecond)))
+	few, many := harness.Median(times[20]), harness.Median(times[20000])
+	harness.Row(b, float64(many)/float64(few), 1.2, "ratio", fmt.Sprintf("%s a step beside %s", many.Round(10*time.Microsecond), few.Round(10*time.Microsecond)))
 }

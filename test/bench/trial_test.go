@@ -43,6 +43,6 @@ func BenchmarkATrialBesideTheCleanRun(b *testing.B) {
 	}
 	harness.Must(b, cmd.Wait())
 	run, slowest := slices.Min(clean), slices.Max(trials)
-	row(b, float64(slowest)/float64(run+time.Second), 1, "ratio", fmt.Sprintf("the slowest of %d trials took %s, their median %s, and the faster clean run %s",
-		len(trials), slowest.Round(time.Millisecond), median(trials).Round(time.Millisecond), run.Round(time.Millisecond)))
+	harness.Row(b, float64(slowest)/float64(run+time.Second), 1, "ratio", fmt.Sprintf("the slowest of %d trials took %s, their median %s, and the faster clean run %s",
+		len(trials), slowest.Round(time.Millisecond), harness.Median(trials).Round(time.Millisecond), run.Round(time.Millisecond)))
 }

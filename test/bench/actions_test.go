@@ -1,0 +1,86 @@
+//go:build bench
+
+package bench_test
+
+import (
+	"fmt"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/step-upgrade/step/test/harness"
+)
+
+func action(kind, fields string) string {
+	return fmt.Sprintf("{apiVersion: step.upgrade/v1, kind: %s, %s}\n", kind, fields)
+}
+
+// create makes n objects from JSON that has %d in their name.
+func create(s *harness.Site, n int, format string) {
+	var group errgroup.Group
+	group.SetLimit(32)
+	client := dynamicClient(&server)
+	for i := range n {
+		group.Go(func() error {
+			u := &unstructured.Unstructured{}
+			err := u.UnmarshalJSON(fmt.Appendf(nil, format, i))
+			if resource, _ := meta.UnsafeGuessKindToResource(u.GroupVersionKind()); err == nil {
+				_, err = client.Resource(resource).Namespace(s.Namespace).Create(s.T.Context(), u, metav1.CreateOptions{})
+			}
+			return err
+		})
+	}
+	harness.Must(s.T, group.Wait())
+}
+
+// oldNotes stores objects in the version v1 of a CRD that then stores v2, and writes the step that moves them.
+func oldNotes(s *harness.Site, n int) (crd string) {
+	crd = "notes." + s.Namespace + ".example.com"
+	define := func(v2 bool) {
+		const schema = "schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}"
+		s.Write("crd.yaml", fmt.Sprintf("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s}, spec: {group: %s.example.com, names: {kind: Note, plural: notes},"+
+			" scope: Namespaced, versions: [{name: v1, served: true, storage: %t, %s}, {name: v2, served: true, storage: %t, %[4]s}]}}", crd, s.Namespace, !v2, schema, v2))
+		s.Shell(0, "kubectl apply --validate=false -f - <crd.yaml; kubectl wait --for condition=Established crd/"+crd)
+	}
+	define(false)
+	create(s, n, `{"apiVersion":"`+s.Namespace+`.example.com/v1","kind":"Note","metadata":{"name":"n%d"},"text":"old"}`)
+	define(true)
+	s.Write("upgrades/v1.1/migrate/10-move.yaml", action("MigrateStorage", "crd: "+crd))
+	return crd
+}
+
+// The step's wait for the API servers to see the new storage version is part of its time.
+func BenchmarkMigrateStorage(b *testing.B) {
+	compare(b, 1, 0.4, func(s *harness.Site) []string { oldNotes(s, 5000); return upgrade(s) }, func(s *harness.Site) []string {
+		return []string{"bash", "-euo", "pipefail", "-c", "$0 get -n $STEP_NAMESPACE -o json " + oldNotes(s, 5000) + " | $0 replace --validate=false -f -", kubectl()}
+	})
+}
+
+func BenchmarkTenTimesForAnAction(b *testing.B) {
+	const configMap = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c%d","labels":{"app":"a"}}}`
+	on := func(object, kind, chosen, fields string) func(*harness.Site, int) {
+		return func(s *harness.Site, n int) {
+			create(s, n, object)
+			s.Write("upgrades/v1.1/migrate/10-act.yaml", action(kind, fmt.Sprintf("objects: [{kind: %s, namespace: %s, selector: app=a}]%s", chosen, s.Namespace, fields)))
+		}
+	}
+	for _, c := range []struct {
+		name  string
+		n     int
+		write func(*harness.Site, int)
+	}{
+		{"Delete", 200, on(configMap, "Delete", "ConfigMap", "")},
+		{"Patch", 200, on(configMap, "Patch", "ConfigMap", ", patch: {data: {key: value}}")},
+		{"Wait", 200, on(configMap, "Wait", "ConfigMap", `, until: 'object.metadata.name != ""'`)},
+		{"Scale", 100, on(deploymentJSON, "Scale", "Deployment", ", replicas: 0")},
+		{"MigrateStorage", 200, func(s *harness.Site, n int) { oldNotes(s, n) }},
+		{"Helm", 5, writeCharts},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			grows(b, 1, c.n, func(s *harness.Site, n int) []string { c.write(s, n); return upgrade(s)[1:] })
+		})
+	}
+}
