@@ -11,7 +11,7 @@ race := $(if $(RACE),-race)
 
 with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets TEST_STEP_BINARY=$(CURDIR)/bin/step
 
-.PHONY: build plain demo test lint e2e soak bench image dist generate
+.PHONY: build plain demo test lint e2e soak bench bench-pipeline image dist generate
 
 build:
 	go build $(race) -ldflags "-X main.version=$(VERSION)" -o bin/step ./cmd/step
@@ -44,8 +44,14 @@ e2e: build
 soak: build
 	$(with_servers) go test -tags soak -count=1 -timeout 45m -v ./test/soak
 
+# The Pipeline's row comes last, as the lab would slow the others down. Both parts run, even if a row is not met.
 bench: build
-	$(with_servers) go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 45m ./test/bench
+	$(with_servers) go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 60m -v ./test/bench; \
+	  missed=$$?; hack/lab/lab bench && exit $$missed
+
+# Needs what e2e needs.
+bench-pipeline: build
+	$(with_servers) TEST_IMAGE=$(IMAGE) go test -tags e2e -run '^$$' -bench . -benchtime 1x -v ./test/e2e
 
 image:
 	docker build --build-arg VERSION=$(VERSION) --tag $(IMAGE) .

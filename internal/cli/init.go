@@ -19,7 +19,7 @@ import (
 	"github.com/step-upgrade/step/internal/version"
 )
 
-//go:embed starter
+//go:embed all:starter
 var starter embed.FS
 
 func (a *app) initCommand() *cobra.Command {
@@ -57,11 +57,14 @@ func (a *app) writeStarter(folder string, withSettings bool) error {
 		if err != nil {
 			return err
 		}
-		path, mode := filepath.Join(a.flags.dir, "step.yaml"), fs.FileMode(0o644)
+		path, mode := filepath.Join(a.flags.dir, entry.Name()), fs.FileMode(0o644)
 		if rest, inRelease := strings.CutPrefix(name, "starter/release/"); inRelease {
-			path, mode = filepath.Join(folder, rest), 0o755
-		} else if !withSettings {
+			path = filepath.Join(folder, rest)
+		} else if _, err := os.Lstat(path); !withSettings || (err == nil && entry.Name() == "values.yaml") {
 			return nil
+		}
+		if strings.HasSuffix(name, ".sh") {
+			mode = 0o755
 		}
 		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 			return err

@@ -191,6 +191,7 @@ func (a *app) commands() *cobra.Command {
 	}
 	root.AddCommand(a.versionCommand(), a.actionCommand(), a.cloneCommand())
 	a.addCompletions(root)
+	a.addHelp(root)
 	return root
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,12 +17,15 @@ import (
 
 func root() *cobra.Command { return (&app{Process: Process{Args: []string{"step"}}}).commands() }
 
-func flagTable(set *pflag.FlagSet) string {
+func flagTable(set *pflag.FlagSet, without ...string) string {
 	if !set.HasFlags() {
 		return ""
 	}
 	table := "\n| flag | meaning |\n|---|---|\n"
 	set.VisitAll(func(flag *pflag.Flag) {
+		if slices.Contains(without, flag.Name) {
+			return
+		}
 		name, usage := "--"+flag.Name, flag.Usage
 		if flag.Shorthand != "" {
 			name = "-" + flag.Shorthand + ", " + name
@@ -41,10 +45,14 @@ func TestGeneratedReference(t *testing.T) {
 	const marker = "<!-- The rest is written by `make generate`. -->\n"
 	text, _, _ := strings.Cut(harness.RepoFile(t, "docs/commands.md"), marker)
 	step := root()
-	text += marker + "\n## Flags of every command\n" + flagTable(step.PersistentFlags())
+	text += marker + "\n## Shared flags\n\nEvery command accepts these, and ignores those that do not matter to it.\n" + flagTable(step.PersistentFlags())
 	for _, cmd := range step.Commands() {
 		if !cmd.Hidden {
-			text += fmt.Sprintf("\n## step %s\n\n%s.\n%s", cmd.Use, cmd.Short, flagTable(cmd.LocalFlags()))
+			h := helpOf(cmd.Name())
+			text += fmt.Sprintf("\n## step %s\n\n%s.\n\n```sh\nstep %s\n```\n%s", cmd.Use, cmd.Short, strings.Join(h.examples, "\nstep "), flagTable(cmd.LocalFlags(), h.idle...))
+			if h.idle != nil {
+				text += "\nIt also accepts `--" + strings.Join(h.idle, "`, `--") + "`, so that every stage can be given the same flags.\n"
+			}
 		}
 	}
 	harness.Generated(t, "docs/commands.md", text)
@@ -102,5 +110,33 @@ func TestInputsAndTaskVariablesAreFlags(t *testing.T) {
 				t.Errorf("%s is no flag's variable", env.Name)
 			}
 		}
+	}
+}
+
+func TestHelpHasExamplesAndOnlyTheFlagsThatMatter(t *testing.T) {
+	shown := func(command string) string {
+		var text strings.Builder
+		step := root()
+		step.SetOut(&text)
+		step.SetArgs([]string{command, "--help"})
+		harness.Must(t, step.Execute())
+		return text.String()
+	}
+	for _, cmd := range root().Commands() {
+		if cmd.Hidden {
+			continue
+		}
+		harness.Contains(t, shown(cmd.Name()), "Examples:\n  step "+cmd.Name())
+		for _, flag := range helpOf(cmd.Name()).shared {
+			harness.Contains(t, shown(cmd.Name()), "--"+flag+" ")
+		}
+	}
+	for command, flag := range map[string]string{"init": "--kubeconfig", "validate": "--lock-ttl", "status": "--grace", "upgrade": "--resume", "apply": "--install"} {
+		if strings.Contains(shown(command), flag) {
+			t.Errorf("%s --help shows %s", command, flag)
+		}
+		cmd, _, err := root().Find([]string{command})
+		harness.Must(t, err)
+		harness.Must(t, cmd.ParseFlags([]string{flag + "="}))
 	}
 }

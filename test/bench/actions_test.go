@@ -41,7 +41,7 @@ func oldNotes(s *harness.Site, n int) (crd string) {
 	crd = "notes." + s.Namespace + ".example.com"
 	define := func(v2 bool) {
 		const schema = "schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}"
-		s.Write("crd.yaml", fmt.Sprintf("{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s}, spec: {group: %s.example.com, names: {kind: Note, plural: notes},"+
+		s.Write("crd.yaml", fmt.Sprintf("---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s}, spec: {group: %s.example.com, names: {kind: Note, plural: notes},"+
 			" scope: Namespaced, versions: [{name: v1, served: true, storage: %t, %s}, {name: v2, served: true, storage: %t, %[4]s}]}}", crd, s.Namespace, !v2, schema, v2))
 		s.Shell(0, "kubectl apply --validate=false -f - <crd.yaml; kubectl wait --for condition=Established crd/"+crd)
 	}

@@ -33,7 +33,7 @@ func busybox() string {
 }
 
 // offered is something that hack/lab provides and another cluster may not. In CI, its absence is a failure.
-func offered(t *testing.T, variable, what string) string {
+func offered(t testing.TB, variable, what string) string {
 	t.Helper()
 	if os.Getenv(variable) == "" && os.Getenv("CI") != "" {
 		t.Fatalf("%s is not set: %s", variable, what)
@@ -43,7 +43,7 @@ func offered(t *testing.T, variable, what string) string {
 	return os.Getenv(variable)
 }
 
-func hostAddress(t *testing.T) string {
+func hostAddress(t testing.TB) string {
 	return offered(t, "TEST_HOST_ADDRESS", "an address of this machine that pods can reach")
 }
 
@@ -60,14 +60,14 @@ while has "hold-$name"; do sleep 1; done
 // place is a restricted namespace with pipelines/ installed, and a workspace whose record lies there.
 type place struct {
 	*harness.Site
-	t      *testing.T
+	t      testing.TB
 	config *api.Config
 	core   *kubernetes.Clientset
 	tekton *tektonclient.TektonV1Client
 	seen   []string
 }
 
-func connect(t *testing.T) *place {
+func connect(t testing.TB) *place {
 	t.Helper()
 	config, err := clientcmd.NewDefaultClientConfigLoadingRules().Load()
 	harness.Must(t, err)
@@ -95,6 +95,11 @@ func (p *place) removeNamespace(name string) {
 func newNamespace(t *testing.T) *place {
 	t.Helper()
 	t.Parallel()
+	return ownNamespace(t)
+}
+
+func ownNamespace(t testing.TB) *place {
+	t.Helper()
 	p := connect(t)
 	namespace, err := p.core.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		GenerateName: "step-e2e-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
@@ -108,12 +113,16 @@ func newNamespace(t *testing.T) *place {
 func newPlace(t *testing.T, scripts ...string) *place {
 	t.Helper()
 	p := newNamespace(t)
+	p.install(scripts...)
+	return p
+}
+
+func (p *place) install(scripts ...string) {
 	p.Kubectl("apply", "-k", "pipelines")
 	p.Write("upgrades/step.yaml", fmt.Sprintf("namespace: %s\nenv: {NS: %[1]s}\n", p.Namespace))
 	for _, name := range scripts {
 		p.Write("upgrades/"+name, script)
 	}
-	return p
 }
 
 // tree puts folders of the workspace in a new ConfigMap, and binds that as the source.

@@ -226,14 +226,3 @@ func TestComponentsMoveTogether(t *testing.T) {
 		harness.Equal(t, "version", p.ends(run, true)["version"], "v1.1.0")
 	}
 }
-
-func TestTheTektonPageWordForWord(t *testing.T) {
-	t.Parallel()
-	p := connect(t)
-	harness.Slowly(t, "an earlier run's namespace to go", func() bool {
-		return p.Kubectl("get", "namespace", "step-demo", "--ignore-not-found") == ""
-	})
-	t.Cleanup(func() { p.removeNamespace("step-demo") })
-	p.Shell(0, harness.BlockUnder(t, "docs/tekton.md", "A first run", "sh")).
-		Says("stopped at migrate/20-schema.sh", "exit 7", "PipelineRun step-demo/demo", "It succeeded.", "platform: v1.1.0 is applied")
-}

@@ -3,6 +3,7 @@ package harness
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,25 +15,32 @@ type Block struct {
 	Heading  string
 	Language string
 	Text     string
+	// File is set if the line before says to save the block "as `FILE`:".
+	File string
 }
+
+var saveAs = regexp.MustCompile("Save .*as `([^`]+)`:\n")
 
 // Blocks reads the fenced blocks of a page of the repository.
 func Blocks(t testing.TB, page string) []Block {
 	t.Helper()
 	var blocks []Block
 	var open *Block
-	heading, indent := "", ""
+	heading, indent, file := "", "", ""
 	for line := range strings.Lines(RepoFile(t, page)) {
 		before, language, fence := strings.Cut(line, "```")
 		switch fence = fence && strings.TrimSpace(before) == ""; {
 		case fence && open == nil:
-			open, indent = &Block{Heading: heading, Language: strings.TrimSpace(language)}, before
+			open, indent = &Block{Heading: heading, Language: strings.TrimSpace(language), File: file}, before
+			file = ""
 		case fence:
 			blocks, open = append(blocks, *open), nil
 		case open != nil:
 			open.Text += strings.TrimPrefix(line, indent)
 		case strings.HasPrefix(line, "#"):
 			heading = strings.TrimSpace(strings.TrimLeft(line, "#"))
+		case saveAs.MatchString(line):
+			file = saveAs.FindStringSubmatch(line)[1]
 		}
 	}
 	return blocks

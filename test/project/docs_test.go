@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,17 +17,24 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-// The README's transcript is run. "..." stands for any lines, and times for any time.
 func TestTheReadmesTranscript(t *testing.T) {
 	s := harness.FileSite(t)
 	s.Copy("examples/demo")
-	times := regexp.MustCompile(`\d\d:\d\d:\d\d|\d+s ago`)
-	for _, part := range strings.Split("\n"+harness.BlockUnder(t, "README.md", "step", "console"), "\n$ ")[1:] {
-		command, shown, _ := strings.Cut(part, "\n")
-		output := times.ReplaceAllString(s.Shell(0, command+" 2>&1 || true").Stdout, "TIME")
-		pattern := strings.ReplaceAll(regexp.QuoteMeta(times.ReplaceAllString(shown, "TIME")), `\.\.\.`, ".*")
-		if !regexp.MustCompile("(?s)^" + pattern).MatchString(output) {
-			t.Errorf("%s printed:\n%s\nThe README shows:\n%s", command, output, shown)
+	s.Follow(harness.Block{Language: "console", Text: harness.BlockUnder(t, "README.md", "step", "console")})
+}
+
+func TestTheShopsReadme(t *testing.T) {
+	s := harness.NewSite(t)
+	s.Copy("examples/shop")
+	s.Shell(0, harness.Blocks(t, "examples/shop/README.md")[0].Text).Says("storage: 20Gi").Omits("arning")
+}
+
+// The blocks that a page has its reader save are checked where that page is followed.
+func TestEveryTaskPageIsFollowed(t *testing.T) {
+	tests := harness.RepoFile(t, "test/apiserver/tasks_test.go") + harness.RepoFile(t, "test/e2e/docs_test.go")
+	for _, page := range harness.Pages(t) {
+		if strings.HasPrefix(page, "docs/tasks/") || slices.ContainsFunc(harness.Blocks(t, page), func(b harness.Block) bool { return b.File != "" }) {
+			harness.Contains(t, tests, `.Page("`+page)
 		}
 	}
 }
@@ -44,6 +52,8 @@ func TestYAMLInTheDocs(t *testing.T) {
 			s.Write("upgrades/clusters/prod.yaml", harness.Blocks(t, "docs/values.md")[1].Text)
 			s.Write("upgrades/step.yaml", harness.Blocks(t, "docs/values.md")[0].Text)
 			switch text := block.Text; {
+			case block.File != "":
+				continue
 			case block.Language == "sh":
 				s.Write("block", text)
 				s.Shell(0, "bash -n block")

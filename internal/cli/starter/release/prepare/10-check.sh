@@ -1,4 +1,4 @@
 #!/bin/sh
-# Checks, and edits to local config. Runs again freely, so leave the cluster alone here.
+# Check here that the upgrade can go ahead. Do not change the cluster, as prepare may run many times.
 set -eu
 echo "checking the way to $STEP_TO_VERSION"

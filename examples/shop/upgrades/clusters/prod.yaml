@@ -1,0 +1,2 @@
+banner: Welcome
+storage: 20Gi

@@ -1,0 +1,1 @@
+banner: Test orders only

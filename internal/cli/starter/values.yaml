@@ -1,0 +1,2 @@
+# Manifests and charts use these as ${values.logLevel}.
+logLevel: info
