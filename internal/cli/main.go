@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -102,10 +101,6 @@ func Main(p Process) int {
 	}
 	// client-go's own log would repeat our errors in another voice.
 	klog.SetLogger(logr.Discard())
-
-	// The live heap is a few MiB, so the collector would run every few checkpoints. This counts
-	// toward its goal without being resident, and unlike GOGC does not grow with a large manifest.
-	defer runtime.KeepAlive(make([]byte, 16<<20))
 
 	var r result
 	a := &app{Process: p, deliver: func(delivered result) { r = delivered }}

@@ -59,7 +59,7 @@ func TestGeneratedReference(t *testing.T) {
 }
 
 var (
-	stepLine     = regexp.MustCompile(`(?m)(?:^|^\$ |; do )step ([^#;&|\n]*)`)
+	stepLine     = regexp.MustCompile(`(?m)(?:^|^\$ |; do )step ([^#;&|>\n]*)`)
 	describedTag = regexp.MustCompile(`"\$\(git describe[^)]*\)"`)
 	word         = regexp.MustCompile(`"[^"]*"|<\([^)]*\)|\S+`)
 )

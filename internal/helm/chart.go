@@ -22,6 +22,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/manifest"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/values"
@@ -61,7 +62,7 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	if c.load, err = a.source(ctx); err != nil {
 		return nil, err
 	}
-	loaded, err := abandonable(ctx, c.load)
+	loaded, err := kube.Abandonable(ctx, c.load)
 	if err != nil {
 		return nil, fmt.Errorf("the chart cannot be loaded: %w", err)
 	}

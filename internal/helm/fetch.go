@@ -14,6 +14,8 @@ import (
 	"helm.sh/helm/v4/pkg/getter"
 	"helm.sh/helm/v4/pkg/registry"
 	"helm.sh/helm/v4/pkg/repo/v1"
+
+	"github.com/step-upgrade/step/internal/kube"
 )
 
 // This file fetches remote charts, with the credentials that the Helm program keeps.
@@ -39,7 +41,7 @@ func (r *Runner) fetch(ctx context.Context, at address) ([]byte, error) {
 		return archive, nil
 	}
 	settings := r.helmSettings()
-	archive, err := abandonable(ctx, func() ([]byte, error) { return at.download(settings) })
+	archive, err := kube.Abandonable(ctx, func() ([]byte, error) { return at.download(settings) })
 	switch {
 	case err == nil:
 		if r.fetched == nil {

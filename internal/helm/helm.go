@@ -81,19 +81,3 @@ func (r *Runner) Run(ctx context.Context, request Request) (Result, error) {
 	}
 	return a.Result, err
 }
-
-// abandonable runs work that takes no context, and writes nothing to the cluster.
-func abandonable[T any](ctx context.Context, work func() (T, error)) (result T, err error) {
-	type answer struct {
-		result T
-		err    error
-	}
-	answered := make(chan answer, 1)
-	go func() { result, err := work(); answered <- answer{result, err} }()
-	select {
-	case a := <-answered:
-		return a.result, a.err
-	case <-ctx.Done():
-		return result, context.Cause(ctx)
-	}
-}

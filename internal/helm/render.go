@@ -80,7 +80,7 @@ func (a *attempt) render(ctx context.Context, c *content) (*revision, error) {
 		next.pre, next.post = release.HookPreInstall, release.HookPostInstall
 	}
 	name, namespace, last := a.HelmRelease.Release, a.Namespace, a.last()
-	made, err := abandonable(ctx, func() (anyrelease.Releaser, error) {
+	made, err := kube.Abandonable(ctx, func() (anyrelease.Releaser, error) {
 		chart, err := c.load()
 		switch {
 		case err != nil:
@@ -156,7 +156,7 @@ func (a *attempt) capabilities(ctx context.Context, c *content) (*common.Capabil
 	if a.Applier != nil {
 		server := a.Applier.Discovery
 		_, err := kube.Read(ctx, func(ctx context.Context) (*common.Capabilities, error) {
-			found, err := abandonable(ctx, func() (found common.Capabilities, err error) {
+			found, err := kube.Abandonable(ctx, func() (found common.Capabilities, err error) {
 				v, err := server.ServerVersion()
 				if err == nil {
 					found.KubeVersion = common.KubeVersion{Version: v.GitVersion, Major: v.Major, Minor: v.Minor}

@@ -27,20 +27,7 @@ type servedKind struct {
 
 // Kinds asks which kinds the cluster serves. A step may change that, so the answer is not kept.
 func (c *Client) Kinds(ctx context.Context) (*Kinds, error) {
-	return Read(ctx, func(ctx context.Context) (*Kinds, error) {
-		type answer struct {
-			kinds *Kinds
-			err   error
-		}
-		answered := make(chan answer, 1)
-		go func() { kinds, err := c.discover(); answered <- answer{kinds, err} }() // It takes no context.
-		select {
-		case a := <-answered:
-			return a.kinds, a.err
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	})
+	return Read(ctx, func(ctx context.Context) (*Kinds, error) { return Abandonable(ctx, c.discover) })
 }
 
 func (c *Client) discover() (*Kinds, error) {

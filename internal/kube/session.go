@@ -2,6 +2,7 @@
 package kube
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -42,4 +43,20 @@ func Parallel(n int, work func(i int)) {
 		group.Go(func() error { work(i); return nil })
 	}
 	_ = group.Wait()
+}
+
+// Abandonable runs work that takes no context, and writes nothing to the cluster.
+func Abandonable[T any](ctx context.Context, work func() (T, error)) (result T, err error) {
+	type answer struct {
+		result T
+		err    error
+	}
+	answered := make(chan answer, 1)
+	go func() { result, err := work(); answered <- answer{result, err} }()
+	select {
+	case a := <-answered:
+		return a.result, a.err
+	case <-ctx.Done():
+		return result, context.Cause(ctx)
+	}
 }

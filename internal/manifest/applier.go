@@ -3,18 +3,13 @@ package manifest
 import (
 	"context"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -227,73 +222,4 @@ func (p *pass) applyWave(ctx context.Context, wave []*Object) []*Outcome {
 		}))
 	}
 	return results
-}
-
-var (
-	// lagging is what admission says of something that was made a moment ago, or that a controller is about to make.
-	lagging     = regexp.MustCompile(`error looking up service account|no PriorityClass with name|RuntimeClass "[^"]*" not found|status unknown for quota`)
-	notInSchema = regexp.MustCompile(`field not declared in schema|failed to create typed patch object|unknown field`)
-)
-
-// applyWhenSettled applies an object, and gives the API server's caches a moment to catch up with what came before it.
-func (p *pass) applyWhenSettled(ctx context.Context, out *Outcome) error {
-	for fresh := *out; ; *out = fresh {
-		err := p.applyOne(ctx, out)
-		if err == nil || p.dry() || time.Since(p.start) > cacheLag || !p.mayLag(out.object, err) || checkpoint.Sleep(ctx, kube.RetryPause/2) != nil {
-			return err
-		}
-	}
-}
-
-// lacksGroundwork reports an error that may only mean that something which the object needs is not there yet.
-func (p *pass) lacksGroundwork(o *Object, err error) bool {
-	return errors.Is(err, kube.ErrNotServed) || lagging.MatchString(err.Error()) ||
-		(isCustom(o.Unstructured) && (apierrors.IsInvalid(err) || notInSchema.MatchString(err.Error())) && p.brings(p.Release, o.GroupVersionKind().GroupKind()))
-}
-
-// mayLag adds a field that something other than the release has just given to a CRD.
-func (p *pass) mayLag(o *Object, err error) bool {
-	return p.lacksGroundwork(o, err) || (isCustom(o.Unstructured) && notInSchema.MatchString(err.Error()))
-}
-
-// uncheckable reports a dry run that failed only because what the object needs is not there yet.
-func (p *pass) uncheckable(o *Outcome) bool {
-	return o.err != nil && (errors.Is(o.err, errNoVersion) || errors.Is(o.err, errUnknown) || p.leftToAction(o) || errors.Is(o.err, errNotAdopted) || errors.Is(o.err, errRetiredManagers) || apierrors.IsNotFound(o.err) ||
-		p.lacksGroundwork(o.object, o.err) || p.changesRulesFor(o))
-}
-
-// changesRulesFor reports a refusal by a namespace's quota, limits or Pod Security level, where the release itself sets those.
-func (p *pass) changesRulesFor(out *Outcome) bool {
-	if !apierrors.IsForbidden(out.err) {
-		return false
-	}
-	words := map[groupKind]string{kindQuota: "quota", "LimitRange": " per ", kindNamespace: "PodSecurity"}
-	for o := range p.objectsOf(p.Release) {
-		kind, namespace := kindOf(o.Unstructured), o.GetNamespace()
-		if kind == kindNamespace {
-			namespace = o.GetName()
-		}
-		if words[kind] != "" && namespace == out.Ref.Namespace && strings.Contains(out.err.Error(), words[kind]) {
-			return true
-		}
-	}
-	return false
-}
-
-// failure gathers the objects' errors into one, with Secret values masked.
-func (p *pass) failure(ctx context.Context, outcomes []*Outcome) error {
-	var lines []string
-	for _, o := range outcomes {
-		if o.err != nil {
-			lines = append(lines, p.Mask.Message(fmt.Sprintf("%s: %v", o.Ref, o.err)))
-		}
-	}
-	return kube.Failure(ctx, lines)
-}
-
-// learnSecret reads the live Secret behind a failure, whose message may repeat values that the manifest no longer has.
-func (o *Outcome) learnSecret(ctx context.Context) {
-	if o.err != nil && o.before == nil && o.api != nil && kindOf(o.object.Unstructured) == kindSecret {
-		o.before, _ = kube.Get(ctx, o.api, o.Ref.Name)
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/step-upgrade/step/internal/trial"
 )
@@ -55,12 +54,8 @@ func (v *Test) Print(p Printer) {
 }
 
 func (v *Test) printLimits(p Printer) {
-	const shown = 5
-	if names := v.Varying; len(names) > 0 {
-		if len(names) > shown {
-			names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
-		}
-		p.Linef("These vary by themselves, so only their form was compared: %s.", strings.Join(names, "; "))
+	if len(v.Varying) > 0 {
+		p.Linef("These vary by themselves, so only their form was compared: %s.", trial.Some(v.Varying))
 	}
 	for _, warning := range v.Warnings {
 		p.Linef("Warning: %s.", warning)

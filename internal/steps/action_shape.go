@@ -10,9 +10,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/step-upgrade/step/internal/expression"
@@ -151,112 +148,6 @@ func (a *Scale) setReplicas(value string) (err error) {
 		return errors.New(`expected a whole number from 0 up, or "previous"`)
 	}
 	return nil
-}
-
-// ErrSelectsProtected is a Delete that would take whatever data a label happens to be on.
-var ErrSelectsProtected = errors.New("a Namespace, CRD, PersistentVolume or claim must be named, not selected")
-
-func refuseSelectingProtected(c Choice) error {
-	kinds := []schema.GroupKind{{Kind: "Namespace"}, {Kind: "PersistentVolume"}, {Kind: "PersistentVolumeClaim"}, {Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}}
-	if c.Selector != "" && (slices.ContainsFunc(kinds, c.Kind.Matches) || slices.Contains([]KindName{"ns", "pv", "pvc", "crd", "crds"}, c.Kind)) {
-		return ErrSelectsProtected
-	}
-	return nil
-}
-
-// choice reads one entry of "objects". Its messages quote nothing, as it may come from a value.
-func choice(namespace string, chosen *Chosen, check func(Choice) error) shape {
-	c := Choice{Namespace: namespace}
-	fields := object(map[string]shape{
-		"kind": scalar(func(value string) error {
-			if c.Kind = KindName(strings.TrimSpace(value)); !kindForm.MatchString(string(c.Kind)) {
-				return errors.New("expected a kind such as Deployment or widgets.example.com")
-			}
-			return nil
-		}),
-		"namespace": scalar(func(value string) error {
-			if c.Namespace = strings.TrimSpace(value); c.Namespace != AllNamespaces && validation.IsDNS1123Label(c.Namespace) != nil {
-				return errors.New(`expected a namespace's name, or "*" for all`)
-			}
-			return nil
-		}),
-		"name": scalar(func(value string) error {
-			if c.Name = strings.TrimSpace(value); strings.Trim(c.Name, ".") == "" || strings.ContainsAny(c.Name, "/%*,\n") {
-				return errors.New("expected one object's name; for several, add entries or use a selector")
-			}
-			return nil
-		}),
-		"selector": selector(&c.Selector),
-	}, "kind")
-	return shape{schema: fields.schema, read: func(d *decoder, n *yaml.Node) {
-		fields.read(d, n)
-		*chosen = append(*chosen, c)
-		var err error
-		switch name, selector := entryOf(n, "name"), entryOf(n, "selector"); {
-		case n.Kind != yaml.MappingNode:
-		case selector.Tag == "!!null":
-			err = errEmptySelector
-		case (name.Kind == 0 || name.Tag == "!!null") == (selector.Kind == 0):
-			err = errors.New(`give either "name" or "selector"`)
-		case entryOf(n, "namespace").Tag == "!!null":
-			err = errors.New("the namespace is blank")
-		case c.Name != "" && c.Namespace == AllNamespaces:
-			err = errors.New(`only a selector can have the namespace "*"`)
-		case check != nil:
-			err = check(c)
-		}
-		if err != nil {
-			d.problems.Addf(d.path, n.Line, "%v", err)
-		}
-	}}
-}
-
-var errEmptySelector = errors.New("the selector is empty, which would match every object")
-
-// selector reads a label selector as kubectl, a Service or a Deployment has it.
-func selector(field *string) shape {
-	return shape{schema: &Schema{Type: []string{"string", "object"}}, read: func(d *decoder, n *yaml.Node) {
-		var parsed labels.Selector
-		var err error
-		if n.Kind == yaml.ScalarNode {
-			parsed, err = labels.Parse(n.Value)
-		} else {
-			var structured metav1.LabelSelector
-			known := d.unknowns()
-			if d.read(structuredSelector(&structured, n), n); d.unknowns() > known {
-				return
-			}
-			parsed, err = metav1.LabelSelectorAsSelector(&structured)
-		}
-		switch {
-		case err != nil:
-			d.problems.Addf(d.path, n.Line, "expected a label selector, such as app=web or {app: web}")
-		case parsed.Empty():
-			d.problems.Addf(d.path, n.Line, "%v", errEmptySelector)
-		default:
-			*field = parsed.String()
-		}
-	}}
-}
-
-func structuredSelector(s *metav1.LabelSelector, n *yaml.Node) shape {
-	s.MatchLabels = map[string]string{}
-	equal := dictionary(strings.TrimSpace, func(key string) shape {
-		return scalar(func(value string) error { s.MatchLabels[key] = value; return nil })
-	})
-	if entryOf(n, "matchLabels").Kind == 0 && entryOf(n, "matchExpressions").Kind == 0 {
-		return equal
-	}
-	return object(map[string]shape{"matchLabels": equal, "matchExpressions": list(func() shape {
-		var e metav1.LabelSelectorRequirement
-		return object(map[string]shape{
-			"key":      scalar(func(value string) error { e.Key = value; return nil }),
-			"operator": scalar(func(value string) error { e.Operator = metav1.LabelSelectorOperator(value); return nil }),
-			"values": list(func() shape {
-				return scalar(func(value string) error { e.Values = append(e.Values, value); return nil })
-			}),
-		}, "key", "operator").then(func(int) error { s.MatchExpressions = append(s.MatchExpressions, e); return nil })
-	})})
 }
 
 // content reads part of an object, with placeholders replaced as in a manifest.

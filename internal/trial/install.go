@@ -125,6 +125,6 @@ func (t *tester) compareWithInstallation(ctx context.Context, from version.Versi
 			return nil
 		}
 	}
-	t.warnf("compared with a fresh installation of %s, after the upgrade from %s: %s", t.To, from, some(differences))
+	t.warnf("compared with a fresh installation of %s, after the upgrade from %s: %s", t.To, from, Some(differences))
 	return nil
 }

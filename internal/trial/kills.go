@@ -109,6 +109,7 @@ func (u *upgradeTest) advance(ctx context.Context, from moment, clean *run, next
 	default:
 		request.StopAfter = clean.steps[i-1].Step
 	}
+	u.sayf("upgrading as far as %s", next)
 	if err := u.goBack(ctx, from); err != nil {
 		return from, err
 	}

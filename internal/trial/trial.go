@@ -212,7 +212,7 @@ func (u *upgradeTest) verdicts(ran []*stepRun) (results []StepResult, err error)
 		}
 	}
 	if silent != nil {
-		u.warnf("in %s, these steps made no API write, and what they do outside the cluster and the workspace was not compared: %s", u.title(), some(silent))
+		u.warnf("in %s, these steps made no API write, and what they do outside the cluster and the workspace was not compared: %s", u.title(), Some(silent))
 	}
 	if u.Only != "" && len(results) == 0 {
 		return nil, plan.Usagef("--only: %s has no migrate or apply step %q%s", u.Release.Name, u.Only, steps.Suggest(string(u.Only), names))

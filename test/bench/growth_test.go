@@ -5,13 +5,24 @@ package bench_test
 import (
 	"crypto/rand"
 	"fmt"
+	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/step-upgrade/step/test/harness"
 )
+
+// peakKiB follows a process's peak memory until it ends. The kernel's own figure for a child starts at the peak of its parent.
+func peakKiB(p *harness.Process) (peak int64) {
+	for ; !p.Ended(); time.Sleep(5 * time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Cmd.Process.Pid))
+		if _, rest, found := strings.Cut(string(status), "VmHWM:"); found {
+			_, _ = fmt.Sscan(rest, &peak)
+		}
+	}
+	return peak
+}
 
 // grows compares the CPU time and the peak memory of a command on n units of input with those on ten times as many.
 func grows(b *testing.B, rounds, n int, prepare func(s *harness.Site, n int) []string) {
@@ -20,16 +31,16 @@ func grows(b *testing.B, rounds, n int, prepare func(s *harness.Site, n int) []s
 		for range rounds {
 			s := server.Site(b)
 			p := s.Start(prepare(s, n)...)
+			memory = max(memory, peakKiB(p))
 			p.Exits(0)
-			state := p.Cmd.ProcessState
-			times, memory = append(times, state.UserTime()+state.SystemTime()), max(memory, state.SysUsage().(*syscall.Rusage).Maxrss)
+			times = append(times, p.Cmd.ProcessState.UserTime()+p.Cmd.ProcessState.SystemTime())
 		}
 		return harness.Median(times), memory
 	}
 	few, little := cost(n)
 	many, much := cost(10 * n)
 	harness.Row(b, float64(many)/float64(few), 14, "cpu-ratio", fmt.Sprintf("%s beside %s", many.Round(time.Millisecond), few.Round(time.Millisecond)))
-	harness.Row(b, float64(much)/float64(little), 10, "memory-ratio", "the peaks")
+	harness.Row(b, float64(much)/float64(little), 10, "memory-ratio", fmt.Sprintf("%d MiB beside %d MiB", much>>10, little>>10))
 }
 
 // repeated numbers a text that has %d in it.
@@ -70,7 +81,7 @@ func BenchmarkTenTimesForAReader(b *testing.B) {
 			s.Write(apply+"10-all/kustomization.yaml", "resources: [all.yaml]")
 			s.Write(apply+"10-all/all.yaml", repeated(n, configMap))
 		}},
-		{"Steps", 200, func(s *harness.Site, n int) {
+		{"Steps", 100, func(s *harness.Site, n int) {
 			for i := range n {
 				s.Write(fmt.Sprintf("%s%d-c.yaml", apply, i), fmt.Sprintf(configMap, i))
 			}

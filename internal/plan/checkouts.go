@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file judges a run from another checkout than the one that last ran the upgrade.
+
+// otherCheckout refuses a tree that lacks unfinished steps, and may simply be an older one.
+func (p *planner) otherCheckout(missing []checkpoint.Step, changes []change) *Refusal {
+	refusal := &Refusal{
+		Cause:    OtherCheckout,
+		Headline: fmt.Sprintf("this tree lacks steps that the upgrade to %s has yet to finish, and may be an older one", p.Record.Upgrade.To),
+		Evidence: p.sources(),
+	}
+	if p.Checkout.Relation == checkpoint.Older {
+		refusal.Headline = fmt.Sprintf("this checkout is older than the one that began the upgrade to %s, and lacks steps that it has yet to finish", p.Record.Upgrade.To)
+	}
+	if p.Checkout.Relation == checkpoint.Incomplete {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "submodule", Text: "missing or behind; run git submodule update --init"})
+	}
+	var skip []Command
+	for _, s := range missing {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: fmt.Sprintf("%s, %s", s.ID, s.State)})
+		skip = append(skip, resolving(s.ID, MarkSkip, "leave it out"))
+	}
+	for _, c := range changes {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: string(c.id)})
+	}
+	refusal.Offers = []Offer{
+		Advise("Run this again from the tree that listed them, or from a later one"),
+		Advise("Only if they were removed on purpose", append(skip, p.then(Upgrade))...),
+	}
+	return refusal
+}
+
+// outdated lists the unfinished steps that an older checkout has in another form than the newer one that listed them.
+func (p *planner) outdated() (ids []steps.ID) {
+	if p.Checkout.Relation != checkpoint.Older || (p.Mode.movesTarget() && p.goesBack()) {
+		return nil
+	}
+	for _, s := range p.Upgrade.Steps {
+		if step, present := p.Release.Step(s.ID); present && !s.State.Settled() && !s.Asked && s.Digest != "" && s.Digest != step.Digest && !p.awaitsPrepare(s.ID) {
+			ids = append(ids, s.ID)
+		}
+	}
+	return ids
+}
+
+// refuseOutdated keeps an older checkout from finishing an upgrade without the fixes of the newer one.
+func (p *planner) refuseOutdated(ids []steps.ID) error {
+	refusal := &Refusal{
+		Cause:    OtherCheckout,
+		Headline: fmt.Sprintf("this checkout is older than the one that last ran the upgrade to %s, and its unfinished steps differ", p.Upgrade.To),
+	}
+	var redo []Command
+	for _, id := range ids {
+		if !p.Upgrade.Step(id).State.Settled() {
+			refusal.Evidence = append(refusal.Evidence, Fact{Label: "older", Text: string(id)})
+			redo = append(redo, resolving(id, Redo, "run the older form"))
+		}
+	}
+	if redo == nil {
+		return nil
+	}
+	refusal.Evidence = append(p.sources(), refusal.Evidence...)
+	refusal.Offers = []Offer{
+		Advise("Run this again from the tree that listed them, or from a later one"),
+		Advise("Only if you mean to take the change back", append(redo, p.then(Upgrade))...),
+	}
+	return refusal
+}
+
+func (p *planner) sources() []Fact {
+	return []Fact{{Label: "listed", Text: "from " + p.Record.Upgrade.Source.String()}, {Label: "this is", Text: p.Checkout.Source.String()}}
+}
+
+// noteCheckout records where the steps were listed from, and warns of what differs from the last run and is not judged.
+func (p *planner) noteCheckout() error {
+	u, here := p.Upgrade, p.Checkout
+	unlisted := func(s checkpoint.Step) bool {
+		_, present := p.Release.Step(s.ID)
+		return !present && !s.State.Settled()
+	}
+	if here.Relation == checkpoint.Older {
+		p.warnf("this is %s, which is older than %s, from which the upgrade last ran", here.Source, u.Source)
+	} else if !slices.ContainsFunc(u.Steps, unlisted) {
+		u.NoteSource(here.Source)
+	}
+	// Prepare may be about to write those files again. The plan that follows it looks at them.
+	if p.Mode.preparesFromTheStart() && u.OtherFiles != nil && u.Started {
+		return nil
+	}
+	var changes []change
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(u.OtherFiles)), slices.Collect(maps.Keys(here.OtherFiles)))))) {
+		switch was, now := u.OtherFiles[name], here.OtherFiles[name]; {
+		case was == "":
+			changes = append(changes, change{steps.ID(name), inserted})
+		case now == "":
+			changes = append(changes, change{steps.ID(name), removed})
+		case was != now:
+			changes = append(changes, change{steps.ID(name), edited})
+		}
+	}
+	staysDone := slices.ContainsFunc(p.Items, func(item Item) bool {
+		return item.Fate == Keep && (p.Mode != Continue || item.Step.ID.Stage() != steps.Prepare)
+	})
+	if len(changes) > 0 && u.OtherFiles != nil && staysDone {
+		p.warnf(`since the last run, %s; done steps do not run again for that, so use resolve --redo on any that reads such a file, and name the file in its "inputs"`, summarize(changes))
+	}
+	u.NoteOtherFiles(here.OtherFiles)
+	return nil
+}

@@ -1,0 +1,70 @@
+package steps
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+const (
+	// maxNamedExtras is how many of a release's other files the record names. Beyond it, it names their top folders.
+	maxNamedExtras = 40
+	// maxDigestedExtra is the size beyond which such a file is known only by its size.
+	maxDigestedExtra = 8 << 20
+)
+
+// OtherFiles digests the files in a release's folder, and in common/, that are part of no step's digest.
+// A step may read them all the same. What cannot be read is left out.
+func (r *Release) OtherFiles() map[string]Digest {
+	covered := map[string]bool{}
+	for _, path := range r.valuesFiles {
+		covered[RealPath(path)] = true
+	}
+	for _, s := range r.Steps {
+		for _, path := range slices.Concat(s.files, slices.Collect(maps.Values(s.inputs.files))) {
+			covered[path] = true
+		}
+		if s.build != nil {
+			for path := range s.build.files {
+				covered[path] = true
+			}
+		}
+	}
+	files, byTop, root := map[string]Digest{}, map[string]map[string]Digest{}, filepath.Dir(r.Dir)
+	for _, dir := range append([]string{r.Dir}, r.commonDirs...) {
+		_ = walkFiles(dir, map[string]bool{}, func(path string, size int64) error {
+			if name := strings.ToLower(filepath.Base(path)); covered[path] || covered[RealPath(path)] || strings.HasSuffix(name, ".md") || name == "release.yaml" || name == "release.yml" {
+				return nil
+			}
+			name, _ := filepath.Rel(root, path)
+			name = norm.NFC.String(name)
+			if files[name] = Digest(fmt.Sprint(size)); size <= maxDigestedExtra {
+				files[name], _ = DigestFile(path)
+			}
+			top := filepath.Join(strings.SplitN(name, "/", 3)[:2]...)
+			if byTop[top] == nil {
+				byTop[top] = map[string]Digest{}
+			}
+			if byTop[top][name] = files[name]; len(files) == maxInputs {
+				return fs.SkipAll
+			}
+			return nil
+		})
+	}
+	switch {
+	case len(files) <= maxNamedExtras:
+		return files
+	case len(byTop) > maxNamedExtras:
+		return map[string]Digest{r.Name: digestOfAll(files)}
+	}
+	tops := map[string]Digest{}
+	for top, below := range byTop {
+		tops[top] = digestOfAll(below)
+	}
+	return tops
+}
