@@ -28,7 +28,7 @@ type statusOptions struct {
 func (a *app) statusCommand() *cobra.Command {
 	var o statusOptions
 	cmd := &cobra.Command{Use: "status", Short: "Show where the upgrade stands, and what to do next", Args: noArguments}
-	o.scope.add(cmd.Flags(), "show")
+	o.add(cmd.Flags(), "show")
 	addSwitch(cmd.Flags(), &o.log, "log", "show the failed step's last lines, as keepLog kept them")
 	return a.runs(cmd, func(ctx context.Context, _ []string) (result, error) {
 		if tekton.CloneFailed(a.getenv) {

@@ -53,10 +53,11 @@ func (p *Pace) nextPause() time.Duration {
 	return p.pause
 }
 
-// Inspected is how many of the objects that a report names also have their pods looked at. Each costs a request.
+// Inspected is how many of the objects that a report names also have their pods looked at. Each costs a request,
+// and where very many wait, they mostly share a cause.
 func Inspected(waiting int) int {
 	if waiting > MaxListed {
-		return MaxContainers
+		return 1
 	}
 	return waiting
 }

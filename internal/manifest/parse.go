@@ -4,16 +4,11 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"io"
 	"strings"
-	"unicode"
 
-	goyaml "go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
@@ -50,118 +45,6 @@ func (p *parser) parse(step steps.Step) ([]*Object, error) {
 		first[o.identity()] = o
 	}
 	return p.objects, p.problems.Err()
-}
-
-func (p *parser) source(source steps.Source) {
-	if p.built = source.Built; (p.revision == 0 && strings.HasSuffix(strings.ToLower(source.Path), ".json")) || beginsWithJSON(source.Text) {
-		p.jsonStream(source)
-	} else if err := steps.CheckAliases(source.Text); err != nil {
-		p.problems.Addf(source.Path, 0, "%v", err)
-	} else {
-		p.yamlStream(source)
-	}
-}
-
-// beginsWithJSON recognises the output of jq in a .yaml file: one JSON value, and then another.
-func beginsWithJSON(text []byte) bool {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	var first, second json.RawMessage
-	return decoder.Decode(&first) == nil && decoder.Decode(&second) == nil
-}
-
-// trailing finds text after a document's first node, which the YAML library would drop in silence.
-// Only a node that is indented or in brackets can end before its document does.
-func trailing(document []byte, firstLine []byte) error {
-	if unicode.IsLetter(rune(firstLine[0])) {
-		return nil
-	}
-	decoder := goyaml.NewDecoder(bytes.NewReader(document))
-	var node goyaml.Node
-	for {
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-}
-
-func (p *parser) jsonStream(source steps.Source) {
-	line, counted := 1, int64(0)
-	lineAt := func(offset int64) int {
-		if offset < counted {
-			line, counted = 1, 0
-		}
-		line, counted = line+bytes.Count(source.Text[counted:offset], []byte("\n")), offset
-		return line
-	}
-	for decoder := json.NewDecoder(bytes.NewReader(source.Text)); ; {
-		var document json.RawMessage
-		err := decoder.Decode(&document)
-		if errors.Is(err, io.EOF) {
-			return
-		}
-		if err != nil {
-			offset := int64(len(source.Text))
-			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-				offset = min(offset, syntax.Offset)
-			}
-			p.problems.Addf(source.Path, lineAt(offset), "not valid JSON: %v", err)
-			return
-		}
-		p.document(document, source.Path, lineAt(decoder.InputOffset()-int64(len(document))))
-	}
-}
-
-func (p *parser) yamlStream(source steps.Source) {
-	var document, firstLine []byte
-	above, first, kinds := 0, 0, 0 // lines above the document, its first line with content, and its top-level kinds
-	flush := func() {
-		if first == 0 {
-			return
-		}
-		data, err := yaml.YAMLToJSON(document)
-		if err == nil {
-			err = trailing(document, firstLine)
-		}
-		if source.Built {
-			first = 0
-		}
-		if err != nil {
-			p.problems.Add(steps.YAMLProblem(source.Path, above, err))
-			return
-		}
-		p.document(data, source.Path, first)
-	}
-	number := 0
-	for line := range bytes.Lines(source.Text) {
-		number++
-		content := bytes.TrimSpace(line)
-		if isSeparator(line) {
-			flush()
-			document, above, first, kinds = document[:0], number-1, 0, 0
-			line = append([]byte("   "), line[3:]...)
-			content = bytes.TrimSpace(line)
-		}
-		if first == 0 && bytes.HasPrefix(line, []byte("%")) {
-			line, content = []byte("\n"), nil // A directive such as %YAML.
-		}
-		if first == 0 && len(content) > 0 && content[0] != '#' {
-			first, firstLine = number, line
-		}
-		// YAML would let the later keys win, and the earlier object vanish.
-		if bytes.HasPrefix(line, []byte("kind:")) {
-			if kinds++; kinds == 2 && p.revision == 0 {
-				p.problems.Addf(source.Path, number, `a second "kind" in one document; is a "---" missing above it?`)
-			}
-		}
-		document = append(document, line...)
-	}
-	flush()
-}
-
-func isSeparator(line []byte) bool {
-	return (bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("..."))) && (len(line) == 3 || strings.ContainsRune(" \t\r\n", rune(line[3])))
 }
 
 // document takes one document: nothing, an object, or a list of them.

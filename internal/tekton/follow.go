@@ -45,9 +45,10 @@ func (r *Runs) Follow(ctx context.Context, name string, tell func(progress strin
 					ending.Results[result.Name] = result.Value.StringVal
 				}
 				for _, param := range run.Spec.Params {
-					if param.Name == "canaries" {
+					switch param.Name {
+					case "canaries":
 						ending.Contexts = slices.Concat(param.Value.ArrayVal, ending.Contexts)
-					} else if param.Name == "contexts" {
+					case "contexts":
 						ending.Contexts = append(ending.Contexts, param.Value.ArrayVal...)
 					}
 				}

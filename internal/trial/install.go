@@ -112,7 +112,8 @@ func (t *tester) compareWithInstallation(ctx context.Context, from version.Versi
 		end, err := t.now(ctx, nil)
 		if err != nil {
 			return err
-		} else if fresh == nil {
+		}
+		if fresh == nil {
 			fresh = compare.NewBaseline(t.objectsAt(end), time.Now())
 		} else {
 			fresh.Learn(t.objectsAt(end))
