@@ -42,7 +42,7 @@ func BenchmarkThePipelineWithNothingToDo(b *testing.B) {
 	timed := func(pipeline string, workspaces []pipelinev1.WorkspaceBinding, params ...string) time.Duration {
 		start := time.Now()
 		run := p.start(pipeline, workspaces, params...)
-		stream, err := p.tekton.PipelineRuns(p.Namespace).Watch(b.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: run}))
+		stream, err := p.tekton.PipelineRuns(p.Namespace).Watch(b.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: run, ResourceVersion: "0"}))
 		harness.Must(b, err)
 		defer stream.Stop()
 		for event := range stream.ResultChan() {

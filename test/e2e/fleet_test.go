@@ -50,7 +50,7 @@ func TestAQuotaCapsHowManyClustersAreUpgradedAtOnce(t *testing.T) {
 	harness.Slowly(t, "the quota to take effect", func() bool { return p.Kubectl("get", "quota", "-o", "jsonpath={.items[0].status.hard.pods}") == "2" })
 
 	// A watch sees every state that the pods go through.
-	watch, err := p.core.CoreV1().Pods(p.Namespace).Watch(t.Context(), metav1.ListOptions{})
+	watch, err := p.core.CoreV1().Pods(p.Namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	harness.Must(t, err)
 	most := make(chan int, 1)
 	go func() {

@@ -136,7 +136,7 @@ func TestSoak(t *testing.T) {
 	s := server.Site(t)
 	perTree := writeTree(s)
 	s.Step(0, "baseline", "v1.0")
-	watch, err := server.Client.CoreV1().ConfigMaps(s.Namespace).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=step-default"})
+	watch, err := server.Client.CoreV1().ConfigMaps(s.Namespace).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=step-default", ResourceVersion: "0"})
 	harness.Must(t, err)
 	defer watch.Stop()
 	book := &ledger{doneAt: map[string]int{}, regressed: map[string]bool{}, takeovers: map[checkpoint.LockID]bool{}}
