@@ -5,6 +5,7 @@ package bench_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -52,11 +53,16 @@ func oldNotes(s *harness.Site, n int) (crd string) {
 	return crd
 }
 
-// The step's wait for the API servers to see the new storage version is part of its time.
+// The step waits until the CRD's last change is 5 s old, which kubectl does not. So it is timed with that wait, and without.
 func BenchmarkMigrateStorage(b *testing.B) {
-	compare(b, 1, 0.4, func(s *harness.Site) []string { oldNotes(s, 5000); return upgrade(s) }, func(s *harness.Site) []string {
+	theirs := timed(b, func(s *harness.Site) []string {
 		return []string{"bash", "-euo", "pipefail", "-c", "$0 get -n $STEP_NAMESPACE -o json " + oldNotes(s, 5000) + " | $0 replace --validate=false -f -", kubectl()}
 	})
+	for _, age := range []time.Duration{0, 5 * time.Second} {
+		b.Run(fmt.Sprint("ChangedBefore", age), func(b *testing.B) {
+			ratio(b, 0.4, timed(b, func(s *harness.Site) []string { oldNotes(s, 5000); time.Sleep(age); return upgrade(s) }), theirs)
+		})
+	}
 }
 
 func BenchmarkTenTimesForAnAction(b *testing.B) {

@@ -37,7 +37,10 @@ func compare(b *testing.B, rounds int, target float64, ours, theirs func(*harnes
 	for range rounds {
 		a, z = append(a, timed(b, ours)), append(z, timed(b, theirs))
 	}
-	mine, other := harness.Median(a), harness.Median(z)
+	ratio(b, target, harness.Median(a), harness.Median(z))
+}
+
+func ratio(b *testing.B, target float64, mine, other time.Duration) {
 	harness.Row(b, float64(mine)/float64(other), target, "ratio", fmt.Sprintf("%s beside %s", mine.Round(time.Millisecond), other.Round(time.Millisecond)))
 }
 

@@ -72,17 +72,18 @@ func BenchmarkWritesForEachStep(b *testing.B) {
 
 func BenchmarkTenTimesTheScripts(b *testing.B) { compare(b, 5, 14, scripts(500), scripts(50)) }
 
-// With keepLog the output passes through step. The script reads the peaks of the runner and its supervisor.
+// With keepLog the output passes through step. The script reads the peaks of the runner and its supervisor,
+// which map the same binary.
 func BenchmarkMemoryWithAGibibyteOfOutput(b *testing.B) {
 	s := server.Site(b)
 	s.Write("upgrades/step.yaml", "keepLog: 40\n")
 	s.Write("upgrades/v1.1/migrate/10-loud.sh", `yes | head -c 1073741824
 runner=$(awk '/^PPid/ {print $2}' /proc/$PPID/status)
-awk '/^VmHWM/ {sum += $2} END {print sum}' /proc/$PPID/status /proc/$runner/status >peak
+awk '/^VmHWM/ {sum += $2} /^RssFile/ && NR == FNR {sum -= $2} END {print sum}' /proc/$PPID/status /proc/$runner/status >peak
 `)
 	command := upgrade(s)
 	s.Shell(0, strings.Join(command, " ")+" >/dev/null")
 	peak, err := strconv.ParseFloat(strings.TrimSpace(s.Read("peak")), 64)
 	harness.Must(b, err)
-	harness.Row(b, peak/1024, 100, "MiB", "the runner and its supervisor together, shared pages counted twice")
+	harness.Row(b, peak/1024, 100, "MiB", "the runner and its supervisor together, with the pages of the binary counted once")
 }
