@@ -31,6 +31,7 @@ func (p *pass) applyOne(ctx context.Context, out *Outcome) (err error) {
 	}
 	want.SetNamespace(out.resource.Scope(o.GetNamespace()))
 	out.Ref = kube.RefOf(want)
+	ctx = p.About(ctx, out.Ref, p.dry()) // Only now is it known whether the object has a namespace.
 
 	isJob := kindOf(want) == kindJob && p.Chart == nil
 	if (p.Compare || isJob || o.policy.maxAge > 0) && out.before == nil {

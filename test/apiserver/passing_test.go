@@ -156,6 +156,17 @@ func TestTheServersWarningsAreShownOnce(t *testing.T) {
 	harness.Equal(t, "warnings", strings.Count(s.Step(0, "upgrade", "--to", "v1.1").Stderr, "would violate PodSecurity"), 1)
 }
 
+func TestAWarningGivesNoNamespaceToAnObjectThatHasNone(t *testing.T) {
+	s := manifests(t)
+	s.Write("upgrades/v1.1/apply/10-volume.yaml", fmt.Sprintf(`# step: no-wait
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %s}
+spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /tmp/data}, persistentVolumeReclaimPolicy: Recycle}
+`, s.Namespace))
+	s.Step(0, "upgrade", "--to", "v1.1").Says("PersistentVolume " + s.Namespace + ": the server warns")
+}
+
 func TestPruningListsEachKindOnce(t *testing.T) {
 	s := manifests(t)
 	var lists atomic.Int32
