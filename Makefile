@@ -5,29 +5,25 @@ DIST ?= dist
 
 # One set of flags everywhere lets builds, tests, linters and the image share one build cache.
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
-# RACE=1 builds the tests, and the binary that they drive, with the race detector.
-export CGO_ENABLED := $(if $(RACE),1,0)
-race := $(if $(RACE),-race)
+export CGO_ENABLED := 0
 
 with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets TEST_STEP_BINARY=$(CURDIR)/bin/step
 
-.PHONY: build plain demo test lint e2e soak bench bench-pipeline image dist generate
+.PHONY: build race demo test lint e2e soak bench bench-pipeline image dist generate
 
 build:
-	go build $(race) -ldflags "-X main.version=$(VERSION)" -o bin/step ./cmd/step
+	go build -ldflags "-X main.version=$(VERSION)" -o bin/step ./cmd/step
 
-# For tests that start the binary hundreds of times, as the race detector makes each start cost a quarter of a second.
-plain:
-	CGO_ENABLED=0 go build -ldflags "-X main.version=$(VERSION)" -o bin/plain/step ./cmd/step
+race:
+	CGO_ENABLED=1 go build -race -ldflags "-X main.version=$(VERSION)" -o bin/race/step ./cmd/step
 
 demo: build
 	@hack/demo
 
-# Packages run one at a time, as several of them start an API server.
-# Under the race detector, -short gives the properties a fifth of their checks. They then run in full without it.
-test: build $(if $(RACE),plain)
-	$(with_servers) $(if $(RACE),TEST_PLAIN_BINARY=$(CURDIR)/bin/plain/step) go test $(race) $(if $(RACE),-short) -count=1 -p 1 -parallel 4 -timeout 45m ./...
-	$(if $(RACE),CGO_ENABLED=0 go test -count=1 ./internal/upgrade)
+# The packages in test/ run one at a time, as several of them start an API server. Vetting is left to lint.
+test: build $(if $(RACE),race)
+	go test -vet=off -count=1 ./cmd/... ./internal/...
+	$(with_servers) $(if $(RACE),TEST_RACE_BINARY=$(CURDIR)/bin/race/step) go test -vet=off -count=1 -p 1 -parallel 4 -timeout 45m ./test/...
 
 # Cached findings name the checkout that made them, so a shared cache fails once that checkout is gone.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
@@ -39,7 +35,7 @@ lint:
 
 # Needs Tekton, and IMAGE, in the cluster that KUBECONFIG names. hack/lab/lab e2e provides both. RUN chooses tests.
 e2e: build
-	$(with_servers) TEST_IMAGE=$(IMAGE) go test -tags e2e -count=1 -parallel 2 -timeout 45m -run '$(RUN)' -v ./test/e2e
+	$(with_servers) TEST_IMAGE=$(IMAGE) go test -vet=off -tags e2e -count=1 -parallel 2 -timeout 45m -run '$(RUN)' -v ./test/e2e
 
 soak: build
 	$(with_servers) go test -tags soak -count=1 -timeout 45m -v ./test/soak

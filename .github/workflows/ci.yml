@@ -22,6 +22,7 @@ jobs:
       - run: make lint
       - run: make demo
       - run: make test RACE=1
+      - run: go test -trimpath -race -short ./internal/...
 
   e2e:
     runs-on: ubuntu-latest

@@ -16,7 +16,10 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m, nil)) }
+func TestMain(m *testing.M) {
+	harness.WithoutRaceDetector()
+	os.Exit(harness.Main(m, nil))
+}
 
 // TestTranscripts runs testdata/*.txtar. Beyond testscript's own commands, they use:
 //

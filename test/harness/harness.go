@@ -15,7 +15,10 @@ import (
 // Patience bounds every wait on a condition. Only a failing test waits that long.
 const Patience = 3 * time.Minute
 
-const binaryVariable = "TEST_STEP_BINARY"
+const (
+	binaryVariable = "TEST_STEP_BINARY"
+	raceVariable   = "TEST_RACE_BINARY"
+)
 
 // Root is the repository's folder.
 func Root() string {
@@ -36,15 +39,18 @@ func RepoFile(t testing.TB, name string) string {
 	return string(data)
 }
 
-// Binary is the program under test.
-func Binary() string { return os.Getenv(binaryVariable) }
+// Binary is the program under test, with the race detector if the run asks for it.
+func Binary() string { return cmp.Or(os.Getenv(raceVariable), PlainBinary()) }
 
-// PlainBinary is the program under test, built without the race detector.
-func PlainBinary() string { return cmp.Or(os.Getenv("TEST_PLAIN_BINARY"), Binary()) }
+// PlainBinary is the program under test without the race detector, which makes each start cost a quarter of a second.
+func PlainBinary() string { return os.Getenv(binaryVariable) }
+
+// WithoutRaceDetector has all of a package's tests drive PlainBinary.
+func WithoutRaceDetector() { _ = os.Unsetenv(raceVariable) }
 
 // Main runs a package's tests with the binary built and, unless server is nil, one API server started into it.
 func Main(m *testing.M, server *Server) int {
-	if Binary() == "" {
+	if PlainBinary() == "" {
 		path := filepath.Join(Root(), "bin", "step")
 		build := exec.Command("go", "build", "-o", path, "./cmd/step")
 		build.Dir, build.Stderr = Root(), os.Stderr

@@ -21,7 +21,10 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m, nil)) }
+func TestMain(m *testing.M) {
+	harness.WithoutRaceDetector()
+	os.Exit(harness.Main(m, nil))
+}
 
 // resource decodes a document strictly, and validates it as Tekton's webhook would.
 func resource(t *testing.T, where, document string) runtime.Object {
