@@ -90,9 +90,7 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 	objects := func(field *Chosen, check func(Choice) error) shape {
 		return list(func() shape { return choice(namespace, field, check) }).nonEmpty().about("The objects, each by name or by selector.")
 	}
-	optional := func(field *bool) shape {
-		return oneOf(map[string]func(){"true": func() { *field = true }, "false": nil}).about("Succeed if an object is missing.")
-	}
+	optional := func(field *bool) shape { return boolean(field).about("Succeed if an object is missing.") }
 	return map[string]func() (Action, shape){
 		"Delete": func() (Action, shape) {
 			a := new(Delete)

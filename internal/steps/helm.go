@@ -41,9 +41,6 @@ func isHelm(document *yaml.Node) bool {
 }
 
 func (h *HelmRelease) fields() map[string]shape {
-	flag := func(field *bool) shape {
-		return oneOf(map[string]func(){"true": func() { *field = true }, "false": nil})
-	}
 	text := func(field *string, check func(string) error) shape {
 		return scalar(func(value string) error { *field = strings.TrimSpace(value); return check(*field) })
 	}
@@ -60,9 +57,9 @@ func (h *HelmRelease) fields() map[string]shape {
 			})
 		}).about("Files of the chart's values, relative to this file. Later ones win."),
 		"values":          content(&h.Values).about("The chart's values. They win over valuesFiles."),
-		"createNamespace": flag(&h.CreateNamespace).about("Create the namespace if it is missing."),
-		"uninstall":       flag(&h.Uninstall).about("Remove the release, if it exists."),
-		"plainHTTP":       flag(&h.PlainHTTP).about("Reach an oci:// registry without TLS."),
+		"createNamespace": boolean(&h.CreateNamespace).about("Create the namespace if it is missing."),
+		"uninstall":       boolean(&h.Uninstall).about("Remove the release, if it exists."),
+		"plainHTTP":       boolean(&h.PlainHTTP).about("Reach an oci:// registry without TLS."),
 		"crds":            oneOf(map[string]func(){"skip": func() { h.SkipCRDs = true }, "apply": nil}).about(`With "skip", the chart's crds/ is left alone.`),
 	}
 }

@@ -94,6 +94,10 @@ func oneOf(words map[string]func()) shape {
 	})
 }
 
+func boolean(field *bool) shape {
+	return oneOf(map[string]func(){"true": func() { *field = true }, "false": nil})
+}
+
 func (s shape) about(description string) shape {
 	s.schema.Description = description
 	return s

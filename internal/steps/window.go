@@ -55,9 +55,7 @@ var timeOfDay = regexp.MustCompile(`^([0-9]{1,2})[:.]([0-5][0-9])$`)
 // windowShape reads a window. Its messages quote nothing, as it may come from a value.
 func windowShape(env Lookup, field **Window) shape {
 	w := &Window{zone: time.UTC}
-	text := func(set func(string) error) shape {
-		return expanded(env, func(value string) error { return set(strings.TrimSpace(value)) })
-	}
+	text := func(set func(string) error) shape { return expanded(env, set) }
 	clock := func(minute *int, last int) shape {
 		return text(func(value string) error {
 			if m := timeOfDay.FindStringSubmatch(value); m != nil {
