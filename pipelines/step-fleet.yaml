@@ -80,6 +80,9 @@ spec:
     - name: lock-ttl
       description: How long the lock outlives a silent runner. Default is 2m.
       default: ""
+    - name: at-once
+      description: How many clusters may be upgraded at the same time. Default is all. Needs the rights of step generate tekton --allow-at-once.
+      default: ""
     - name: kubeconfig
       description: The file's name in the kubeconfig workspace.
       default: kubeconfig
@@ -138,6 +141,7 @@ spec:
         - {name: stop-after, value: $(params.stop-after)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: at-once, value: $(params.at-once)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
         - {name: image, value: $(params.image)}
         - {name: toolbox, value: $(params.toolbox)}
@@ -176,6 +180,7 @@ spec:
         - {name: stop-after, value: $(params.stop-after)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: at-once, value: $(params.at-once)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
         - {name: image, value: $(params.image)}
         - {name: toolbox, value: $(params.toolbox)}
@@ -217,6 +222,7 @@ spec:
         - {name: stop-after, value: $(params.stop-after)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: at-once, value: $(params.at-once)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
         - {name: image, value: $(params.image)}
         - {name: toolbox, value: $(params.toolbox)}
@@ -257,6 +263,7 @@ spec:
         - {name: stop-after, value: $(params.stop-after)}
         - {name: wait, value: $(params.wait)}
         - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: at-once, value: $(params.at-once)}
         - {name: kubeconfig, value: $(params.kubeconfig)}
         - {name: image, value: $(params.image)}
         - {name: toolbox, value: $(params.toolbox)}

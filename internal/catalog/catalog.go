@@ -23,7 +23,7 @@ type Installation struct {
 	Namespace, RecordNamespace string
 	Component                  steps.Component
 	Image                      string
-	OpenShift                  bool
+	OpenShift, AllowAtOnce     bool
 }
 
 // LogSecret is the Secret of keepLog.

@@ -65,6 +65,8 @@ func params() []param {
 		{Name: "wait", in: tekton, Default: "5m", Description: "How long to wait for the lock, other components, an approval or the window. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock."},
 		{Name: "wait", in: action, Description: "How long to wait for the lock, other components, an approval or the window."},
 		{Name: "lock-ttl", in: runs, Description: "How long the lock outlives a silent runner. Default is 2m."},
+		{Name: "at-once", in: task, notAFlag: true, Description: "How many tasks of one PipelineRun may run upgrade, prepare, migrate or apply at the same time. Default is no cap."},
+		{Name: "at-once", in: fleet, notAFlag: true, Description: "How many clusters may be upgraded at the same time. Default is all. Needs the rights of step generate tekton --allow-at-once."},
 		{Name: "diff", in: action, Description: `"true" makes plan show what manifests, charts and actions would change.`},
 		{Name: "all", in: action, Description: `"true" makes status and check read every component.`},
 		{Name: "stuck-for", in: commands, Description: "Lets an open upgrade pass check until it has been stopped for this long."},

@@ -32,6 +32,7 @@ func (a *app) generateCommand() *cobra.Command {
 		return err
 	}}, "image", "an image built from step's Dockerfile")
 	addSwitch(cmd.Flags(), &o.OpenShift, "openshift", "leave the user and the group to OpenShift")
+	addSwitch(cmd.Flags(), &o.AllowAtOnce, "allow-at-once", "also grant the rights that a fleet's param at-once needs, in the namespace of the Pipelines")
 	return a.runs(cmd, func(context.Context, []string) (result, error) {
 		if o.Image == "" {
 			return result{}, plan.Usagef("generate needs --image, such as registry.example.com/step:v0.1.0")

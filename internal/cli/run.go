@@ -64,6 +64,10 @@ func (a *app) runCommand(verb plan.Verb, short string) *cobra.Command {
 }
 
 func (a *app) run(ctx context.Context, request plan.Request) (result, error) {
+	// The wait may take hours, so the tree and the kubeconfig are read after it.
+	if err := a.awaitTurn(ctx); err != nil {
+		return result{}, err
+	}
 	r, err := a.openRequest(request)
 	if err != nil {
 		return r, err

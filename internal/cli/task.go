@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/cluster"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/tekton"
@@ -50,6 +51,15 @@ func (a *app) cloneCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// awaitTurn holds a task back while as many others of its PipelineRun are at work as the param at-once allows.
+func (a *app) awaitTurn(ctx context.Context) error {
+	turns, err := tekton.TurnsOf(a.getenv)
+	if turns == nil || a.underTest != nil {
+		return err
+	}
+	return turns.Await(ctx, cluster.OfPod, a.progress)
 }
 
 // statusWithoutTree is the last status of a run when git is down. The settings that name the record are not at hand,

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -54,6 +55,15 @@ func Load(path string, sink progress.Sink) (*Kubeconfig, error) {
 		}
 	}
 	return nil, fmt.Errorf("no cluster is configured in %s; give --kubeconfig, or try a tree without a cluster with --state-file", source)
+}
+
+// OfPod connects to the cluster in which this pod runs, as its service account, whatever a kubeconfig says.
+func OfPod() (*Cluster, error) {
+	config := podConfig()
+	if config == nil {
+		return nil, errors.New("the pod has no service account token; leave automountServiceAccountToken on")
+	}
+	return (&Kubeconfig{config: config}).Connect("")
 }
 
 func podConfig() *api.Config {

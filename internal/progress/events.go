@@ -3,6 +3,7 @@ package progress
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -151,4 +152,11 @@ func (e PipelineRun) line() line {
 		return info("pipeline-run", "following PipelineRun %s", e.Run)
 	}
 	return info("pipeline-run", "%s", e.Status)
+}
+
+// AwaitingTurn is a task that the param at-once holds back, and the pods that have the turns.
+type AwaitingTurn struct{ Holders []string }
+
+func (e AwaitingTurn) line() line {
+	return info("awaiting-turn", "waiting for a turn, as at-once is %d; pods at work: %s", len(e.Holders), strings.Join(e.Holders, ", "))
 }

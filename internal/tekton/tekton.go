@@ -1,4 +1,4 @@
-// Package tekton is step's side of Tekton: who is running, the results, cloning the tree, and rerunning a PipelineRun.
+// Package tekton is step's side of Tekton: who is running, the results, cloning the tree, taking turns, and rerunning a PipelineRun.
 package tekton
 
 import (
@@ -16,6 +16,8 @@ const (
 	VarNamespace   = "STEP_TEKTON_NAMESPACE"
 	VarPipelineRun = "STEP_TEKTON_PIPELINE_RUN"
 	VarTaskRun     = "STEP_TEKTON_TASK_RUN"
+	VarPod         = "STEP_TEKTON_POD"
+	VarAtOnce      = "STEP_TEKTON_AT_ONCE"
 	// VarAskedBy is empty unless "step rerun" has made the run.
 	VarAskedBy = "STEP_TEKTON_ASKED_BY"
 	// VarKubeconfigDir is empty when the optional kubeconfig workspace is not bound.

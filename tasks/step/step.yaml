@@ -96,6 +96,9 @@ spec:
     - name: lock-ttl
       description: How long the lock outlives a silent runner. Default is 2m.
       default: ""
+    - name: at-once
+      description: How many tasks of one PipelineRun may run upgrade, prepare, migrate or apply at the same time. Default is no cap.
+      default: ""
     - name: stuck-for
       description: Lets an open upgrade pass check until it has been stopped for this long.
       default: ""
@@ -209,6 +212,9 @@ spec:
         - {name: STEP_GRACE, value: 20s}
         - {name: STEP_TEKTON_KUBECONFIG_DIR, value: $(workspaces.kubeconfig.path)}
         - {name: STEP_TEKTON_KUBECONFIG_FILE, value: $(params.kubeconfig)}
+        - {name: STEP_TEKTON_AT_ONCE, value: $(params.at-once)}
+        - name: STEP_TEKTON_POD
+          valueFrom: {fieldRef: {fieldPath: "metadata.name"}}
         - name: STEP_TEKTON_NAMESPACE
           valueFrom: {fieldRef: {fieldPath: "metadata.namespace"}}
         - name: STEP_TEKTON_PIPELINE_RUN

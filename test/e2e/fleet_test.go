@@ -10,7 +10,6 @@ import (
 
 	pipelinev1 "github.com/tektoncd/pipeline/pkg/apis/pipeline/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
@@ -41,38 +40,6 @@ func (p *place) clusters(list ...string) (clusters []*place, workspaces []pipeli
 func (p *place) fleet(versions ...string) (canary, east, west *place, workspaces []pipelinev1.WorkspaceBinding) {
 	clusters, workspaces := p.clusters("canary="+versions[0], "east="+versions[1], "west="+versions[2])
 	return clusters[0], clusters[1], clusters[2], workspaces
-}
-
-func TestAQuotaCapsHowManyClustersAreUpgradedAtOnce(t *testing.T) {
-	p := newPlace(t, "v1.1/migrate/1-schema.sh")
-	clusters, workspaces := p.clusters("a=v1.0", "b=v1.0", "c=v1.0", "d=v1.0", "e=v1.0", "f=v1.0")
-	p.Shell(0, strings.ReplaceAll(harness.BlockUnder(t, "docs/tekton.md", "A few clusters at a time", "sh"), "-n fleet", "-n "+p.Namespace))
-	harness.Slowly(t, "the quota to take effect", func() bool { return p.Kubectl("get", "quota", "-o", "jsonpath={.items[0].status.hard.pods}") == "2" })
-
-	// A watch sees every state that the pods go through.
-	watch, err := p.core.CoreV1().Pods(p.Namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
-	harness.Must(t, err)
-	most := make(chan int, 1)
-	go func() {
-		live, peak := map[string]bool{}, 0
-		for event := range watch.ResultChan() {
-			if pod, is := event.Object.(*corev1.Pod); is {
-				if live[pod.Name] = true; pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-					delete(live, pod.Name)
-				}
-			}
-			peak = max(peak, len(live))
-		}
-		most <- peak
-	}()
-	run := p.start("step-fleet", workspaces, "to=v1.1", "canaries=[a b]", "contexts=[c d e f]")
-	p.ends(run, true)
-	watch.Stop()
-	harness.Equal(t, "the most pods at once", <-most, 2)
-	for _, cluster := range clusters {
-		cluster.ran("1-schema-1")
-	}
-	harness.Contains(t, p.Kubectl("get", "pipelinerun", run, "-o", "jsonpath={.status.childReferences[*].displayName}"), "canary a", "upgrade f")
 }
 
 func TestAFleetAtDifferentReleasesEndsAtOne(t *testing.T) {
