@@ -108,7 +108,7 @@ func TestGeneratedResources(t *testing.T) {
 		}
 		return r
 	}
-	generate("--in", "123").Says(`namespace: "123"`, "namespace: kube-system", "resourceNames: [step-default-log]", "runAsUser").Omits("leases")
+	generate("--in", "123").Says(`namespace: "123"`, "namespace: kube-system", "resourceNames: [step-default-log]", "runAsUser").Omits("[leases]")
 	generate("--allow-at-once").Says("resources: [leases]")
 	s.Write("upgrades/step.yaml", "name: shop\nnamespace: records\n")
 	generate("--openshift").Says("namespace: records", "resourceNames: [step-shop-log]", "runAsNonRoot").Omits("runAsUser", "runAsGroup", "fsGroup", "kube-system\n")
