@@ -25,7 +25,7 @@ spec:
       description: The contexts to upgrade first. There must be at least one.
       type: array
     - name: contexts
-      description: The contexts to upgrade after the canaries.
+      description: The contexts to upgrade after the canaries. There must be at least one.
       type: array
     - name: to
       description: The version to reach.
@@ -152,6 +152,9 @@ spec:
     - name: rest
       displayName: upgrade $(params.context)
       runAfter: [canaries]
+      # With an empty list, Tekton would start no task and never end the run. This is always true, but its index makes such a run fail.
+      when:
+        - {input: "$(params.contexts[0])", operator: in, values: ["$(params.contexts[0])"]}
       matrix:
         params:
           - {name: context, value: "$(params.contexts[*])"}

@@ -101,4 +101,8 @@ func TestFleet(t *testing.T) {
 
 	// A run without canaries must not pass for one that upgraded the fleet.
 	p.ends(p.start("step-fleet", workspaces, "to=v1.1", "canaries=[]", "contexts=[west]"), false)
+	// One with nothing but canaries must not hang.
+	run = p.start("step-fleet", workspaces, "to=v1.1", "canaries=[canary]", "contexts=[]")
+	p.ends(run, false)
+	harness.Contains(t, p.Kubectl("get", "pipelinerun", run, "-o", "jsonpath={.status.conditions[0]}"), "ParamArrayIndexingInvalid", "params.contexts[0]")
 }
