@@ -42,6 +42,10 @@ func makePod(s *harness.Site, name string) error {
 	return err
 }
 
+func deletePod(s *harness.Site, name string) error {
+	return server.Client.CoreV1().Pods(s.Namespace).Delete(s.T.Context(), name, metav1.DeleteOptions{})
+}
+
 func setPodStatus(s *harness.Site, name, patch string) error {
 	_, err := server.Client.CoreV1().Pods(s.Namespace).Patch(s.T.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
 	return err
@@ -112,8 +116,8 @@ func TestATurnIsFreeOnlyOnceItsPodHasEnded(t *testing.T) {
 		"only a sidecar is left": func(s *harness.Site) error {
 			return setPodStatus(s, "a", `{"status":{"containerStatuses":[{"name":"step-run","state":{"terminated":{"exitCode":137}}}]}}`)
 		},
-		"deleted":  func(s *harness.Site) error { s.Kubectl("delete", "pod", "a"); return nil },
-		"replaced": func(s *harness.Site) error { s.Kubectl("delete", "pod", "a"); return makePod(s, "a") },
+		"deleted":  func(s *harness.Site) error { return deletePod(s, "a") },
+		"replaced": func(s *harness.Site) error { return errors.Join(deletePod(s, "a"), makePod(s, "a")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := taskPods(t, "a", "b", "c")
