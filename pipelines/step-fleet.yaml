@@ -110,9 +110,9 @@ spec:
   tasks:
     - name: canaries
       displayName: canary $(params.context)
-      # Without canaries, Tekton would skip every task and report success. This index makes it fail instead.
+      # Without canaries, Tekton would skip every task and report success. This is always true, but its index makes such a run fail.
       when:
-        - {input: "$(params.canaries[0])", operator: notin, values: [""]}
+        - {input: "$(params.canaries[0])", operator: in, values: ["$(params.canaries[0])"]}
       matrix:
         params:
           - {name: context, value: "$(params.canaries[*])"}
@@ -123,6 +123,7 @@ spec:
         - {name: kubeconfig, workspace: kubeconfig}
       params:
         - {name: command, value: upgrade}
+        - {name: need-context, value: "true"}
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
@@ -165,6 +166,7 @@ spec:
         - {name: kubeconfig, workspace: kubeconfig}
       params:
         - {name: command, value: upgrade}
+        - {name: need-context, value: "true"}
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
@@ -233,6 +235,7 @@ spec:
         - {name: git-revision, value: $(params.git-revision)}
         - {name: git-depth, value: $(params.git-depth)}
         - {name: git-submodules, value: $(params.git-submodules)}
+        - {name: need-context, value: "true"}
     - name: undo-rest
       displayName: undo $(params.context)
       matrix:
@@ -274,6 +277,7 @@ spec:
         - {name: git-revision, value: $(params.git-revision)}
         - {name: git-depth, value: $(params.git-depth)}
         - {name: git-submodules, value: $(params.git-submodules)}
+        - {name: need-context, value: "true"}
     - name: status
       taskRef: {name: step}
       timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.

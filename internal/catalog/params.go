@@ -50,6 +50,7 @@ func params() []param {
 		{Name: "namespace", in: runs | statuses, Description: "The namespace of the record. Default is the one in step.yaml, else kube-system."},
 		{Name: "cluster-name", in: commands | upgrade, Description: "A name for the cluster. Once recorded, every write must give the same."},
 		{Name: "context", in: commands | upgrade | upgradeStatus, Description: "The kubeconfig's context."},
+		{Name: "need-context", in: task, notAFlag: true, Description: `"true" fails the task if context is empty, instead of using the kubeconfig's current one.`},
 		{Name: "values", in: runs | statuses, Description: "Files of values that override the tree's, one path a line."},
 		{Name: "install", in: runs, Description: `"true" allows a first installation.`},
 		{Name: "resume", in: commands, Description: `"true" lets prepare accept a partial upgrade to the same release.`},

@@ -62,7 +62,7 @@ func (a *app) scriptStream() *os.File {
 
 // scriptEnviron is the caller's environment, less what is step's own business.
 func (a *app) scriptEnviron(s *site) []string {
-	hidden := []string{tekton.VarResultPrefix}
+	hidden := []string{tekton.VarResultPrefix, tekton.VarNeedContext}
 	if a.asAction {
 		hidden = append(hidden, "INPUT_") // One of them may be the kubeconfig's content.
 	}

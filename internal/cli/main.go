@@ -200,6 +200,9 @@ func (a *app) start(cmd *cobra.Command) error {
 	if a.flags.output == formatPrometheus && cmd.Name() != "status" && cmd.Name() != "action" {
 		return plan.Usagef("only status has the format prometheus")
 	}
+	if err := a.checkContext(); err != nil {
+		return err
+	}
 	if a.job != nil && cmd.GroupID != "" {
 		return a.job.CheckFiles()
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/tekton"
@@ -51,6 +52,19 @@ func (a *app) cloneCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// checkContext keeps a blank entry in a fleet's list from standing for whichever cluster is the kubeconfig's current one.
+func (a *app) checkContext() error {
+	text := cmp.Or(strings.TrimSpace(a.getenv(tekton.VarNeedContext)), "false")
+	needed, err := strconv.ParseBool(text)
+	if err != nil {
+		return plan.Usagef("the param need-context is %q; give true or false", text)
+	}
+	if needed && strings.TrimSpace(a.flags.context) == "" {
+		return plan.Usagef("this task was given no context, so nothing was run; in a fleet, look for a blank entry in the params canaries and contexts")
+	}
+	return nil
 }
 
 // awaitTurn holds a task back while as many others of its PipelineRun are at work as the param at-once allows.

@@ -18,6 +18,7 @@ const (
 	VarTaskRun     = "STEP_TEKTON_TASK_RUN"
 	VarPod         = "STEP_TEKTON_POD"
 	VarAtOnce      = "STEP_TEKTON_AT_ONCE"
+	VarNeedContext = "STEP_TEKTON_NEED_CONTEXT"
 	// VarAskedBy is empty unless "step rerun" has made the run.
 	VarAskedBy = "STEP_TEKTON_ASKED_BY"
 	// VarKubeconfigDir is empty when the optional kubeconfig workspace is not bound.

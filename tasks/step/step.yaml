@@ -54,6 +54,9 @@ spec:
     - name: context
       description: The kubeconfig's context.
       default: ""
+    - name: need-context
+      description: '"true" fails the task if context is empty, instead of using the kubeconfig''s current one.'
+      default: ""
     - name: values
       description: Files of values that override the tree's, one path a line.
       default: ""
@@ -212,6 +215,7 @@ spec:
         - {name: STEP_GRACE, value: 20s}
         - {name: STEP_TEKTON_KUBECONFIG_DIR, value: $(workspaces.kubeconfig.path)}
         - {name: STEP_TEKTON_KUBECONFIG_FILE, value: $(params.kubeconfig)}
+        - {name: STEP_TEKTON_NEED_CONTEXT, value: $(params.need-context)}
         - {name: STEP_TEKTON_AT_ONCE, value: $(params.at-once)}
         - name: STEP_TEKTON_POD
           valueFrom: {fieldRef: {fieldPath: "metadata.name"}}

@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/step-upgrade/step/internal/tekton"
 	"github.com/step-upgrade/step/test/harness"
 )
 
@@ -61,6 +62,18 @@ func fleet(t *testing.T) *harness.Site {
 		s.Step(0, "baseline", "v1.0", "--context", name)
 	}
 	return s
+}
+
+func TestABlankEntryOfAFleetIsNotTheCurrentContext(t *testing.T) {
+	s := fleet(t)
+	inFleet := s.With(tekton.VarNeedContext + "=true")
+	for _, blank := range []string{"", " \n"} {
+		inFleet.With("STEP_CONTEXT="+blank).Step(2, "upgrade", "--to", "v1.1").Says("blank entry")
+		inFleet.With("STEP_CONTEXT="+blank).Step(2, "undo", "--owed").Says("blank entry")
+	}
+	s.With(tekton.VarNeedContext+"=sure").Step(2, "upgrade", "--to", "v1.1").Says(`need-context is "sure"`)
+	s.Ran()
+	inFleet.With("STEP_CONTEXT=west").Step(0, "upgrade", "--to", "v1.1").Says("on west")
 }
 
 func TestCheckingAFleet(t *testing.T) {

@@ -153,6 +153,9 @@ func params(pairs ...string) pipelinev1.Params {
 		value := pipelinev1.ParamValue{Type: pipelinev1.ParamTypeString, StringVal: text}
 		if strings.HasPrefix(text, "[") {
 			value = pipelinev1.ParamValue{Type: pipelinev1.ParamTypeArray, ArrayVal: strings.Fields(strings.Trim(text, "[]"))}
+			if blank := slices.Index(value.ArrayVal, "''"); blank >= 0 {
+				value.ArrayVal[blank] = ""
+			}
 		}
 		list = append(list, pipelinev1.Param{Name: name, Value: value})
 	}

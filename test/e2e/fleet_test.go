@@ -101,6 +101,10 @@ func TestFleet(t *testing.T) {
 
 	// A run without canaries must not pass for one that upgraded the fleet.
 	p.ends(p.start("step-fleet", workspaces, "to=v1.1", "canaries=[]", "contexts=[west]"), false)
+	// Nor must one whose canary is blank, as from a variable that was not set.
+	run = p.start("step-fleet", workspaces, "to=v1.1", "canaries=['' canary]", "contexts=[west]")
+	p.ends(run, false)
+	harness.Contains(t, p.logs(run), "blank entry")
 	// One with nothing but canaries must not hang.
 	run = p.start("step-fleet", workspaces, "to=v1.1", "canaries=[canary]", "contexts=[]")
 	p.ends(run, false)
