@@ -168,10 +168,7 @@ func (s *Supervisor) Run(ctx context.Context, job Job) (Exit, error) {
 		case r, open := <-s.replies:
 			switch {
 			case !open:
-				if group != 0 {
-					signalGroup(group, syscall.SIGKILL)
-					strays{group: group}.signal(syscall.SIGKILL)
-				}
+				s.killOrphans(group)
 				return Exit{}, errors.New("its supervisor process was killed")
 			case r.Exit != nil:
 				if job.Tail > 0 {
@@ -181,6 +178,22 @@ func (s *Supervisor) Run(ctx context.Context, job Job) (Exit, error) {
 			}
 			group = r.Started
 		}
+	}
+}
+
+// killOrphans ends what a dead supervisor left. The group is 0 if it died before it could name the job's.
+func (s *Supervisor) killOrphans(group int) {
+	if s.process.ProcessState != nil {
+		return
+	}
+	if group != 0 {
+		signalGroup(group, syscall.SIGKILL)
+	}
+	// Its pipe closes before its children pass to this process.
+	s.Close()
+	// One sweep misses what starts during it.
+	for start := time.Now(); (strays{}).signal(syscall.SIGKILL) && time.Since(start) < killPatience; {
+		time.Sleep(time.Millisecond)
 	}
 }
 

@@ -51,10 +51,12 @@ func processes() []process {
 		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
 		// The command's name, in brackets, may hold anything.
 		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-		if len(fields) > 2 && fields[0] != "Z" {
+		// The state is only the first thread's. While other threads remain, the process may run, and keeps its children.
+		const state, parent, group, threads = 0, 1, 2, 17
+		if len(fields) > threads && (fields[state] != "Z" || fields[threads] != "1") {
 			p := process{pid: pid}
-			p.parent, _ = strconv.Atoi(fields[1])
-			p.group, _ = strconv.Atoi(fields[2])
+			p.parent, _ = strconv.Atoi(fields[parent])
+			p.group, _ = strconv.Atoi(fields[group])
 			list = append(list, p)
 		}
 	}
