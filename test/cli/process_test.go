@@ -3,6 +3,7 @@ package cli_test
 import (
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -11,11 +12,14 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
+// alive reports whether any process in a file of ids, one to a line, still runs.
 func alive(s *harness.Site, file string) bool {
-	pid, err := strconv.Atoi(strings.TrimSpace(s.Read(file)))
-	harness.Must(s.T, err)
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
-	return len(stat) > 0 && !strings.Contains(string(stat), ") Z ")
+	return slices.ContainsFunc(strings.Split(strings.TrimSpace(s.Read(file)), "\n"), func(line string) bool {
+		pid, err := strconv.Atoi(line)
+		harness.Must(s.T, err)
+		stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+		return len(stat) > 0 && !strings.Contains(string(stat), ") Z ")
+	})
 }
 
 func TestDescendantsInOtherGroupsEndWithTheirStep(t *testing.T) {

@@ -3,8 +3,6 @@ package cli_test
 import (
 	"os"
 	"os/exec"
-	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -21,31 +19,18 @@ func init() { //nolint:gochecknoinits // Only init is sure to run on the first t
 	}
 }
 
-// survivors kills and counts the live processes whose ids are in a file.
-func survivors(s *harness.Site, file string) (count int) {
-	for field := range strings.FieldsSeq(s.Read(file)) {
-		pid, err := strconv.Atoi(field)
-		harness.Must(s.T, err)
-		if folder, _ := os.Readlink("/proc/" + field + "/cwd"); folder == s.Dir {
-			count++
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
-	}
-	return count
-}
-
 func TestAStrayEndsThoughItsParentLooksDead(t *testing.T) {
 	t.Parallel()
 	program, err := os.Executable()
 	harness.Must(t, err)
 	s := harness.FileSite(t)
-	harness.Must(t, os.Symlink(program, s.Dir+"/"+headlessName))
+	harness.Must(t, os.Symlink(program, s.Path(headlessName)))
 	s.Write("upgrades/v1.1/apply/10-a.sh", `PATH=$PWD:$PATH setsid headless sh -c 'echo $PPID >parent; echo $$ >stray; exec sleep 60' &
 until [ -s stray ] && grep -q ') Z ' /proc/$(cat parent)/stat; do sleep 0.01; done
 exit 7
 `)
 	s.Step(1, "upgrade", "--to", "v1.1", "--install", "--grace", "200ms").Says("exit 7")
-	harness.Equal(t, "strays left", survivors(s, "stray"), 0)
+	harness.Equal(t, "whether a stray is alive", alive(s, "stray"), false)
 }
 
 func TestNoStrayOutlivesARunnerWhoseSupervisorWasKilled(t *testing.T) {
@@ -63,7 +48,7 @@ done' $PPID`,
 				s := harness.FileSite(t)
 				s.Write("upgrades/v1.1/apply/10-a.sh", script+"\n")
 				s.Start("upgrade", "--to", "v1.1", "--install").Wait().Says("its supervisor process was killed")
-				harness.Equal(t, "strays left", survivors(s, "strays"), 0)
+				harness.Equal(t, "whether a stray is alive", alive(s, "strays"), false)
 			}
 		})
 	}
