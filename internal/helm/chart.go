@@ -21,6 +21,7 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/manifest"
@@ -33,7 +34,7 @@ import (
 // content is a chart with its values. Helm's library edits both as it works, so each use gets its own copy.
 type content struct {
 	load   func() (*chart.Chart, error)
-	config []byte // the values, as JSON
+	merged map[string]any
 	// digest is the same for the same chart and values, however the step's file or its checkout are written.
 	digest string
 	title  string
@@ -51,10 +52,8 @@ type unknownError struct{ placeholder string }
 
 func (e unknownError) Error() string { return e.placeholder + " is not known until its step runs" }
 
-func (c *content) values() map[string]any {
-	loaded, _ := loader.LoadValues(bytes.NewReader(c.config)) // It is JSON. As from a file, all numbers become floats.
-	return loaded
-}
+// values is a copy of the merged values.
+func (c *content) values() map[string]any { return runtime.DeepCopyJSON(c.merged) }
 
 func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	c := &content{}
@@ -69,10 +68,15 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	if err := a.checkChart(loaded); err != nil {
 		return nil, err
 	}
-	if c.config, err = a.mergeValues(); err != nil {
+	config, err := a.mergeValues()
+	if err != nil {
 		return nil, err
 	}
-	c.digest, c.title, c.asksCluster = digestOf(loaded, c.config), loaded.Name()+" "+loaded.Metadata.Version, asksCluster(loaded)
+	// As from a file, all numbers become floats.
+	if err := json.Unmarshal(config, &c.merged); err != nil {
+		return nil, fmt.Errorf("the values cannot be read: %w", err)
+	}
+	c.digest, c.title, c.asksCluster = digestOf(loaded, config), loaded.Name()+" "+loaded.Metadata.Version, asksCluster(loaded)
 	if err := chartutil.ProcessDependencies(loaded, c.values()); err != nil {
 		return nil, fmt.Errorf("the chart cannot be rendered: %w", err)
 	}
@@ -143,7 +147,7 @@ func (a *attempt) mergeValues() ([]byte, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		file, err := loader.LoadValues(bytes.NewReader(text))
+		file, err := loadValues(text)
 		if err == nil {
 			file, err = replacer.Object(file)
 		}
@@ -156,6 +160,14 @@ func (a *attempt) mergeValues() ([]byte, error) {
 		return nil, unknownError{replacer.Uses.Unknown().Text}
 	}
 	return json.Marshal(loader.MergeMaps(merged, a.Values))
+}
+
+// loadValues ends the text with a newline. Without one, Helm's reader drops a last line whose length is a multiple of 4096.
+func loadValues(text []byte) (map[string]any, error) {
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(slices.Clip(text), '\n')
+	}
+	return loader.LoadValues(bytes.NewReader(text))
 }
 
 func digestOf(c *chart.Chart, config []byte) string {
