@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"crypto/rand"
-	"fmt"
 	"strings"
 	"time"
 )
@@ -52,37 +51,37 @@ type Revocation struct {
 // TTL is how long the lock outlives its holder's last write.
 func (l *Lock) TTL() time.Duration { return time.Duration(l.TTLMillis) * time.Millisecond }
 
+// SetTTL changes that, from the next write on.
+func (l *Lock) SetTTL(ttl time.Duration) { l.TTLMillis = ttl.Milliseconds() }
+
+// NoteRevocation brings the holder's copy of its lock up to date with the stored one. A lock that nobody has revoked has nil.
+func (l *Lock) NoteRevocation(revoked *Revocation) { l.Revoked = revoked }
+
+// RenewLock raises the beat of the holder's lock, and puts a copy of it in the record.
+func (r *Record) RenewLock(held *Lock) {
+	held.Beat++
+	r.Lock = new(*held)
+}
+
+// ReleaseLock frees the lock for its holder. The record keeps its id, so that a holder whose reply is lost can tell that the write has landed.
+func (r *Record) ReleaseLock() {
+	id := r.Lock.ID
+	r.ClearLock()
+	r.Released = append(r.Released[max(0, len(r.Released)+1-maxReleased):], id)
+}
+
+// RevokeLock asks the holder to stop.
+func (r *Record) RevokeLock(stamp Stamp, reason string) {
+	r.Lock.Revoked = &Revocation{Stamp: stamp, Reason: reason}
+}
+
 // DropLock takes the lock out of this copy of the record, whose holder has freed it or is dead.
 func (r *Record) DropLock() { r.Lock = nil }
 
-// clearLock frees the lock, and records a revocation that asked for that.
-func (r *Record) clearLock() {
+// ClearLock frees the lock, and records a revocation that asked for that.
+func (r *Record) ClearLock() {
 	if revoked := r.Lock.Revoked; revoked != nil {
 		r.Log(revoked.Stamp, Event{Kind: EventUnlocked, Detail: "held by " + r.Lock.Holder.String(), Reason: revoked.Reason})
 	}
 	r.Lock = nil
-}
-
-// BusyError is a lock that a live runner holds.
-type BusyError struct {
-	Lock   Lock
-	Record *Record
-}
-
-func (e *BusyError) Error() string { return fmt.Sprintf("%s holds the lock", e.Lock.Holder) }
-
-// LostError is a lock that this runner held and holds no more.
-type LostError struct {
-	Why string
-	// Cause is the store's last error, when that is why the lock ran out.
-	Cause error
-	// Replaced is set when no runner took the lock: the record itself was deleted, rolled back or overwritten.
-	Replaced bool
-}
-
-func (e *LostError) Error() string {
-	if e.Cause != nil {
-		return fmt.Sprintf("lost the lock: %s: %v", e.Why, e.Cause)
-	}
-	return "lost the lock: " + e.Why
 }

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/values"
+	"github.com/step-upgrade/step/internal/steps/values"
 )
 
 // Limits on outputs, in bytes of key=value lines.

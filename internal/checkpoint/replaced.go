@@ -1,8 +1,6 @@
 package checkpoint
 
 import (
-	"context"
-	"errors"
 	"slices"
 
 	"github.com/step-upgrade/step/internal/steps"
@@ -10,11 +8,11 @@ import (
 
 // This file deals with a record that is deleted, rolled back or overwritten under a live runner.
 
-// events counts all events that a record has ever had. Runners only ever raise it.
-func (r *Record) events() int { return r.Trimmed + len(r.History) }
+// EventCount counts all events that a record has ever had. Runners only ever raise it.
+func (r *Record) EventCount() int { return r.Trimmed + len(r.History) }
 
-// freedSince reports whether a runner or a person has cleared a lock since the record had that many events.
-func (r *Record) freedSince(events int) bool {
+// FreedSince reports whether a runner or a person has cleared a lock since the record had that many events.
+func (r *Record) FreedSince(events int) bool {
 	first := events - r.Trimmed
 	return first < 0 || (first < len(r.History) && slices.ContainsFunc(r.History[first:], func(e Event) bool {
 		return e.Kind == EventUnlocked || e.Kind == EventTookOver
@@ -40,9 +38,9 @@ func (u *Upgrade) Launched() []steps.ID {
 	return ids
 }
 
-// doubt makes the launched steps wait for a person, unless the record that was found has them as done too.
+// DoubtLaunched makes the launched steps wait for a person, unless the record that was found has them as done too.
 // Whatever replaced the record, such as a restored backup, may have undone their work.
-func (r *Record) doubt(found *Record, stamp Stamp) {
+func (r *Record) DoubtLaunched(found *Record, stamp Stamp) {
 	u := r.Upgrade
 	for _, id := range u.Launched() {
 		s := u.Step(id)
@@ -54,29 +52,4 @@ func (r *Record) doubt(found *Record, stamp Stamp) {
 	}
 	r.Lock = nil
 	r.Log(stamp, Event{Kind: EventReplaced, Detail: "the record was deleted or rolled back during the run, and was written again"})
-}
-
-// Rebuild writes a runner's own copy of a record over what has replaced it, with its steps in doubt, and returns what it wrote.
-// The copy has an open upgrade. It returns nil if another runner has already rebuilt the record.
-func (k *Locker) Rebuild(ctx context.Context, own *Record) (*Record, error) {
-	for tries := 1; ; tries++ {
-		snapshot, err := Read(ctx, k.Store)
-		if FaultOf(err) == Corrupt {
-			snapshot.Record, err = New(own.Name), nil
-		}
-		if err == nil {
-			found := snapshot.Record
-			if found.Lock == nil && found.Upgrade != nil && slices.ContainsFunc(found.Upgrade.Steps, func(s Step) bool { return s.Doubt == RecordReplaced }) {
-				return nil, nil
-			}
-			rebuilt := own.Clone()
-			rebuilt.doubt(found, k.Stamp())
-			if _, err = k.save(ctx, rebuilt, snapshot.Revision); err == nil {
-				return rebuilt, nil
-			}
-		}
-		if tries == 5 || !Transient(err) || (!errors.Is(err, ErrConflict) && Sleep(ctx, pollInterval) != nil) {
-			return nil, err
-		}
-	}
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/upgrade"
@@ -15,38 +15,38 @@ import (
 
 // storeAdvice is the way out of a store's error, if one is known.
 func storeAdvice(s *site, err error) []plan.Offer {
-	store, ok := errors.AsType[*checkpoint.StoreError](err)
+	failure, ok := errors.AsType[*store.Error](err)
 	if !ok {
 		return nil
 	}
 	const elsewhere = "or keep the record elsewhere with --namespace"
 	var offer plan.Offer
 	peer, ofPeer := errors.AsType[*upgrade.PeerError](err)
-	says := func(words string) bool { return strings.Contains(store.Cause.Error(), words) }
-	switch fault := checkpoint.FaultOf(err); {
+	says := func(words string) bool { return strings.Contains(failure.Cause.Error(), words) }
+	switch fault := store.FaultOf(err); {
 	case ofPeer:
 		offer = plan.Advise(fmt.Sprintf("%s might require this component, so its record has to be readable. Repair or retire it; to see all", peer.Name), plan.Words{"status", "--all"})
-	case fault == checkpoint.Corrupt:
+	case fault == store.Corrupt:
 		offer = plan.Advise("Restore it from a backup, or keep a copy and record the version that really runs", plan.BaselineRequest{Replace: true, Reason: "the record was corrupt"})
-	case fault == checkpoint.Denied && store.Op == checkpoint.OpList:
+	case fault == store.Denied && failure.Op == store.OpList:
 		offer.Advice = fmt.Sprintf(`Other components may require this one, so it needs the right to "list" configmaps in namespace %s`, s.namespace)
-	case fault == checkpoint.Denied:
+	case fault == store.Denied:
 		offer.Advice = fmt.Sprintf("The record needs the rights to get, list, create and update configmaps in namespace %s. Grant them, %s", s.namespace, elsewhere)
-	case fault == checkpoint.Refused && (says("admission webhook") || says("AdmissionPolicy")):
+	case fault == store.Refused && (says("admission webhook") || says("AdmissionPolicy")):
 		by := "An admission policy"
 		if says("admission webhook") {
 			by = "An admission webhook"
 		}
 		offer.Advice = fmt.Sprintf(`%s refused the record. If it wants labels, list them under "labels" in step.yaml. Else exempt %s from it, %s`, by, s.store, elsewhere)
-	case fault == checkpoint.Refused && says("quota"):
+	case fault == store.Refused && says("quota"):
 		offer.Advice = fmt.Sprintf("A quota refused the record. Raise the quota on ConfigMaps in namespace %s, %s", s.namespace, elsewhere)
-	case fault == checkpoint.Refused && says(`namespaces "`+s.namespace+`" not found`):
+	case fault == store.Refused && says(`namespaces "`+s.namespace+`" not found`):
 		offer.Advice = fmt.Sprintf("Create namespace %s, %s", s.namespace, elsewhere)
-	case fault == checkpoint.Refused:
+	case fault == store.Refused:
 		offer.Advice = "The API server refused the record. Deal with the cause that it gives, " + elsewhere
 	case says("failed calling webhook"):
 		offer.Advice = fmt.Sprintf("An admission webhook that the record has to pass is down. Bring it back, or exempt %s from it", s.store)
-	case store.Op == checkpoint.OpWrite && says("deadline exceeded"):
+	case failure.Op == store.OpWrite && says("deadline exceeded"):
 		offer.Advice = "If admission webhooks make writes slow, repair them, or raise --lock-ttl: a write may take a third of it"
 	default:
 		return nil

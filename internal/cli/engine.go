@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/step-upgrade/step/internal/actions"
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
-	"github.com/step-upgrade/step/internal/tekton"
+	"github.com/step-upgrade/step/internal/ci/github"
+	"github.com/step-upgrade/step/internal/ci/tekton"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
 
@@ -40,7 +40,7 @@ func (a *app) engineConfig(s *site) upgrade.Config {
 	host := driver.Host{Environ: a.scriptEnviron(s), Stdin: a.Stdin, Stdout: a.scriptStream(), Stderr: a.Stderr, Console: &a.console}
 	if a.job != nil {
 		host.Stderr = a.scriptStream()
-		host.Enclose = func(title string) func() { return actions.Group(a.console.Writer(a.scriptStream()), title) }
+		host.Enclose = func(title string) func() { return github.Group(a.console.Writer(a.scriptStream()), title) }
 	}
 	config := upgrade.Config{
 		Settings: s.settings, Tree: s.tree, Store: s.store, Logs: s.store, Cluster: s.cluster, ClusterName: s.clusterName, StateFile: a.flags.stateFile,

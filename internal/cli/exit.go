@@ -8,11 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/checkpoint/lock"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/report"
-	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
@@ -50,7 +51,7 @@ func problem(ctx context.Context, r result, err error, shell report.Shell) *repo
 		p.Evidence = append(p.Evidence, slices.DeleteFunc(plan.Effects(r.Record.Upgrade), func(f plan.Fact) bool { return slices.Contains(p.Evidence, f) })...)
 	}
 	// Whatever else went wrong on the way out, the signal is why the run ended.
-	if signal, ok := errors.AsType[*script.SignalError](context.Cause(ctx)); ok {
+	if signal, ok := errors.AsType[*process.SignalError](context.Cause(ctx)); ok {
 		p.ExitCode = exitSignal + int(signal.Signal)
 	}
 	for _, offer := range p.Offers {
@@ -91,21 +92,21 @@ func classify(ctx context.Context, r result, err error) report.Problem {
 		if p.ExitCode, p.Touched, p.Offers = exitHeld, "This run went no further than prepare.", plan.AfterHold(r.Record, hold, r.asked); hold.Approval != nil || len(r.Passed) > 0 {
 			p.Touched = touched(r)
 		}
-	} else if busy, ok := errors.AsType[*checkpoint.BusyError](err); ok {
+	} else if busy, ok := errors.AsType[*lock.BusyError](err); ok {
 		p.ExitCode, p.Label, p.Cause, p.Offers = exitLocked, "Locked", "locked", plan.AfterHolder(busy.Record, r.asked)
 		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.WholePhrase(), At: busy.Lock.Since})
-	} else if lost, ok := errors.AsType[*checkpoint.LostError](err); ok {
+	} else if lost, ok := errors.AsType[*lock.LostError](err); ok {
 		p.ExitCode, p.Label, p.Cause = exitLocked, "Stopped", "lock-lost"
 		p.Offers = append(storeAdvice(r.site, lost.Cause), p.Offers...)
-	} else if signal, ok := errors.AsType[*script.SignalError](err); ok {
+	} else if signal, ok := errors.AsType[*process.SignalError](err); ok {
 		p.ExitCode, p.Label, p.Cause = exitSignal+int(signal.Signal), "Interrupted", "signal"
-	} else if _, ok := errors.AsType[*checkpoint.StoreError](err); ok {
-		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", string(checkpoint.FaultOf(err))
+	} else if _, ok := errors.AsType[*store.Error](err); ok {
+		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", string(store.FaultOf(err))
 		p.Offers = append(storeAdvice(r.site, err), p.Offers...)
 	} else if _, ok := errors.AsType[*cluster.Error](err); ok {
 		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", "cluster"
 	} else if _, ok := errors.AsType[unreadError](err); ok {
-		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", string(checkpoint.Unavailable)
+		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", string(store.Unavailable)
 	} else if p.Places = steps.ProblemsIn(err); p.Places != nil {
 		p.ExitCode, p.Cause = exitUsage, "bad-tree"
 		p.Message = fmt.Sprintf("found %s\n%v", report.Count(len(p.Places), "problem"), err)

@@ -9,12 +9,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/step-upgrade/step/internal/actions"
+	"github.com/step-upgrade/step/internal/ci/github"
+	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/report"
-	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/tekton"
 )
 
 const (
@@ -96,7 +96,7 @@ func (a *app) flush(ctx context.Context, code int, stderr report.Printer) int {
 		return a.console.Flush(last)
 	}
 	if !written() {
-		signal, _ := errors.AsType[*script.SignalError](context.Cause(ctx))
+		signal, _ := errors.AsType[*process.SignalError](context.Cause(ctx))
 		return cmp.Or(code, exitSignal+int(signal.Signal))
 	}
 	// A reader that has gone away, as head does, has had all that it wanted.
@@ -150,10 +150,10 @@ func (a *app) tellCI(r result, status *report.Status, problem *report.Problem, c
 	}
 	page.Markdown(status, problem)
 	return errors.Join(err, a.job.WriteSummary(summary.String()), a.job.WriteOutputs(
-		actions.Output{Name: "phase", Value: string(results.Phase)},
-		actions.Output{Name: "version", Value: results.Version},
-		actions.Output{Name: "failed-step", Value: results.FailedStep},
-		actions.Output{Name: "held", Value: results.Held},
-		actions.Output{Name: "exit-code", Value: strconv.Itoa(code)},
+		github.Output{Name: "phase", Value: string(results.Phase)},
+		github.Output{Name: "version", Value: results.Version},
+		github.Output{Name: "failed-step", Value: results.FailedStep},
+		github.Output{Name: "held", Value: results.Held},
+		github.Output{Name: "exit-code", Value: strconv.Itoa(code)},
 	))
 }

@@ -15,16 +15,16 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/step-upgrade/step/internal/actions"
-	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/ci/github"
+	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/console"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
-	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/tekton"
 	"github.com/step-upgrade/step/internal/trial"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
@@ -42,7 +42,7 @@ type Process struct {
 type app struct {
 	Process
 	flags globalFlags
-	job   *actions.Job // nil outside GitHub Actions
+	job   *github.Job // nil outside GitHub Actions
 	// asAction is set when flags also come from the action's inputs.
 	asAction bool
 	// underTest is set in a process that step test has started.
@@ -51,13 +51,13 @@ type app struct {
 	// console has all that step itself writes, so that no checkpoint or signal waits for a reader.
 	console  console.Queue
 	warnings progress.Warnings
-	reading  script.Reading
+	reading  process.Reading
 
 	// These read once, as their files may be pipes.
 	kubeconfig  func() (*cluster.Kubeconfig, error)
 	givenValues func() ([]steps.ValuesFile, error)
 
-	announcer *checkpoint.Announcer // nil unless the record is in a cluster
+	announcer *store.Announcer // nil unless the record is in a cluster
 	cleanups  []func()
 	// deliver takes the result of the command that cobra chose, as cobra itself passes on only errors.
 	deliver func(result)
@@ -89,11 +89,11 @@ func (a *app) runs(cmd *cobra.Command, run func(ctx context.Context, args []stri
 
 // Main runs the program and returns its exit code.
 func Main(p Process) int {
-	if p.Args[0] == script.SupervisorName {
-		return script.Supervise(p.Args[1:])
+	if p.Args[0] == process.SupervisorName {
+		return process.Supervise(p.Args[1:])
 	}
 	if os.Getpid() == 1 {
-		code, err := script.RunAsInit()
+		code, err := process.RunAsInit()
 		if err == nil {
 			return code
 		}
@@ -105,7 +105,7 @@ func Main(p Process) int {
 	var r result
 	a := &app{Process: p, deliver: func(delivered result) { r = delivered }}
 	a.kubeconfig, a.givenValues = sync.OnceValues(a.loadKubeconfig), sync.OnceValues(a.readGivenValues)
-	a.job = actions.Detect(a.getenv)
+	a.job = github.Detect(a.getenv)
 	if p.Args[0] == trial.RunnerName && len(p.Args) > 1 {
 		var err error
 		if a.underTest, err = trial.NewRunner(p.Args[1]); err != nil {
@@ -114,12 +114,12 @@ func Main(p Process) int {
 		}
 		a.job, a.Args = nil, append([]string{"step"}, p.Args[2:]...)
 	}
-	ctx := script.WithSignals(context.Background())
-	a.reading.OnStuck(ctx, func(signal *script.SignalError) {
-		fmt.Fprintf(p.Stderr, "Stopped by %s while reading the tree.\n", script.SignalName(signal.Signal))
+	ctx := process.WithSignals(context.Background())
+	a.reading.OnStuck(ctx, func(signal *process.SignalError) {
+		fmt.Fprintf(p.Stderr, "Stopped by %s while reading the tree.\n", process.SignalName(signal.Signal))
 		os.Exit(exitSignal + int(signal.Signal))
 	})
-	if a.program() == actions.EntryPoint {
+	if a.program() == github.EntryPoint {
 		a.Args = []string{"step", "action"} // The act runner puts the input "args" in place of those of action.yml.
 	}
 	err := a.execute(ctx, a.Args[1:])

@@ -10,12 +10,12 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
 
-	"github.com/step-upgrade/step/internal/actions"
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/ci/github"
+	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
-	"github.com/step-upgrade/step/internal/tekton"
 )
 
 func (a *app) colors(f *os.File) bool {
@@ -27,7 +27,7 @@ func (a *app) stream(f *os.File, as format) io.Writer {
 	if a.job == nil {
 		return a.console.Writer(f)
 	}
-	return actions.Inert(a.console.Writer(f), as == formatJSON)
+	return github.Inert(a.console.Writer(f), as == formatJSON)
 }
 
 func (a *app) warnf(format string, args ...any) {

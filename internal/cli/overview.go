@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
@@ -65,13 +65,13 @@ func (a *app) survey(ctx context.Context, where scope) (*site, report.Overview, 
 	return s, rows, err
 }
 
-func (a *app) row(ctx context.Context, flags globalFlags, s *site, where scope, entry checkpoint.Listed) report.Row {
+func (a *app) row(ctx context.Context, flags globalFlags, s *site, where scope, entry store.Listed) report.Row {
 	row := report.Row{Context: flags.context, Namespace: s.namespace, Name: entry.Name}
 	if !where.allContexts && a.flags.output != formatPrometheus {
 		row.Context = ""
 	}
 	if entry.Err != nil {
-		row.Error, row.Unreachable = entry.Err.Error(), checkpoint.FaultOf(entry.Err) == checkpoint.Unavailable || errors.As(entry.Err, new(*cluster.Error))
+		row.Error, row.Unreachable = entry.Err.Error(), store.FaultOf(entry.Err) == store.Unavailable || errors.As(entry.Err, new(*cluster.Error))
 	} else if row.Status = a.describe(ctx, flags, s, entry.Snapshot, false); where.judge != nil {
 		where.judge(s, &row)
 	}
@@ -79,12 +79,12 @@ func (a *app) row(ctx context.Context, flags globalFlags, s *site, where scope, 
 }
 
 func (a *app) components(ctx context.Context, flags globalFlags, s *site, where scope) (rows report.Overview, err error) {
-	listed, err := checkpoint.ReadAll(ctx, s.store)
+	listed, err := store.ReadAll(ctx, s.store)
 	// A check must not pass because the very record that it was told about is gone.
 	named := flags.name != "" || s.settings.Name != defaultName
-	if err == nil && where.judge != nil && named && !slices.ContainsFunc(listed, func(entry checkpoint.Listed) bool { return entry.Name == s.settings.Name }) {
-		own := checkpoint.Listed{Name: s.settings.Name}
-		own.Snapshot, own.Err = checkpoint.Read(ctx, s.store)
+	if err == nil && where.judge != nil && named && !slices.ContainsFunc(listed, func(entry store.Listed) bool { return entry.Name == s.settings.Name }) {
+		own := store.Listed{Name: s.settings.Name}
+		own.Snapshot, own.Err = store.Read(ctx, s.store)
 		listed = append(listed, own)
 	}
 	for _, entry := range listed {
@@ -130,9 +130,9 @@ func (a *app) clusterRows(ctx context.Context, flags globalFlags, s *site, where
 			return rows
 		}
 	}
-	entry := checkpoint.Listed{Name: s.settings.Name, Err: err}
+	entry := store.Listed{Name: s.settings.Name, Err: err}
 	if err == nil {
-		entry.Snapshot, entry.Err = checkpoint.Read(ctx, s.store)
+		entry.Snapshot, entry.Err = store.Read(ctx, s.store)
 	}
 	return report.Overview{a.row(ctx, flags, s, where, entry)}
 }

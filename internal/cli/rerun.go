@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/ci/tekton"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
-	"github.com/step-upgrade/step/internal/tekton"
 )
 
 // failedError is work outside the record that did not succeed, such as a followed PipelineRun.

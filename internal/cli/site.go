@@ -8,17 +8,17 @@ import (
 	"os"
 	"strings"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
 
-// store keeps a record, and a failed step's last lines.
-type store interface {
-	checkpoint.Store
-	checkpoint.LogStore
+// recordStore keeps a record, and a failed step's last lines.
+type recordStore interface {
+	store.Store
+	store.LogStore
 }
 
 // site is one component on one cluster, as flags and settings select it.
@@ -28,7 +28,7 @@ type site struct {
 	namespace   string
 	clusterName string
 	cluster     *cluster.Cluster // nil with --state-file alone
-	store       store
+	store       recordStore
 }
 
 func (a *app) hasTree() bool {
@@ -148,12 +148,12 @@ func (a *app) openRecord(need steps.Need) (*site, error) {
 }
 
 // readRecord locates the record, connects to it, and reads it.
-func (a *app) readRecord(ctx context.Context) (*site, checkpoint.Snapshot, error) {
+func (a *app) readRecord(ctx context.Context) (*site, store.Snapshot, error) {
 	s, err := a.openRecord(steps.NeedRecord)
 	if err != nil {
-		return s, checkpoint.Snapshot{}, err
+		return s, store.Snapshot{}, err
 	}
-	snapshot, err := checkpoint.Read(ctx, s.store)
+	snapshot, err := store.Read(ctx, s.store)
 	return s, snapshot, err
 }
 
@@ -161,7 +161,7 @@ func (a *app) readRecord(ctx context.Context) (*site, checkpoint.Snapshot, error
 func (a *app) connect(s *site) error {
 	f := &a.flags
 	if f.stateFile != "" {
-		s.store = checkpoint.NewFileStore(f.stateFile, s.settings.Name)
+		s.store = store.NewFileStore(f.stateFile, s.settings.Name)
 		if f.kubeconfig == "" && f.context == "" {
 			return nil
 		}
@@ -173,7 +173,7 @@ func (a *app) connect(s *site) error {
 	if err := s.connect(kubeconfig, f.context); err != nil {
 		return err
 	}
-	if configMaps, inCluster := s.store.(*checkpoint.ConfigMapStore); inCluster {
+	if configMaps, inCluster := s.store.(*store.ConfigMapStore); inCluster {
 		a.announcer = configMaps.Announce(a.progress)
 	}
 	return nil
@@ -190,7 +190,7 @@ func (s *site) connect(kubeconfig *cluster.Kubeconfig, context string) (err erro
 	}
 	core, err := s.cluster.Core()
 	if err == nil {
-		configMaps := checkpoint.NewConfigMapStore(core, s.namespace, s.settings.Name, s.cluster.Now)
+		configMaps := store.NewConfigMapStore(core, s.namespace, s.settings.Name, s.cluster.Now)
 		s.store, configMaps.Labels = configMaps, s.settings.Labels
 	}
 	return unreachable(err)

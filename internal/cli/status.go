@@ -10,10 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/tekton"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
 
@@ -69,7 +70,7 @@ func (a *app) status(ctx context.Context, log bool) (result, error) {
 }
 
 // describe is a record's status. The flags are those that select it, for the commands that it offers.
-func (a *app) describe(ctx context.Context, flags globalFlags, s *site, snapshot checkpoint.Snapshot, logShown bool) *report.Status {
+func (a *app) describe(ctx context.Context, flags globalFlags, s *site, snapshot store.Snapshot, logShown bool) *report.Status {
 	engine := upgrade.New(a.engineConfig(s))
 	defer engine.Close()
 	situation, err := engine.Situation(ctx, snapshot)
@@ -95,7 +96,7 @@ func nearby(ctx context.Context, s *site) []plan.Fact {
 			found(entry.Name, "")
 		}
 	}
-	if configMaps, ok := s.store.(*checkpoint.ConfigMapStore); ok {
+	if configMaps, ok := s.store.(*store.ConfigMapStore); ok {
 		elsewhere := configMaps.Elsewhere(ctx)
 		for _, namespace := range slices.Sorted(maps.Keys(elsewhere)) {
 			for _, name := range elsewhere[namespace] {

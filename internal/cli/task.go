@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/ci/tekton"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/tekton"
 )
 
 // This file has what only the Tekton Task uses.
@@ -92,7 +92,7 @@ func (a *app) statusWithoutTree(ctx context.Context, o statusOptions) (result, e
 		return result{}, err
 	}
 	namespaces := []string{a.flags.namespace}
-	if configMaps, inCluster := s.store.(*checkpoint.ConfigMapStore); inCluster && a.flags.namespace == "" {
+	if configMaps, inCluster := s.store.(*store.ConfigMapStore); inCluster && a.flags.namespace == "" {
 		namespaces = []string{defaultNamespace, a.getenv(tekton.VarNamespace)}
 		for namespace := range configMaps.Elsewhere(ctx) {
 			namespaces = append(namespaces, namespace)
@@ -102,8 +102,8 @@ func (a *app) statusWithoutTree(ctx context.Context, o statusOptions) (result, e
 		if s, err = a.openRecord(steps.NeedRecord); err != nil {
 			return result{}, err
 		}
-		listed, _ := checkpoint.ReadAll(ctx, s.store) // The run has used only a namespace that it may read.
-		if i := slices.IndexFunc(listed, func(entry checkpoint.Listed) bool {
+		listed, _ := store.ReadAll(ctx, s.store) // The run has used only a namespace that it may read.
+		if i := slices.IndexFunc(listed, func(entry store.Listed) bool {
 			return entry.Err == nil && cmp.Or(a.flags.name, entry.Name) == entry.Name && entry.Record.Names(a.actor().PipelineRun)
 		}); i >= 0 {
 			a.flags.name = listed[i].Name

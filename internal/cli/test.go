@@ -13,8 +13,8 @@ import (
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/testcluster"
 	"github.com/step-upgrade/step/internal/trial"
+	"github.com/step-upgrade/step/internal/trial/server"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -26,7 +26,7 @@ type testOptions struct {
 }
 
 func (a *app) testCommand() *cobra.Command {
-	o := testOptions{Options: trial.Options{Index: testcluster.DefaultIndex}}
+	o := testOptions{Options: trial.Options{Index: server.DefaultIndex}}
 	cmd := &cobra.Command{Use: "test", Short: "Prove on a disposable cluster that an upgrade can be interrupted and resumed", Args: noArguments}
 	set := cmd.Flags()
 	set.Var(&value{kind: "version", accept: func(text string) error { return setVersion(&o.To, text) }}, "to", "the version to reach (default: the tree's last release)")
@@ -68,7 +68,7 @@ func (a *app) test(ctx context.Context, o testOptions, namesCluster bool) (r res
 		return r, plan.Usagef("--trial needs --only, to name the step")
 	}
 	flags := a.flags
-	flags.context, flags.kubeconfig, flags.stateFile = cmp.Or(flags.context, testcluster.Manager), "", ""
+	flags.context, flags.kubeconfig, flags.stateFile = cmp.Or(flags.context, server.Manager), "", ""
 	if r.site, err = a.readTreeToTest(flags, &o); err != nil {
 		return r, err
 	}

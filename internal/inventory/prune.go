@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/kind/manifest"
 	"github.com/step-upgrade/step/internal/kube"
-	"github.com/step-upgrade/step/internal/manifest"
 )
 
 // prune deletes what is to be deleted, and says why the rest is kept. Entries go only after that, so that a resume finds them.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/progress"
 )
 
@@ -34,7 +34,7 @@ func Refs(objects []Live) []Ref {
 
 // IsBookkeeping reports the ConfigMap of any component's record or inventory.
 func (l Live) IsBookkeeping() bool {
-	return l.Resource.Kind == "ConfigMap" && (l.Labels[checkpoint.RecordLabel] != "" || l.Labels[InventoryLabel] != "") && strings.HasPrefix(l.Name, "step-")
+	return l.Resource.Kind == "ConfigMap" && (l.Labels[store.RecordLabel] != "" || l.Labels[InventoryLabel] != "") && strings.HasPrefix(l.Name, "step-")
 }
 
 // InventoryLabel is on the ConfigMaps of an inventory, and names its component.

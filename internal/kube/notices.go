@@ -6,18 +6,21 @@ import (
 	"regexp"
 	"sync"
 
+	"github.com/step-upgrade/step/internal/mask"
 	"github.com/step-upgrade/step/internal/progress"
 )
 
 // Notices tells a person each thing once, with Secret values masked.
 type Notices struct {
 	sink progress.Sink
-	Mask *Masker
+	Mask *mask.Masker
 	said sync.Map
 }
 
 // NewNotices makes notices that go to a sink.
-func NewNotices(sink progress.Sink, mask *Masker) *Notices { return &Notices{sink: sink, Mask: mask} }
+func NewNotices(sink progress.Sink, mask *mask.Masker) *Notices {
+	return &Notices{sink: sink, Mask: mask}
+}
 
 // Emit logs an event about objects.
 func (n *Notices) Emit(e progress.Event) {

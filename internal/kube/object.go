@@ -72,3 +72,11 @@ func Text(object map[string]any, path ...string) string {
 	text, _, _ := unstructured.NestedString(object, path...)
 	return text
 }
+
+// Stripped is a copy of an object without what the server keeps about it, and nil for nil.
+func Stripped(u *unstructured.Unstructured) *unstructured.Unstructured {
+	if u == nil {
+		return nil
+	}
+	return &unstructured.Unstructured{Object: WithoutServerFields(u)}
+}

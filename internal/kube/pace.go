@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/progress"
 )
 
@@ -46,7 +46,7 @@ func (p *Pace) Due() bool {
 }
 
 // Rest pauses before the next look, or returns why ctx has ended.
-func (p *Pace) Rest(ctx context.Context) error { return checkpoint.Sleep(ctx, p.nextPause()) }
+func (p *Pace) Rest(ctx context.Context) error { return clock.Sleep(ctx, p.nextPause()) }
 
 func (p *Pace) nextPause() time.Duration {
 	defer func() { p.pause = min(p.pause*3/2, longestPoll) }()
@@ -70,7 +70,7 @@ func (s *Session) Each(ctx context.Context, done string, objects []Ref, work fun
 	reporting, stop := context.WithCancel(ctx)
 	var reporter sync.WaitGroup
 	reporter.Go(func() {
-		for checkpoint.Sleep(reporting, firstReport) == nil {
+		for clock.Sleep(reporting, firstReport) == nil {
 			report()
 		}
 	})

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/clock"
 )
 
 const (
@@ -57,7 +57,7 @@ func repeat[T any](ctx context.Context, passing func(error) bool, request func(c
 		if seconds, told := apierrors.SuggestsClientDelay(err); told {
 			pause = max(pause, time.Duration(seconds)*time.Second)
 		}
-		if earlier = err; checkpoint.Sleep(ctx, pause) != nil {
+		if earlier = err; clock.Sleep(ctx, pause) != nil {
 			return result, err
 		}
 	}

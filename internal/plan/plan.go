@@ -36,11 +36,11 @@ type Plan struct {
 	Release *steps.Release
 	// Upgrade is the record's open upgrade as the run begins. It is nil when no upgrade is run,
 	// and has no ID when the run opens it.
-	Upgrade  *checkpoint.Upgrade
-	Items    []Item
-	Actions  []Action
-	Events   []checkpoint.Event
-	Warnings []string
+	Upgrade    *checkpoint.Upgrade
+	Items      []Item
+	Operations []Operation
+	Events     []checkpoint.Event
+	Warnings   []string
 	// Caveats are for a person who only plans. The run finds out for itself.
 	Caveats []string
 	// LaterRefusal is set when the run is bound to be refused once it has prepared.
@@ -61,7 +61,7 @@ func (p *Plan) Steps(fates ...Fate) []steps.Step {
 }
 
 // Idle reports whether the run has nothing to run or to record.
-func (p *Plan) Idle() bool { return len(p.Actions) == 0 }
+func (p *Plan) Idle() bool { return len(p.Operations) == 0 }
 
 // Input is all that a decision depends on, beside the request.
 type Input struct {

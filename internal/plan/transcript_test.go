@@ -178,7 +178,7 @@ func show(p *plan.Plan, err error) string {
 		return "error: " + err.Error()
 	}
 	fmt.Fprintf(&text, "%s: %s\n", p.Mode, p.Request.To)
-	for _, action := range p.Actions {
+	for _, action := range p.Operations {
 		fmt.Fprintf(&text, "  %s\n", showAction(action))
 	}
 	for _, event := range p.Events {
@@ -193,7 +193,7 @@ func show(p *plan.Plan, err error) string {
 	return text.String()
 }
 
-func showAction(action plan.Action) string {
+func showAction(action plan.Operation) string {
 	name := strings.TrimPrefix(fmt.Sprintf("%T", action), "plan.")
 	switch a := action.(type) {
 	case plan.RunHook:

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/tekton"
 )
 
 // Renewal is when an object with a maximum age is next replaced.

@@ -3,8 +3,8 @@ package steps
 import (
 	"fmt"
 
-	"github.com/step-upgrade/step/internal/expression"
-	"github.com/step-upgrade/step/internal/values"
+	"github.com/step-upgrade/step/internal/steps/expression"
+	"github.com/step-upgrade/step/internal/steps/values"
 )
 
 // ActionVersion is the apiVersion of actions.

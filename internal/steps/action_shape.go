@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/step-upgrade/step/internal/expression"
-	"github.com/step-upgrade/step/internal/values"
+	"github.com/step-upgrade/step/internal/steps/expression"
+	"github.com/step-upgrade/step/internal/steps/values"
 )
 
 // This file reads the documents of an action step.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/step-upgrade/step/internal/values"
+	"github.com/step-upgrade/step/internal/steps/values"
 	"github.com/step-upgrade/step/internal/version"
 )
 

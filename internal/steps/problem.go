@@ -23,6 +23,13 @@ func (p *Problem) Error() string {
 	return fmt.Sprintf("%s:%d: %s", p.Path, p.Line, p.Text)
 }
 
+// Finding is something that is wrong with a step that has yet to run.
+type Finding struct {
+	*Problem
+	// Fatal is set if no earlier step can settle it.
+	Fatal bool
+}
+
 // Problems gathers faults so that they are reported together, each once.
 type Problems struct {
 	all  *multierror.Error

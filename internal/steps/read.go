@@ -22,6 +22,8 @@ type Source struct {
 	Path  string
 	Text  []byte
 	Built bool // Text is kustomize's output, so its lines are not the file's
+	// Rendered is set for what a chart has rendered. As in Helm, it is YAML whatever its name, and the later of two keys wins.
+	Rendered bool
 }
 
 // Sources reads a manifest step, and checks that it has the content that it was planned with.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/step-upgrade/step/internal/expression"
+	"github.com/step-upgrade/step/internal/steps/expression"
 )
 
 // This file has the settings that are about kinds of object.

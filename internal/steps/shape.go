@@ -8,7 +8,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/step-upgrade/step/internal/values"
+	"github.com/step-upgrade/step/internal/steps/values"
 )
 
 // A shape reads one part of a settings file and describes it as JSON Schema, so that the

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/step-upgrade/step/internal/values"
+	"github.com/step-upgrade/step/internal/steps/values"
 )
 
 const (

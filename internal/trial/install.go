@@ -10,10 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/step-upgrade/step/internal/compare"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/testcluster"
+	"github.com/step-upgrade/step/internal/trial/compare"
+	"github.com/step-upgrade/step/internal/trial/server"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -85,7 +85,7 @@ func (g *rig) apply(ctx context.Context, path string) (*Failure, error) {
 		return nil, err
 	}
 	r, err := g.launch(ctx, mode{}, kill{}, "upgrade", "--to", "v0.1", "--install", "--force-conflicts",
-		"--dir", tree, "--name", testcluster.Manager, "--state-file", filepath.Join(tree, "state.json"), "--kubeconfig", g.kubeconfig())
+		"--dir", tree, "--name", server.Manager, "--state-file", filepath.Join(tree, "state.json"), "--kubeconfig", g.kubeconfig())
 	if err != nil {
 		return nil, err
 	}

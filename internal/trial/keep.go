@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/step-upgrade/step/internal/compare"
+	"github.com/step-upgrade/step/internal/trial/compare"
 )
 
 // This file saves what --keep asks for.

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/compare"
+	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/progress"
-	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/trial/compare"
 )
 
 // This file makes the trials on a disposable cluster.
@@ -210,11 +211,11 @@ func (u *upgradeTest) faultAfter(r *run, t trial, writes int) *Fault {
 
 // resume runs as if on another machine that has the same workspace. Only the proof that the killed runner is dead comes along.
 func (u *upgradeTest) resume(ctx context.Context, start moment, t trial) (*run, error) {
-	if err := u.copy.RestoreMachine(start.files, script.IsPresence); err != nil {
+	if err := u.copy.RestoreMachine(start.files, process.IsPresence); err != nil {
 		return nil, err
 	}
 	if t.again || u.baseline.HasClockNames() {
-		if err := checkpoint.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))); err != nil {
+		if err := clock.Sleep(ctx, time.Until(time.Now().Truncate(time.Second).Add(time.Second))); err != nil {
 			return nil, err
 		}
 	}

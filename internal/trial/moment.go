@@ -5,15 +5,15 @@ import (
 	"context"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/compare"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/testcluster"
-	"github.com/step-upgrade/step/internal/workcopy"
+	"github.com/step-upgrade/step/internal/trial/compare"
+	"github.com/step-upgrade/step/internal/trial/server"
+	"github.com/step-upgrade/step/internal/trial/workcopy"
 )
 
 // moment is a state to which the rig can go back.
 type moment struct {
-	cluster testcluster.Snapshot
+	cluster server.Snapshot
 	files   workcopy.Snapshot
 	outputs map[steps.ID]checkpoint.Outputs
 }

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/progress"
 )
 
@@ -25,7 +25,7 @@ const (
 )
 
 func (r *run) beat(ctx context.Context, offset int64) {
-	for start := time.Now(); checkpoint.Sleep(ctx, heartbeat) == nil; {
+	for start := time.Now(); clock.Sleep(ctx, heartbeat) == nil; {
 		lines := slices.DeleteFunc(r.lines(offset, r.logSize()), func(line string) bool { return strings.Contains(line, " still running, for ") })
 		r.Progress.Emit(progress.StillTesting{For: time.Since(start), LastLine: r.shown(strings.Join(lines[max(0, len(lines)-1):], ""))})
 	}

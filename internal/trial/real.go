@@ -9,11 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/compare"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/trial/compare"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -23,7 +23,7 @@ import (
 func refuseRecords(ctx context.Context, core typedcorev1.CoreV1Interface) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	records, err := core.ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: checkpoint.RecordLabel, Limit: 5})
+	records, err := core.ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: store.RecordLabel, Limit: 5})
 	if err != nil {
 		return fmt.Errorf("cannot tell whether the cluster has a record: %w", err)
 	} else if len(records.Items) == 0 {

@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/step-upgrade/step/internal/compare"
+	"github.com/step-upgrade/step/internal/trial/compare"
 )
 
 // This file has the usual ways out of what a test finds.

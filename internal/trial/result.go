@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/step-upgrade/step/internal/compare"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/testcluster"
+	"github.com/step-upgrade/step/internal/trial/compare"
+	"github.com/step-upgrade/step/internal/trial/server"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -53,8 +53,8 @@ type StepResult struct {
 type Fault struct {
 	Trial int `json:"trial"`
 	// Killed says in words when the step was killed. Write is nil if it had finished.
-	Killed string             `json:"killed"`
-	Write  *testcluster.Write `json:"write,omitempty"`
+	Killed string        `json:"killed"`
+	Write  *server.Write `json:"write,omitempty"`
 	// It has either a Failure or Differences.
 	Failure     *Failure             `json:"failure,omitempty"`
 	Differences []compare.Difference `json:"differences,omitempty"`

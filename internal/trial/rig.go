@@ -12,21 +12,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/mask"
 	"github.com/step-upgrade/step/internal/progress"
-	"github.com/step-upgrade/step/internal/testcluster"
-	"github.com/step-upgrade/step/internal/workcopy"
+	"github.com/step-upgrade/step/internal/trial/server"
+	"github.com/step-upgrade/step/internal/trial/workcopy"
 )
 
 // rig is all that a test sets up: its folder, the cluster with its proxy, and the copy of the workspace.
 type rig struct {
 	Options
 	dir    string
-	server *testcluster.Server // nil on a real cluster
-	proxy  *testcluster.Proxy
+	server *server.Server // nil on a real cluster
+	proxy  *server.Proxy
 	copy   *workcopy.Copy
 	log    *os.File // has what runs print
-	mask   *kube.Masker
+	mask   *mask.Masker
 
 	environ    []string
 	searchPath string
@@ -57,13 +57,13 @@ func (g *rig) start(ctx context.Context) (err error) {
 	}
 	config, tools := g.Real, ""
 	if config == nil {
-		assets, _ := g.Env(testcluster.AssetsVariable)
-		programs, err := testcluster.FindPrograms(ctx, assets, g.Index, g.Progress)
+		assets, _ := g.Env(server.AssetsVariable)
+		programs, err := server.FindPrograms(ctx, assets, g.Index, g.Progress)
 		if err != nil {
 			return err
 		}
 		g.sayf("starting %s and %s", programs.APIServer, programs.Etcd)
-		if g.server, err = testcluster.Start(ctx, programs, g.dir); err != nil {
+		if g.server, err = server.Start(ctx, programs, g.dir); err != nil {
 			return err
 		}
 		config, tools, g.server.Mask = g.server.Config, programs.Folder(), g.mask
@@ -73,7 +73,7 @@ func (g *rig) start(ctx context.Context) (err error) {
 		err = g.claim(ctx, core)
 	}
 	if err == nil {
-		g.proxy, err = testcluster.NewProxy(config)
+		g.proxy, err = server.NewProxy(config)
 	}
 	if err != nil {
 		return err
@@ -86,7 +86,7 @@ func (g *rig) claim(ctx context.Context, core typedcorev1.CoreV1Interface) error
 	if err := refuseRecords(ctx, core); err != nil {
 		return err
 	}
-	_, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: g.Namespace}}, metav1.CreateOptions{FieldManager: testcluster.Manager})
+	_, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: g.Namespace}}, metav1.CreateOptions{FieldManager: server.Manager})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (g *rig) spared() []int {
 }
 
 // isRecord reports a write to the record or the inventory.
-func (g *rig) isRecord(w testcluster.Write) bool {
+func (g *rig) isRecord(w server.Write) bool {
 	rest, ours := strings.CutPrefix(w.Name, "step-"+string(g.Settings.Name))
 	return ours && w.Resource == "configmaps" && w.Namespace == g.Namespace && (rest == "" || strings.HasPrefix(rest, ".inventory-"))
 }

@@ -16,9 +16,10 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/script"
+	"github.com/step-upgrade/step/internal/clock"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/testcluster"
+	"github.com/step-upgrade/step/internal/trial/server"
 )
 
 // This file runs one process, watches what it does, and kills it at the right moment.
@@ -42,7 +43,7 @@ func (k kill) hits(n notice) bool { return k.chosen != nil && k.chosen(n) }
 // stepRun is what one step did in a run.
 type stepRun struct {
 	notice // its last
-	writes []testcluster.Write
+	writes []server.Write
 }
 
 // run is one process.
@@ -78,7 +79,7 @@ func (r *run) step(id steps.ID) *stepRun {
 func (g *rig) launch(ctx context.Context, m mode, at kill, args ...string) (*run, error) {
 	m.StandIn, m.Moved = g.server != nil, g.moved
 	encoded, _ := json.Marshal(m)
-	cmd, err := script.Self(RunnerName, append([]string{string(encoded), "--output", "json", "--wait", "1m"}, args...)...)
+	cmd, err := process.Self(RunnerName, append([]string{string(encoded), "--output", "json", "--wait", "1m"}, args...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -92,11 +93,11 @@ func (g *rig) launch(ctx context.Context, m mode, at kill, args ...string) (*run
 
 // launchScript runs a script outside any upgrade.
 func (g *rig) launchScript(ctx context.Context, path string, variables ...string) (*Failure, error) {
-	program, args, err := script.Command(g.copy.Path(path), g.searchPath)
+	program, args, err := process.Command(g.copy.Path(path), g.searchPath)
 	if err != nil {
 		return nil, &steps.Problem{Path: path, Text: err.Error()}
 	}
-	r := &run{rig: g, cmd: &exec.Cmd{Path: program, Args: args, Env: variables, Stdout: g.log, SysProcAttr: script.Detached()}}
+	r := &run{rig: g, cmd: &exec.Cmd{Path: program, Args: args, Env: variables, Stdout: g.log, SysProcAttr: process.Detached()}}
 	r.stopped.Path = path
 	err = r.execute(ctx)
 	return r.failure, cmp.Or(context.Cause(ctx), err, r.fault)
@@ -117,7 +118,7 @@ func (r *run) execute(ctx context.Context) error {
 	}
 
 	start := r.logSize()
-	r.proxy.Open(testcluster.Observer{Before: r.beforeWrite, After: func(w testcluster.Write) { r.afterWrite(ctx, w) }})
+	r.proxy.Open(server.Observer{Before: r.beforeWrite, After: func(w server.Write) { r.afterWrite(ctx, w) }})
 	if err := r.cmd.Start(); err != nil {
 		return err
 	}
@@ -156,7 +157,7 @@ func (r *run) giveUp() {
 }
 
 func (r *run) finishDeletions(ctx, running context.Context) {
-	for r.server != nil && checkpoint.Sleep(running, finalizerTime/4) == nil {
+	for r.server != nil && clock.Sleep(running, finalizerTime/4) == nil {
 		r.proxy.BetweenWrites(func() {
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -171,7 +172,7 @@ func (r *run) finishDeletions(ctx, running context.Context) {
 func (r *run) stop() {
 	r.once.Do(func() {
 		r.proxy.Shut()
-		script.KillFamily(r.cmd, r.spared())
+		process.KillFamily(r.cmd, r.spared())
 	})
 }
 
@@ -214,17 +215,17 @@ func (r *run) note(n notice) bool {
 	return !r.killed
 }
 
-func (r *run) beforeWrite(w testcluster.Write) {
+func (r *run) beforeWrite(w server.Write) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.at.early && r.open != nil && r.at.hits(r.open.notice) && !r.isRecord(w) {
-		r.killed, r.open.writes = true, []testcluster.Write{w}
+		r.killed, r.open.writes = true, []server.Write{w}
 		r.stop()
 	}
 }
 
 // afterWrite hears of a write before its client does.
-func (r *run) afterWrite(ctx context.Context, w testcluster.Write) {
+func (r *run) afterWrite(ctx context.Context, w server.Write) {
 	if r.isRecord(w) {
 		return
 	}

@@ -7,9 +7,9 @@ import (
 	"syscall"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
-	"github.com/step-upgrade/step/internal/expression"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/steps/expression"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
 

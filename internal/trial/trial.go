@@ -10,11 +10,11 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/step-upgrade/step/internal/compare"
-	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/mask"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/trial/compare"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -50,7 +50,7 @@ type tester struct {
 
 // Run makes the test. It leaves no process behind, and no folder but that of Keep.
 func Run(ctx context.Context, o Options) (*Result, error) {
-	t := &tester{rig: &rig{Options: o, mask: kube.NewMasker()}, result: &Result{To: o.To.Version, Real: o.Real != nil, Partial: o.Only != "", Steps: []StepResult{}}}
+	t := &tester{rig: &rig{Options: o, mask: mask.New()}, result: &Result{To: o.To.Version, Real: o.Real != nil, Partial: o.Only != "", Steps: []StepResult{}}}
 	defer t.close()
 	err := t.test(ctx)
 	t.result.Kept = t.kept

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/workcopy"
+	"github.com/step-upgrade/step/internal/trial/workcopy"
 )
 
 // This file makes the copy of the workspace, and leads runs into it.

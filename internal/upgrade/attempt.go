@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/clock"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -58,7 +59,7 @@ func (s *session) retry(a driver.Attempt, attempt func(driver.Attempt) error) er
 			return err
 		}
 		s.Progress.Emit(progress.Retry{Task: a.Task, In: backoff, Left: left})
-		if err := checkpoint.Sleep(s.work, backoff); err != nil {
+		if err := clock.Sleep(s.work, backoff); err != nil {
 			return err
 		}
 	}
@@ -187,7 +188,7 @@ func (s *session) execute(a driver.Attempt, timeout time.Duration) (driver.Resul
 	start := time.Now()
 	s.Progress.Emit(progress.Started{Task: a.Task})
 	go func() {
-		for pause := heartbeat; checkpoint.Sleep(ctx, pause) == nil; pause = 3 * heartbeat {
+		for pause := heartbeat; clock.Sleep(ctx, pause) == nil; pause = 3 * heartbeat {
 			s.Progress.Emit(progress.StillRunning{Task: a.Task, For: time.Since(start)})
 		}
 	}()

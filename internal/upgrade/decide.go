@@ -4,7 +4,8 @@ import (
 	"context"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -145,7 +146,7 @@ func (e *Engine) Check(ctx context.Context, request plan.CheckRequest) (Summary,
 		}
 		return Summary{Record: record}, e.Judge(plan.Situation{Record: record}, request)
 	}
-	snapshot, err := checkpoint.Read(ctx, e.Store)
+	snapshot, err := store.Read(ctx, e.Store)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -164,7 +165,7 @@ func (e *Engine) Judge(situation plan.Situation, request plan.CheckRequest) erro
 
 // Situation adds to a record what only its surroundings can tell: a dead lock, and a hold.
 // Its error is why it could not tell whether there is a hold.
-func (e *Engine) Situation(ctx context.Context, snapshot checkpoint.Snapshot) (plan.Situation, error) {
+func (e *Engine) Situation(ctx context.Context, snapshot store.Snapshot) (plan.Situation, error) {
 	hold, err := e.hold(ctx, snapshot.Record)
 	situation := plan.NewSituation(snapshot.Record, e.locker.Stale(snapshot), hold)
 	situation.Written = snapshot.Written

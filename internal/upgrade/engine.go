@@ -10,12 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/cluster"
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/checkpoint/lock"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/inventory"
+	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/progress"
-	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -23,12 +25,12 @@ import (
 // Config is one component on one cluster, and who acts on it.
 type Config struct {
 	// Reading is told when the tree is read without the lock. It may be nil.
-	Reading  *script.Reading
+	Reading  *process.Reading
 	Settings *steps.Settings
 	Tree     *steps.Tree // nil for a command that was given none
 	// Store and Logs are nil for a command that only checks the tree.
-	Store       checkpoint.Store
-	Logs        checkpoint.LogStore
+	Store       store.Store
+	Logs        store.LogStore
 	Cluster     *cluster.Cluster // nil with a state file alone
 	ClusterName string
 	// StateFile is the store's path, if it is a file. Prepare is never taken to have edited it.
@@ -59,12 +61,12 @@ type Drivers interface {
 	Lint(release *steps.Release) []string
 	LintSettings() []string
 	Preflight(ctx context.Context, list []driver.Attempt) ([]driver.Finding, error)
-	Bind(lease *checkpoint.Lease, w driver.Work) error
+	Bind(lease *lock.Lease, w driver.Work) error
 	Run(ctx context.Context, a driver.Attempt) driver.Result
 	Preview(ctx context.Context, a driver.Attempt) (string, error)
 	Render(ctx context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
 	CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]string, error)
-	TakeStock(ctx context.Context, what driver.Stocktaking, stock inventory.Stock) error
+	UpdateInventory(ctx context.Context, what driver.Stocktaking, stock inventory.Stock) error
 	Dropped(ctx context.Context, stock inventory.Stock) ([]*inventory.Drop, error)
 	Close()
 }
@@ -72,9 +74,9 @@ type Drivers interface {
 // Engine runs commands for one component.
 type Engine struct {
 	Config
-	locker *checkpoint.Locker
+	locker *lock.Locker
 	// presence lets the next runner on this machine see at once that this one is dead. It is made with the first lock.
-	presence     *script.Presence
+	presence     *process.Presence
 	wantPresence bool
 	lockLeft     bool // the record may still name this runner as the lock's holder
 
@@ -93,9 +95,9 @@ type Engine struct {
 // New assembles an engine. It starts nothing and sends nothing. Close it when done.
 func New(c Config) *Engine {
 	e := &Engine{Config: c, wantPresence: c.Drivers == nil, warned: map[string]bool{}, checked: map[checkedStep]bool{}}
-	e.locker = &checkpoint.Locker{
+	e.locker = &lock.Locker{
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
-		Gone: func(p checkpoint.Presence) bool { return script.Gone(p.BootID, p.File) },
+		Gone: func(p checkpoint.Presence) bool { return process.Gone(p.BootID, p.File) },
 	}
 	if e.ownDrivers = e.Drivers == nil; e.ownDrivers {
 		e.makeDrivers()
@@ -105,13 +107,13 @@ func New(c Config) *Engine {
 
 func (e *Engine) makeDrivers() {
 	var record types.NamespacedName
-	if store, inCluster := e.Store.(*checkpoint.ConfigMapStore); inCluster {
+	if store, inCluster := e.Store.(*store.ConfigMapStore); inCluster {
 		record = store.Object()
 	}
 	e.Drivers = driver.New(driver.Options{
 		Record: record, StateFile: e.StateFile,
 		Host: e.Host, Settings: e.Settings, Cluster: e.Cluster, Logs: e.Logs, Grace: e.Grace, Progress: e.Progress,
-		Presence: func() *script.Presence { return e.presence },
+		Presence: func() *process.Presence { return e.presence },
 	})
 }
 
@@ -119,7 +121,7 @@ func (e *Engine) makeDrivers() {
 func (e *Engine) showPresence() {
 	if e.wantPresence {
 		e.wantPresence = false
-		if e.presence, _ = script.NewPresence(); e.presence != nil {
+		if e.presence, _ = process.NewPresence(); e.presence != nil {
 			e.locker.Presence = checkpoint.Presence{BootID: e.presence.BootID, File: e.presence.Path()}
 		}
 	}

@@ -9,7 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/clock"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
@@ -20,7 +22,7 @@ const peerInterval = time.Second
 // peers reads the other components' records. One that cannot be read might require this
 // component, so it is an error.
 func (e *Engine) peers(ctx context.Context, self steps.Component) ([]*checkpoint.Record, error) {
-	listed, err := checkpoint.ReadAll(ctx, e.Store)
+	listed, err := store.ReadAll(ctx, e.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +103,7 @@ func (s *session) passGate() error {
 }
 
 // mayPass reports an error of a read that could succeed later.
-func mayPass(err error) bool { return checkpoint.Transient(err) || errors.As(err, new(*cluster.Error)) }
+func mayPass(err error) bool { return store.Transient(err) || errors.As(err, new(*cluster.Error)) }
 
 // persist repeats a read through an outage, for as long as the lock lasts. A denial is an answer, not an outage.
 func (s *session) persist(read func() error) error {
@@ -110,7 +112,7 @@ func (s *session) persist(read func() error) error {
 		if !mayPass(err) || apierrors.IsForbidden(err) || time.Since(start) > s.TTL {
 			return err
 		}
-		if err := checkpoint.Sleep(s.work, peerInterval); err != nil {
+		if err := clock.Sleep(s.work, peerInterval); err != nil {
 			return err
 		}
 	}
@@ -123,11 +125,11 @@ func (e *Engine) awaitHold(ctx context.Context, hold *plan.Hold, patience time.T
 			told = hold.Error()
 			e.Progress.Emit(progress.Held{Why: told, Left: time.Until(patience)})
 		}
-		if err := checkpoint.Sleep(ctx, min(peerInterval, time.Until(patience))); err != nil {
+		if err := clock.Sleep(ctx, min(peerInterval, time.Until(patience))); err != nil {
 			return err
 		}
 		var again *plan.Hold
-		snapshot, err := checkpoint.Read(ctx, e.Store)
+		snapshot, err := store.Read(ctx, e.Store)
 		if err == nil {
 			if u := snapshot.Record.Upgrade; u == nil || u.ID != id {
 				return nil

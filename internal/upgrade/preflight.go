@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 )

@@ -15,7 +15,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/upgrade"
@@ -224,7 +225,7 @@ func TestAnUnsavedStepIsNamed(t *testing.T) {
 		}
 		err := p.upgrade(tree, ttl, 0)
 		unrecorded, ok := errors.AsType[*upgrade.UnrecordedError](err)
-		if !ok || unrecorded.Step != "migrate/2.sh" || unrecorded.State != checkpoint.Done || !checkpoint.Transient(err) {
+		if !ok || unrecorded.Step != "migrate/2.sh" || unrecorded.State != checkpoint.Done || !store.Transient(err) {
 			t.Fatalf("got %#v", err)
 		}
 		w.settle(t, tree)

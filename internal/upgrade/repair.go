@@ -5,8 +5,9 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/inventory"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -39,8 +40,8 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 	}
 	// A name from the settings is there in every command, so only the flag shows that a person means to change it.
 	e.renamesCluster = request.Replace && request.ClusterName != ""
-	snapshot, err := checkpoint.Read(ctx, e.Store)
-	if checkpoint.FaultOf(err) == checkpoint.Corrupt && request.Replace {
+	snapshot, err := store.Read(ctx, e.Store)
+	if store.FaultOf(err) == store.Corrupt && request.Replace {
 		return e.replaceCorrupt(ctx, checkpoint.Salvage(e.Settings.Name, err), snapshot.Revision, release, request)
 	} else if err != nil {
 		return Summary{}, err
@@ -63,12 +64,12 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 		if err := e.Drivers.Bind(s.lease, driver.Work{}); err != nil {
 			return err
 		}
-		return e.Drivers.TakeStock(s.work, driver.SeedStock, inventory.Stock{Release: release, Applied: applied, Fresh: fresh})
+		return e.Drivers.UpdateInventory(s.work, driver.SeedStock, inventory.Stock{Release: release, Applied: applied, Fresh: fresh})
 	})
 }
 
 // replaceCorrupt has no lock to take. One conditional write replaces the record, so that it is never seen as empty.
-func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, at checkpoint.Revision, release *steps.Release, request plan.BaselineRequest) (Summary, error) {
+func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, at store.Revision, release *steps.Release, request plan.BaselineRequest) (Summary, error) {
 	if err := plan.CheckCluster(record, e.ClusterName); err != nil && !e.renamesCluster {
 		return Summary{}, err
 	}
@@ -155,7 +156,7 @@ func (s *session) abortedHook() error {
 
 // Unlock frees the lock, and returns it as it was found, or nil.
 func (e *Engine) Unlock(ctx context.Context, force bool, reason string) (Summary, *checkpoint.Lock, error) {
-	snapshot, err := checkpoint.Read(ctx, e.Store)
+	snapshot, err := store.Read(ctx, e.Store)
 	summary := Summary{Record: snapshot.Record}
 	if err != nil || snapshot.Record.Lock == nil {
 		return summary, nil, err
@@ -166,7 +167,7 @@ func (e *Engine) Unlock(ctx context.Context, force bool, reason string) (Summary
 	e.identify(ctx)
 	lock, err := e.locker.Unlock(ctx, force, reason)
 	if err == nil {
-		snapshot, err = checkpoint.Read(ctx, e.Store)
+		snapshot, err = store.Read(ctx, e.Store)
 	}
 	return Summary{Record: snapshot.Record}, lock, err
 }

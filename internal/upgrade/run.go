@@ -10,7 +10,8 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/checkpoint/lock"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
@@ -64,7 +65,7 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 	s, err := e.lock(ctx, patience, summary, func(record *checkpoint.Record) (bool, error) {
 		p, err := decide(record)
 		if errors.As(err, new(*steps.Problem)) {
-			return false, checkpoint.Final(err) // No other runner's work will mend this tree.
+			return false, lock.Final(err) // No other runner's work will mend this tree.
 		}
 		if summary.Plan = p; err != nil || p.Idle() {
 			return false, err
@@ -74,7 +75,7 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 			if err = e.check(ctx, p, true); err == nil {
 				checked = p
 			} else {
-				err = checkpoint.Final(err)
+				err = lock.Final(err)
 			}
 		}
 		return true, err
@@ -106,7 +107,7 @@ type run struct {
 	*session
 	mode    plan.Mode  // of the first plan
 	plan    *plan.Plan // the first plan or, after prepare, the one for the rest
-	todo    []plan.Action
+	todo    []plan.Operation
 	upgrade *checkpoint.Upgrade // the plan's, which Open puts in the record; nil in a sync
 	earlier *checkpoint.Upgrade // the open upgrade as the run found it
 	opened  bool
@@ -132,13 +133,13 @@ func (r *run) carryOut(p *plan.Plan) error {
 
 // follow makes a plan's actions the ones to do.
 func (r *run) follow(p *plan.Plan) error {
-	if r.plan, r.todo, r.upgrade = p, p.Actions, p.Upgrade.Clone(); r.upgrade != nil {
+	if r.plan, r.todo, r.upgrade = p, p.Operations, p.Upgrade.Clone(); r.upgrade != nil {
 		r.upgrade.Identify(r.locker.Stamp())
 	}
 	return r.Drivers.Bind(r.lease, driver.Work{Release: p.Release, Steps: p.Steps(plan.Run, plan.Keep), Hooks: p.Mode != plan.Sync})
 }
 
-func (r *run) do(action plan.Action) error {
+func (r *run) do(action plan.Operation) error {
 	switch a := action.(type) {
 	case plan.RunHook:
 		attempt := r.attemptAt(plan.RunStep{})
@@ -182,7 +183,7 @@ func (r *run) do(action plan.Action) error {
 		r.Progress.Emit(progress.Skipped{Step: a.ID, Why: a.Why})
 	case plan.CleanUp:
 		return r.cleanUp(a.Steps)
-	case plan.TakeStock:
+	case plan.UpdateInventory:
 		return r.takeStock(driver.OpenStock)
 	case plan.Prune:
 		return r.takeStock(driver.CloseStock)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/checkpoint/lock"
+	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 )
@@ -18,7 +20,7 @@ const saveAllowance = 2500 * time.Millisecond
 // memory; a save comes before anything is launched, so one write ends a step and starts the next.
 type session struct {
 	*Engine
-	lease   *checkpoint.Lease
+	lease   *lock.Lease
 	record  *checkpoint.Record
 	summary *Summary
 
@@ -37,7 +39,7 @@ func (e *Engine) lock(ctx context.Context, patience time.Time, summary *Summary,
 	lease, err := e.locker.Acquire(ctx, patience, func(record *checkpoint.Record) (bool, error) {
 		summary.Record = record.Clone()
 		if err := plan.CheckCluster(record, e.ClusterName); err != nil && !e.renamesCluster {
-			return false, checkpoint.Final(err)
+			return false, lock.Final(err)
 		}
 		need, err := needed(record)
 		if need && err == nil {
@@ -51,7 +53,7 @@ func (e *Engine) lock(ctx context.Context, patience time.Time, summary *Summary,
 	return e.begin(ctx, lease, summary), nil
 }
 
-func (e *Engine) begin(ctx context.Context, lease *checkpoint.Lease, summary *Summary) *session {
+func (e *Engine) begin(ctx context.Context, lease *lock.Lease, summary *Summary) *session {
 	s := &session{Engine: e, lease: lease, record: lease.Record(), summary: summary}
 	summary.Record, summary.Wrote = lease.Record(), true
 	if s.record.ClusterName == "" {
@@ -64,7 +66,7 @@ func (e *Engine) begin(ctx context.Context, lease *checkpoint.Lease, summary *Su
 	stopLease := context.AfterFunc(lease.Context(), func() { interrupt(context.Cause(lease.Context())) })
 	saving, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	stopSignal := context.AfterFunc(ctx, func() {
-		if checkpoint.Sleep(saving, e.Grace+saveAllowance) == nil {
+		if clock.Sleep(saving, e.Grace+saveAllowance) == nil {
 			giveUp()
 		}
 	})
@@ -110,7 +112,7 @@ func (s *session) close(result error) error {
 }
 
 // rebuild writes the open upgrade over a record that was replaced, which would hide that the cluster is half upgraded.
-func (s *session) rebuild(lost *checkpoint.LostError) error {
+func (s *session) rebuild(lost *lock.LostError) error {
 	replaced, own := &ReplacedError{Why: lost.Why}, s.record
 	if own.Upgrade == nil && own.Last != nil && s.summary.Record.Upgrade != nil {
 		own = own.Reopened(s.summary.Record)
@@ -134,7 +136,7 @@ func (s *session) release(result error) error {
 		return result
 	}
 	// A step that was stopped for a lost lock ended for that reason, not for the write that followed.
-	if lost, ok := errors.AsType[*checkpoint.LostError](result); ok && s.unsaved != nil {
+	if lost, ok := errors.AsType[*lock.LostError](result); ok && s.unsaved != nil {
 		s.unsaved.Cause = lost
 	} else if result != nil && s.lease.Replaced() == nil {
 		s.Progress.Emit(progress.EarlierError{Cause: result})

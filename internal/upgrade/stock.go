@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
 	"github.com/step-upgrade/step/internal/inventory"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -40,7 +40,7 @@ func (r *run) takeStock(what driver.Stocktaking) error {
 			return err
 		}
 	}
-	err := r.Drivers.TakeStock(r.work, what, r.stock(r.plan.Release, r.record.Applied, r.upgrade))
+	err := r.Drivers.UpdateInventory(r.work, what, r.stock(r.plan.Release, r.record.Applied, r.upgrade))
 	if err == nil {
 		return nil
 	} else if stopped := r.stopped(); stopped != nil {

@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/checkpoint/lock"
+	"github.com/step-upgrade/step/internal/clock"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/progress"
-	"github.com/step-upgrade/step/internal/script"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -39,7 +41,7 @@ func (e *Engine) Undo(ctx context.Context, request plan.UndoRequest) (Summary, e
 			err = faults
 		}
 		if err != nil {
-			return false, checkpoint.Final(err)
+			return false, lock.Final(err)
 		}
 		return true, nil
 	}, func(s *session) error { return s.undoAll(driver.Attempt{Release: release, Applied: s.record.Applied}) })
@@ -113,7 +115,7 @@ func (s *session) outlastSignal(do func() error) error {
 	stopLease := context.AfterFunc(s.lease.Context(), func() { interrupt(context.Cause(s.lease.Context())) })
 	stopSignal := context.AfterFunc(outer, func() {
 		var again <-chan struct{}
-		if signal, signalled := errors.AsType[*script.SignalError](context.Cause(outer)); signalled {
+		if signal, signalled := errors.AsType[*process.SignalError](context.Cause(outer)); signalled {
 			again = signal.Again
 		}
 		select {
@@ -121,7 +123,7 @@ func (s *session) outlastSignal(do func() error) error {
 		case <-again:
 		case <-work.Done():
 		}
-		if interrupt(context.Cause(outer)); checkpoint.Sleep(saving, lastGrace+saveAllowance) == nil {
+		if interrupt(context.Cause(outer)); clock.Sleep(saving, lastGrace+saveAllowance) == nil {
 			giveUp()
 		}
 	})

@@ -13,8 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/driver"
+	"github.com/step-upgrade/step/internal/checkpoint/lock"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/inventory"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
@@ -56,18 +59,18 @@ func (w *world) record(name steps.Component) *checkpoint.Record {
 	return r
 }
 
-func (w *world) revision(name steps.Component) checkpoint.Revision {
+func (w *world) revision(name steps.Component) store.Revision {
 	if w.revisions[name] == 0 {
 		return ""
 	}
-	return checkpoint.Revision(strconv.Itoa(w.revisions[name]))
+	return store.Revision(strconv.Itoa(w.revisions[name]))
 }
 
-func (w *world) commit(name steps.Component, data []byte, at checkpoint.Revision) (checkpoint.Revision, error) {
+func (w *world) commit(name steps.Component, data []byte, at store.Revision) (store.Revision, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if at != w.revision(name) {
-		return "", checkpoint.ErrConflict
+		return "", store.ErrConflict
 	}
 	w.stored[name] = data
 	w.revisions[name]++
@@ -107,7 +110,7 @@ type process struct {
 
 	life   context.Context
 	die    context.CancelFunc
-	expiry checkpoint.Expiry
+	expiry lock.Expiry
 }
 
 var errInjected = errors.New("injected")
@@ -133,43 +136,43 @@ func (p *process) next(faults *[]fault) fault {
 
 func (p *process) String() string { return "memory" }
 
-func (p *process) fail(op checkpoint.Operation, err error) error {
+func (p *process) fail(op store.Operation, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &checkpoint.StoreError{Op: op, Where: p.String(), Cause: err}
+	return &store.Error{Op: op, Where: p.String(), Cause: err}
 }
 
 // reading runs read, and then delays the answer, which is stale by the time that it arrives.
 func (p *process) reading(ctx context.Context, read func()) error {
 	f := p.next(&p.reads)
 	if f.Kind == refuse {
-		return p.fail(checkpoint.OpRead, errInjected)
+		return p.fail(store.OpRead, errInjected)
 	}
 	p.mu.Lock()
 	read()
 	p.mu.Unlock()
 	if f.Kind == slow {
-		return p.fail(checkpoint.OpRead, checkpoint.Sleep(ctx, f.Delay))
+		return p.fail(store.OpRead, clock.Sleep(ctx, f.Delay))
 	}
 	return nil
 }
 
-func (p *process) Load(ctx context.Context) (s checkpoint.Snapshot, err error) {
-	err = p.reading(ctx, func() { s = checkpoint.Snapshot{Record: p.record(p.name), Revision: p.revision(p.name)} })
+func (p *process) Load(ctx context.Context) (s store.Snapshot, err error) {
+	err = p.reading(ctx, func() { s = store.Snapshot{Record: p.record(p.name), Revision: p.revision(p.name)} })
 	return s, err
 }
 
-func (p *process) List(ctx context.Context) (all []checkpoint.Listed, err error) {
+func (p *process) List(ctx context.Context) (all []store.Listed, err error) {
 	err = p.reading(ctx, func() {
 		for _, name := range slices.Sorted(maps.Keys(p.stored)) {
-			all = append(all, checkpoint.Listed{Name: name, Snapshot: checkpoint.Snapshot{Record: p.record(name)}})
+			all = append(all, store.Listed{Name: name, Snapshot: store.Snapshot{Record: p.record(name)}})
 		}
 	})
 	return all, err
 }
 
-func (p *process) Save(ctx context.Context, r *checkpoint.Record, at checkpoint.Revision) (checkpoint.Revision, error) {
+func (p *process) Save(ctx context.Context, r *checkpoint.Record, at store.Revision) (store.Revision, error) {
 	data, err := checkpoint.Encode(r)
 	if err != nil {
 		return "", err
@@ -179,25 +182,25 @@ func (p *process) Save(ctx context.Context, r *checkpoint.Record, at checkpoint.
 		p.die()
 		fallthrough
 	case refuse:
-		return "", p.fail(checkpoint.OpWrite, errInjected)
+		return "", p.fail(store.OpWrite, errInjected)
 	case crashAfter:
 		defer p.die()
 		fallthrough
 	case loseReply:
 		_, _ = p.commit(p.name, data, at)
-		return "", p.fail(checkpoint.OpWrite, errInjected)
+		return "", p.fail(store.OpWrite, errInjected)
 	case freeze:
 		time.Sleep(f.Delay)
 	case slow:
 		due := time.Now().Add(f.Delay)
-		if err := checkpoint.Sleep(ctx, f.Delay); err != nil {
+		if err := clock.Sleep(ctx, f.Delay); err != nil {
 			p.late.Go(func() { time.Sleep(time.Until(due)); _, _ = p.commit(p.name, data, at) })
-			return "", p.fail(checkpoint.OpWrite, err)
+			return "", p.fail(store.OpWrite, err)
 		}
 	case none:
 	}
 	revision, err := p.commit(p.name, data, at)
-	return revision, p.fail(checkpoint.OpWrite, err)
+	return revision, p.fail(store.OpWrite, err)
 }
 
 func (p *process) Check(driver.Work) error { return nil }
@@ -217,14 +220,16 @@ func (p *process) Render(context.Context, *steps.Release, steps.Step, steps.Fact
 	return nil, nil
 }
 
-func (p *process) TakeStock(context.Context, driver.Stocktaking, inventory.Stock) error { return nil }
+func (p *process) UpdateInventory(context.Context, driver.Stocktaking, inventory.Stock) error {
+	return nil
+}
 
 func (p *process) Dropped(context.Context, inventory.Stock) ([]*inventory.Drop, error) {
 	return nil, nil
 }
 
-func (p *process) Bind(lease *checkpoint.Lease, _ driver.Work) error {
-	lease.OnExtend(func(e checkpoint.Expiry) { p.mu.Lock(); defer p.mu.Unlock(); p.expiry = e })
+func (p *process) Bind(lease *lock.Lease, _ driver.Work) error {
+	lease.OnExtend(func(e lock.Expiry) { p.mu.Lock(); defer p.mu.Unlock(); p.expiry = e })
 	return nil
 }
 
@@ -242,10 +247,10 @@ func (p *process) Run(_ context.Context, a driver.Attempt) driver.Result {
 	for end := time.Now().Add(p.stepTime); time.Now().Before(end); {
 		pause := min(time.Until(end), time.Until(p.expiry.Kill))
 		p.mu.Unlock()
-		err := checkpoint.Sleep(p.life, pause)
+		err := clock.Sleep(p.life, pause)
 		p.mu.Lock()
 		if err != nil || pause <= 0 {
-			return driver.Result{Interruption: &checkpoint.LostError{Why: "killed"}}
+			return driver.Result{Interruption: &lock.LostError{Why: "killed"}}
 		}
 	}
 	if p.passes--; p.passes < 0 && p.failures > 0 {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/test/harness"
 )
 
@@ -51,7 +52,7 @@ func TestALiveHolderIsNeverDisplaced(t *testing.T) {
 
 // foreignLock stores a lock of a runner on another machine, whose clock is years off.
 func foreignLock(s *harness.Site, years int, beat int64) {
-	store := checkpoint.NewConfigMapStore(server.Client.CoreV1(), s.Namespace, "default", time.Now)
+	store := store.NewConfigMapStore(server.Client.CoreV1(), s.Namespace, "default", time.Now)
 	snapshot, err := store.Load(s.T.Context())
 	harness.Must(s.T, err)
 	snapshot.Record.Lock = &checkpoint.Lock{

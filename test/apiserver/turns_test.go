@@ -17,9 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/step-upgrade/step/internal/cluster"
+	"github.com/step-upgrade/step/internal/ci/tekton"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/progress"
-	"github.com/step-upgrade/step/internal/tekton"
 	"github.com/step-upgrade/step/test/harness"
 )
 

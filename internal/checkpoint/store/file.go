@@ -1,0 +1,179 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// FileStore keeps records in a local file, one JSON document for each component.
+// A write replaces the file atomically.
+type FileStore struct {
+	path string
+	name steps.Component
+}
+
+// NewFileStore makes a store.
+func NewFileStore(path string, name steps.Component) *FileStore {
+	// Renaming over a link would part it from the file that other runners use.
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			path = target
+		}
+	}
+	return &FileStore{path: path, name: name}
+}
+
+func (s *FileStore) String() string { return "state file " + s.path }
+
+type document struct {
+	Name steps.Component
+	data []byte
+}
+
+func (d document) revision() Revision {
+	sum := sha256.Sum256(d.data)
+	return Revision(hex.EncodeToString(sum[:]))
+}
+
+var (
+	// recordStart is how Encode begins a line.
+	recordStart = []byte("\n{\"format\":")
+	nameField   = regexp.MustCompile(`"name": ?"([a-z0-9.-]+)"`)
+)
+
+// documents splits the file. Damaged text from which no name can be read may be anyone's
+// record, so it is handed to this store's component, to fail there as corrupt.
+func (s *FileStore) documents() ([]document, error) {
+	data, err := os.ReadFile(s.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var documents []document
+	for rest := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(rest) > 0 || documents == nil; {
+		var d document
+		decoder := json.NewDecoder(bytes.NewReader(rest))
+		err := decoder.Decode(&d)
+		end := int(decoder.InputOffset())
+		if err != nil || d.Name == "" {
+			if end = bytes.Index(rest, recordStart); end < 0 {
+				end = len(rest)
+			}
+			if d.Name = s.name; nameField.Match(rest[:end]) {
+				d.Name = steps.Component(nameField.FindSubmatch(rest[:end])[1])
+			}
+		}
+		d.data, rest = rest[:end], bytes.TrimSpace(rest[end:])
+		documents = append(documents, d)
+	}
+	return documents, nil
+}
+
+func (s *FileStore) own(d document) bool { return d.Name == s.name }
+
+func (s *FileStore) fail(op Operation, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Error{Op: op, Where: s.String(), Cause: err}
+}
+
+// Load implements [Store].
+func (s *FileStore) Load(context.Context) (Snapshot, error) {
+	documents, err := s.documents()
+	if err != nil {
+		return Snapshot{}, s.fail(OpRead, err)
+	}
+	i := slices.IndexFunc(documents, s.own)
+	if i < 0 {
+		return Snapshot{Record: checkpoint.New(s.name)}, nil
+	}
+	r, err := decodeFor(s.name, documents[i].data)
+	return Snapshot{Record: r, Revision: documents[i].revision()}, s.fail(OpRead, err)
+}
+
+// Save implements [Store].
+func (s *FileStore) Save(ctx context.Context, r *checkpoint.Record, at Revision) (Revision, error) {
+	revision, err := s.save(ctx, r, at)
+	return revision, s.fail(OpWrite, err)
+}
+
+func (s *FileStore) save(ctx context.Context, r *checkpoint.Record, at Revision) (Revision, error) {
+	data, err := checkpoint.Encode(r)
+	if err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(filepath.Dir(s.path), 0o750); err != nil {
+		return "", err
+	}
+	guard := flock.New(s.path + ".lock")
+	if _, err := guard.TryLockContext(ctx, 2*time.Millisecond); err != nil {
+		return "", err
+	}
+	defer guard.Close()
+
+	documents, err := s.documents()
+	if err != nil {
+		return "", err
+	}
+	var current Revision
+	i := slices.IndexFunc(documents, s.own)
+	if i >= 0 {
+		current = documents[i].revision()
+	} else {
+		i, documents = len(documents), append(documents, document{})
+	}
+	if current != at {
+		return "", ErrConflict
+	}
+	saved := document{Name: s.name, data: bytes.TrimSpace(data)}
+	documents[i] = saved
+	var file []byte
+	for _, d := range documents {
+		file = append(append(file, d.data...), '\n')
+	}
+	return saved.revision(), renameio.WriteFile(s.path, file, 0o644, renameio.WithTempDir(filepath.Dir(s.path)))
+}
+
+// List implements [Store].
+func (s *FileStore) List(context.Context) ([]Listed, error) {
+	documents, err := s.documents()
+	if err != nil {
+		return nil, s.fail(OpList, err)
+	}
+	var all []Listed
+	for _, d := range documents {
+		r, err := decodeFor(d.Name, d.data)
+		all = append(all, Listed{Name: d.Name, Snapshot: Snapshot{Record: r, Revision: d.revision()}, Err: s.fail(OpRead, err)})
+	}
+	slices.SortFunc(all, func(a, b Listed) int { return cmp.Compare(a.Name, b.Name) })
+	return all, nil
+}
+
+// KeepLog stores a failed step's last lines beside the state file, for its owner alone.
+func (s *FileStore) KeepLog(_ context.Context, _ steps.ID, tail []byte) error {
+	return os.WriteFile(s.logPath(), tail, 0o600)
+}
+
+// KeptLog reads what KeepLog stored.
+func (s *FileStore) KeptLog(context.Context) ([]byte, error) { return os.ReadFile(s.logPath()) }
+
+func (s *FileStore) logPath() string { return s.path + "." + string(s.name) + ".log" }

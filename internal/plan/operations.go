@@ -1,0 +1,185 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Operation is one thing that a run does. The engine carries a plan's actions out in order, and stops at the first that fails.
+type Operation interface{ isOperation() }
+
+// The actions.
+type (
+	// RunHook runs a hook that the settings have.
+	RunHook struct{ Hook steps.Hook }
+	// Open puts the plan's upgrade and events in the record. Before it, a failure leaves the record as it was.
+	Open struct{}
+	// BeginPrepare notes the workspace as prepare finds it.
+	BeginPrepare struct{}
+	// EndPrepare records that prepare is complete, and the workspace that it left. As prepare may have
+	// written steps, the actions after it are only a forecast: [AfterPrepare] lists them again.
+	EndPrepare struct{}
+	// PassGate goes on only if the other components allow it.
+	PassGate struct{}
+	// RunStep runs a step and checkpoints it.
+	RunStep struct {
+		Step steps.Step
+		Task progress.Task
+	}
+	// UndoStep runs a step before its turn, to undo another. It works on the upgrade as the record has it.
+	UndoStep RunStep
+	// PassWindow goes on only if the window is open.
+	PassWindow struct{}
+	// PassApproval goes on only if a person has agreed to a step.
+	PassApproval struct{ ID steps.ID }
+	// Pause records that the run ends as planned, so that no undo is owed.
+	Pause struct{ Kind checkpoint.PauseKind }
+	// SyncStep applies a step of the applied release again, with no checkpoint.
+	SyncStep RunStep
+	// SkipStep says that a step is left out. The plan's upgrade already has it so.
+	SkipStep struct {
+		ID  steps.ID
+		Why string
+	}
+	// CleanUp follows a stage that has succeeded, and removes what its steps have made obsolete.
+	CleanUp struct{ Steps []steps.Step }
+	// UpdateInventory lists in the inventory what apply/ is about to make.
+	UpdateInventory struct{}
+	// Prune completes the inventory, and deals with the objects that the target no longer has.
+	Prune struct{}
+	// Finish records the version as applied.
+	Finish struct{}
+)
+
+func (RunHook) isOperation()         {}
+func (Open) isOperation()            {}
+func (BeginPrepare) isOperation()    {}
+func (EndPrepare) isOperation()      {}
+func (PassGate) isOperation()        {}
+func (RunStep) isOperation()         {}
+func (UndoStep) isOperation()        {}
+func (PassWindow) isOperation()      {}
+func (PassApproval) isOperation()    {}
+func (Pause) isOperation()           {}
+func (SyncStep) isOperation()        {}
+func (SkipStep) isOperation()        {}
+func (CleanUp) isOperation()         {}
+func (UpdateInventory) isOperation() {}
+func (Prune) isOperation()           {}
+func (Finish) isOperation()          {}
+
+// Has reports whether a plan has an action of a type.
+func Has[A Operation](p *Plan) bool {
+	return slices.ContainsFunc(p.Operations, func(a Operation) bool { _, is := a.(A); return is })
+}
+
+// listActions turns the steps' fates into what the run does.
+func (p *planner) listActions() error {
+	verb := p.Request.Verb
+	prepares := verb.covers(steps.Prepare) && (p.Mode.preparesFromTheStart() || p.Upgrade.Prepared == nil || p.runsIn(steps.Prepare))
+	finishes := verb.covers(steps.Apply) && p.Request.StopAfter == ""
+	changesCluster := finishes || p.runsIn(steps.Migrate) || p.runsIn(steps.Apply)
+	if !prepares && !changesCluster && len(p.Events)+len(p.undos) == 0 && p.Mode != Continue {
+		return nil
+	}
+
+	list := actionList{Plan: &p.Plan, hooks: p.Tree.Settings.Hooks, number: p.stepsRun, total: p.stepsRun + len(p.Steps(Run))}
+	for _, undo := range p.undos {
+		list.add(undo)
+	}
+	if p.Mode != Continue && (prepares || p.Upgrade.AwaitedApproval() == nil) {
+		list.hook(steps.HookCheck)
+	}
+	list.add(Open{})
+	if prepares {
+		list.add(BeginPrepare{})
+		// Prepare is complete only once all its steps have run.
+		if list.stage(steps.Prepare); slices.ContainsFunc(p.Steps(Later), func(s steps.Step) bool { return s.ID.Stage() == steps.Prepare }) {
+			return nil
+		}
+		list.hook(steps.HookPrepared)
+		list.add(EndPrepare{})
+	}
+	if changesCluster {
+		if p.Release.Window != nil && !p.Upgrade.Underway() {
+			list.add(PassWindow{})
+		}
+		list.add(PassGate{})
+		// Without manifests nothing is deleted, so the dropped objects are named at once.
+		if p.Release.AppliesObjects() {
+			list.add(UpdateInventory{})
+		} else {
+			list.add(Prune{})
+		}
+		list.stage(steps.Migrate)
+		list.stage(steps.Apply)
+	}
+	if finishes {
+		if p.Release.AppliesObjects() {
+			list.add(Prune{})
+		}
+		list.hook(steps.HookApplied)
+		list.add(Finish{})
+	} else if changesCluster && slices.ContainsFunc(p.Release.Steps, func(s steps.Step) bool { return s.UndoneBy != "" }) {
+		kind := checkpoint.EndOfStage
+		if p.Stops() {
+			kind = checkpoint.Asked
+		}
+		list.add(Pause{kind})
+	}
+	return nil
+}
+
+func (p *planner) runsIn(stage steps.Stage) bool {
+	return slices.ContainsFunc(p.Items, func(item Item) bool { return item.Fate == Run && item.Step.ID.Stage() == stage })
+}
+
+// actionList adds actions to a plan, and numbers its steps.
+type actionList struct {
+	*Plan
+	hooks         map[steps.Hook]string
+	number, total int
+}
+
+func (l *actionList) add(a Operation) { l.Operations = append(l.Operations, a) }
+
+func (l *actionList) hook(hook steps.Hook) {
+	if l.hooks[hook] != "" {
+		l.add(RunHook{hook})
+	}
+}
+
+func (l *actionList) numbered(step steps.Step) RunStep {
+	l.number++
+	return RunStep{Step: step, Task: progress.Task{Step: step.ID, Number: l.number, Total: l.total}}
+}
+
+func (l *actionList) stage(stage steps.Stage) {
+	first := l.number
+	var declarative []steps.Step
+	for _, item := range l.Items {
+		switch {
+		case item.Step.ID.Stage() != stage:
+			continue
+		case l.beyondStop(item.Step.ID):
+			return
+		case item.Fate == Skip:
+			l.add(SkipStep{ID: item.Step.ID, Why: item.Why})
+			continue
+		case item.Fate == Run:
+			if item.Step.Options.Approve != "" {
+				l.add(PassApproval{item.Step.ID})
+			}
+			l.add(l.numbered(item.Step))
+		}
+		if item.Step.Kind.Traits().Declarative {
+			declarative = append(declarative, item.Step)
+		}
+	}
+	if l.number > first && declarative != nil {
+		l.add(CleanUp{declarative})
+	}
+}
