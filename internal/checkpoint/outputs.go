@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/steps/document"
 	"github.com/step-upgrade/step/internal/steps/values"
 )
 
@@ -23,12 +24,16 @@ var outputKey = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`)
 
 // ParseOutputs reads key=value lines. A key is stored as it appears after STEP_OUT_.
 // Errors never quote a line, which could hold a secret.
-func ParseOutputs(text string) (Outputs, error) {
-	if len(text) > MaxStepOutputs {
+func ParseOutputs(written string) (Outputs, error) {
+	if len(written) > MaxStepOutputs {
 		return nil, errors.New("outputs are past the limit of 4 KiB a step")
 	}
+	text, err := document.Text([]byte(written))
+	if err != nil {
+		return nil, err
+	}
 	var outputs Outputs
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	for i, line := range strings.Split(string(text), "\n") {
 		if line = strings.TrimSuffix(line, "\r"); strings.TrimSpace(line) == "" {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/steps/document"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -43,12 +44,16 @@ func (r Resources) Print(p Printer) { fmt.Fprint(p.Out, r) }
 
 // MarshalJSON gives a List, which kubectl takes too.
 func (r Resources) MarshalJSON() ([]byte, error) {
+	converted, err := document.Convert([]byte(r), document.YAML)
+	if err != nil {
+		return nil, err
+	}
 	var items []string
-	for document := range strings.SplitSeq(string(r), "\n---\n") {
-		item, err := yaml.YAMLToJSON([]byte(document))
-		if items = append(items, string(item)); err != nil {
-			return nil, err
+	for _, item := range converted {
+		if item.Err != nil {
+			return nil, item.Err
 		}
+		items = append(items, string(item.JSON))
 	}
 	return []byte(`{"apiVersion": "v1", "kind": "List", "items": [` + strings.Join(items, ",") + "]}"), nil
 }

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/step-upgrade/step/internal/steps/document"
 	"github.com/step-upgrade/step/internal/steps/expression"
 	"github.com/step-upgrade/step/internal/steps/values"
 )
@@ -23,59 +24,57 @@ func kindOfText(text []byte) Kind {
 	if !bytes.Contains(text, []byte(ActionGroup+"/v")) {
 		return Manifest
 	}
-	switch documents, _ := parseStream(text); {
-	case slices.ContainsFunc(documents, isHelm):
+	roots, _ := document.Parse(text) // Reading the step as its kind reports the fault.
+	switch {
+	case slices.ContainsFunc(roots, isHelm):
 		return Helm
-	case slices.ContainsFunc(documents, isAction):
+	case slices.ContainsFunc(roots, isAction):
 		return Actions
 	}
 	return Manifest
 }
 
-func isAction(document *yaml.Node) bool {
-	return strings.HasPrefix(entryOf(document, "apiVersion").Value, ActionGroup+"/")
+func isAction(root *yaml.Node) bool {
+	return strings.HasPrefix(entryOf(root, "apiVersion").Value, ActionGroup+"/")
 }
 
 // Parts reads an action step, with its placeholders replaced as far as they are known.
 func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
-	documents, err := parseStream(s.text)
+	roots, err := document.Parse(s.text)
 	if err != nil {
-		return nil, YAMLProblem(s.Path, 0, err)
-	}
-	if err := CheckAliases(s.text); err != nil {
-		return nil, &Problem{Path: s.Path, Text: err.Error()}
+		return nil, problemIn(s.Path, err)
 	}
 	var problems Problems
 	var parts []Part
-	if s.Kind == Helm && len(documents) > 1 {
-		return nil, &Problem{Path: s.Path, Line: documents[1].Line, Text: "a Helm release needs a file of its own"}
+	if s.Kind == Helm && len(roots) > 1 {
+		return nil, &Problem{Path: s.Path, Line: roots[1].Line, Text: "a Helm release needs a file of its own"}
 	}
-	for _, document := range documents {
+	for _, root := range roots {
 		d := &decoder{path: s.Path, problems: &problems, replacer: &values.Replacer{Scope: r.Scope(s, facts)}}
-		if action := d.action(document, cmp.Or(r.settings.ManifestNamespace, "default")); action != nil {
-			written, err := values.FromYAML(document)
+		if action := d.action(root, cmp.Or(r.settings.ManifestNamespace, "default")); action != nil {
+			written, err := values.FromYAML(root)
 			if err != nil && problems.Err() == nil {
-				problems.Add(valuesProblem(s.Path, document, err))
+				problems.Add(valuesProblem(s.Path, root, err))
 			}
 			digest := digestSources([]Source{{Text: written.JSON()}, {Text: []byte(d.replacer.Uses.Fingerprint())}})
-			parts = append(parts, Part{Action: action, Line: document.Line, Digest: digest, Unknown: d.replacer.Uses.Unknown()})
+			parts = append(parts, Part{Action: action, Line: root.Line, Digest: digest, Unknown: d.replacer.Uses.Unknown()})
 		}
 	}
 	return parts, problems.Err()
 }
 
-func (d *decoder) action(document *yaml.Node, namespace string) Action {
-	readers, kind := actionReaders(namespace), entryOf(document, "kind")
-	switch version := entryOf(document, "apiVersion"); {
-	case !isAction(document):
-		d.problems.Addf(d.path, document.Line, "is no action, and a file with actions cannot also hold objects; give them a step of their own")
+func (d *decoder) action(root *yaml.Node, namespace string) Action {
+	readers, kind := actionReaders(namespace), entryOf(root, "kind")
+	switch version := entryOf(root, "apiVersion"); {
+	case !isAction(root):
+		d.problems.Addf(d.path, root.Line, "is no action, and a file with actions cannot also hold objects; give them a step of their own")
 	case version.Value != ActionVersion:
 		d.problems.Addf(d.path, version.Line, "this version of step knows only the apiVersion %s", ActionVersion)
 	case readers[kind.Value] == nil:
-		d.problems.Addf(d.path, cmp.Or(kind.Line, document.Line), "unknown kind of action %.40q%s", kind.Value, Suggest(kind.Value, slices.Sorted(maps.Keys(readers))))
+		d.problems.Addf(d.path, cmp.Or(kind.Line, root.Line), "unknown kind of action %.40q%s", kind.Value, Suggest(kind.Value, slices.Sorted(maps.Keys(readers))))
 	default:
 		action, fields := readers[kind.Value]()
-		d.read(fields, document)
+		d.read(fields, root)
 		return action
 	}
 	return nil
@@ -83,7 +82,7 @@ func (d *decoder) action(document *yaml.Node, namespace string) Action {
 
 // actionReaders gives, by kind, a new action and the shape that fills it in.
 func actionReaders(namespace string) map[string]func() (Action, shape) {
-	document := func(fields map[string]shape, required ...string) shape {
+	actionShape := func(fields map[string]shape, required ...string) shape {
 		fields["apiVersion"], fields["kind"] = scalar(func(string) error { return nil }), scalar(func(string) error { return nil })
 		return object(fields, required...)
 	}
@@ -94,14 +93,14 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 	return map[string]func() (Action, shape){
 		"Delete": func() (Action, shape) {
 			a := new(Delete)
-			return a, document(map[string]shape{
+			return a, actionShape(map[string]shape{
 				"objects": objects(&a.Chosen, refuseSelectingProtected),
 				"cascade": oneOf(map[string]func(){"orphan": func() { a.Orphan = true }, "background": nil}).about(`With "orphan", what belongs to the objects stays.`),
 			}, "objects")
 		},
 		"Patch": func() (Action, shape) {
 			a := new(Patch)
-			return a, document(map[string]shape{
+			return a, actionShape(map[string]shape{
 				"objects": objects(&a.Chosen, nil), "optional": optional(&a.Optional),
 				"patch": content(&a.Body).nonEmpty().about("The fields to set. A null removes one."),
 				"type":  oneOf(map[string]func(){"strategic": func() { a.Strategic = true }, "merge": nil}).about(`"merge" replaces lists, and "strategic" merges those of built-in kinds by key.`),
@@ -109,14 +108,14 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 		},
 		"Scale": func() (Action, shape) {
 			a := new(Scale)
-			return a, document(map[string]shape{
+			return a, actionShape(map[string]shape{
 				"objects": objects(&a.Chosen, nil), "optional": optional(&a.Optional),
 				"replicas": scalar(a.setReplicas).about(`A count, or "previous" for the count from before this upgrade.`),
 			}, "objects", "replicas")
 		},
 		"Wait": func() (Action, shape) {
 			a := new(Wait)
-			return a, document(map[string]shape{
+			return a, actionShape(map[string]shape{
 				"objects": objects(&a.Chosen, nil),
 				"until":   condition(&a.Until).about(`CEL over "object". Default: until it is ready.`),
 				"failIf":  condition(&a.FailIf).about(`CEL over "object" that ends the wait as a failure.`),
@@ -124,11 +123,11 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 		},
 		helmKind: func() (Action, shape) {
 			a := &HelmRelease{Namespace: namespace}
-			return a, a.consistent(document(a.fields(), "release"))
+			return a, a.consistent(actionShape(a.fields(), "release"))
 		},
 		"MigrateStorage": func() (Action, shape) {
 			a := new(MigrateStorage)
-			return a, document(map[string]shape{"crd": scalar(func(value string) error {
+			return a, actionShape(map[string]shape{"crd": scalar(func(value string) error {
 				if a.CRD = strings.TrimSpace(value); !strings.Contains(a.CRD, ".") || validation.IsDNS1123Subdomain(a.CRD) != nil {
 					return errors.New("expected a CRD's name, such as widgets.example.com")
 				}

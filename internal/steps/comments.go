@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 // This file finds the options in a file's comments. Whatever looks like an option is honoured or
@@ -216,7 +218,7 @@ func refuseOptions(path string, kind Kind, why string, problems *Problems) {
 		return // Whoever needs the file reports that.
 	}
 	defer f.Close()
-	lines := parseOptions(path, plainText(io.LimitReader(f, MaxManifestSize)), kind, new(Options), new(Problems))
+	lines := parseOptions(path, document.NewReader(io.LimitReader(f, MaxManifestSize)), kind, new(Options), new(Problems))
 	for _, name := range slices.Sorted(maps.Keys(lines)) {
 		problems.Addf(path, lines[name], "option %q %s", name, why)
 	}

@@ -8,8 +8,7 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 // Digest identifies content, whatever its byte order mark and line endings. It is the first
@@ -31,7 +30,7 @@ func DigestFile(path string) (Digest, error) {
 // DigestText digests a stream, as [DigestFile] does a file.
 func DigestText(r io.Reader) (Digest, error) {
 	h := sha256.New()
-	if _, err := io.Copy(h, plainText(r)); err != nil {
+	if _, err := io.Copy(h, document.NewReader(r)); err != nil {
 		return "", err
 	}
 	return sum(h), nil
@@ -51,7 +50,7 @@ func ReadText(path string, limit int64) ([]byte, error) {
 	if info.Size() > limit {
 		return nil, &Problem{Path: path, Text: fmt.Sprintf("is larger than the limit of %d MiB", limit>>20)}
 	}
-	return io.ReadAll(plainText(f))
+	return io.ReadAll(document.NewReader(f))
 }
 
 // openRegular refuses pipes and devices, on which a read could block forever.
@@ -64,30 +63,4 @@ func openRegular(path string) (*os.File, error) {
 		return nil, &Problem{Path: path, Text: "is not a regular file"}
 	}
 	return os.Open(path)
-}
-
-func plainText(r io.Reader) io.Reader {
-	return transform.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), lineFeeds{})
-}
-
-// lineFeeds turns CRLF, and a lone CR, into LF.
-type lineFeeds struct{ transform.NopResetter }
-
-func (lineFeeds) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
-	for ; read < len(src); written, read = written+1, read+1 {
-		b := src[read]
-		switch {
-		case written == len(dst):
-			return written, read, transform.ErrShortDst
-		case b != '\r':
-		case read+1 == len(src) && !atEOF:
-			return written, read, transform.ErrShortSrc
-		default:
-			if b = '\n'; read+1 < len(src) && src[read+1] == '\n' {
-				read++
-			}
-		}
-		dst[written] = b
-	}
-	return written, read, nil
 }

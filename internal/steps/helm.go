@@ -11,6 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 // This file reads a Helm step.
@@ -36,8 +38,8 @@ func (*HelmRelease) Choices() []Choice { return nil }
 // Remote reports a chart that has to be fetched.
 func (h *HelmRelease) Remote() bool { return h.Repo != "" || strings.Contains(h.Chart, "://") }
 
-func isHelm(document *yaml.Node) bool {
-	return isAction(document) && entryOf(document, "kind").Value == helmKind
+func isHelm(root *yaml.Node) bool {
+	return isAction(root) && entryOf(root, "kind").Value == helmKind
 }
 
 func (h *HelmRelease) fields() map[string]shape {
@@ -140,14 +142,12 @@ func (s Step) ReadChartValues(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := CheckAliases(text); err != nil {
-		return nil, &Problem{Path: s.Beside(name), Text: err.Error()}
-	}
-	documents, err := parseStream(text)
+	roots, err := document.Parse(text)
 	if err != nil {
-		return nil, YAMLProblem(s.Beside(name), 0, err)
+		return nil, problemIn(s.Beside(name), err)
 	}
-	if slices.ContainsFunc(documents, func(document *yaml.Node) bool { return entryOf(entryOf(document, "sops"), "mac").Kind != 0 }) {
+	encrypted := func(root *yaml.Node) bool { return entryOf(entryOf(root, "sops"), "mac").Kind != 0 }
+	if slices.ContainsFunc(roots, encrypted) {
 		return nil, &Problem{Path: s.Beside(name), Text: "is still encrypted; give it as --values <(sops decrypt FILE), and use placeholders"}
 	}
 	return text, nil

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"github.com/step-upgrade/step/internal/steps/document"
 	"github.com/step-upgrade/step/internal/steps/values"
 )
 
@@ -97,7 +98,8 @@ func (d *buildDisk) ReadFile(path string) ([]byte, error) {
 		if data, err = d.FileSystem.ReadFile(path); err != nil {
 			return nil, err
 		}
-		d.files[path], err = sha256.Sum256(data), CheckAliases(data)
+		d.files[path] = sha256.Sum256(data)
+		err = document.CheckAliases(data)
 		if values.Mentioned(data) {
 			d.withPlaceholders = append(d.withPlaceholders, path)
 		}

@@ -1,10 +1,8 @@
 package steps
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 // remoteName matches what kustomize would hand to git or to HTTP, even if a local file has that name.
@@ -34,9 +34,10 @@ func checkLocal(dir string, disk *buildDisk, visited map[string]bool) error {
 	if err != nil {
 		return err
 	}
-	if err := CheckAliases(text); err != nil {
+	if err := document.CheckAliases(text); err != nil {
 		return &Problem{Path: path, Text: err.Error()}
 	}
+	// The check has to see the names that kustomize will see, so kustomize reads its own file.
 	var k types.Kustomization
 	if err := k.Unmarshal(text); err != nil {
 		return &Problem{Path: path, Text: withoutData(err)}
@@ -99,43 +100,57 @@ func namedFiles(k *types.Kustomization) []string {
 const noPlugins = "only kustomize's built-in generators and transformers are run. Others are plugins, which are not run; render them into the tree first"
 
 // builtinFiles checks that an entry of generators or transformers configures only built-in ones, and lists the files that those name.
-func builtinFiles(dir, entry string, disk *buildDisk, visited map[string]bool) (names []string, err error) {
-	text, path := []byte(entry), filepath.Join(dir, entry)
-	switch info, missing := os.Stat(path); {
-	case remoteName.MatchString(entry):
+func builtinFiles(dir, entry string, disk *buildDisk, visited map[string]bool) ([]string, error) {
+	if remoteName.MatchString(entry) {
 		return []string{entry}, nil
-	case missing != nil && !strings.Contains(entry, "apiVersion"):
-		return nil, fmt.Errorf("%.80q is missing; %s", entry, noPlugins)
-	case missing != nil:
-	case info.IsDir():
-		// The folder is a kustomization, whose output is the configuration.
-		if err = checkLocal(path, disk, visited); err == nil && !disk.building[RealPath(path)] {
-			disk.building[RealPath(path)] = true
-			text, err = kustomize(path, disk)
-			delete(disk.building, RealPath(path))
-		} else if err == nil {
-			err = fmt.Errorf("%.80q leads back to itself", entry)
-		}
-	default:
-		text, err = disk.ReadFile(path)
 	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); err == nil; {
+	text, err := builtinConfig(dir, entry, disk, visited)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := document.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("a generator or transformer is %w", err)
+	}
+	var names []string
+	for _, root := range roots {
 		var config map[string]yaml.Node
-		switch failure := decoder.Decode(&config); {
-		case errors.Is(failure, io.EOF):
-			return names, nil
-		case failure != nil:
-			return nil, errors.New("a generator or transformer is not valid: " + withoutData(failure))
-		case config == nil:
-			continue
-		case config["apiVersion"].Value != konfig.BuiltinPluginApiVersion || strings.HasPrefix(config["kind"].Value, "Helm"):
-			return nil, fmt.Errorf("%.80s: %s", config["kind"].Value, noPlugins)
+		if err := root.Decode(&config); err != nil {
+			return nil, errors.New("a generator or transformer is not valid: " + withoutData(err))
+		}
+		kind := config["kind"].Value
+		if config["apiVersion"].Value != konfig.BuiltinPluginApiVersion || strings.HasPrefix(kind, "Helm") {
+			return nil, fmt.Errorf("%.80s: %s", kind, noPlugins)
 		}
 		for key, value := range config {
 			names = append(names, filesIn(key, &value)...)
 		}
 	}
-	return nil, err
+	return names, nil
+}
+
+// builtinConfig gives the configuration that an entry stands for: its own text, a file's, or a kustomization's output.
+func builtinConfig(dir, entry string, disk *buildDisk, visited map[string]bool) ([]byte, error) {
+	path := filepath.Join(dir, entry)
+	info, err := os.Stat(path)
+	switch {
+	case err != nil && strings.Contains(entry, "apiVersion"):
+		return []byte(entry), nil
+	case err != nil:
+		return nil, fmt.Errorf("%.80q is missing; %s", entry, noPlugins)
+	case !info.IsDir():
+		return disk.ReadFile(path)
+	}
+	if err := checkLocal(path, disk, visited); err != nil {
+		return nil, err
+	}
+	folder := RealPath(path)
+	if disk.building[folder] {
+		return nil, fmt.Errorf("%.80q leads back to itself", entry)
+	}
+	disk.building[folder] = true
+	defer delete(disk.building, folder)
+	return kustomize(path, disk)
 }
 
 // filesIn lists the files that a field of a built-in's configuration names. kustomize reads keys in any letter case.

@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 func FuzzOptions(f *testing.F) {
@@ -13,7 +15,7 @@ func FuzzOptions(f *testing.F) {
 		read := func(text string) (Options, bool) {
 			var o Options
 			var problems Problems
-			parseOptions("file", plainText(strings.NewReader(text)), Manifest, &o, &problems)
+			parseOptions("file", document.NewReader(strings.NewReader(text)), Manifest, &o, &problems)
 			return o, problems.Err() == nil
 		}
 		clean, ok := read("\n" + text)

@@ -4,18 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/step-upgrade/step/internal/steps/document"
 	"github.com/step-upgrade/step/internal/steps/values"
 )
 
@@ -103,7 +102,7 @@ func (l *loader) findPlaceholders(r *Release, s *Step, sources []Source) {
 		if !values.Mentioned(source.Text) && (!source.Built || s.build.withPlaceholders == nil) {
 			continue
 		}
-		eachScalar(source, func(text string, at place, isCEL bool) {
+		eachScalar(source, s.Kind, func(text string, at place, isCEL bool) {
 			if !values.Mentioned([]byte(text)) {
 				return
 			}
@@ -174,58 +173,45 @@ func (s Step) locate(source Source, at place, scalar, placeholder string) place 
 	return place{path: at.path}
 }
 
-// eachScalar visits a source's keys and scalars, but not its comments. Text that is no YAML, such as a stream of JSON, is visited string by string.
-func eachScalar(source Source, visit func(text string, at place, isCEL bool)) {
-	documents, err := parseStream(source.Text)
-	if err != nil {
-		// A manifest may have these, which the YAML library does not take.
-		documents, err = parseStream(documentEnd.ReplaceAll(directive.ReplaceAll(source.Text, nil), []byte("---$1")))
+// rootsOf parses a source as its step's driver will. That reports the faults, so here a bad document is only left out.
+func rootsOf(source Source, kind Kind) []*yaml.Node {
+	if kind != Manifest {
+		roots, _ := document.Parse(source.Text)
+		return roots
 	}
-	if err != nil {
-		line := 0
-		for text := range strings.Lines(string(source.Text)) {
-			line++
-			for _, quoted := range jsonString.FindAllString(text, -1) {
-				var scalar string
-				if json.Unmarshal([]byte(quoted), &scalar) == nil {
-					visit(scalar, place{source.Path, line}, false)
-				}
-			}
+	var roots []*yaml.Node
+	for _, manifest := range document.Split(source.Text, source.format()) {
+		if root, err := manifest.Root(); err == nil && root != nil {
+			roots = append(roots, root)
 		}
-		return
 	}
-	for _, document := range documents {
-		isCEL := func(n *yaml.Node) bool { return n == entryOf(document, "until") || n == entryOf(document, "failIf") }
-		var walk func(n *yaml.Node)
-		walk = func(n *yaml.Node) {
+	return roots
+}
+
+// eachScalar visits the keys and scalars of a source that may have placeholders, but not its comments.
+func eachScalar(source Source, kind Kind, visit func(text string, at place, isCEL bool)) {
+	for _, root := range rootsOf(source, kind) {
+		document.Walk(root, func(n *yaml.Node) {
+			if n.Kind != yaml.ScalarNode || !strings.Contains(n.Value, "${") {
+				return
+			}
 			at := place{source.Path, n.Line}
 			if n.Style&yaml.LiteralStyle != 0 {
 				at.line++
 			}
-			if n.Kind == yaml.ScalarNode && strings.Contains(n.Value, "${") {
-				visit(n.Value, at, isCEL(n))
-			}
-			for _, child := range n.Content {
-				walk(child)
-			}
+			visit(n.Value, at, n == entryOf(root, "until") || n == entryOf(root, "failIf"))
+		})
+		if !source.Built || entryOf(root, "kind").Value != "Secret" {
+			continue
 		}
-		walk(document)
 		// kustomize has encoded what its secretGenerator was given.
-		if data := entryOf(document, "data"); source.Built && entryOf(document, "kind").Value == "Secret" {
-			for pair := range slices.Chunk(data.Content, 2) {
-				if plain, err := base64.StdEncoding.DecodeString(pair[len(pair)-1].Value); err == nil {
-					visit(string(plain), place{path: source.Path}, false)
-				}
+		for pair := range slices.Chunk(entryOf(root, "data").Content, 2) {
+			if plain, err := base64.StdEncoding.DecodeString(pair[len(pair)-1].Value); err == nil {
+				visit(string(plain), place{path: source.Path}, false)
 			}
 		}
 	}
 }
-
-var (
-	jsonString  = regexp.MustCompile(`"(?:\\.|[^"\\])*"`)
-	directive   = regexp.MustCompile(`(?m)^%[A-Z].*`)
-	documentEnd = regexp.MustCompile(`(?m)^\.\.\.(\s|$)`)
-)
 
 // findScriptValues counts all values as used by a script that names their file, unless its "values" option says which.
 func (l *loader) findScriptValues(r *Release, s *Step, line int) {

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 const (
@@ -118,7 +120,7 @@ func (l *loader) options(path string, kind Kind, o *Options) map[string]int {
 		return nil
 	}
 	defer f.Close()
-	return parseOptions(path, plainText(io.LimitReader(f, MaxManifestSize)), kind, o, &l.problems)
+	return parseOptions(path, document.NewReader(io.LimitReader(f, MaxManifestSize)), kind, o, &l.problems)
 }
 
 // resolveEarlier finds the step that an option names. It accepts an id, or a bare name of the same stage, in any letter case that leaves no doubt.

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/step-upgrade/step/internal/steps/document"
 	"github.com/step-upgrade/step/internal/steps/values"
 )
 
@@ -35,7 +37,7 @@ func ReadGivenValues(path string) (ValuesFile, error) {
 		return ValuesFile{}, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(plainText(f), maxValuesSize+1))
+	text, err := io.ReadAll(io.LimitReader(document.NewReader(f), maxValuesSize+1))
 	if err != nil {
 		return ValuesFile{}, err
 	}
@@ -59,14 +61,14 @@ func readValues(path string) (ValuesFile, error) {
 
 func parseValues(path string, text []byte) (ValuesFile, error) {
 	file := ValuesFile{Path: path, Text: text}
-	if err := CheckAliases(text); err != nil {
-		return file, &Problem{Path: path, Text: err.Error()}
+	root, err := document.ParseOne(text)
+	if err != nil {
+		return file, problemIn(path, err)
 	}
-	root, err := parseDocument(path, text)
-	if err != nil || root == nil {
-		return file, err
+	if root == nil {
+		return file, nil
 	}
-	keepAsTyped(root)
+	document.Walk(root, keepAsTyped)
 	if file.Values, err = values.FromYAML(root); err != nil {
 		return file, valuesProblem(path, root, err)
 	}
@@ -86,17 +88,13 @@ func keepAsTyped(n *yaml.Node) {
 	if n.Kind == yaml.ScalarNode && n.Style == 0 && looksLikeAnID.MatchString(n.Value) {
 		n.SetString(n.Value)
 	}
-	for _, child := range n.Content {
-		keepAsTyped(child)
-	}
 }
 
-// valuesProblem places an error of package values.
+// valuesProblem places an error of package values, at the line of a node unless it has its own.
 func valuesProblem(path string, n *yaml.Node, err error) *Problem {
-	if located, ok := errors.AsType[*values.Error](err); ok {
-		return &Problem{Path: path, Line: located.Line, Text: located.Text}
-	}
-	return &Problem{Path: path, Line: n.Line, Text: err.Error()}
+	problem := problemIn(path, err)
+	problem.Line = cmp.Or(problem.Line, n.Line)
+	return problem
 }
 
 // valuesPath is one entry of "values". It is expanded late, as validate finds the clusters' names by it.

@@ -20,6 +20,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 // FileStore keeps records in a local file, one JSON document for each component.
@@ -42,12 +43,13 @@ func NewFileStore(path string, name steps.Component) *FileStore {
 
 func (s *FileStore) String() string { return "state file " + s.path }
 
-type document struct {
+// entry is one component's part of the file.
+type entry struct {
 	Name steps.Component
 	data []byte
 }
 
-func (d document) revision() Revision {
+func (d entry) revision() Revision {
 	sum := sha256.Sum256(d.data)
 	return Revision(hex.EncodeToString(sum[:]))
 }
@@ -58,18 +60,24 @@ var (
 	nameField   = regexp.MustCompile(`"name": ?"([a-z0-9.-]+)"`)
 )
 
-// documents splits the file. Damaged text from which no name can be read may be anyone's
+// entries splits the file. Damaged text from which no name can be read may be anyone's
 // record, so it is handed to this store's component, to fail there as corrupt.
-func (s *FileStore) documents() ([]document, error) {
+func (s *FileStore) entries() ([]entry, error) {
 	data, err := os.ReadFile(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	var documents []document
-	for rest := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); len(rest) > 0 || documents == nil; {
-		var d document
+	text, err := document.Text(data)
+	if err != nil {
+		return nil, err
+	}
+	var entries []entry
+	rest := bytes.TrimSpace(text)
+	// An empty file is one damaged entry.
+	for len(rest) > 0 || entries == nil {
+		var d entry
 		decoder := json.NewDecoder(bytes.NewReader(rest))
 		err := decoder.Decode(&d)
 		end := int(decoder.InputOffset())
@@ -82,12 +90,12 @@ func (s *FileStore) documents() ([]document, error) {
 			}
 		}
 		d.data, rest = rest[:end], bytes.TrimSpace(rest[end:])
-		documents = append(documents, d)
+		entries = append(entries, d)
 	}
-	return documents, nil
+	return entries, nil
 }
 
-func (s *FileStore) own(d document) bool { return d.Name == s.name }
+func (s *FileStore) own(d entry) bool { return d.Name == s.name }
 
 func (s *FileStore) fail(op Operation, err error) error {
 	if err == nil {
@@ -98,16 +106,16 @@ func (s *FileStore) fail(op Operation, err error) error {
 
 // Load implements [Store].
 func (s *FileStore) Load(context.Context) (Snapshot, error) {
-	documents, err := s.documents()
+	entries, err := s.entries()
 	if err != nil {
 		return Snapshot{}, s.fail(OpRead, err)
 	}
-	i := slices.IndexFunc(documents, s.own)
+	i := slices.IndexFunc(entries, s.own)
 	if i < 0 {
 		return Snapshot{Record: checkpoint.New(s.name)}, nil
 	}
-	r, err := decodeFor(s.name, documents[i].data)
-	return Snapshot{Record: r, Revision: documents[i].revision()}, s.fail(OpRead, err)
+	r, err := decodeFor(s.name, entries[i].data)
+	return Snapshot{Record: r, Revision: entries[i].revision()}, s.fail(OpRead, err)
 }
 
 // Save implements [Store].
@@ -130,24 +138,24 @@ func (s *FileStore) save(ctx context.Context, r *checkpoint.Record, at Revision)
 	}
 	defer guard.Close()
 
-	documents, err := s.documents()
+	entries, err := s.entries()
 	if err != nil {
 		return "", err
 	}
 	var current Revision
-	i := slices.IndexFunc(documents, s.own)
+	i := slices.IndexFunc(entries, s.own)
 	if i >= 0 {
-		current = documents[i].revision()
+		current = entries[i].revision()
 	} else {
-		i, documents = len(documents), append(documents, document{})
+		i, entries = len(entries), append(entries, entry{})
 	}
 	if current != at {
 		return "", ErrConflict
 	}
-	saved := document{Name: s.name, data: bytes.TrimSpace(data)}
-	documents[i] = saved
+	saved := entry{Name: s.name, data: bytes.TrimSpace(data)}
+	entries[i] = saved
 	var file []byte
-	for _, d := range documents {
+	for _, d := range entries {
 		file = append(append(file, d.data...), '\n')
 	}
 	return saved.revision(), renameio.WriteFile(s.path, file, 0o644, renameio.WithTempDir(filepath.Dir(s.path)))
@@ -155,12 +163,12 @@ func (s *FileStore) save(ctx context.Context, r *checkpoint.Record, at Revision)
 
 // List implements [Store].
 func (s *FileStore) List(context.Context) ([]Listed, error) {
-	documents, err := s.documents()
+	entries, err := s.entries()
 	if err != nil {
 		return nil, s.fail(OpList, err)
 	}
 	var all []Listed
-	for _, d := range documents {
+	for _, d := range entries {
 		r, err := decodeFor(d.Name, d.data)
 		all = append(all, Listed{Name: d.Name, Snapshot: Snapshot{Record: r, Revision: d.revision()}, Err: s.fail(OpRead, err)})
 	}

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 // Value is a scalar, a list or a map. It is never changed once made.
@@ -42,21 +44,13 @@ const (
 // Text makes a value of text.
 func Text(text string) *Value { return &Value{tag: textTag, text: text, plain: text} }
 
-// Error is a fault at a line of YAML.
-type Error struct {
-	Line int
-	Text string
-}
-
-func (e *Error) Error() string { return e.Text }
-
 // FromYAML reads a parsed node, whose aliases are known to be within bounds.
 func FromYAML(n *yaml.Node) (*Value, error) {
 	switch {
 	case n.Kind == yaml.AliasNode:
 		return FromYAML(n.Alias)
 	case !strings.HasPrefix(n.ShortTag(), "!!"):
-		return nil, &Error{n.Line, "has a YAML tag, which is not read; put a value that begins with ! in quotes"}
+		return nil, &document.Error{Line: n.Line, Text: "has a YAML tag, which is not read; put a value that begins with ! in quotes"}
 	case n.Kind == yaml.MappingNode:
 		return mapFromYAML(n)
 	case n.Kind == yaml.ScalarNode:
@@ -72,24 +66,21 @@ func FromYAML(n *yaml.Node) (*Value, error) {
 	return list, nil
 }
 
-var (
-	wholeNumber = regexp.MustCompile(`^[-+]?[0-9_]+$`)
-	// oldBoolean matches the words that kubectl and Helm also read as true or false.
-	oldBoolean = regexp.MustCompile(`^(y|Y|yes|Yes|YES|n|N|no|No|NO|on|On|ON|off|Off|OFF)$`)
-)
+var wholeNumber = regexp.MustCompile(`^[-+]?[0-9_]+$`)
 
 // scalarFromYAML takes for text whatever a JSON number cannot hold, such as a date or an id of 30 digits.
 func scalarFromYAML(n *yaml.Node) *Value {
 	var whole int64
 	var fraction float64
 	var truth bool
+	word, isWord := document.BooleanWord(n)
 	switch t := tag(n.ShortTag()); {
 	case t == nullTag:
 		return &Value{tag: t}
 	case t == boolTag && n.Decode(&truth) == nil:
 		return &Value{tag: t, text: n.Value, plain: truth}
-	case t == textTag && n.Style == 0 && oldBoolean.MatchString(n.Value) && n.Decode(&truth) == nil:
-		return &Value{tag: boolTag, text: n.Value, plain: truth}
+	case t == textTag && isWord:
+		return &Value{tag: boolTag, text: n.Value, plain: word}
 	case t == intTag && n.Decode(&whole) == nil:
 		return &Value{tag: t, text: n.Value, plain: whole}
 	case t == floatTag && !wholeNumber.MatchString(n.Value) && n.Decode(&fraction) == nil && !math.IsInf(fraction, 0) && !math.IsNaN(fraction):
@@ -108,11 +99,11 @@ func mapFromYAML(n *yaml.Node) (*Value, error) {
 		case err != nil:
 			return nil, err
 		case key.Kind != yaml.ScalarNode:
-			return nil, &Error{key.Line, "has a key that is not text; put a value that begins with { in quotes"}
+			return nil, &document.Error{Line: key.Line, Text: "has a key that is not text; put a value that begins with { in quotes"}
 		case key.ShortTag() == "!!merge":
 			merged = append(append(merged, value), value.items...)
 		case lines[key.Value] != 0:
-			return nil, &Error{key.Line, fmt.Sprintf("has a key that is already set on line %d", lines[key.Value])}
+			return nil, &document.Error{Line: key.Line, Text: fmt.Sprintf("has a key that is already set on line %d", lines[key.Value])}
 		default:
 			m.entries[key.Value], lines[key.Value] = value, key.Line
 		}
@@ -208,7 +199,7 @@ func (v *Value) YAML(line int) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: string(v.tag), Value: v.text, Line: line}
 	if v.tag == textTag {
 		n.Style = yaml.DoubleQuotedStyle
-	} else if v.tag == boolTag && oldBoolean.MatchString(v.text) {
+	} else if _, isWord := document.BooleanWord(n); isWord {
 		n.Tag = string(textTag) // As the parser has it.
 	}
 	for _, item := range v.items {

@@ -22,9 +22,9 @@ import (
 	"time"
 
 	"golang.org/x/mod/semver"
-	"sigs.k8s.io/yaml"
 
 	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps/document"
 )
 
 // This file finds kube-apiserver and etcd, or fetches them.
@@ -84,7 +84,10 @@ func FindPrograms(ctx context.Context, assets, index string, sink progress.Sink)
 }
 
 // archive is an entry of the index. Its hash is SHA-512.
-type archive struct{ Hash, SelfLink string }
+type archive struct {
+	Hash     string `yaml:"hash"`
+	SelfLink string `yaml:"selfLink"`
+}
 
 func fetch(ctx context.Context, index, folder string, sink progress.Sink) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
@@ -128,7 +131,10 @@ func newestArchive(ctx context.Context, index string) (newest archive, err error
 		return newest, err
 	}
 	var listed struct{ Releases map[string]map[string]archive }
-	_ = yaml.Unmarshal(text, &listed) // What is no index lists nothing.
+	root, err := document.ParseOne(text)
+	if err != nil || root == nil || root.Decode(&listed) != nil {
+		listed.Releases = nil // What is no index lists nothing.
+	}
 	best := ""
 	for name, archives := range listed.Releases {
 		own, has := archives[fmt.Sprintf("envtest-%s-%s-%s.tar.gz", name, runtime.GOOS, runtime.GOARCH)]
