@@ -64,14 +64,17 @@ func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
 }
 
 func (d *decoder) action(root *yaml.Node, namespace string) Action {
-	readers, kind := actionReaders(namespace), entryOf(root, "kind")
-	switch version := entryOf(root, "apiVersion"); {
+	readers := actionReaders(namespace)
+	kind := entryOf(root, "kind")
+	version := entryOf(root, "apiVersion")
+	switch {
 	case !isAction(root):
 		d.problems.Addf(d.path, root.Line, "is no action, and a file with actions cannot also hold objects; give them a step of their own")
 	case version.Value != ActionVersion:
 		d.problems.Addf(d.path, version.Line, "this version of step knows only the apiVersion %s", ActionVersion)
 	case readers[kind.Value] == nil:
-		d.problems.Addf(d.path, cmp.Or(kind.Line, root.Line), "unknown kind of action %.40q%s", kind.Value, Suggest(kind.Value, slices.Sorted(maps.Keys(readers))))
+		hint := Suggest(kind.Value, slices.Sorted(maps.Keys(readers)))
+		d.problems.Addf(d.path, cmp.Or(kind.Line, root.Line), "unknown kind of action %.40q%s", kind.Value, hint)
 	default:
 		action, fields := readers[kind.Value]()
 		d.read(fields, root)
@@ -83,7 +86,8 @@ func (d *decoder) action(root *yaml.Node, namespace string) Action {
 // actionReaders gives, by kind, a new action and the shape that fills it in.
 func actionReaders(namespace string) map[string]func() (Action, shape) {
 	actionShape := func(fields map[string]shape, required ...string) shape {
-		fields["apiVersion"], fields["kind"] = scalar(func(string) error { return nil }), scalar(func(string) error { return nil })
+		fields["apiVersion"] = scalar(func(string) error { return nil })
+		fields["kind"] = scalar(func(string) error { return nil })
 		return object(fields, required...)
 	}
 	objects := func(field *Chosen, check func(Choice) error) shape {
@@ -95,7 +99,10 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 			a := new(Delete)
 			return a, actionShape(map[string]shape{
 				"objects": objects(&a.Chosen, refuseSelectingProtected),
-				"cascade": oneOf(map[string]func(){"orphan": func() { a.Orphan = true }, "background": nil}).about(`With "orphan", what belongs to the objects stays.`),
+				"cascade": oneOf(map[string]func(){
+					"orphan":     func() { a.Orphan = true },
+					"background": nil,
+				}).about(`With "orphan", what belongs to the objects stays.`),
 			}, "objects")
 		},
 		"Patch": func() (Action, shape) {
@@ -103,7 +110,10 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 			return a, actionShape(map[string]shape{
 				"objects": objects(&a.Chosen, nil), "optional": optional(&a.Optional),
 				"patch": content(&a.Body).nonEmpty().about("The fields to set. A null removes one."),
-				"type":  oneOf(map[string]func(){"strategic": func() { a.Strategic = true }, "merge": nil}).about(`"merge" replaces lists, and "strategic" merges those of built-in kinds by key.`),
+				"type": oneOf(map[string]func(){
+					"strategic": func() { a.Strategic = true },
+					"merge":     nil,
+				}).about(`"merge" replaces lists, and "strategic" merges those of built-in kinds by key.`),
 			}, "objects", "patch")
 		},
 		"Scale": func() (Action, shape) {
@@ -128,7 +138,8 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 		"MigrateStorage": func() (Action, shape) {
 			a := new(MigrateStorage)
 			return a, actionShape(map[string]shape{"crd": scalar(func(value string) error {
-				if a.CRD = strings.TrimSpace(value); !strings.Contains(a.CRD, ".") || validation.IsDNS1123Subdomain(a.CRD) != nil {
+				a.CRD = strings.TrimSpace(value)
+				if !strings.Contains(a.CRD, ".") || validation.IsDNS1123Subdomain(a.CRD) != nil {
 					return errors.New("expected a CRD's name, such as widgets.example.com")
 				}
 				return nil
@@ -138,7 +149,8 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 }
 
 func (a *Scale) setReplicas(value string) (err error) {
-	if a.Previous = strings.EqualFold(strings.TrimSpace(value), "previous"); a.Previous {
+	a.Previous = strings.EqualFold(strings.TrimSpace(value), "previous")
+	if a.Previous {
 		return nil
 	}
 	if a.Replicas, err = strconv.ParseInt(strings.TrimSpace(value), 10, 32); err != nil || a.Replicas < 0 {
@@ -155,7 +167,8 @@ func content(field *map[string]any) shape {
 			err = errors.New(`expected "key: value" entries, not text or a list`)
 		}
 		if err == nil {
-			if *field = written.Plain().(map[string]any); d.replacer != nil {
+			*field = written.Plain().(map[string]any)
+			if d.replacer != nil {
 				*field, err = d.replacer.Object(*field)
 			}
 		}

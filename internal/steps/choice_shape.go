@@ -18,7 +18,12 @@ import (
 var ErrSelectsProtected = errors.New("a Namespace, CRD, PersistentVolume or claim must be named, not selected")
 
 func refuseSelectingProtected(c Choice) error {
-	kinds := []schema.GroupKind{{Kind: "Namespace"}, {Kind: "PersistentVolume"}, {Kind: "PersistentVolumeClaim"}, {Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}}
+	kinds := []schema.GroupKind{
+		{Kind: "Namespace"},
+		{Kind: "PersistentVolume"},
+		{Kind: "PersistentVolumeClaim"},
+		{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"},
+	}
 	if c.Selector != "" && (slices.ContainsFunc(kinds, c.Kind.Matches) || slices.Contains([]KindName{"ns", "pv", "pvc", "crd", "crds"}, c.Kind)) {
 		return ErrSelectsProtected
 	}
@@ -30,19 +35,22 @@ func choice(namespace string, chosen *Chosen, check func(Choice) error) shape {
 	c := Choice{Namespace: namespace}
 	fields := object(map[string]shape{
 		"kind": scalar(func(value string) error {
-			if c.Kind = KindName(strings.TrimSpace(value)); !kindForm.MatchString(string(c.Kind)) {
+			c.Kind = KindName(strings.TrimSpace(value))
+			if !kindForm.MatchString(string(c.Kind)) {
 				return errors.New("expected a kind such as Deployment or widgets.example.com")
 			}
 			return nil
 		}),
 		"namespace": scalar(func(value string) error {
-			if c.Namespace = strings.TrimSpace(value); c.Namespace != AllNamespaces && validation.IsDNS1123Label(c.Namespace) != nil {
+			c.Namespace = strings.TrimSpace(value)
+			if c.Namespace != AllNamespaces && validation.IsDNS1123Label(c.Namespace) != nil {
 				return errors.New(`expected a namespace's name, or "*" for all`)
 			}
 			return nil
 		}),
 		"name": scalar(func(value string) error {
-			if c.Name = strings.TrimSpace(value); strings.Trim(c.Name, ".") == "" || strings.ContainsAny(c.Name, "/%*,\n") {
+			c.Name = strings.TrimSpace(value)
+			if strings.Trim(c.Name, ".") == "" || strings.ContainsAny(c.Name, "/%*,\n") {
 				return errors.New("expected one object's name; for several, add entries or use a selector")
 			}
 			return nil
@@ -53,7 +61,9 @@ func choice(namespace string, chosen *Chosen, check func(Choice) error) shape {
 		fields.read(d, n)
 		*chosen = append(*chosen, c)
 		var err error
-		switch name, selector := entryOf(n, "name"), entryOf(n, "selector"); {
+		name := entryOf(n, "name")
+		selector := entryOf(n, "selector")
+		switch {
 		case n.Kind != yaml.MappingNode:
 		case selector.Tag == "!!null":
 			err = errEmptySelector
@@ -84,7 +94,8 @@ func selector(field *string) shape {
 		} else {
 			var structured metav1.LabelSelector
 			known := d.unknowns()
-			if d.read(structuredSelector(&structured, n), n); d.unknowns() > known {
+			d.read(structuredSelector(&structured, n), n)
+			if d.unknowns() > known {
 				return
 			}
 			parsed, err = metav1.LabelSelectorAsSelector(&structured)
@@ -103,7 +114,10 @@ func selector(field *string) shape {
 func structuredSelector(s *metav1.LabelSelector, n *yaml.Node) shape {
 	s.MatchLabels = map[string]string{}
 	equal := dictionary(strings.TrimSpace, func(key string) shape {
-		return scalar(func(value string) error { s.MatchLabels[key] = value; return nil })
+		return scalar(func(value string) error {
+			s.MatchLabels[key] = value
+			return nil
+		})
 	})
 	if entryOf(n, "matchLabels").Kind == 0 && entryOf(n, "matchExpressions").Kind == 0 {
 		return equal
@@ -111,11 +125,23 @@ func structuredSelector(s *metav1.LabelSelector, n *yaml.Node) shape {
 	return object(map[string]shape{"matchLabels": equal, "matchExpressions": list(func() shape {
 		var e metav1.LabelSelectorRequirement
 		return object(map[string]shape{
-			"key":      scalar(func(value string) error { e.Key = value; return nil }),
-			"operator": scalar(func(value string) error { e.Operator = metav1.LabelSelectorOperator(value); return nil }),
-			"values": list(func() shape {
-				return scalar(func(value string) error { e.Values = append(e.Values, value); return nil })
+			"key": scalar(func(value string) error {
+				e.Key = value
+				return nil
 			}),
-		}, "key", "operator").then(func(int) error { s.MatchExpressions = append(s.MatchExpressions, e); return nil })
+			"operator": scalar(func(value string) error {
+				e.Operator = metav1.LabelSelectorOperator(value)
+				return nil
+			}),
+			"values": list(func() shape {
+				return scalar(func(value string) error {
+					e.Values = append(e.Values, value)
+					return nil
+				})
+			}),
+		}, "key", "operator").then(func(int) error {
+			s.MatchExpressions = append(s.MatchExpressions, e)
+			return nil
+		})
 	})})
 }

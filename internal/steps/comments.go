@@ -37,12 +37,15 @@ type optionReader struct {
 // parseOptions reads the option lines of one file over o, and returns the line of each that it set.
 func parseOptions(path string, r io.Reader, kind Kind, o *Options, problems *Problems) map[string]int {
 	reader := optionReader{path: path, kind: kind, problems: problems, setters: o.setters(), set: map[string]int{}}
-	leading, quoted := true, quotedText{kind: kind}
+	leading := true
+	quoted := quotedText{kind: kind}
 	text, err := io.ReadAll(r)
 	problems.Add(err)
-	number, rest := 0, string(text)
+	number := 0
+	rest := string(text)
 	for raw := range strings.Lines(rest) {
-		number, rest = number+1, rest[len(raw):]
+		number++
+		rest = rest[len(raw):]
 		raw = strings.TrimSuffix(raw, "\n")
 		if quoted.holds(raw) {
 			continue
@@ -111,7 +114,8 @@ func isHeading(line, name string) bool {
 
 func (r *optionReader) apply(number int, typed, value string) {
 	name := optionName(typed)
-	switch setter := r.setters[name]; {
+	setter := r.setters[name]
+	switch {
 	case setter == nil:
 		r.problems.Addf(r.path, number, "unknown option %.40q%s", typed, Suggest(name, slices.Sorted(maps.Keys(r.setters))))
 	case r.set[name] != 0 && name != "inputs":
@@ -132,17 +136,25 @@ func meantOption(line string) string {
 	if m == nil {
 		return ""
 	}
-	typed, value, setters := optionName(m[2]), optionValue("", m[3]), new(Options).setters()
+	typed := optionName(m[2])
+	value := optionValue("", m[3])
+	setters := new(Options).setters()
 	for _, name := range slices.Sorted(maps.Keys(setters)) {
 		// These take any words, so prose is told apart by having no path in it.
-		if (name == "inputs" || name == "if-ran" || name == "undoes") && (!strings.ContainsAny(strings.TrimSuffix(value, "."), "./*") || strings.ContainsAny(value, `"'\`)) {
+		takesPath := name == "inputs" || name == "if-ran" || name == "undoes"
+		hasPath := strings.ContainsAny(strings.TrimSuffix(value, "."), "./*") && !strings.ContainsAny(value, `"'\`)
+		if takesPath && !hasPath {
 			continue
 		}
 		// Any prose fits "values", and a script that lacks it only counts as using them all.
-		if name == "values" || (name == "adopt" && value != "" && m[1] != ":") || (name == "approve" && (m[1] != ":" || typed != name || isHeading(line, name))) {
+		if name == "values" || (name == "adopt" && value != "" && m[1] != ":") {
 			continue
 		}
-		if first, _, _ := strings.Cut(value, " "); typed == name && setters[name](value) != nil {
+		if name == "approve" && (m[1] != ":" || typed != name || isHeading(line, name)) {
+			continue
+		}
+		first, _, _ := strings.Cut(value, " ")
+		if typed == name && setters[name](value) != nil {
 			// Words after a colon or a number only explain it, as in "once: drops a table" and "retries 3 times".
 			if strings.Contains(line, m[2]+":") && setters[name]("") == nil {
 				return name
@@ -171,7 +183,8 @@ func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, "
 func (q *quotedText) mayBegin(line, rest string) {
 	if q.kind != Script {
 		if strings.ContainsAny(line, "|>") && blockScalar.MatchString(line[max(0, len(line)-200):]) {
-			q.inside, q.indent = true, indentOf(line)
+			q.inside = true
+			q.indent = indentOf(line)
 		}
 	} else if strings.Contains(line, "<<") && !strings.Contains(line, "((") {
 		m := hereDocument.FindStringSubmatchIndex(line)
@@ -185,7 +198,8 @@ func (q *quotedText) mayBegin(line, rest string) {
 		}
 		q.end = line[m[2]:m[3]]
 		for later := range strings.Lines(rest) {
-			if q.inside = strings.TrimSpace(later) == q.end; q.inside {
+			q.inside = strings.TrimSpace(later) == q.end
+			if q.inside {
 				return
 			}
 		}

@@ -64,7 +64,8 @@ func TestWhatLooksLikeAnOptionIsHonouredOrRefused(t *testing.T) {
 		`release.yaml:1: option "from" belongs in a step's own file`: {"v1.1/release.yaml": "# step: from v1.0"},
 		`"every-upgrade" is for migrations`:                          {"v1.1/apply/10-a.sh": "# step: every-upgrade"},
 		`sub/a.yaml:1: option "once" must stand in the folder's first file`: {
-			"v1.1/apply/10-k/kustomization.yaml": "resources: [sub/a.yaml]", "v1.1/apply/10-k/sub/a.yaml": "# step: once\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}",
+			"v1.1/apply/10-k/kustomization.yaml": "resources: [sub/a.yaml]",
+			"v1.1/apply/10-k/sub/a.yaml":         "# step: once\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}",
 		},
 	} {
 		_, err := load(write(t, tree))
@@ -78,8 +79,15 @@ func TestWhatLooksLikeAnOptionIsHonouredOrRefused(t *testing.T) {
 func TestSuggestionsResembleTheInput(t *testing.T) {
 	candidates := []string{"from", "once", "outage", "retries", "timeout", "migrate/10-backup.sh"}
 	for word, want := range map[string]string{
-		"form": "from", "timout": "timeout", "retry": "retries", "apply/10-backup.sh": "migrate/10-backup.sh", "migrate/15-backup": "migrate/10-backup.sh",
-		"sudo": "", "approve": "", "x": "", "migrate/99-zebra.sh": "",
+		"form":                "from",
+		"timout":              "timeout",
+		"retry":               "retries",
+		"apply/10-backup.sh":  "migrate/10-backup.sh",
+		"migrate/15-backup":   "migrate/10-backup.sh",
+		"sudo":                "",
+		"approve":             "",
+		"x":                   "",
+		"migrate/99-zebra.sh": "",
 	} {
 		_, got, _ := strings.Cut(steps.Suggest(word, candidates), "did you mean ")
 		harness.Equal(t, "the suggestion for "+word, strings.Trim(got, `"?`), want)

@@ -38,7 +38,8 @@ func (l *loader) entries(dir string) []entry {
 		}
 		if found.Type()&fs.ModeSymlink != 0 {
 			info, err := os.Stat(e.path)
-			if e.folder = err == nil && info.IsDir(); err != nil {
+			e.folder = err == nil && info.IsDir()
+			if err != nil {
 				e.err = &Problem{Path: e.path, Text: "is a link that leads nowhere"}
 			}
 		}

@@ -44,7 +44,10 @@ func isHelm(root *yaml.Node) bool {
 
 func (h *HelmRelease) fields() map[string]shape {
 	text := func(field *string, check func(string) error) shape {
-		return scalar(func(value string) error { *field = strings.TrimSpace(value); return check(*field) })
+		return scalar(func(value string) error {
+			*field = strings.TrimSpace(value)
+			return check(*field)
+		})
 	}
 	return map[string]shape{
 		"release":   text(&h.Release, checkReleaseName).about("The name of the release."),
@@ -62,7 +65,10 @@ func (h *HelmRelease) fields() map[string]shape {
 		"createNamespace": boolean(&h.CreateNamespace).about("Create the namespace if it is missing."),
 		"uninstall":       boolean(&h.Uninstall).about("Remove the release, if it exists."),
 		"plainHTTP":       boolean(&h.PlainHTTP).about("Reach an oci:// registry without TLS."),
-		"crds":            oneOf(map[string]func(){"skip": func() { h.SkipCRDs = true }, "apply": nil}).about(`With "skip", the chart's crds/ is left alone.`),
+		"crds": oneOf(map[string]func(){
+			"skip":  func() { h.SkipCRDs = true },
+			"apply": nil,
+		}).about(`With "skip", the chart's crds/ is left alone.`),
 	}
 }
 
@@ -115,7 +121,8 @@ func checkRelative(path string) error {
 }
 
 func checkAddress(address string, schemes ...string) error {
-	switch u, err := url.Parse(address); {
+	u, err := url.Parse(address)
+	switch {
 	case err != nil || u.Host == "" || !slices.Contains(schemes, u.Scheme):
 		return fmt.Errorf("expected an address that begins with %s://", strings.Join(schemes, ":// or "))
 	case u.User != nil:

@@ -56,12 +56,18 @@ func walkFiles(path string, entered map[string]bool, visit func(path string, siz
 	}
 	entered[RealPath(path)] = true
 	entries, err := os.ReadDir(path)
-	for i := 0; err == nil && i < len(entries); i++ {
-		if !IsLitter(entries[i].Name()) {
-			err = walkFiles(filepath.Join(path, entries[i].Name()), entered, visit)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if IsLitter(e.Name()) {
+			continue
+		}
+		if err := walkFiles(filepath.Join(path, e.Name()), entered, visit); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // RealPath is a path made absolute, with its links resolved as far as they lead somewhere.
@@ -86,18 +92,22 @@ func findInputs(dir string, globs []string) (inputs, error) {
 		names := []string{pattern}
 		if strings.ContainsAny(pattern, `*?[{\`) {
 			var err error
-			if names, err = doublestar.Glob(os.DirFS(filepath.Join(dir, base)), pattern, doublestar.WithNoFollow(), doublestar.WithNoHidden()); err != nil {
+			names, err = doublestar.Glob(os.DirFS(filepath.Join(dir, base)), pattern, doublestar.WithNoFollow(), doublestar.WithNoHidden())
+			if err != nil {
 				return found, err
 			}
 			names = slices.DeleteFunc(names, func(name string) bool {
 				return IsLitter(filepath.Base(name)) && name != "." && !strings.HasPrefix(filepath.Base(pattern), ".")
 			})
 		}
-		matched, entered := false, map[string]bool{}
+		matched := false
+		entered := map[string]bool{}
 		for _, name := range names {
 			err := walkFiles(filepath.Join(dir, base, name), entered, func(path string, _ int64) error {
 				relative, _ := filepath.Rel(dir, path)
-				if matched, found.files[norm.NFC.String(relative)] = true, path; len(found.files) > maxInputs {
+				matched = true
+				found.files[norm.NFC.String(relative)] = path
+				if len(found.files) > maxInputs {
 					return &Problem{Path: filepath.Join(dir, glob), Text: "takes a step's inputs past the limit of 10,000 files"}
 				}
 				return nil

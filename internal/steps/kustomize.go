@@ -85,7 +85,8 @@ func (d *buildDisk) ReadFile(path string) ([]byte, error) {
 	if err != nil || info.IsDir() || d.fault != nil {
 		return nil, cmp.Or(d.fault, err, errors.New(path+" is a folder"))
 	}
-	d.reads, d.bytes = d.reads+1, d.bytes+int(info.Size())
+	d.reads++
+	d.bytes += int(info.Size())
 	var data []byte
 	switch {
 	case !info.Mode().IsRegular():
@@ -146,7 +147,19 @@ func kustomize(dir string, disk *buildDisk) (text []byte, err error) {
 // withoutData cuts kustomize's message where it begins to quote an object or a literal, which may be secret.
 func withoutData(err error) string {
 	text := err.Error()
-	for _, start := range []string{"\n", "{", "map[", "literal source", "env source", "unknown anchor", "cannot decode", "invalid map key", "repeats the key", "key name", "utf8"} {
+	for _, start := range []string{
+		"\n",
+		"{",
+		"map[",
+		"literal source",
+		"env source",
+		"unknown anchor",
+		"cannot decode",
+		"invalid map key",
+		"repeats the key",
+		"key name",
+		"utf8",
+	} {
 		if i := strings.Index(text, start); i >= 0 {
 			text = text[:i+len(start)] + " ... (cut, as it may quote a secret; kubectl kustomize shows the rest)"
 		}

@@ -66,7 +66,8 @@ func (o *Options) setters() map[string]func(value string) error {
 	}
 	id := func(field *ID) func(string) error {
 		return func(value string) error {
-			if *field = ID(norm.NFC.String(value)); value == "" {
+			*field = ID(norm.NFC.String(value))
+			if value == "" {
 				return errors.New("needs a step's id, such as migrate/10-backup.sh")
 			}
 			return nil
@@ -100,17 +101,28 @@ func (o *Options) setters() map[string]func(value string) error {
 			}
 			for word := range strings.FieldsSeq(strings.ReplaceAll(value, ",", " ")) {
 				path, valid := values.ParsePath(strings.TrimPrefix(word, "."))
-				if o.Values = append(o.Values, path); !valid {
+				o.Values = append(o.Values, path)
+				if !valid {
 					return fmt.Errorf("%.40q is not a path such as db.host", word)
 				}
 			}
 			return nil
 		},
-		"timeout": func(value string) (err error) { o.Timeout, err = ParseDuration(value); return err },
-		"retries": func(value string) (err error) { o.Retries, err = parseCount(value, maxRetries); return err },
-		"from":    func(value string) (err error) { o.From, err = version.ParseRange(value); return err },
+		"timeout": func(value string) (err error) {
+			o.Timeout, err = ParseDuration(value)
+			return err
+		},
+		"retries": func(value string) (err error) {
+			o.Retries, err = parseCount(value, maxRetries)
+			return err
+		},
+		"from": func(value string) (err error) {
+			o.From, err = version.ParseRange(value)
+			return err
+		},
 		"outage": func(value string) (err error) {
-			if o.Outage, err = ParseDuration(value); o.Outage > maxOutage {
+			o.Outage, err = ParseDuration(value)
+			if o.Outage > maxOutage {
 				return errors.New("may be at most 24h")
 			}
 			return err
@@ -118,7 +130,8 @@ func (o *Options) setters() map[string]func(value string) error {
 		"if-ran": id(&o.IfRan),
 		"undoes": id(&o.Undoes),
 		"approve": func(value string) error {
-			if o.Approve = value; value == "" || len(value) > maxApproveText {
+			o.Approve = value
+			if value == "" || len(value) > maxApproveText {
 				return fmt.Errorf("needs a text of up to %d bytes that says what a person should check", maxApproveText)
 			}
 			return nil

@@ -14,7 +14,9 @@ var nameToken = regexp.MustCompile(`[0-9]+|\pL+`)
 func orderWarnings(list []Step) []string {
 	var warnings []string
 	for i := 1; i < len(list); i++ {
-		if first, second := list[i-1].ID, list[i].ID; first.Stage() == second.Stage() && looksLater(first.Name(), second.Name()) {
+		first := list[i-1].ID
+		second := list[i].ID
+		if first.Stage() == second.Stage() && looksLater(first.Name(), second.Name()) {
 			warnings = append(warnings, fmt.Sprintf("%s runs before %s, as only the first number of a name counts, and then the name letter by letter; "+
 				"if you meant another order, give them plain numbers such as 10 and 20", first, second))
 		}
@@ -24,9 +26,11 @@ func orderWarnings(list []Step) []string {
 
 // looksLater reports whether a person would put a after b, although it runs first.
 func looksLater(a, b string) bool {
-	if x, y := leadingNumber(a), leadingNumber(b); compareNumbers(x, y) != 0 {
+	numberA := leadingNumber(a)
+	numberB := leadingNumber(b)
+	if compareNumbers(numberA, numberB) != 0 {
 		// Whoever pads with zeros counts on the order of a listing, in which 015 stands between 01 and 02.
-		return x > y && y[0] == '0'
+		return numberA > numberB && numberB[0] == '0'
 	}
 	tokens := func(name string) []string {
 		if ext := path.Ext(name); leadingNumber(strings.TrimPrefix(ext, ".")) == "" {
@@ -34,7 +38,8 @@ func looksLater(a, b string) bool {
 		}
 		return nameToken.FindAllString(strings.ToLower(name), -1)
 	}
-	x, y := tokens(a), tokens(b)
+	x := tokens(a)
+	y := tokens(b)
 	for i := range min(len(x), len(y)) {
 		order := cmp.Compare(x[i], y[i])
 		if numeric := leadingNumber(x[i]) != ""; numeric != (leadingNumber(y[i]) != "") {

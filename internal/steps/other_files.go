@@ -35,22 +35,28 @@ func (r *Release) OtherFiles() map[string]Digest {
 			}
 		}
 	}
-	files, byTop, root := map[string]Digest{}, map[string]map[string]Digest{}, filepath.Dir(r.Dir)
+	files := map[string]Digest{}
+	byTop := map[string]map[string]Digest{}
+	root := filepath.Dir(r.Dir)
 	for _, dir := range append([]string{r.Dir}, r.commonDirs...) {
 		_ = walkFiles(dir, map[string]bool{}, func(path string, size int64) error {
-			if name := strings.ToLower(filepath.Base(path)); covered[path] || covered[RealPath(path)] || strings.HasSuffix(name, ".md") || name == "release.yaml" || name == "release.yml" {
+			base := strings.ToLower(filepath.Base(path))
+			exempt := strings.HasSuffix(base, ".md") || base == "release.yaml" || base == "release.yml"
+			if exempt || covered[path] || covered[RealPath(path)] {
 				return nil
 			}
 			name, _ := filepath.Rel(root, path)
 			name = norm.NFC.String(name)
-			if files[name] = Digest(fmt.Sprint(size)); size <= maxDigestedExtra {
+			files[name] = Digest(fmt.Sprint(size))
+			if size <= maxDigestedExtra {
 				files[name], _ = DigestFile(path)
 			}
 			top := filepath.Join(strings.SplitN(name, "/", 3)[:2]...)
 			if byTop[top] == nil {
 				byTop[top] = map[string]Digest{}
 			}
-			if byTop[top][name] = files[name]; len(files) == maxInputs {
+			byTop[top][name] = files[name]
+			if len(files) == maxInputs {
 				return fs.SkipAll
 			}
 			return nil

@@ -15,7 +15,8 @@ func (l *loader) linkPair(s *Step, earlier []Step, line int) {
 		s.Options.Undoes = ""
 		return
 	}
-	first, o := &earlier[i], s.Options
+	first := &earlier[i]
+	o := s.Options
 	crossed := slices.IndexFunc(earlier[i:], func(e Step) bool { return e.Options.Undoes != "" && e.Options.Undoes.Compare(first.ID) < 0 })
 	switch {
 	case first.ID.Stage() == Prepare:

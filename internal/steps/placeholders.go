@@ -30,7 +30,8 @@ type Facts struct {
 // Scope is what a step's placeholders stand for.
 func (r *Release) Scope(step Step, facts Facts) values.Scope {
 	scope := values.Scope{Values: r.values, Facts: map[values.Fact]string{values.Release: r.Name}}
-	if maps.Copy(scope.Facts, facts.Versions); r.settings.Cluster() != "" {
+	maps.Copy(scope.Facts, facts.Versions)
+	if r.settings.Cluster() != "" {
 		scope.Facts[values.Cluster] = r.settings.Cluster()
 	}
 	if facts.Outputs != nil && slices.ContainsFunc(step.mentions, mention.isOutput) {
@@ -80,7 +81,8 @@ func (s Step) Uses(scope values.Scope) (uses values.Uses) {
 func (s Step) CheckKnown(scope values.Scope) error {
 	var problems Problems
 	for _, m := range s.mentions {
-		switch use, err := scope.Look(m.Placeholder); {
+		use, err := scope.Look(m.Placeholder)
+		switch {
 		case err != nil:
 			problems.Addf(m.path, m.line, "%v", err)
 		case use.Value != nil:
@@ -112,7 +114,8 @@ func (l *loader) findPlaceholders(r *Release, s *Step, sources []Source) {
 			}
 			replacer := values.Replacer{Scope: r.Scope(*s, Facts{})}
 			_, err := replacer.Scalar(text)
-			if s.replaces = true; isCEL && s.Kind == Actions {
+			s.replaces = true
+			if isCEL && s.Kind == Actions {
 				replacer.Uses = nil
 				_, err = replacer.Expression(text)
 			}
@@ -152,7 +155,8 @@ func (r *Release) explainUnset(p values.Placeholder) string {
 	for r.values.At(p.Path[:known+1]...) != nil {
 		known++
 	}
-	return fmt.Sprintf("%s is not set in %s%s", p.Text, strings.Join(r.valuesFiles, " or "), Suggest(p.Path[known], r.values.At(p.Path[:known]...).Keys()))
+	hint := Suggest(p.Path[known], r.values.At(p.Path[:known]...).Keys())
+	return fmt.Sprintf("%s is not set in %s%s", p.Text, strings.Join(r.valuesFiles, " or "), hint)
 }
 
 // locate finds the line of a placeholder within a scalar or, for a kustomization, in the files that it was built from.
@@ -230,7 +234,9 @@ func (l *loader) findScriptValues(r *Release, s *Step, line int) {
 			text, _ := ReadText(path, MaxManifestSize)
 			return bytes.Contains(text, []byte(VarValuesFile))
 		}
-		if strings.Contains(fmt.Sprint(l.settings.Env, l.settings.Args[s.ID.Stage()]), VarValuesFile) || slices.ContainsFunc(append(slices.Collect(maps.Values(read.files)), s.Path), namesFile) {
+		inSettings := strings.Contains(fmt.Sprint(l.settings.Env, l.settings.Args[s.ID.Stage()]), VarValuesFile)
+		paths := append(slices.Collect(maps.Values(read.files)), s.Path)
+		if inSettings || slices.ContainsFunc(paths, namesFile) {
 			fingerprint = r.ValuesJSON()
 		}
 	}

@@ -151,9 +151,12 @@ func (l *loader) readManifest(r *Release, s *Step) error {
 	kustomized := false
 	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
 		if root := kustomizationIn(s.Path); root != "" {
-			s.files, kustomized = l.kustomizeFiles(root), true
-		} else if s.files, err = l.manifestsIn(s.Path, nil, new(int)); err != nil || len(s.files) == 0 {
-			return cmp.Or(err, error(&Problem{Path: s.Path, Text: "is a folder without manifests"}))
+			s.files = l.kustomizeFiles(root)
+			kustomized = true
+		} else if s.files, err = l.manifestsIn(s.Path, nil, new(int)); err != nil {
+			return err
+		} else if len(s.files) == 0 {
+			return &Problem{Path: s.Path, Text: "is a folder without manifests"}
 		}
 	}
 	var size int64
@@ -175,12 +178,15 @@ func (l *loader) readManifest(r *Release, s *Step) error {
 	if err != nil {
 		return err
 	}
-	if s.content = digestSources(sources); s.files[0] == s.Path {
-		if s.Kind = kindOfText(sources[0].Text); s.Kind != Manifest {
+	s.content = digestSources(sources)
+	if s.files[0] == s.Path {
+		s.Kind = kindOfText(sources[0].Text)
+		if s.Kind != Manifest {
 			s.text = sources[0].Text
 		}
 	}
-	if l.findPlaceholders(r, s, sources); s.Kind == Helm {
+	l.findPlaceholders(r, s, sources)
+	if s.Kind == Helm {
 		l.findChartFiles(r, s)
 	}
 	return nil
@@ -206,7 +212,8 @@ func (l *loader) kustomizeFiles(root string) []string {
 // manifestsIn lists a folder's manifests, given the folders above it. It counts the entries that it looks at.
 func (l *loader) manifestsIn(dir string, above []string, count *int) ([]string, error) {
 	entries := l.entries(dir)
-	switch *count += len(entries); {
+	*count += len(entries)
+	switch {
 	case slices.Contains(above, RealPath(dir)):
 		return nil, &Problem{Path: dir, Text: "is a link to a folder that holds it, and so forms a loop"}
 	case len(above) > maxFolderDepth:
@@ -224,7 +231,8 @@ func (l *loader) manifestsIn(dir string, above []string, count *int) ([]string, 
 			l.problems.Addf(e.path, 0, "has a kustomization, which is built only at the top of a numbered folder")
 		case e.folder:
 			below, err := l.manifestsIn(e.path, append(slices.Clip(above), RealPath(dir)), count)
-			if files = append(files, below...); err != nil {
+			files = append(files, below...)
+			if err != nil {
 				return nil, err
 			}
 		case IsManifestName(e.name):

@@ -91,8 +91,10 @@ func (r *Release) shape() shape {
 		})
 	}
 	return object(map[string]shape{
-		"from": scalar(func(value string) (err error) { r.From, err = version.ParseRange(value); return err }).
-			about("The versions from which this release may be entered."),
+		"from": scalar(func(value string) (err error) {
+			r.From, err = version.ParseRange(value)
+			return err
+		}).about("The versions from which this release may be entered."),
 		"requires": dictionary(strings.ToLower, func(key string) shape {
 			return scalar(func(value string) error {
 				name, err := ParseComponent(key)
@@ -117,7 +119,8 @@ func (r *Release) shape() shape {
 
 func (r *Release) readSettings(self Component, problems *Problems) {
 	path, err := findFile(r.Dir, "release")
-	if problems.Add(err); path == "" {
+	problems.Add(err)
+	if path == "" {
 		return
 	}
 	r.path = path

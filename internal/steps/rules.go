@@ -51,7 +51,10 @@ var (
 )
 
 func kindName(field *KindName) shape {
-	return scalar(func(value string) error { *field = KindName(strings.TrimSpace(value)); return nil })
+	return scalar(func(value string) error {
+		*field = KindName(strings.TrimSpace(value))
+		return nil
+	})
 }
 
 // then has a shape call done with the line of each value that it has read.
@@ -72,7 +75,8 @@ func (s *Settings) reference() shape {
 		"path": scalar(func(value string) error {
 			// People also write it as for kubectl's jsonpath, or for yq.
 			path := strings.TrimLeft(strings.Trim(strings.TrimSpace(value), "{}"), "$.")
-			if r.Path = strings.ReplaceAll(path, "[]", "[*]"); !referencePath.MatchString(r.Path) {
+			r.Path = strings.ReplaceAll(path, "[]", "[*]")
+			if !referencePath.MatchString(r.Path) {
 				return fmt.Errorf("%q is not a path such as spec.volumes[*].secret.secretName", value)
 			}
 			return nil
@@ -86,8 +90,13 @@ func (s *Settings) reference() shape {
 
 func (s *Settings) readyRule() shape {
 	var r ReadyRule
-	return object(map[string]shape{"kind": kindName(&r.Kind), "when": condition(&r.When), "failIf": condition(&r.FailIf)}, "kind", "when").then(func(line int) error {
-		if r.Line = line; r.Kind != "" && !kindForm.MatchString(string(r.Kind)) {
+	return object(map[string]shape{
+		"kind":   kindName(&r.Kind),
+		"when":   condition(&r.When),
+		"failIf": condition(&r.FailIf),
+	}, "kind", "when").then(func(line int) error {
+		r.Line = line
+		if r.Kind != "" && !kindForm.MatchString(string(r.Kind)) {
 			return fmt.Errorf("%.80q is not a kind such as Deployment or Backup.velero.io", r.Kind)
 		}
 		if i := slices.IndexFunc(s.Ready, func(o ReadyRule) bool { return strings.EqualFold(string(o.Kind), string(r.Kind)) }); i >= 0 {

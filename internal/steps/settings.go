@@ -123,7 +123,14 @@ func findFile(dir, base string) (string, error) {
 // LoadSettings reads the file at path; "" gives the defaults. Keys that flags have
 // overridden are not read. On error, it also returns what could be read.
 func LoadSettings(path string, need Need, caller Caller) (*Settings, error) {
-	s := &Settings{Path: path, caller: caller, Env: map[string]Template{}, Args: map[Stage][]Template{}, Hooks: map[Hook]string{}, Labels: map[string]string{}}
+	s := &Settings{
+		Path:   path,
+		caller: caller,
+		Env:    map[string]Template{},
+		Args:   map[Stage][]Template{},
+		Hooks:  map[Hook]string{},
+		Labels: map[string]string{},
+	}
 	if path == "" {
 		return s, nil
 	}
@@ -136,7 +143,13 @@ func LoadSettings(path string, need Need, caller Caller) (*Settings, error) {
 	s.nameCluster(root)
 	fields := s.fields()
 	for name, field := range fields {
-		from, early := map[string]Need{"name": NeedRecord, "namespace": NeedRecord, "clusterName": NeedCluster, "labels": NeedCluster, "configVersion": NeedConfig}[name]
+		from, early := map[string]Need{
+			"name":          NeedRecord,
+			"namespace":     NeedRecord,
+			"clusterName":   NeedCluster,
+			"labels":        NeedCluster,
+			"configVersion": NeedConfig,
+		}[name]
 		if needed := need == NeedAll || (early && need >= from); !needed || caller.Overridden[name] {
 			field.read = func(*decoder, *yaml.Node) {}
 			fields[name] = field
@@ -156,13 +169,22 @@ func (s *Settings) fields() map[string]shape {
 	env := s.lookup
 	text := func(set func(string) error) shape { return expanded(env, set) }
 	plain := func(field *string) shape {
-		return text(func(value string) error { *field = value; return nil })
+		return text(func(value string) error {
+			*field = value
+			return nil
+		})
 	}
 	namespace := func(field *string) shape {
-		return text(func(value string) (err error) { *field, err = ParseNamespace(value); return err })
+		return text(func(value string) (err error) {
+			*field, err = ParseNamespace(value)
+			return err
+		})
 	}
 	count := func(field *int, most int) shape {
-		return text(func(value string) (err error) { *field, err = parseCount(value, most); return err })
+		return text(func(value string) (err error) {
+			*field, err = parseCount(value, most)
+			return err
+		})
 	}
 	globs := func(field *[]string) shape {
 		return list(func() shape {
@@ -195,7 +217,8 @@ func (s *Settings) fields() map[string]shape {
 	for _, hook := range []Hook{HookCheck, HookPrepared, HookApplied, HookAborted, HookFailed} {
 		hooks[string(hook)] = scalar(func(raw string) error {
 			value, err := Template(raw).Expand(env)
-			if s.Hooks[hook] = ""; err == nil {
+			s.Hooks[hook] = ""
+			if err == nil {
 				s.Hooks[hook] = s.resolve(strings.TrimSpace(value))
 			}
 			return err
@@ -203,28 +226,41 @@ func (s *Settings) fields() map[string]shape {
 	}
 
 	return map[string]shape{
-		"name": text(func(value string) (err error) { s.Name, err = ParseComponent(value); return err }).
-			about("The component. Its record is the ConfigMap step-<name>."),
+		"name": text(func(value string) (err error) {
+			s.Name, err = ParseComponent(value)
+			return err
+		}).about("The component. Its record is the ConfigMap step-<name>."),
 		"namespace": namespace(&s.Namespace).about("The namespace of the record. Default: kube-system."),
-		"clusterName": scalar(func(raw string) (err error) { s.ClusterName, err = s.expandClusterName(raw); return err }).
-			about("Once recorded, every write must give the same name."),
+		"clusterName": scalar(func(raw string) (err error) {
+			s.ClusterName, err = s.expandClusterName(raw)
+			return err
+		}).about("Once recorded, every write must give the same name."),
 		"manifestNamespace": namespace(&s.ManifestNamespace).about("The namespace of objects that name none. Default: default."),
 		"ignore":            globs(&s.Ignore).about("Globs of files that are not steps."),
-		"config":            globs(&s.Config).first(func() { s.Config = []string{} }).about("Globs of the files that prepare edits. Default: the files that git tracks."),
+		"config": globs(&s.Config).first(func() {
+			s.Config = []string{}
+		}).about("Globs of the files that prepare edits. Default: the files that git tracks."),
 		"follow": text(func(value string) error {
-			if s.Follow = Follow(strings.ToLower(value)); s.Follow != FollowTree && s.Follow != FollowVersion {
+			s.Follow = Follow(strings.ToLower(value))
+			if s.Follow != FollowTree && s.Follow != FollowVersion {
 				return fmt.Errorf(`expected "tree" or "version", not %.40q`, value)
 			}
 			return nil
 		}).about(`With "tree", each release may follow the one before it in the tree, whatever their numbers.`),
 		"labels": dictionary(strings.TrimSpace, func(key string) shape {
-			return text(func(value string) error { s.Labels[key] = value; return checkLabel(key, value) })
+			return text(func(value string) error {
+				s.Labels[key] = value
+				return checkLabel(key, value)
+			})
 		}).about("Labels for the record's ConfigMap, and for the Secret of keepLog."),
 		"keepLog": count(&s.KeepLog, maxKeepLog).about("How many of a failed step's last lines to keep in a Secret."),
 		"args":    object(args).about("Arguments of each stage's scripts."),
 		"hooks":   object(hooks).about("Repeatable scripts that run under the lock."),
 		"defaults": object(map[string]shape{
-			"timeout": text(func(value string) (err error) { s.Timeout, err = ParseDuration(value); return err }),
+			"timeout": text(func(value string) (err error) {
+				s.Timeout, err = ParseDuration(value)
+				return err
+			}),
 			"retries": count(&s.Retries, maxRetries),
 		}).about("Options of steps that do not set their own."),
 		"configVersion": object(map[string]shape{
@@ -237,10 +273,14 @@ func (s *Settings) fields() map[string]shape {
 			}
 			return template(func(t Template) { s.Env[key] = t })
 		}).about("Variables for scripts and hooks."),
-		"strict": text(func(value string) (err error) { s.Strict, err = parseSwitch(value); return err }).
-			about("Refuse a run for what preflight would only warn of."),
-		"prune": text(func(value string) (err error) { s.Prune, err = parseSwitch(value); return err }).
-			about("Delete the objects that leave the manifests of apply/."),
+		"strict": text(func(value string) (err error) {
+			s.Strict, err = parseSwitch(value)
+			return err
+		}).about("Refuse a run for what preflight would only warn of."),
+		"prune": text(func(value string) (err error) {
+			s.Prune, err = parseSwitch(value)
+			return err
+		}).about("Delete the objects that leave the manifests of apply/."),
 		"values": valuesPaths(func() string { return s.Path }, &s.values).
 			about("Files of values, merged in order. With this key, placeholders in manifests are replaced."),
 		"window":     s.keepWindow().about("When an upgrade may begin to change the cluster."),

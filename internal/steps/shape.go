@@ -63,8 +63,11 @@ func (d *decoder) readReplaced(s shape, n *yaml.Node) {
 
 // unknowns counts the placeholders so far whose values are not known yet.
 func (d *decoder) unknowns() (count int) {
-	for i := 0; d.replacer != nil && i < len(d.replacer.Uses); i++ {
-		if d.replacer.Uses[i].Value == nil {
+	if d.replacer == nil {
+		return 0
+	}
+	for _, use := range d.replacer.Uses {
+		if use.Value == nil {
 			count++
 		}
 	}
@@ -74,7 +77,8 @@ func (d *decoder) unknowns() (count int) {
 // nonEmpty refuses a list or a map that has no entry.
 func (s shape) nonEmpty() shape {
 	return shape{schema: s.schema, read: func(d *decoder, n *yaml.Node) {
-		if s.read(d, n); n.Kind != yaml.ScalarNode && !slices.ContainsFunc(n.Content, func(entry *yaml.Node) bool { return entry.Tag != "!!null" }) {
+		s.read(d, n)
+		if n.Kind != yaml.ScalarNode && !slices.ContainsFunc(n.Content, func(entry *yaml.Node) bool { return entry.Tag != "!!null" }) {
 			d.problems.Addf(d.path, n.Line, "needs at least one entry")
 		}
 	}}
@@ -105,7 +109,10 @@ func (s shape) about(description string) shape {
 
 // first has a shape call begin before it reads a value that is given.
 func (s shape) first(begin func()) shape {
-	return shape{schema: s.schema, read: func(d *decoder, n *yaml.Node) { begin(); s.read(d, n) }}
+	return shape{schema: s.schema, read: func(d *decoder, n *yaml.Node) {
+		begin()
+		s.read(d, n)
+	}}
 }
 
 func scalar(set func(text string) error) shape {
@@ -215,7 +222,9 @@ func Schemas() map[string]*Schema {
 	for _, kind := range slices.Sorted(maps.Keys(readers)) {
 		_, fields := readers[kind]()
 		one := fields.schema
-		one.Properties["apiVersion"], one.Properties["kind"], one.Required = &Schema{Const: ActionVersion}, &Schema{Const: kind}, append(one.Required, "apiVersion", "kind")
+		one.Properties["apiVersion"] = &Schema{Const: ActionVersion}
+		one.Properties["kind"] = &Schema{Const: kind}
+		one.Required = append(one.Required, "apiVersion", "kind")
 		actions.OneOf = append(actions.OneOf, one)
 	}
 	schemas["action.schema.json"] = actions

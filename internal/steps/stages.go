@@ -11,7 +11,8 @@ func (l *loader) stages(dir string) []Step {
 	folders := map[Stage]string{}
 	for _, e := range l.entries(dir) {
 		stage := Stage(strings.ToLower(e.name))
-		switch near := nearStage(stage); {
+		near := nearStage(stage)
+		switch {
 		case near == "" && leadingNumber(e.name) != "":
 			l.stray(e)
 		case near == "":
@@ -39,7 +40,10 @@ func (l *loader) stray(e entry) {
 // nearSettings reports a file that was probably meant to be base.yaml.
 func (l *loader) nearSettings(e entry, base string) {
 	name := strings.ToLower(e.name)
-	if !e.folder && name != base+".yaml" && name != base+".yml" && (distance(name, base+".yaml") <= 2 || distance(name, base+".yml") <= 1 || name == base+".yaml.txt") {
+	if e.folder || name == base+".yaml" || name == base+".yml" {
+		return
+	}
+	if distance(name, base+".yaml") <= 2 || distance(name, base+".yml") <= 1 || name == base+".yaml.txt" {
 		l.problems.Addf(e.path, 0, `is not read; did you mean "%s.yaml"?`, base)
 	}
 }

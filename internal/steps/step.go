@@ -66,7 +66,8 @@ func compareNames(a, b string) int {
 
 // compareNumbers compares digits, since a timestamp used as a number may not fit an int.
 func compareNumbers(a, b string) int {
-	x, y := strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
+	x := strings.TrimLeft(a, "0")
+	y := strings.TrimLeft(b, "0")
 	return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
 }
 

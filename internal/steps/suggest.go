@@ -15,7 +15,10 @@ func Suggest[T ~string](word T, candidates []T) string {
 	const few = 20
 	var best T
 	for _, candidate := range candidates {
-		if resembles(stem(string(word)), stem(string(candidate))) && (best == "" || distance(string(word), string(candidate)) < distance(string(word), string(best))) {
+		if !resembles(stem(string(word)), stem(string(candidate))) {
+			continue
+		}
+		if best == "" || distance(string(word), string(candidate)) < distance(string(word), string(best)) {
 			best = candidate
 		}
 	}
@@ -40,7 +43,8 @@ func stem(name string) string {
 
 func resembles(word, candidate string) bool {
 	const telling = 4 // letters at the start
-	x, y := strings.TrimLeft(word, "0123456789-_"), strings.TrimLeft(candidate, "0123456789-_")
+	x := strings.TrimLeft(word, "0123456789-_")
+	y := strings.TrimLeft(candidate, "0123456789-_")
 	return IsTypo(word, candidate) || distance(word, candidate) <= min(len(x), len(y))/3 ||
 		(x != "" && x == y) || (min(len(x), len(y)) >= telling && x[:telling] == y[:telling])
 }

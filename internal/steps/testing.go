@@ -40,7 +40,8 @@ type Ignored struct {
 
 func parseIgnored(text string) (Ignored, error) {
 	kind, path, found := strings.Cut(text, ":")
-	kind, path = strings.TrimSpace(kind), strings.TrimSpace(path)
+	kind = strings.TrimSpace(kind)
+	path = strings.TrimSpace(path)
 	if !found || path == "" || (kind != "*" && !kindForm.MatchString(kind)) {
 		return Ignored{}, fmt.Errorf("%.60q is not of the form KIND:PATH, such as ConfigMap:data.counter, Job:name=backup-*, file:logs/** or output:backup", text)
 	}
@@ -74,7 +75,8 @@ func (s *Settings) test() shape {
 	}
 	file := func(field *string) shape {
 		return trimmed(func(value string) error {
-			if *field = s.resolve(value); value == "" {
+			*field = s.resolve(value)
+			if value == "" {
 				return errors.New("needs the path of a script or a manifest")
 			}
 			return nil

@@ -19,11 +19,11 @@ type Tree struct {
 	Settings *Settings
 	Folders  []*Folder // oldest first
 
-	common  []entry
-	misfits map[version.Release][]error // faults at the top of the tree that concern one release
-	read    map[version.Release]readRelease
-	builds  map[string]*build
-	ignored map[string]bool
+	common   []entry
+	faultsOf map[version.Release][]error // faults at the top of the tree that concern one release
+	read     map[version.Release]readRelease
+	builds   map[string]*build
+	ignored  map[string]bool
 }
 
 type readRelease struct {
@@ -63,7 +63,14 @@ func (t *Tree) loader() *loader {
 
 // Open lists the releases in dir. Its error has the faults that concern all of them. On error, it also returns what could be read.
 func Open(dir string, settings *Settings) (*Tree, error) {
-	t := &Tree{Dir: dir, Settings: settings, misfits: map[version.Release][]error{}, read: map[version.Release]readRelease{}, builds: map[string]*build{}, ignored: map[string]bool{}}
+	t := &Tree{
+		Dir:      dir,
+		Settings: settings,
+		faultsOf: map[version.Release][]error{},
+		read:     map[version.Release]readRelease{},
+		builds:   map[string]*build{},
+		ignored:  map[string]bool{},
+	}
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return t, &Problem{Path: dir, Text: "no such folder; name the tree with --dir, or start one with: step init"}
 	}
@@ -104,7 +111,8 @@ func (t *Tree) Reopen(settings *Settings) (*Tree, error) {
 }
 
 func (t *Tree) addFolder(e entry, v version.Version) {
-	release, fault := v.Release(), e.err
+	release := v.Release()
+	fault := e.err
 	switch {
 	case v != release.First():
 		fault = &Problem{Path: e.path, Text: "names a patch, but one folder serves all patches of a release; move its steps to " + release.String()}
@@ -114,18 +122,18 @@ func (t *Tree) addFolder(e entry, v version.Version) {
 		t.Folders = append(t.Folders, &Folder{Version: release, Name: e.name, Dir: e.path})
 	}
 	if fault != nil {
-		t.misfits[release] = append(t.misfits[release], fault)
+		t.faultsOf[release] = append(t.faultsOf[release], fault)
 	}
 }
 
 // Read reads a release, once. It returns nil when the tree has no folder for it. On error, it also returns what could be read.
 func (t *Tree) Read(v version.Release) (*Release, error) {
-	if t.Folder(v) == nil && t.misfits[v] == nil {
+	if t.Folder(v) == nil && t.faultsOf[v] == nil {
 		return nil, nil
 	}
 	if _, known := t.read[v]; !known {
 		l := t.loader()
-		for _, fault := range t.misfits[v] {
+		for _, fault := range t.faultsOf[v] {
 			l.problems.Add(fault)
 		}
 		var release *Release
@@ -169,7 +177,7 @@ func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
 // ReadAll reads every release, and reports every fault that [Open] has not. On error, it also returns what could be read.
 func (t *Tree) ReadAll() ([]*Release, error) {
 	var problems Problems
-	for _, v := range slices.SortedFunc(maps.Keys(t.misfits), version.Release.Compare) {
+	for _, v := range slices.SortedFunc(maps.Keys(t.faultsOf), version.Release.Compare) {
 		_, err := t.Read(v)
 		problems.Add(err)
 	}
@@ -187,9 +195,9 @@ func (t *Tree) ReadAll() ([]*Release, error) {
 // misnamed folder, which would hide a release from the route.
 func (t *Tree) Outline(after, before version.Release) error {
 	var problems Problems
-	for _, v := range slices.SortedFunc(maps.Keys(t.misfits), version.Release.Compare) {
+	for _, v := range slices.SortedFunc(maps.Keys(t.faultsOf), version.Release.Compare) {
 		if v.Compare(after) > 0 && v.Compare(before) < 0 && t.Folder(v) == nil {
-			problems.Add(t.misfits[v][0])
+			problems.Add(t.faultsOf[v][0])
 		}
 	}
 	for _, folder := range t.Between(after, before) {

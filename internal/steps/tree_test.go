@@ -49,13 +49,15 @@ func meaning(t *testing.T, dir string, digests bool) string {
 	t.Helper()
 	tree, err := load(dir)
 	harness.Must(t, err)
-	s, r := tree.Settings, tree.Releases[0]
+	s := tree.Settings
+	r := tree.Releases[0]
 	terms, err := json.Marshal(r.Terms.Requires["core"].Floors())
 	harness.Must(t, err)
 	text := fmt.Sprintln(s.Name, s.ClusterName, s.KeepLog, s.Args, r.Version, r.From.Floors(), string(terms), r.Terms.Contract, r.Terms.Accepts)
 	for _, step := range r.Steps {
 		o := step.Options
-		if text += fmt.Sprintln(step.ID, o.Timeout, o.Retries, o.From.Floors(), o.IfRan, o.Once, o.Force); digests {
+		text += fmt.Sprintln(step.ID, o.Timeout, o.Retries, o.From.Floors(), o.IfRan, o.Once, o.Force)
+		if digests {
 			text += string(step.Digest)
 		}
 	}
@@ -174,8 +176,11 @@ func TestFaultsAndLimits(t *testing.T) {
 func TestAKustomizationIsBuiltAgainOnlyAfterAnEdit(t *testing.T) {
 	const object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
 	dir := write(t, files{
-		"common/apply/10-k/kustomization.yaml": "resources: [../../../_base]", "_base/kustomization.yaml": "resources: [a.yaml]", "_base/a.yaml": object,
-		"v1.1/README.md": "", "v1.2/README.md": "",
+		"common/apply/10-k/kustomization.yaml": "resources: [../../../_base]",
+		"_base/kustomization.yaml":             "resources: [a.yaml]",
+		"_base/a.yaml":                         object,
+		"v1.1/README.md":                       "",
+		"v1.2/README.md":                       "",
 	})
 	tree, err := load(dir)
 	harness.Must(t, err)

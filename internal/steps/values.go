@@ -107,7 +107,10 @@ type valuesPath struct {
 func valuesPaths(in func() string, field *[]valuesPath) shape {
 	return list(func() shape {
 		var name Template
-		return scalar(func(value string) error { name = Template(strings.TrimSpace(value)); return nil }).then(func(line int) error {
+		return scalar(func(value string) error {
+			name = Template(strings.TrimSpace(value))
+			return nil
+		}).then(func(line int) error {
 			*field = append(*field, valuesPath{name, in(), line})
 			return nil
 		})
@@ -138,10 +141,12 @@ func (l *loader) readValues(r *Release) {
 			err = &Problem{Path: entry.in, Line: entry.line, Text: "values: there is no file " + path}
 		}
 		l.problems.Add(err)
-		files, r.valuesUnread = append(files, file), r.valuesUnread || err != nil
+		files = append(files, file)
+		r.valuesUnread = r.valuesUnread || err != nil
 	}
 	for _, file := range append(files, l.settings.Given...) {
-		if r.valuesFiles = append(r.valuesFiles, file.Path); file.Values != nil && !r.valuesUnread {
+		r.valuesFiles = append(r.valuesFiles, file.Path)
+		if file.Values != nil && !r.valuesUnread {
 			r.values = values.Merge(r.values, file.Values)
 		}
 	}
@@ -195,10 +200,13 @@ var globSign = regexp.MustCompile(`[*?[\\]`)
 func matchesOf(pattern, hole string) map[string]string {
 	files, _ := filepath.Glob(strings.ReplaceAll(globSign.ReplaceAllString(pattern, `\$0`), hole, "*")) // Every sign in it is escaped.
 	filled, err := regexp.Compile("^" + strings.ReplaceAll(regexp.QuoteMeta(filepath.Clean(pattern)), hole, "(.*)") + "()$")
+	if err != nil {
+		return nil // A name that is not UTF-8 is no cluster's.
+	}
 	names := map[string]string{}
-	for i := 0; err == nil && i < len(files); i++ {
-		if m := filled.FindStringSubmatch(filepath.Clean(files[i])); m != nil {
-			names[files[i]] = m[1]
+	for _, file := range files {
+		if m := filled.FindStringSubmatch(filepath.Clean(file)); m != nil {
+			names[file] = m[1]
 		}
 	}
 	return names

@@ -30,7 +30,8 @@ type Window struct {
 // Open reports whether the window is open at a time.
 func (w *Window) Open(at time.Time) bool {
 	local := at.In(w.zone)
-	minute, day := local.Hour()*60+local.Minute(), local.Weekday()
+	minute := local.Hour()*60 + local.Minute()
+	day := local.Weekday()
 	opensOn := func(day time.Weekday) bool { return w.days == nil || slices.Contains(w.days, day) }
 	if w.from < w.to {
 		return minute >= w.from && minute < w.to && opensOn(day)
@@ -61,7 +62,8 @@ func windowShape(env Lookup, field **Window) shape {
 			if m := timeOfDay.FindStringSubmatch(value); m != nil {
 				hours, _ := strconv.Atoi(m[1])
 				minutes, _ := strconv.Atoi(m[2])
-				if *minute = hours*60 + minutes; *minute <= last {
+				*minute = hours*60 + minutes
+				if *minute <= last {
 					return nil
 				}
 			}
@@ -80,13 +82,15 @@ func windowShape(env Lookup, field **Window) shape {
 		}).about("The time zone. Default: UTC."),
 	}, "from", "to")
 	schema := *fields.schema
-	schema.Type, schema.Required = []string{"object", "string"}, nil
+	schema.Type = []string{"object", "string"}
+	schema.Required = nil
 	return shape{schema: &schema, read: func(d *decoder, n *yaml.Node) {
 		if n.Kind == yaml.MappingNode && len(n.Content) == 0 {
 			return // One cluster of many may have none.
 		}
 		fields.read(d, n)
-		if *field = w; w.from == w.to && entryOf(n, "from").Value == entryOf(n, "to").Value && entryOf(n, "to").Value != "" {
+		*field = w
+		if w.from == w.to && entryOf(n, "from").Value == entryOf(n, "to").Value && entryOf(n, "to").Value != "" {
 			d.problems.Addf(d.path, n.Line, `the window closes as it opens; for whole days, give from: "00:00" and to: "24:00"`)
 		}
 	}}
@@ -113,7 +117,8 @@ func (l *loader) readWindow(r *Release) {
 	}
 	replacer := &values.Replacer{Scope: r.Scope(Step{}, Facts{})}
 	d := &decoder{path: l.settings.Path, problems: &l.problems, replacer: replacer}
-	if d.read(windowShape(l.settings.lookup, &r.Window), l.settings.window); replacer.Uses.Unknown() != nil {
+	d.read(windowShape(l.settings.lookup, &r.Window), l.settings.window)
+	if replacer.Uses.Unknown() != nil {
 		l.problems.Addf(d.path, l.settings.window.Line, "the window can only depend on values, not on %s", replacer.Uses.Unknown().Text)
 	}
 }

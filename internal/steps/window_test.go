@@ -27,11 +27,20 @@ func TestWhenAWindowOpens(t *testing.T) {
 		{"after the long night", weekend, "2026-10-25T04:00:00+01:00", "2026-10-25T22:00:00+01:00"},
 		{"before a start that is left out", early, "2026-03-28T12:00:00+01:00", "2026-03-29T03:00:00+02:00"},
 		{"before a start that comes twice", early, "2026-10-24T12:00:00+02:00", "2026-10-25T02:30:00+02:00"},
-		{"when all of it is left out", `{days: [Sun], from: "02:00", to: "03:00", zone: Europe/Stockholm}`, "2026-03-23T00:00:00+01:00", "2026-04-05T02:00:00+02:00"},
+		{
+			"when all of it is left out",
+			`{days: [Sun], from: "02:00", to: "03:00", zone: Europe/Stockholm}`,
+			"2026-03-23T00:00:00+01:00",
+			"2026-04-05T02:00:00+02:00",
+		},
 		{"for whole days, in UTC", `{days: [Mon], from: "00:00", to: "24:00"}`, "2026-01-13T00:00:00Z", "2026-01-19T00:00:00Z"},
 		{"without one", `{}`, "2026-01-13T00:00:00Z", open},
 	} {
-		tree, err := load(write(t, files{"step.yaml": "values: [values.yaml]\nwindow: ${values.window}", "values.yaml": "window: " + c.window, "v1.1/README.md": ""}))
+		tree, err := load(write(t, files{
+			"step.yaml":      "values: [values.yaml]\nwindow: ${values.window}",
+			"values.yaml":    "window: " + c.window,
+			"v1.1/README.md": "",
+		}))
 		harness.Must(t, err)
 		release, err := tree.Read(tree.Folders[0].Version)
 		harness.Must(t, err)

@@ -60,7 +60,8 @@ func (s *Settings) ReadWorkspace() (Workspace, error) {
 		if !filepath.IsAbs(base) {
 			key = filepath.Join(base, name)
 		}
-		for key = norm.NFC.String(key); w.Files[key] != ""; {
+		key = norm.NFC.String(key)
+		for w.Files[key] != "" {
 			key += "'"
 		}
 		var err error
@@ -104,7 +105,8 @@ func readValue(file, path string) (string, error) {
 		if !found {
 			return "", &Problem{Path: file, Text: fmt.Sprintf("has no %s, which configVersion names", path)}
 		}
-		if n = &value; n.Kind == yaml.AliasNode {
+		n = &value
+		if n.Kind == yaml.AliasNode {
 			n = n.Alias
 		}
 	}

@@ -83,18 +83,30 @@ func TestAFileIsSplit(t *testing.T) {
 		text   string
 		want   []string
 	}{
-		"nothing":             {document.YAML, "# a\n---\n\n---", nil},
-		"markers":             {document.YAML, "a: 1\n--- # b\n\nb: 1\n...\nc: 1\n--- {d: 1}", []string{`1: {"a":1}`, `4: {"b":1}`, `6: {"c":1}`, `7: {"d":1}`}},
-		"no marker":           {document.YAML, "a: |\n  ---\n---b: 1", []string{`1: {"---b":1,"a":"---\n"}`}},
-		"directives":          {document.YAML, "%YAML 1.2\n---\na: 1\n%YAML 1.2\n---\nb: 1", []string{`3: {"a":1}`, `6: {"b":1}`}},
-		"a fault between":     {document.YAML, "a: 1\n---\nb: &x 1\n---\nc: *x\n---\n~", []string{`1: {"a":1}`, `3: {"b":1}`, "5: not valid YAML: unknown anchor", "7: null"}},
+		"nothing": {document.YAML, "# a\n---\n\n---", nil},
+		"markers": {
+			document.YAML,
+			"a: 1\n--- # b\n\nb: 1\n...\nc: 1\n--- {d: 1}",
+			[]string{`1: {"a":1}`, `4: {"b":1}`, `6: {"c":1}`, `7: {"d":1}`},
+		},
+		"no marker":  {document.YAML, "a: |\n  ---\n---b: 1", []string{`1: {"---b":1,"a":"---\n"}`}},
+		"directives": {document.YAML, "%YAML 1.2\n---\na: 1\n%YAML 1.2\n---\nb: 1", []string{`3: {"a":1}`, `6: {"b":1}`}},
+		"a fault between": {
+			document.YAML,
+			"a: 1\n---\nb: &x 1\n---\nc: *x\n---\n~",
+			[]string{`1: {"a":1}`, `3: {"b":1}`, "5: not valid YAML: unknown anchor", "7: null"},
+		},
 		"text after the root": {document.YAML, "  a: 1\nb: 1\n", []string{"2: not valid YAML: did not find expected <document start>"}},
 		"brackets over lines": {document.YAML, "[\n{a: 1},\n{b: 1}\n]", []string{`1: [{"a":1},{"b":1}]`}},
 		"jq":                  {document.YAML, "{\n  \"a\": 1\n}\n[\n  2\n]\n", []string{"1: {\n  \"a\": 1\n}", "4: [\n  2\n]"}},
 		"jq -ac":              {document.YAML, escapes + "\nnull\n{}\n", []string{"1: " + escapes, "2: null", "3: {}"}},
 		"JSON":                {document.JSON, "\n\t" + escapes + "{}\n\t[]", []string{"2: " + escapes, "2: {}", "3: []"}},
-		"bad JSON":            {document.JSON, "{}\n{\n\"a\": 1,\n}\n{}", []string{"1: {}", "4: not valid JSON: invalid character '}' looking for beginning of object key string"}},
-		"JSON cut short":      {document.JSON, "{\n\"a\":", []string{"2: not valid JSON: unexpected EOF"}},
+		"bad JSON": {
+			document.JSON,
+			"{}\n{\n\"a\": 1,\n}\n{}",
+			[]string{"1: {}", "4: not valid JSON: invalid character '}' looking for beginning of object key string"},
+		},
+		"JSON cut short": {document.JSON, "{\n\"a\":", []string{"2: not valid JSON: unexpected EOF"}},
 	} {
 		if diff := cmp.Diff(c.want, convert(t, c.text, c.format)); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)

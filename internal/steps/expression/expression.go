@@ -21,14 +21,20 @@ type Condition struct {
 
 // Compile checks an expression. Its error is one line. Messages name it as it was written.
 func Compile(text, written string) (*Condition, error) {
-	env, err := cel.NewEnv(cel.Variable("object", cel.MapType(cel.StringType, cel.DynType)), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), ext.Strings())
+	env, err := cel.NewEnv(
+		cel.Variable("object", cel.MapType(cel.StringType, cel.DynType)),
+		cel.OptionalTypes(),
+		cel.CrossTypeNumericComparisons(true),
+		ext.Strings(),
+	)
 	if err != nil {
 		return nil, err
 	}
 	ast, issues := env.Compile(text)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, fmt.Errorf(`not a valid CEL expression over "object": %s, at character %d`, strings.TrimSuffix(first.Message, " (in container '')"), first.Location.Column()+1)
+		why := strings.TrimSuffix(first.Message, " (in container '')")
+		return nil, fmt.Errorf(`not a valid CEL expression over "object": %s, at character %d`, why, first.Location.Column()+1)
 	}
 	if out := ast.OutputType(); out != cel.BoolType && out != cel.DynType {
 		return nil, fmt.Errorf("the expression gives a %s, not true or false", out)

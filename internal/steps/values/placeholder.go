@@ -67,15 +67,20 @@ func ParsePath(text string) ([]string, bool) {
 }
 
 func parsePlaceholder(text string) (Placeholder, error) {
-	p, valid := Placeholder{Text: text}, false
+	p := Placeholder{Text: text}
+	valid := false
 	if m := form.FindStringSubmatch(text); m != nil {
-		p.Source, p.as = Source(m[1]), conversion(m[3])
+		p.Source = Source(m[1])
+		p.as = conversion(m[3])
 		p.Path, valid = ParsePath(m[2])
 	}
 	switch {
 	case !valid:
 		// What follows the name may be anything, even a password as a default.
-		return p, &Fault{p, fmt.Sprintf("%s… is not of the form ${values.a.b}, with at most :text or :number after it; write $${ for a literal ${", beginning.FindString(text))}
+		return p, &Fault{
+			p,
+			fmt.Sprintf("%s… is not of the form ${values.a.b}, with at most :text or :number after it; write $${ for a literal ${", beginning.FindString(text)),
+		}
 	case p.Source == FromUpgrade && (len(p.Path) > 1 || !slices.Contains([]Fact{From, To, Release, Cluster}, Fact(p.Path[0]))):
 		return p, &Fault{p, text + " is unknown; an upgrade has from, to, release and cluster"}
 	}

@@ -53,10 +53,13 @@ func (e *UnsetError) Error() string { return e.Placeholder.Text + " is not set" 
 
 // Look finds what a placeholder stands for.
 func (s Scope) Look(p Placeholder) (Use, error) {
-	use, text, known := Use{Placeholder: p}, "", false
+	use := Use{Placeholder: p}
+	text := ""
+	known := false
 	switch p.Source {
 	case FromValues:
-		if use.Value = s.Values.At(p.Path...); use.Value == nil {
+		use.Value = s.Values.At(p.Path...)
+		if use.Value == nil {
 			return use, &UnsetError{p}
 		}
 	case FromOutputs:
@@ -120,7 +123,8 @@ func (r *Replacer) within(text string, write func(use Use, before string) string
 	for _, at := range ours.FindAllStringIndex(text, -1) {
 		out.WriteString(text[done:at[0]])
 		match := text[at[0]:at[1]]
-		if done = at[1]; strings.HasPrefix(match, "$$") {
+		done = at[1]
+		if strings.HasPrefix(match, "$$") {
 			out.WriteString(match[1:])
 			continue
 		}
@@ -154,16 +158,20 @@ func (r *Replacer) Object(object map[string]any) (map[string]any, error) {
 	return replaced, nil
 }
 
-func (r *Replacer) node(node any) (_ any, err error) {
+func (r *Replacer) node(node any) (any, error) {
 	switch node := node.(type) {
 	case map[string]any:
 		return r.Object(node)
 	case []any:
 		items := make([]any, len(node))
-		for i := 0; err == nil && i < len(node); i++ {
-			items[i], err = r.node(node[i])
+		for i, item := range node {
+			replaced, err := r.node(item)
+			if err != nil {
+				return nil, err
+			}
+			items[i] = replaced
 		}
-		return items, err
+		return items, nil
 	case string:
 		if strings.Contains(node, "${") {
 			value, err := r.Scalar(node)
@@ -180,13 +188,14 @@ var (
 )
 
 // Expression replaces the placeholders in CEL. Each becomes a literal, or part of the string in which it stands, and never code.
-// One whose value is not known yet becomes a stand-in, so that the rest can be checked.
+// One whose value is not known yet becomes a dummy, so that the rest can be checked.
 func (r *Replacer) Expression(text string) (string, error) {
 	endsInString := func(before string) bool {
 		return slices.ContainsFunc(celQuoted.FindAllStringSubmatch(before, -1), func(m []string) bool { return m[1] != "" })
 	}
 	return r.within(text, func(use Use, before string) string {
-		switch inString := endsInString(before); {
+		inString := endsInString(before)
+		switch {
 		case use.Value == nil && inString:
 			return ""
 		case use.Value == nil:

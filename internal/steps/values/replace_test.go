@@ -20,9 +20,18 @@ func replacer(t *testing.T) *values.Replacer {
 
 func TestAScalarTakesItsValuesType(t *testing.T) {
 	for text, want := range map[string]string{
-		"${values.count}": `3`, "${values.count:text}": `"3"`, "v${values.version}": `"v1.10"`, "${values.id}": `"007"`,
-		"${values.off}": `false`, "${values.off:text}": `"no"`, "${values.quoted}": `"no"`, "${values.list}": `["a","b"]`, "${values.list[1]}": `"b"`,
-		"${outputs.old-size:number}": `10`, "${values.again}": `"${values.count}"`, "$${values.count} $${HOME} ${HOME}": `"${values.count} $${HOME} ${HOME}"`,
+		"${values.count}":                   `3`,
+		"${values.count:text}":              `"3"`,
+		"v${values.version}":                `"v1.10"`,
+		"${values.id}":                      `"007"`,
+		"${values.off}":                     `false`,
+		"${values.off:text}":                `"no"`,
+		"${values.quoted}":                  `"no"`,
+		"${values.list}":                    `["a","b"]`,
+		"${values.list[1]}":                 `"b"`,
+		"${outputs.old-size:number}":        `10`,
+		"${values.again}":                   `"${values.count}"`,
+		"$${values.count} $${HOME} ${HOME}": `"${values.count} $${HOME} ${HOME}"`,
 	} {
 		value, err := replacer(t).Scalar(text)
 		harness.Must(t, err)

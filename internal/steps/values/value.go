@@ -74,7 +74,8 @@ func scalarFromYAML(n *yaml.Node) *Value {
 	var fraction float64
 	var truth bool
 	word, isWord := document.BooleanWord(n)
-	switch t := tag(n.ShortTag()); {
+	t := tag(n.ShortTag())
+	switch {
 	case t == nullTag:
 		return &Value{tag: t}
 	case t == boolTag && n.Decode(&truth) == nil:
@@ -90,7 +91,8 @@ func scalarFromYAML(n *yaml.Node) *Value {
 }
 
 func mapFromYAML(n *yaml.Node) (*Value, error) {
-	m, lines := &Value{tag: mapTag, entries: map[string]*Value{}}, map[string]int{}
+	m := &Value{tag: mapTag, entries: map[string]*Value{}}
+	lines := map[string]int{}
 	var merged []*Value
 	for pair := range slices.Chunk(n.Content, 2) {
 		key := cmp.Or(pair[0].Alias, pair[0])
@@ -105,7 +107,8 @@ func mapFromYAML(n *yaml.Node) (*Value, error) {
 		case lines[key.Value] != 0:
 			return nil, &document.Error{Line: key.Line, Text: fmt.Sprintf("has a key that is already set on line %d", lines[key.Value])}
 		default:
-			m.entries[key.Value], lines[key.Value] = value, key.Line
+			m.entries[key.Value] = value
+			lines[key.Value] = key.Line
 		}
 	}
 	for _, other := range merged {
@@ -124,7 +127,7 @@ func (v *Value) isScalar() bool { return v.tag != mapTag && v.tag != listTag }
 // Empty reports a map that has no entries. A nil value is one.
 func (v *Value) Empty() bool { return v == nil || len(v.entries) == 0 }
 
-// Merge lays one value over another, which may be nil. Maps are merged key by key, a null removes its key, and all else is replaced.
+// Merge puts one value over another, which may be nil. Maps are merged key by key, a null removes its key, and all else is replaced.
 func Merge(base, over *Value) *Value {
 	if !over.IsMap() {
 		return over
@@ -134,7 +137,8 @@ func Merge(base, over *Value) *Value {
 		maps.Copy(merged.entries, base.entries)
 	}
 	for key, value := range over.entries {
-		if merged.entries[key] = Merge(merged.entries[key], value); value.tag == nullTag {
+		merged.entries[key] = Merge(merged.entries[key], value)
+		if value.tag == nullTag {
 			delete(merged.entries, key)
 		}
 	}
