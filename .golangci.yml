@@ -2,6 +2,8 @@ version: "2"
 run:
   build-tags: [e2e, soak, bench]
   timeout: 30m
+  # Each checkout has its own cache.
+  allow-parallel-runners: true
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, gochecknoinits, gocritic, misspell, nolintlint, revive, unconvert, unparam]

@@ -7,35 +7,45 @@ DIST ?= dist
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 export CGO_ENABLED := 0
 
-with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets TEST_STEP_BINARY=$(CURDIR)/bin/step
+with_binary = TEST_STEP_BINARY=$(CURDIR)/bin/step
+with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets $(with_binary)
+with_linters = linters=$$(hack/linters) && export PATH="$$linters:$$PATH" &&
 
-.PHONY: build race demo test lint e2e soak bench bench-pipeline image dist generate
+.PHONY: build race demo check test lint e2e soak bench bench-pipeline image dist generate
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/step ./cmd/step
 
+# It compiles sooner without debug information, which the detector's reports do not use.
 race:
-	CGO_ENABLED=1 go build -race -ldflags "-X main.version=$(VERSION)" -o bin/race/step ./cmd/step
+	CGO_ENABLED=1 go build -race -gcflags all=-dwarf=false -ldflags "-w -X main.version=$(VERSION)" -o bin/race/step ./cmd/step
 
 demo: build
 	@hack/demo
 
+# With -short, a test that needs a server or a fetched program is skipped, and a property is tried on fewer cases.
+# Only the unit tests may come from Go's cache, which does not see a change in the binary that the others run.
+check: lint build
+	$(with_binary) go test -vet=off -short ./cmd/... ./internal/...
+	$(with_binary) go test -vet=off -short -count=1 -parallel 4 ./test/cli ./test/project
+
 # The packages in test/ run one at a time, as several of them start an API server. Vetting is left to lint.
 test: build $(if $(RACE),race)
-	go test -vet=off -count=1 ./cmd/... ./internal/...
+	$(with_servers) go test -vet=off -count=1 ./cmd/... ./internal/...
 	$(with_servers) $(if $(RACE),TEST_RACE_BINARY=$(CURDIR)/bin/race/step) go test -vet=off -count=1 -p 1 -parallel 4 -timeout 45m ./test/...
 
 # Cached findings name the checkout that made them, so a shared cache fails once that checkout is gone.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go vet -tags e2e,soak,bench ./...
-	golangci-lint run
-	git ls-files -z | xargs -0 grep -lE -m1 '^#!.*[/ ](ba)?sh$$' | grep -vE '\.(go|md|txtar)$$' | xargs shellcheck
-	actionlint .github/workflows/*.yml examples/github/*.yml
+	$(with_linters) golangci-lint run
+	$(with_linters) git ls-files -z | xargs -0 grep -lE -m1 '^#!.*[/ ](ba)?sh$$' | grep -vE '\.(go|md|txtar)$$' | xargs shellcheck
+	$(with_linters) actionlint .github/workflows/*.yml examples/github/*.yml
 
 # Needs Tekton, and IMAGE, in the cluster that KUBECONFIG names. hack/lab/lab e2e provides both. RUN chooses tests.
+# A test mostly waits for pods to start, so more tests run at once than a small machine has cores.
 e2e: build
-	$(with_servers) TEST_IMAGE=$(IMAGE) go test -vet=off -tags e2e -count=1 -parallel 2 -timeout 45m -run '$(RUN)' -v ./test/e2e
+	$(with_servers) TEST_IMAGE=$(IMAGE) go test -vet=off -tags e2e -count=1 -parallel 4 -timeout 45m -run '$(RUN)' -v ./test/e2e
 
 soak: build
 	$(with_servers) go test -tags soak -count=1 -timeout 45m -v ./test/soak

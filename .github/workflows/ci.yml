@@ -9,20 +9,15 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    defaults:
-      run: {shell: "bash -el {0}"}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
         with: {go-version-file: go.mod}
       - uses: mamba-org/setup-micromamba@v2
-        with:
-          environment-name: linters
-          create-args: -c conda-forge golangci-lint=2.12 shellcheck actionlint
       - run: make lint
       - run: make demo
       - run: make test RACE=1
-      - run: go test -trimpath -race -short ./internal/...
+      - run: go test -trimpath -race -timeout 30m ./internal/...
 
   e2e:
     runs-on: ubuntu-latest

@@ -75,5 +75,8 @@ func Pages(t testing.TB) []string {
 	t.Helper()
 	pages, err := doublestar.Glob(os.DirFS(Root()), "**/*.md")
 	Must(t, err)
+	if len(pages) == 0 {
+		t.Fatalf("%s has no Markdown files", Root())
+	}
 	return pages
 }

@@ -3,6 +3,7 @@ package harness
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -49,6 +50,7 @@ func PlainBinary() string { return os.Getenv(binaryVariable) }
 func WithoutRaceDetector() { _ = os.Unsetenv(raceVariable) }
 
 // Main runs a package's tests with the binary built and, unless server is nil, one API server started into it.
+// With -short no server is started, and the tests that use it are skipped.
 func Main(m *testing.M, server *Server) int {
 	if PlainBinary() == "" {
 		path := filepath.Join(Root(), "bin", "step")
@@ -59,7 +61,8 @@ func Main(m *testing.M, server *Server) int {
 		}
 		_ = os.Setenv(binaryVariable, path)
 	}
-	if server != nil {
+	flag.Parse()
+	if server != nil && !testing.Short() {
 		if err := server.Start(); err != nil {
 			return fail(err)
 		}
@@ -120,16 +123,4 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	if got != want {
 		t.Fatalf("%s is %v, want %v", what, got, want)
 	}
-}
-
-// Tool builds a Go program that a test needs, at a fixed version, and returns its folder.
-func Tool(t testing.TB, module string) string {
-	t.Helper()
-	dir := filepath.Join(Root(), "bin", "tools")
-	install := exec.Command("go", "install", module)
-	install.Env = append(os.Environ(), "GOBIN="+dir, "CGO_ENABLED=0")
-	if output, err := install.CombinedOutput(); err != nil {
-		t.Fatalf("go install %s: %v\n%s", module, err, output)
-	}
-	return dir
 }

@@ -1,27 +1,8 @@
 package harness
 
 import (
-	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
-	"testing"
 )
-
-var helmPrograms = sync.OnceValues(func() ([]byte, error) {
-	fetch := exec.Command(filepath.Join(Root(), "hack", "helm-programs"))
-	fetch.Stderr = os.Stderr
-	return fetch.Output()
-})
-
-// HelmFolder has the programs helm3 and helm4.
-func HelmFolder(t testing.TB) string {
-	t.Helper()
-	folder, err := helmPrograms()
-	Must(t, err)
-	return strings.TrimSpace(string(folder))
-}
 
 // Helm runs the program helm3 or helm4 in the site's namespace, expects it to succeed, and returns its output.
 func (s *Site) Helm(program string, args ...string) string {

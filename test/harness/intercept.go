@@ -15,6 +15,7 @@ import (
 
 // Forwarder passes requests on to the server, as an administrator's.
 func (s *Server) Forwarder(t testing.TB) http.Handler {
+	SkipIfShort(t, "an API server")
 	target, err := url.Parse(s.Config.Host)
 	Must(t, err)
 	forward := httputil.NewSingleHostReverseProxy(target)

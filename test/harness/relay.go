@@ -39,6 +39,7 @@ type Relay struct {
 // Relay starts a relay that adds roundTrip to each round trip, and returns a kubeconfig that goes through it.
 func (s *Server) Relay(t testing.TB, roundTrip time.Duration) (*Relay, *api.Config) {
 	t.Helper()
+	SkipIfShort(t, "an API server")
 	host, err := url.Parse(s.Config.Host)
 	Must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,12 +10,12 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/go-logr/logr"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,17 +41,6 @@ type Server struct {
 
 	env *envtest.Environment
 	dir string
-}
-
-// Assets is the folder of kube-apiserver, etcd and kubectl. It fetches them if it has to.
-func Assets() (string, error) {
-	find := exec.Command(filepath.Join(Root(), "hack", "envtest-assets"))
-	find.Stderr = os.Stderr
-	assets, err := find.Output()
-	if err != nil {
-		return "", fmt.Errorf("no kube-apiserver and etcd: %w", err)
-	}
-	return strings.TrimSpace(string(assets)), nil
 }
 
 // Start starts the server.
@@ -96,6 +86,7 @@ func freePort(address string) string {
 // StartFor starts the server for one test.
 func (s *Server) StartFor(t testing.TB) *Server {
 	t.Helper()
+	SkipIfShort(t, "an API server")
 	Must(t, s.Start())
 	t.Cleanup(s.Stop)
 	return s
@@ -119,6 +110,7 @@ func (s *Server) Restart(t testing.TB, meanwhile func()) {
 // Namespace makes a namespace of the test's own.
 func (s *Server) Namespace(t testing.TB) string {
 	t.Helper()
+	SkipIfShort(t, "an API server")
 	ns, err := s.Client.CoreV1().Namespaces().Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
 	Must(t, err)
 	return ns.Name
@@ -144,6 +136,26 @@ func (s *Server) Grant(t testing.TB, namespace string, subject rbacv1.Subject, v
 	binding := &rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{subject}}
 	_, err = s.Client.RbacV1().RoleBindings(namespace).Create(t.Context(), binding, metav1.CreateOptions{})
 	Must(t, err)
+	for _, verb := range verbs {
+		s.awaitRight(t, subject, &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: verb, Resource: "configmaps"})
+	}
+}
+
+// awaitRight waits for the server's authorizer, which learns of a new binding only after it is stored.
+func (s *Server) awaitRight(t testing.TB, subject rbacv1.Subject, right *authorizationv1.ResourceAttributes) {
+	t.Helper()
+	question := authorizationv1.SubjectAccessReviewSpec{User: subject.Name, ResourceAttributes: right}
+	switch subject.Kind {
+	case rbacv1.ServiceAccountKind:
+		question.User = "system:serviceaccount:" + cmp.Or(subject.Namespace, right.Namespace) + ":" + subject.Name
+	case rbacv1.GroupKind:
+		question.Groups = []string{subject.Name}
+	}
+	Eventually(t, subject.Name+" to be allowed to "+right.Verb, func() bool {
+		review, err := s.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{Spec: question}, metav1.CreateOptions{})
+		Must(t, err)
+		return review.Status.Allowed
+	})
 }
 
 // Site is a workspace whose record lies in a new namespace of this server.

@@ -30,5 +30,5 @@ echo "$CK8S_CLUSTER:$CK8S_STACK:${0##*/}:$*" >>trace`,
 	}
 	s.Shell(0, "git init -q && git add migration scripts && git commit -qm release && git tag v0.50.0")
 	s.Env = append(s.Env, "CK8S_CONFIG_PATH="+s.Path("config"), "STEP_DIR=migration", "STEP_SETTINGS="+Root()+"/examples/welkin/step.yaml")
-	s.Env = append(s.Env, strings.Replace(s.Env[0], "PATH=", "PATH="+Tool(s.T, "github.com/mikefarah/yq/v4@v4.47.2")+":", 1))
+	s.Env = append(s.Env, strings.Replace(s.Env[0], "PATH=", "PATH="+fetched(s.T, "yq", yqFolder)+":", 1))
 }

@@ -10,6 +10,8 @@ import (
 
 // Builds that users install work away from the checkout, and know their version.
 func TestInstalledBuilds(t *testing.T) {
+	harness.SkipIfShort(t, "two more builds")
+	t.Parallel()
 	for name, install := range map[string]string{
 		"make dist": `make -C "$ROOT" dist VERSION=v0.9.1 DIST="$PWD/dist" PLATFORMS=$PLATFORM
 			(cd dist && shasum -a 256 -c checksums.txt) && tar -xzf dist/step_v0.9.1_*.tar.gz`,
@@ -22,6 +24,7 @@ func TestInstalledBuilds(t *testing.T) {
 				CGO_ENABLED=0 GOFLAGS="-trimpath -modcacherw" go install github.com/step-upgrade/step/cmd/step@$TAG`,
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			s := harness.FileSite(t)
 			build := s.With(os.Environ()...).With("ROOT="+harness.Root(), "TAG=v0.9.1", "PLATFORM="+runtime.GOOS+"/"+runtime.GOARCH)
 			// Not through the harness, whose patience a first compilation may outlast.

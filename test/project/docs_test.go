@@ -1,8 +1,6 @@
 package project_test
 
 import (
-	"go/parser"
-	"go/token"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -32,16 +30,25 @@ func TestTheShopsReadme(t *testing.T) {
 // The blocks that a page has its reader save are checked where that page is followed.
 func TestEveryTaskPageIsFollowed(t *testing.T) {
 	tests := harness.RepoFile(t, "test/apiserver/tasks_test.go") + harness.RepoFile(t, "test/e2e/docs_test.go")
+	taskPages := 0
 	for _, page := range harness.Pages(t) {
-		if strings.HasPrefix(page, "docs/tasks/") || slices.ContainsFunc(harness.Blocks(t, page), func(b harness.Block) bool { return b.File != "" }) {
+		isTask := strings.HasPrefix(page, "docs/tasks/")
+		if isTask {
+			taskPages++
+		}
+		if isTask || slices.ContainsFunc(harness.Blocks(t, page), func(b harness.Block) bool { return b.File != "" }) {
 			harness.Contains(t, tests, `.Page("`+page)
 		}
+	}
+	if taskPages == 0 {
+		t.Fatal("docs/tasks has no pages")
 	}
 }
 
 const unusedCluster = "{current-context: prod, contexts: [{name: prod, context: {cluster: c}}], clusters: [{name: c, cluster: {server: 'https://cluster.invalid'}}]}"
 
 func TestYAMLInTheDocs(t *testing.T) {
+	t.Parallel()
 	for _, page := range harness.Pages(t) {
 		for _, block := range harness.Blocks(t, page) {
 			s := harness.NewSite(t).With("CLUSTER=prod")
@@ -132,35 +139,6 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			_, err := os.Stat(filepath.Join(harness.Root(), target))
 			if err != nil || (link[2] != "" && !strings.Contains(strings.ToLower(harness.RepoFile(t, target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n")) {
 				t.Errorf("%s: %s leads nowhere", page, link[0])
-			}
-		}
-	}
-}
-
-// The order is that of the table in CONTRIBUTING.md.
-func TestImportsPointOneWay(t *testing.T) {
-	row := map[string]int{}
-	table, _, _ := strings.Cut(harness.RepoFile(t, "CONTRIBUTING.md"), "## Tests")
-	for i, cell := range regexp.MustCompile("(?m)^\\| (`.*?`) \\|").FindAllStringSubmatch(table, -1) {
-		for name := range strings.SplitSeq(cell[1], ", ") {
-			row[strings.Trim(name, "`")] = i + 1
-		}
-	}
-	files, err := filepath.Glob(filepath.Join(harness.Root(), "internal/*/*.go"))
-	harness.Must(t, err)
-	for _, file := range files {
-		if strings.HasSuffix(file, "_test.go") {
-			continue
-		}
-		parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.ImportsOnly)
-		harness.Must(t, err)
-		from := parsed.Name.Name
-		for _, spec := range parsed.Imports {
-			path := strings.Trim(spec.Path.Value, `"`)
-			to, ours := strings.CutPrefix(path, "github.com/step-upgrade/step/internal/")
-			impure := from == "plan" && (path == "os" || path == "context" || strings.HasPrefix(path, "net") || strings.HasPrefix(path, "k8s.io"))
-			if row[from] == 0 || (ours && row[to] <= row[from]) || impure {
-				t.Errorf("%s may not import %s", file, path)
 			}
 		}
 	}

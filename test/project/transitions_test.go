@@ -1,8 +1,6 @@
 package project_test
 
 import (
-	"bytes"
-	"encoding/json"
 	"go/ast"
 	"go/importer"
 	"go/parser"
@@ -10,7 +8,6 @@ import (
 	"go/types"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,58 +16,57 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-type goPackage struct {
-	ImportPath, Dir, Export string
-	GoFiles                 []string
-}
-
-func listPackages(t *testing.T) map[string]goPackage {
-	list := exec.Command("go", "list", "-export", "-deps", "-json=ImportPath,Dir,Export,GoFiles", "./cmd/step")
-	list.Dir, list.Stderr = harness.Root(), os.Stderr
-	output, err := list.Output()
-	harness.Must(t, err)
-	packages := map[string]goPackage{}
-	for decoder := json.NewDecoder(bytes.NewReader(output)); decoder.More(); {
-		var p goPackage
-		harness.Must(t, decoder.Decode(&p))
-		packages[p.ImportPath] = p
-	}
-	return packages
-}
-
 func TestOnlyCheckpointAssignsToTheRecord(t *testing.T) {
-	const internal = "github.com/step-upgrade/step/internal/"
-	stored := []string{"Record", "Applied", "AppliedStep", "Upgrade", "Step", "Edit", "Lock"}
-	packages, fileSet, assignments := listPackages(t), token.NewFileSet(), 0
-	config := types.Config{Importer: importer.ForCompiler(fileSet, "gc", func(path string) (io.ReadCloser, error) { return os.Open(packages[path].Export) })}
-	for path, p := range packages {
-		if !strings.HasPrefix(path, internal) {
-			continue
+	t.Parallel()
+	const checkpoint = internal + "checkpoint"
+	packages := listPackages(t, "-export")
+	fileSet := token.NewFileSet()
+	compiled := importer.ForCompiler(fileSet, "gc", func(path string) (io.ReadCloser, error) { return os.Open(packages[path].Export) })
+
+	record, err := compiled.Import(mustFind(t, packages, checkpoint).ImportPath)
+	harness.Must(t, err)
+	var stored []string
+	for _, name := range []string{"Record", "Applied", "AppliedStep", "Upgrade", "Step", "Edit", "Lock"} {
+		if record.Scope().Lookup(name) == nil {
+			t.Fatalf("package checkpoint has no type %s", name)
 		}
-		var files []*ast.File
-		for _, name := range p.GoFiles {
-			file, err := parser.ParseFile(fileSet, filepath.Join(p.Dir, name), nil, 0)
-			harness.Must(t, err)
-			files = append(files, file)
-		}
-		info := &types.Info{Types: map[ast.Expr]types.TypeAndValue{}}
-		_, err := config.Check(path, fileSet, files, info)
-		harness.Must(t, err)
+		stored = append(stored, checkpoint+"."+name)
+	}
+
+	transitions := 0
+	for _, p := range ownPackages(t, packages) {
+		files, info := typeCheck(t, fileSet, compiled, p)
 		for _, file := range files {
 			for _, owner := range assignedTo(file) {
-				name, ours := strings.CutPrefix(strings.TrimPrefix(info.TypeOf(owner).String(), "*"), internal+"checkpoint.")
-				if !ours || !slices.Contains(stored, name) {
-					continue
-				}
-				if assignments++; path != internal+"checkpoint" {
-					t.Errorf("%s changes a %s; add a transition to package checkpoint", fileSet.Position(owner.Pos()), name)
+				name := strings.TrimPrefix(info.TypeOf(owner).String(), "*")
+				switch {
+				case !slices.Contains(stored, name):
+				case p.ImportPath == checkpoint:
+					transitions++
+				default:
+					t.Errorf("%s changes a %s; add a transition to package checkpoint", fileSet.Position(owner.Pos()), strings.TrimPrefix(name, internal))
 				}
 			}
 		}
 	}
-	if assignments == 0 {
+	if transitions == 0 {
 		t.Fatal("not even the transitions were found")
 	}
+}
+
+func typeCheck(t *testing.T, fileSet *token.FileSet, compiled types.Importer, p goPackage) ([]*ast.File, *types.Info) {
+	t.Helper()
+	var files []*ast.File
+	for _, name := range p.GoFiles {
+		file, err := parser.ParseFile(fileSet, filepath.Join(p.Dir, name), nil, 0)
+		harness.Must(t, err)
+		files = append(files, file)
+	}
+	info := &types.Info{Types: map[ast.Expr]types.TypeAndValue{}}
+	config := types.Config{Importer: compiled}
+	_, err := config.Check(p.ImportPath, fileSet, files, info)
+	harness.Must(t, err)
+	return files, info
 }
 
 // assignedTo lists each x in a file's assignments to x.field, x.field[i] and *x.

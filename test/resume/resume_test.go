@@ -16,6 +16,7 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m, nil)) }
 
 // newSite has the files of a txtar text. It uses the binary without the race detector, as a test starts that hundreds of times.
 func newSite(t *testing.T, files string) *harness.Site {
+	harness.SkipIfShort(t, "an API server")
 	t.Parallel()
 	assets, err := harness.Assets()
 	harness.Must(t, err)

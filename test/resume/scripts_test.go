@@ -15,6 +15,9 @@ import (
 func TestScriptsAsPeopleWriteThem(t *testing.T) {
 	trees, err := filepath.Glob("testdata/scripts/*.txtar")
 	harness.Must(t, err)
+	if len(trees) == 0 {
+		t.Fatal("testdata/scripts has no trees")
+	}
 	verdict, reported := regexp.MustCompile(`(?m)^# (safe|unsafe): \w`), regexp.MustCompile(`(?m)^# report: (.*)`)
 	for _, tree := range trees {
 		t.Run(filepath.Base(tree), func(t *testing.T) {
