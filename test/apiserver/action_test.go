@@ -109,6 +109,7 @@ func TestAnActionsFieldsNeitherConflictNorGo(t *testing.T) {
 }
 
 func TestActionsThatFail(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		action string
 		code   int
@@ -136,8 +137,12 @@ func TestActionsThatFail(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := manifests(t)
 			applyAs(s, replicated("web", 3)+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: held, finalizers: [example.com/hold]}, data: {state: busy}}")
-			timeout := map[bool]string{true: "5s", false: "2m"}[slices.Contains([]string{"a finalizer", "no match", "the last state", "not ready"}, name)]
-			s.Write("upgrades/v1.1/migrate/10-act.yaml", "# step: timeout "+timeout+"\n"+c.action)
+			setTimeout := s.StepWithTimeout("upgrades/v1.1/migrate/10-act.yaml", c.action)
+			if slices.Contains([]string{"a finalizer", "no match", "the last state", "not ready"}, name) {
+				s.TimesOut(setTimeout, c.says, "upgrade", "--to", "v1.1")
+				return
+			}
+			setTimeout("2m")
 			s.Step(c.code, "upgrade", "--to", "v1.1").Says(c.says)
 		})
 	}

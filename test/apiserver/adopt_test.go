@@ -24,6 +24,7 @@ spec: {%s selector: {matchLabels: {app: web}}, template: {metadata: {labels: {ap
 const appStep = "upgrades/v1.1/apply/10-app.yaml"
 
 func TestAdoptMakesTheManifestTheWholeObject(t *testing.T) {
+	t.Parallel()
 	old := web("", "serviceAccountName: old,", "image: one, env: [{name: KEPT, value: a}, {name: DROPPED, value: b}], livenessProbe: {exec: {command: [ok]}},")
 	next := func(image string) string {
 		return web("", "", "image: "+image+", env: [{name: KEPT, value: a}], livenessProbe: {tcpSocket: {port: 80}},")
@@ -76,6 +77,7 @@ func TestWhatAnInstallerStillOwnsIsNamed(t *testing.T) {
 }
 
 func TestDefaultsDoNotStandInTheWay(t *testing.T) {
+	t.Parallel()
 	set := func(spec string) string {
 		return strings.Replace(web(spec, "", "image: a,"), "Deployment", "StatefulSet", 1)
 	}
@@ -129,11 +131,10 @@ func TestRecreateKnowsCELRules(t *testing.T) {
 
 func TestAVersionedJobIsNotStartedAgainByAResume(t *testing.T) {
 	s := manifests(t)
-	s.Write(appStep, `# step: timeout 1s
-{apiVersion: batch/v1, kind: Job, metadata: {name: schema, annotations: {step.upgrade/versioned: true}},
+	setTimeout := s.StepWithTimeout(appStep, `{apiVersion: batch/v1, kind: Job, metadata: {name: schema, annotations: {step.upgrade/versioned: true}},
   spec: {template: {spec: {restartPolicy: Never, containers: [{name: m, image: m}]}}}}`)
-	s.Step(1, "upgrade", "--to", "v1.1")
-	s.Step(1, "upgrade").Says("schema-ver-1: awaited")
+	s.TimesOut(setTimeout, "schema-ver-1: not ready", "upgrade", "--to", "v1.1")
+	s.TimesOut(setTimeout, "schema-ver-1: awaited", "upgrade")
 	harness.Equal(t, "Jobs", s.Kubectl("get", "jobs", "-o", "jsonpath={..metadata.name}"), "schema-ver-1")
 }
 
@@ -141,8 +142,9 @@ func TestReadyRules(t *testing.T) {
 	s := manifests(t)
 	s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+`ready: [{kind: gadgets, when: "object.status.phase == 'Completed'", failIf: "object.status.phase == 'Failed'"}]`)
 	definition, widget := widgets(s, "status: {type: object, properties: {phase: {type: string}}}")
-	s.Write(appStep, "# step: timeout 3s\n"+definition+widget)
-	s.Step(1, "upgrade", "--to", "v1.1").Says("not ready: object.status.phase == 'Completed' reads something")
+	setTimeout := s.StepWithTimeout(appStep, definition+widget)
+	s.TimesOut(setTimeout, "not ready: object.status.phase == 'Completed' reads something", "upgrade", "--to", "v1.1")
+	setTimeout(harness.Patience.String())
 	s.Kubectl("patch", gadget(s), "--type=merge", "-p", `{"status":{"phase":"Failed"}}`)
 	s.Step(1, "upgrade").Says("failed: object.status.phase == 'Failed'")
 	s.Kubectl("patch", gadget(s), "--type=merge", "-p", `{"status":{"phase":"Completed"}}`)
@@ -170,6 +172,7 @@ func TestADiffIsMinimalAndMasksOnlySecrets(t *testing.T) {
 }
 
 func TestAdoptGoesByWhatIsStored(t *testing.T) {
+	t.Parallel()
 	const definition = "---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.adopt.example.com}, spec: {group: adopt.example.com, scope: Cluster, " +
 		"names: {kind: Thing, plural: things}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}], " +
 		"conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: a, name: a}, caBundle: '%s'}}}}}"

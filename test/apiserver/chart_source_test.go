@@ -89,6 +89,7 @@ func TestAChartFromARegistry(t *testing.T) {
 }
 
 func TestABadChartStopsTheRunBeforeItsFirstStep(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ file, text, says string }{
 		"a missing dependency": {"Chart.yaml", "{apiVersion: v2, name: shop, version: 2.0.0, dependencies: [{name: db, version: 1.0.0}]}",
 			"missing in charts/ directory: db; run: helm dependency build upgrades/v1.1/chart"},

@@ -30,6 +30,7 @@ func component(s *harness.Site, name, old, next string) *harness.Site {
 }
 
 func TestAJointMoveInAnyOrder(t *testing.T) {
+	t.Parallel()
 	for _, order := range []string{
 		"core infra bootstrap", "infra core bootstrap", "bootstrap core infra",
 		"core bootstrap infra", "infra bootstrap core", "bootstrap infra core",
@@ -78,6 +79,7 @@ func TestAbortIsRefusedOnceAPeerRelies(t *testing.T) {
 }
 
 func TestRequirements(t *testing.T) {
+	t.Parallel()
 	t.Run("no record holds", func(t *testing.T) {
 		s := site(t)
 		addon := component(s, "addon", "", `requires: {core: ">=v1.1", kubernetes: ">=1.20"}`)

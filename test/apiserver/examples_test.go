@@ -16,6 +16,7 @@ func readme(s *harness.Site, example string) harness.Result {
 }
 
 func TestBackupRestoreExample(t *testing.T) {
+	t.Parallel()
 	t.Run("as its README says", func(t *testing.T) {
 		t.Parallel()
 		readme(harness.NewSite(t), "backup-restore").Says("restoring before-v0.3.0-")

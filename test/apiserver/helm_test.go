@@ -21,6 +21,7 @@ func shop(s *harness.Site) *harness.Site {
 }
 
 func TestAStepSharesAReleaseWithTheHelmPrograms(t *testing.T) {
+	t.Parallel()
 	for _, c := range [][2]string{{"helm3", "helm3"}, {"helm4", "helm4"}, {"helm3", "helm4"}, {"helm4", "helm3"}} {
 		installer, later := c[0], c[1]
 		t.Run(installer+" and then "+later, func(t *testing.T) {
@@ -117,6 +118,7 @@ func endJob(s *harness.Site, name, how string) {
 }
 
 func TestARunningHookIsAwaited(t *testing.T) {
+	t.Parallel()
 	for signal, left := range map[syscall.Signal]string{syscall.SIGKILL: "pending-upgrade", syscall.SIGTERM: "failed"} {
 		t.Run(signal.String(), func(t *testing.T) {
 			s, runs, p := atMigration(t, startUpgrade)
@@ -138,6 +140,7 @@ func TestARunningHookIsAwaited(t *testing.T) {
 }
 
 func TestAHookRunsAgainForOtherValuesOnceItHasFinished(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
 			s, runs, p := atMigration(t, startUpgrade)
@@ -175,6 +178,7 @@ func failingInstall(t *testing.T) (*harness.Site, *hookRuns) {
 }
 
 func TestAFailedInstallationGoesOn(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		meanwhile func(s *harness.Site)
 		sameKey   bool
@@ -238,6 +242,7 @@ func TestAFailedHookFailsTheRevisionAndRunsAgain(t *testing.T) {
 }
 
 func TestSomeoneElsesPendingRevisionIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	for _, program := range []string{"helm3", "helm4"} {
 		t.Run(program, func(t *testing.T) {
 			s := shop(manifests(t))
@@ -284,7 +289,7 @@ func TestNothingOfAReleaseIsWrittenOnceTheLockIsLost(t *testing.T) {
 			}
 			return false
 		})
-		return watched.Start("upgrade", "--to", "v1.1", "--lock-ttl", "5s")
+		return watched.Start("upgrade", "--to", "v1.1", "--lock-ttl", shortTTL.String())
 	})
 	p.Signal(syscall.SIGSTOP)
 	endJob(s, "migrate-2", "Complete")
@@ -299,13 +304,13 @@ func TestNothingOfAReleaseIsWrittenOnceTheLockIsLost(t *testing.T) {
 }
 
 func TestAFixUndoesWhatAFailedRevisionHasDone(t *testing.T) {
+	t.Parallel()
 	for _, installer := range []string{"helm3", "helm4"} {
 		t.Run(installer, func(t *testing.T) {
 			s := shop(manifests(t))
 			s.Helm(installer, "install", "shop", "old")
 			s.Write(shopChart+"/templates/never.yaml", replicated("never-ready", 1))
-			s.Write(shopStep, "# step: timeout 3s\n"+helmStep(""))
-			s.Step(1, "upgrade", "--to", "v1.1").Says("never-ready: not ready")
+			s.TimesOut(s.StepWithTimeout(shopStep, helmStep("")), "never-ready: not ready", "upgrade", "--to", "v1.1")
 			isAt(s, 2)
 			s.Remove(shopChart + "/templates/never.yaml")
 			s.Write(shopChart+"/templates/all.yaml", s.Read("old/templates/all.yaml"))

@@ -26,10 +26,10 @@ func TestEightRunnersRunEachStepOnce(t *testing.T) {
 }
 
 func TestAFrozenHolderIsStoppedBeforeTheTakeover(t *testing.T) {
-	s, holder := midStep(t, "--lock-ttl", "6s")
+	s, holder := midStep(t, "--lock-ttl", shortTTL.String())
 	holder.Signal(syscall.SIGSTOP)
 	s.Script("v1.1/migrate/20-b.sh", `for pid in $(cat pids); do if kill -0 $pid; then exit 99; fi; done; exit 0`)
-	s.Step(0, "upgrade", "--wait", "1m").Says("is not renewing it", "not renewed for its whole TTL of 6s")
+	s.Step(0, "upgrade", "--wait", "5m").Says("is not renewing it", "not renewed for its whole TTL of "+shortTTL.String())
 
 	before := resourceVersion(s)
 	holder.Signal(syscall.SIGCONT)
@@ -39,9 +39,9 @@ func TestAFrozenHolderIsStoppedBeforeTheTakeover(t *testing.T) {
 }
 
 func TestALiveHolderIsNeverDisplaced(t *testing.T) {
-	s, holder := midStep(t, "--lock-ttl", "10s", "--grace", "100ms")
+	s, holder := midStep(t, "--lock-ttl", shortTTL.String(), "--grace", "100ms")
 	s.Step(4, "upgrade", "--lock-ttl", "1s").Says("Locked: ", "step unlock")
-	s.Step(4, "upgrade", "--lock-ttl", "1s", "--wait", "12s")
+	s.Step(4, "upgrade", "--lock-ttl", "1s", "--wait", (shortTTL + 2*time.Second).String())
 	s.Step(4, "resolve", "migrate/20-b.sh", "--done", "--reason", "impatient")
 	offer := s.Step(0, "status").Says("running migrate/20-b.sh", "Locked by").Offer()
 	s.Remove("hold-20-b.sh")
@@ -87,6 +87,7 @@ func TestEveryStatusShowsADeadRunnersStepAsInterrupted(t *testing.T) {
 }
 
 func TestOnlyTheServersClockProvesExpiry(t *testing.T) {
+	t.Parallel()
 	for _, years := range []int{-10, 10} {
 		t.Run(fmt.Sprint(years, " years"), func(t *testing.T) {
 			s := site(t, "v1.1/apply/10-a.sh")
@@ -103,6 +104,7 @@ func TestOnlyTheServersClockProvesExpiry(t *testing.T) {
 }
 
 func TestUnlockStopsTheHolderAndKeepsProgress(t *testing.T) {
+	t.Parallel()
 	for _, force := range []string{"--force=false", "--force"} {
 		t.Run(force, func(t *testing.T) {
 			s, holder := midStep(t, "--grace", "500ms")

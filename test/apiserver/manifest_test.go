@@ -130,6 +130,7 @@ webhooks:
 }
 
 func TestRecreate(t *testing.T) {
+	t.Parallel()
 	const frozen, changed = "immutable: true\ndata: {a: old}", "immutable: true\ndata: {a: new}"
 	const claim = "spec: {accessModes: [%s], resources: {requests: {storage: 1Gi}}}"
 	nothing := func(*harness.Site) {}
@@ -205,9 +206,12 @@ func TestRenewalByAge(t *testing.T) {
 	s := manifests(t)
 	s.Write("upgrades/v1.1/apply/10-all.yaml", deployment("app", "conf")+
 		object("ConfigMap", "conf", "versioned: true, max-duration: 15s", "")+object("Secret", "plain", "max-duration: 15s", "")+object("Secret", "young", "max-duration: 1h", ""))
+	// Ages go by the server's clock, so nothing ages for a run that sees that clock stand still.
+	atFirst := s.With()
+	withClock(atFirst)(time.Now().Format(time.RFC3339))
 	s.Step(0, "upgrade", "--to", "v1.1")
 	plain, young, history := uid(s, "secret/plain"), uid(s, "secret/young"), s.Step(0, "history").Stdout
-	s.Step(0, "sync").Says("Nothing changed", "conf-ver-1 is next due for renewal at", "Secret "+s.Namespace+"/plain is next due")
+	atFirst.Step(0, "sync").Says("Nothing changed", "conf-ver-1 is next due for renewal at", "Secret "+s.Namespace+"/plain is next due")
 	harness.Equal(t, "history", s.Step(0, "history").Stdout, history)
 
 	harness.Slowly(t, "both renewals", func() bool {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/step-upgrade/step/test/harness"
@@ -16,6 +17,7 @@ import (
 // This file has the ways in which a cluster gets in its own record's way.
 
 func TestTheRecordIsReplacedUnderALiveRunner(t *testing.T) {
+	t.Parallel()
 	const (
 		kubectl = `kubectl -n "$STEP_NAMESPACE" `
 		export  = kubectl + `get configmap step-default -o yaml | grep -v resourceVersion >copy.yaml`
@@ -106,16 +108,28 @@ webhooks:
 func TestSlowWebhooksThatFailOpenLeaveTheRecordWritable(t *testing.T) {
 	t.Parallel()
 	s := server.Site(t)
-	called := make(chan struct{}, 100)
-	for _, kind := range []string{"Mutating", "Validating"} {
+	var slow atomic.Bool
+	var mutating, validating atomic.Int32
+	for kind, calls := range map[string]*atomic.Int32{"Mutating": &mutating, "Validating": &validating} {
 		webhook(s, kind, "operations: [CREATE, UPDATE], resources: [configmaps]", "failurePolicy: Ignore\n  timeoutSeconds: 6", func(_ http.ResponseWriter, r *http.Request) {
-			called <- struct{}{}
+			calls.Add(1)
 			_, _ = io.Copy(io.Discard, r.Body)
-			<-r.Context().Done()
+			if slow.Load() {
+				<-r.Context().Done()
+			}
 		})
 	}
+	bothCalled := func() bool { return mutating.Load() > 0 && validating.Load() > 0 }
+	harness.Eventually(t, "the server to take up the webhooks", func() bool {
+		s.Kubectl("create", "configmap", "probe", "--dry-run=server")
+		return bothCalled()
+	})
+
+	mutating.Store(0)
+	validating.Store(0)
+	slow.Store(true)
 	s.Step(0, "baseline", "v1.0")
-	if len(called) < 2 {
+	if !bothCalled() {
 		t.Fatal("the webhooks were not called")
 	}
 }

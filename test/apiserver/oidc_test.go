@@ -56,6 +56,7 @@ func rotatingLogin(t *testing.T, lasts time.Duration) *api.Config {
 }
 
 func TestARotatedRefreshTokenIsKept(t *testing.T) {
+	t.Parallel()
 	const kubectl = `kubectl get --raw /version`
 	t.Run("for the user, the scripts and the runner", func(t *testing.T) {
 		s := site(t)

@@ -132,6 +132,7 @@ func TestAWaitForTheWindowIsNotStuck(t *testing.T) {
 }
 
 func TestOnlyTheRunThatWasHeldSaysSo(t *testing.T) {
+	t.Parallel()
 	for hold, file := range map[string][2]string{
 		"approval":   {"upgrades/v1.1/migrate/05-ask.sh", "# step: approve it"},
 		"components": {"upgrades/v1.1/release.yaml", "requires: {database: v2.0}"},

@@ -1,6 +1,12 @@
 package apiserver_test
 
 import (
+	"bytes"
+	"encoding/pem"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -9,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/step-upgrade/step/test/harness"
@@ -28,6 +35,7 @@ func relayed(t *testing.T, args ...string) (*harness.Site, *harness.Relay, *harn
 }
 
 func TestAnOutageAcrossACheckpoint(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]harness.Fault{"dropped": harness.Drop, "muted": harness.Mute} {
 		t.Run(name, func(t *testing.T) {
 			s, relay, runner := relayed(t)
@@ -43,14 +51,43 @@ func TestAnOutageAcrossACheckpoint(t *testing.T) {
 	}
 }
 
+// losingRepliesFrom is a relay that begins to lose replies at the first request that has some text in its body.
+func losingRepliesFrom(t *testing.T, text string) (*harness.Relay, *api.Config) {
+	var relay *harness.Relay
+	var once sync.Once
+	forward := server.Forwarder(t)
+	// The relay passes TLS through unread, so the requests are read behind it.
+	reader := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+			return
+		}
+		if bytes.Contains(body, []byte(text)) {
+			once.Do(func() { relay.Set(harness.LoseReplies) })
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		forward.ServeHTTP(w, r)
+	}))
+	reader.EnableHTTP2 = true
+	reader.StartTLS()
+	t.Cleanup(reader.Close)
+
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: reader.Certificate().Raw})
+	front := harness.Server{Config: &rest.Config{Host: reader.URL, TLSClientConfig: rest.TLSClientConfig{CAData: certificate}}}
+	relay, config := front.Relay(t, 0)
+	return relay, config
+}
+
 func TestAWriteWhoseReplyIsLost(t *testing.T) {
-	s, relay, runner := relayed(t)
-	// Right after a renewal, so that the checkpoint is the write that is hit.
-	for renewed := resourceVersion(s); resourceVersion(s) == renewed; {
-		time.Sleep(10 * time.Millisecond)
-	}
-	relay.Set(harness.LoseReplies)
-	s.Remove("hold-10-a.sh")
+	// The first write that has the step's output is its checkpoint, and not a renewal.
+	const output = "only-in-the-checkpoint"
+	s := site(t, "v1.1/migrate/20-b.sh")
+	s.Script("v1.1/migrate/10-a.sh", `echo mark=`+output+` >>"$STEP_OUTPUT_FILE"`)
+	relay, config := losingRepliesFrom(t, output)
+	through := s.With()
+	through.UseKubeconfig(config)
+	runner := through.Start("upgrade", "--to", "v1.1")
 	harness.Eventually(t, "the checkpoint to land unanswered", func() bool { return s.Status().Step("migrate/10-a.sh").State == "done" })
 	s.Ran("migrate/10-a.sh")
 	relay.Set(harness.Pass)
@@ -60,25 +97,32 @@ func TestAWriteWhoseReplyIsLost(t *testing.T) {
 }
 
 func TestAnOutageThatOutlastsTheLock(t *testing.T) {
+	t.Parallel()
 	t.Run("in a step", func(t *testing.T) {
-		_, relay, runner := relayed(t, "--lock-ttl", "5s")
+		_, relay, runner := relayed(t, "--lock-ttl", shortTTL.String())
 		relay.Set(harness.Drop)
 		runner.Exits(4).Says("migrate/10-a.sh interrupted", "could not be renewed")
 	})
 	t.Run("after a step", func(t *testing.T) {
-		s, relay, runner := relayed(t, "--lock-ttl", "5s")
+		s, relay, runner := relayed(t, "--lock-ttl", shortTTL.String())
 		relay.Set(harness.Drop)
 		s.Remove("hold-10-a.sh")
 		runner.Exits(5).Says("migrate/10-a.sh ran (done), but that is not on record", "step resolve migrate/10-a.sh --done")
 		s.Ran("migrate/10-a.sh")
 	})
-	t.Run("and a signal", func(t *testing.T) {
+}
+
+// No other test runs beside this one, as the runner has only a second to spare.
+func TestASignalInAnOutageEndsTheRunInTime(t *testing.T) {
+	t.Run("muted", func(t *testing.T) {
 		_, relay, runner := relayed(t)
 		relay.Set(harness.Mute)
-		sent := time.Now()
-		runner.Signal(syscall.SIGINT)
-		if runner.Exits(130); time.Since(sent) > 7500*time.Millisecond {
-			t.Fatalf("GitHub Actions would have killed it: it took %s", time.Since(sent))
+		took := harness.Stopwatch(func() {
+			runner.Signal(syscall.SIGINT)
+			runner.Exits(130)
+		})
+		if took > 7500*time.Millisecond {
+			t.Fatalf("GitHub Actions would have killed it: it took %s", took)
 		}
 	})
 }
@@ -91,10 +135,10 @@ func TestAnOutageStepSurvivesARestartOfTheServer(t *testing.T) {
 	s.Scripts("v1.1/apply/10-app.sh")
 	s.Write("hold-10-control-plane.sh", "")
 	s.Step(0, "baseline", "v1.0")
-	runner := s.Start("upgrade", "--to", "v1.1", "--lock-ttl", "5s")
+	runner := s.Start("upgrade", "--to", "v1.1", "--lock-ttl", shortTTL.String())
 	s.AwaitStep("migrate/10-control-plane.sh")
 	own.Restart(t, func() {
-		time.Sleep(8 * time.Second) // Past the TTL.
+		time.Sleep(shortTTL + 3*time.Second) // The outage has to be at least this long, and may be longer.
 		s.Remove("hold-10-control-plane.sh")
 	})
 	runner.Exits(0)
@@ -102,6 +146,7 @@ func TestAnOutageStepSurvivesARestartOfTheServer(t *testing.T) {
 }
 
 func TestCredentialsRotateDuringAStep(t *testing.T) {
+	t.Parallel()
 	const plugin = `printf '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"%s"}}' "$(cat "$0")"`
 	for name, user := range map[string]func(tokenFile string) *api.AuthInfo{
 		"token file": func(tokenFile string) *api.AuthInfo { return &api.AuthInfo{TokenFile: tokenFile} },
@@ -130,7 +175,7 @@ func TestCredentialsRotateDuringAStep(t *testing.T) {
 			config.AuthInfos["test"] = user(s.Path("token"))
 			rotating := s.With()
 			rotating.UseKubeconfig(config)
-			runner := rotating.Start("upgrade", "--to", "v1.1", "--lock-ttl", "10s")
+			runner := rotating.Start("upgrade", "--to", "v1.1", "--lock-ttl", shortTTL.String())
 			s.AwaitStep("apply/10-long.sh")
 
 			fresh := issue("new")

@@ -141,10 +141,11 @@ func TestABrokenAggregatedAPIIsNamed(t *testing.T) {
 		}
 		return broken
 	})
-	s.Write("upgrades/v1.1/apply/10-a.yaml", "# step: timeout 1s\napiVersion: broken.example.com/v1\nkind: Thing\nmetadata: {name: t}\n")
+	setTimeout := s.StepWithTimeout("upgrades/v1.1/apply/10-a.yaml", "apiVersion: broken.example.com/v1\nkind: Thing\nmetadata: {name: t}\n")
+	setTimeout("1s")
 	const named = "kubectl describe apiservice v1.broken.example.com"
 	s.Step(0, "plan", "--to", "v1.1").Says(named)
-	s.Step(1, "upgrade", "--to", "v1.1").Says(named + "; trying again")
+	s.TimesOut(setTimeout, named+"; trying again", "upgrade", "--to", "v1.1")
 }
 
 func TestTheServersWarningsAreShownOnce(t *testing.T) {

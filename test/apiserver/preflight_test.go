@@ -11,6 +11,7 @@ import (
 const migration = "migrate/10-a.sh"
 
 func TestPreflightRefusesWhatMustFail(t *testing.T) {
+	t.Parallel()
 	for says, manifest := range map[string]string{
 		"did you mean ConfigMap?":     object("Configmap", "a", "", ""),
 		"it is in apps/v1":            object("Deployment", "a", "", ""),
@@ -33,6 +34,7 @@ func TestPreflightRefusesWhatMustFail(t *testing.T) {
 }
 
 func TestPreflightWarnsOfWhatAStepMightSettle(t *testing.T) {
+	t.Parallel()
 	for says, c := range map[string]struct{ path, text string }{
 		"does not serve this kind": {appStep, "{apiVersion: none.example.com/v1, kind: None, metadata: {name: a}}"},
 		"is owned by":              {appStep, object("ConfigMap", "taken", "", "data: {a: ours}")},

@@ -58,6 +58,7 @@ func ownerReference(s *harness.Site, name string) string {
 }
 
 func TestPruningKeeps(t *testing.T) {
+	t.Parallel()
 	old := just(labelled("old", "a: b"))
 	for name, c := range map[string]struct {
 		objects   func(*harness.Site) string
@@ -157,14 +158,17 @@ func TestADroppedVersionedObjectLosesItsUnusedVersions(t *testing.T) {
 
 func TestAFinalizerHoldsTheVersionBack(t *testing.T) {
 	s := dropping(t, just(labelled("old, finalizers: [example.com/hold]", "")))
-	s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+"defaults: {timeout: 8s}\n")
-	s.Step(1, "upgrade", "--to", "v1.2").Says("pruning: timed out", "it has the finalizer example.com/hold")
+	settings := s.Read("upgrades/step.yaml")
+	setTimeout := func(timeout string) { s.Write("upgrades/step.yaml", settings+"defaults: {timeout: "+timeout+"}\n") }
+	s.TimesOut(setTimeout, "it has the finalizer example.com/hold", "upgrade", "--to", "v1.2").Says("pruning: timed out")
+	setTimeout(harness.Patience.String())
 	harness.Equal(t, "the version", s.Status().Applied, "v1.1.0")
 	s.Kubectl("annotate", "cm/old", "step.upgrade/keep=true")
 	s.Step(0, "upgrade").Says("Ran 0 steps")
 }
 
 func TestTheInventoryIsSeeded(t *testing.T) {
+	t.Parallel()
 	for _, by := range []string{"baseline", "the first upgrade"} {
 		t.Run(by, func(t *testing.T) {
 			t.Parallel()
@@ -189,6 +193,7 @@ func TestTheInventoryIsSeeded(t *testing.T) {
 }
 
 func TestTheInventoryFollows(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		meanwhile func(*harness.Site)
 		left      string

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -15,6 +16,9 @@ import (
 )
 
 var server harness.Server
+
+// shortTTL is for the tests that have to outwait a lock. A runner gives each write a third of it, which a slow machine must not miss.
+const shortTTL = 15 * time.Second
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m, &server)) }
 
@@ -72,6 +76,7 @@ func TestResumeFromAnotherMachine(t *testing.T) {
 }
 
 func TestRefusalsOfferCommandsThatWork(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ setUp, refused, then string }{
 		"prepare without apply": {"step prepare --to v1.1", "prepare --to v1.2", "v1.1.0"},
 		"skipped minor":         {"true", "prepare --to v1.2", "v1.2.0"},
@@ -92,6 +97,7 @@ func TestRefusalsOfferCommandsThatWork(t *testing.T) {
 }
 
 func TestGuardsFailClosed(t *testing.T) {
+	t.Parallel()
 	overwrite := func(patch string) func(*harness.Site) *harness.Site {
 		return func(s *harness.Site) *harness.Site {
 			s.Kubectl("patch", "configmap/step-default", "-p", patch)

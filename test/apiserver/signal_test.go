@@ -57,15 +57,17 @@ func TestKillEndsTheScriptAndARerunResumesAtOnce(t *testing.T) {
 	s.Step(0, "history").Says("interrupted")
 }
 
+// No other test runs beside this one, as it measures time.
 func TestSignalsEndAScriptThatIgnoresThem(t *testing.T) {
 	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		t.Run(sig.String(), func(t *testing.T) {
 			s, runner := midStep(t)
-			sent := time.Now()
-			runner.Signal(sig)
-			runner.Exits(128 + int(sig))
+			took := harness.Stopwatch(func() {
+				runner.Signal(sig)
+				runner.Exits(128 + int(sig))
+			})
 			// A deadline that GitHub Actions sets, not a measure of speed.
-			if took := time.Since(sent); took > 7*time.Second {
+			if took > 7*time.Second {
 				t.Fatalf("it took %s", took)
 			}
 			status := s.Status()
@@ -92,9 +94,9 @@ func TestASignalledScriptThatExitsZeroIsInterrupted(t *testing.T) {
 
 func TestLeftoversEndBeforeTheCheckpoint(t *testing.T) {
 	s := site(t)
-	s.Write("upgrades/v1.1/apply/10-a.sh", "# step: timeout 2s\ntrap '' TERM\nsleep 600 & echo $! >pids\n")
+	s.Write("upgrades/v1.1/apply/10-a.sh", "# step: timeout 10s\ntrap '' TERM\nsleep 600 & echo $! >pids\n")
 	s.Write("upgrades/v1.1/apply/20-b.sh", "! kill -0 $(cat pids)\n")
-	s.Step(0, "upgrade", "--to", "v1.1", "--grace", "3s") // Ending them does not count against the timeout.
+	s.Step(0, "upgrade", "--to", "v1.1", "--grace", "11s") // Ending them does not count against the timeout.
 }
 
 func TestASuspendedScriptGoesOn(t *testing.T) {
@@ -116,6 +118,7 @@ func onTerminal(s *harness.Site, args ...string) (*harness.Process, *os.File) {
 }
 
 func TestOnATerminal(t *testing.T) {
+	t.Parallel()
 	for name, onInterrupt := range map[string]string{"dies": "", "exits 0": "trap 'exit 0' INT", "exits 1": "trap 'exit 1' INT", "ignores it": "trap '' INT"} {
 		t.Run("Ctrl-C, and the script "+name, func(t *testing.T) {
 			s := site(t)

@@ -20,6 +20,7 @@ func turnReady(s *harness.Site, name string) {
 
 // Whatever becomes of its watches, a wait ends when all is ready, and not before.
 func TestAWaitOutlivesItsWatch(t *testing.T) {
+	t.Parallel()
 	isWatch := func(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }
 	refuse := func(w http.ResponseWriter, refused bool) bool {
 		if refused {

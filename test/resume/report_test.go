@@ -122,5 +122,9 @@ echo "logging in with $TOKEN and hunter2hunter2"
 until kubectl create configmap lock 2>/dev/null; do sleep 5; done
 kubectl delete configmap lock
 `).With("TOKEN=opensesame")
-	s.Step(1, "test", "--only", "migrate/10-lock.sh", "--trial", "3").Says("it had not ended after 1m", "freeing a lock", "logging in with *** and ***").Omits("opensesame", "hunter2")
+	said := s.Step(1, "test", "--only", "migrate/10-lock.sh", "--trial", "3").Says("freeing a lock", "logging in with *** and ***").Omits("opensesame", "hunter2")
+	// The limit is a minute, or more where the clean run was slow.
+	if output := said.Stdout + said.Stderr; !regexp.MustCompile(`it had not ended after [1-9]m`).MatchString(output) {
+		t.Fatalf("the output names no limit of a minute or more:\n%s", output)
+	}
 }

@@ -14,6 +14,7 @@ func TestBuiltInStepsAreSafe(t *testing.T) {
 }
 
 func TestTheExamplesAreSafe(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		example string
 		safe    int

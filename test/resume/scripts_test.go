@@ -13,6 +13,7 @@ import (
 // Each file of testdata is a tree with safe and unsafe scripts side by side. A script's first comment gives its verdict and what it shows.
 // Its lines "# report: TEXT" have to be in the report on it.
 func TestScriptsAsPeopleWriteThem(t *testing.T) {
+	t.Parallel()
 	trees, err := filepath.Glob("testdata/scripts/*.txtar")
 	harness.Must(t, err)
 	if len(trees) == 0 {
