@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -61,6 +63,7 @@ func Main(m *testing.M, server *Server) int {
 		}
 		_ = os.Setenv(binaryVariable, path)
 	}
+	stopPassingOnIgnoredSignals()
 	flag.Parse()
 	if server != nil && !testing.Short() {
 		if err := server.Start(); err != nil {
@@ -69,6 +72,16 @@ func Main(m *testing.M, server *Server) int {
 		defer server.Stop()
 	}
 	return m.Run()
+}
+
+// stopPassingOnIgnoredSignals matters under nohup, and in a script's background job. The binary would inherit that
+// a signal is ignored, and a test that sends it would wait in vain. A signal that is caught is reset for each child.
+func stopPassingOnIgnoredSignals() {
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 }
 
 func fail(err error) int {
