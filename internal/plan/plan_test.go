@@ -51,7 +51,11 @@ func TestPaths(t *testing.T) {
 		"2.2 4.0":          "no-path",
 	} {
 		from, to, _ := strings.Cut(move, " ")
-		in := plan.Input{Tree: tree, Release: &steps.Release{Folder: tree.Folder(target(to).Version.Release())}, Record: applied("app", from, steps.Terms{})}
+		in := plan.Input{
+			Tree:    tree,
+			Release: &steps.Release{Folder: tree.Folder(target(to).Version.Release())},
+			Record:  applied("app", from, steps.Terms{}),
+		}
 		_, err := plan.Decide(in, plan.Request{Verb: plan.Upgrade, To: target(to)})
 		got := "allowed"
 		if refusal, refused := errors.AsType[*plan.Refusal](err); refused {
@@ -87,12 +91,16 @@ func TestJudge(t *testing.T) {
 	}
 	peer := func(now steps.Terms, next *checkpoint.Upgrade) *checkpoint.Record {
 		r := applied("peer", "1.0", now)
-		if r.Upgrade = next; next != nil {
-			next.ID, next.To = "theirs", target("1.1")
+		r.Upgrade = next
+		if next != nil {
+			next.ID = "theirs"
+			next.To = target("1.1")
 		}
 		return r
 	}
-	none, one, two := steps.Terms{}, steps.Terms{Contract: "c/1"}, steps.Terms{Contract: "c/2"}
+	none := steps.Terms{}
+	one := steps.Terms{Contract: "c/1"}
+	two := steps.Terms{Contract: "c/2"}
 	for name, c := range map[string]struct {
 		own  steps.Terms
 		peer *checkpoint.Record
@@ -113,7 +121,10 @@ func TestJudge(t *testing.T) {
 		"it requires someone else": {none, peer(requires("other", ">=9"), nil), "[]"},
 		"no cluster to ask":        {requires(steps.Kubernetes, ">=1"), peer(none, nil), "held"},
 	} {
-		relies, hold := plan.Judge(applied("app", "1.0", none), &checkpoint.Upgrade{To: target("1.1"), Terms: c.own}, plan.World{Peers: []*checkpoint.Record{c.peer}})
+		relies, hold := plan.Judge(applied("app", "1.0", none), &checkpoint.Upgrade{
+			To:    target("1.1"),
+			Terms: c.own,
+		}, plan.World{Peers: []*checkpoint.Record{c.peer}})
 		got := fmt.Sprint(relies)
 		if hold != nil {
 			got = "held"

@@ -1,9 +1,10 @@
 package plan_test
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"os"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,80 +18,170 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-// TestTranscripts runs testdata/*. With -rewrite it writes what the planner says into them. The commands are:
+// TestTranscripts runs testdata/*. With -rewrite it writes what the planner says into them. These commands set the scene:
 //
 //	files                  below it, "PATH: LINE | LINE" writes a file of the tree, and "PATH: -" removes one
-//	record                 below it, the lines that [desk.change] knows; they replace the record
+//	record                 below it, the lines that [component.change] knows; they replace the record
+//	then                   the same lines, which change the record that there is
 //	checkout NAME HOW      names the tree's folder, and says that it is the same, older or unrelated
-//	upgrade, prepare, ...  plan that verb, with to=, revision=, skip=, reason=, install, resume and force-conflicts
+//	component NAME         turns to the tree and the record of another component; the first is app
+//	kubernetes VERSION     gives the cluster's version
+//	clock TIME             sets the time
+//
+// These ask the planner:
+//
+//	upgrade, prepare, ...  plan that verb, with to=, revision=, skip=, reason=, stop-after=, install, resume,
+//	                       force-conflicts, go-back and now; with why, also give the reason for each step's fate
 //	sync, status           plan a sync, or show what status offers
+//	undo                   list the undos, with owed and pipeline-run=
+//	approve [ID]           find the step to approve
+//	abort [restored]       say whether the upgrade may be closed
+//	window, gate           say whether the window, or the other components, hold up the upgrade to to=
 func TestTranscripts(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		d := &desk{Site: harness.NewSite(t), record: checkpoint.New("app")}
-		d.moveTo("first", "same")
+		s := &transcript{file: t, components: map[steps.Component]*component{}}
+		s.turnTo("app")
 		datadriven.RunTest(t, path, func(t *testing.T, data *datadriven.TestData) string {
-			d.T = t
-			return strings.ReplaceAll(d.run(data), d.Dir, "upgrades")
+			s.current.T = t
+			if s.set(data) {
+				return ""
+			}
+			before := s.current.stored()
+			answer := s.ask(data)
+			harness.Equal(t, "the record after planning", s.current.stored(), before)
+			return strings.ReplaceAll(answer, s.current.Dir, "upgrades")
 		})
 	})
 }
 
-// desk is a tree and a record.
-type desk struct {
-	*harness.Site
-	record   *checkpoint.Record
-	checkout plan.Checkout
+// transcript is the state that one file builds up.
+type transcript struct {
+	file       *testing.T
+	components map[steps.Component]*component
+	current    *component
+	kubernetes version.Version
+	now        time.Time
 }
 
-func (d *desk) run(data *datadriven.TestData) string {
+func (s *transcript) turnTo(name steps.Component) {
+	if s.components[name] == nil {
+		c := &component{Site: harness.NewSite(s.file), record: checkpoint.New(name), world: s.world}
+		c.moveTo("first", "same")
+		s.components[name] = c
+	}
+	s.current = s.components[name]
+}
+
+func (s *transcript) world() plan.World {
+	world := plan.World{Kubernetes: s.kubernetes}
+	for _, name := range slices.Sorted(maps.Keys(s.components)) {
+		world.Peers = append(world.Peers, s.components[name].record)
+	}
+	return world
+}
+
+// set carries out a command that sets the scene, and reports whether it was one.
+func (s *transcript) set(data *datadriven.TestData) bool {
+	c := s.current
 	switch data.Cmd {
 	case "files":
-		for line := range strings.SplitSeq(data.Input, "\n") {
-			if path, text, _ := strings.Cut(line, ":"); text == " -" {
-				d.Remove(path)
-			} else {
-				d.Write(path, strings.ReplaceAll(strings.TrimSpace(text), " | ", "\n")+"\n")
-			}
-		}
-		return ""
+		c.writeFiles(data.Input)
 	case "record":
-		d.record = checkpoint.New("app")
+		c.record = checkpoint.New(c.record.Name)
+		fallthrough
+	case "then":
 		for line := range strings.SplitSeq(data.Input, "\n") {
-			d.change(strings.Fields(line))
+			c.change(strings.Fields(line))
 		}
-		return ""
 	case "checkout":
-		d.moveTo(data.CmdArgs[0].Key, data.CmdArgs[1].Key)
-		return ""
-	case "status":
-		return showOffers(plan.NewSituation(d.record, "", nil).Offers())
+		c.moveTo(data.CmdArgs[0].Key, data.CmdArgs[1].Key)
+	case "component":
+		s.turnTo(steps.Component(data.CmdArgs[0].Key))
+	case "kubernetes":
+		s.kubernetes = target(data.CmdArgs[0].Key).Version
+	case "clock":
+		s.now = c.parseTime(data.CmdArgs[0].Key)
+	default:
+		return false
 	}
+	return true
+}
 
-	before := d.stored()
-	var p *plan.Plan
-	var err error
-	if data.Cmd == "sync" {
-		p, err = plan.DecideSync(d.input(d.record.Applied.Version), plan.SyncRequest{})
-	} else {
-		p, err = d.decide(request(data))
+func (s *transcript) ask(data *datadriven.TestData) string {
+	c := s.current
+	switch data.Cmd {
+	case "status":
+		return s.status()
+	case "sync":
+		return show(plan.DecideSync(c.input(c.record.Applied.Version), plan.SyncRequest{}))
+	case "undo":
+		return c.undo(data)
+	case "approve":
+		return c.approve(data)
+	case "abort":
+		if err := cmp.Or(plan.CheckAbort(c.record, data.HasArg("restored")), plan.CheckReliance(c.record, s.world().Peers)); err != nil {
+			return showError(err)
+		}
+		return "it may be closed"
+	case "window", "gate":
+		return s.hold(data)
 	}
-	harness.Equal(d.T, "the record after planning", d.stored(), before)
+	p, err := c.decide(request(data))
+	if err == nil && data.HasArg("why") {
+		return show(p, nil) + showReasons(p)
+	}
 	return show(p, err)
 }
 
-func (d *desk) moveTo(folder, how string) {
-	relation := map[string]checkpoint.Relation{"same": checkpoint.SameOrLater, "older": checkpoint.Older, "unrelated": checkpoint.Unrelated}[how]
-	d.checkout = plan.Checkout{Source: checkpoint.Source{Host: "bastion", Folder: "/" + folder}, Relation: relation}
+func (s *transcript) status() string {
+	r := s.current.record
+	var hold *plan.Hold
+	if r.Upgrade != nil {
+		hold = plan.OwnHold(r, s.now)
+	}
+	offers := showOffers(plan.NewSituation(r, "", hold).Offers())
+	if hold == nil {
+		return offers
+	}
+	return showHold(hold) + offers
 }
 
-func (d *desk) stored() string {
-	data, err := checkpoint.Encode(d.record)
-	harness.Must(d.T, err)
-	return string(data)
+func (s *transcript) hold(data *datadriven.TestData) string {
+	c := s.current
+	asked := request(data)
+	asked.Verb = plan.Upgrade
+	p, err := c.decide(asked)
+	if err != nil {
+		return showError(err)
+	}
+	var hold *plan.Hold
+	var relies []checkpoint.UpgradeID
+	if data.Cmd == "gate" {
+		relies, hold = plan.Judge(c.record, p.Upgrade, s.world())
+	} else if opens := p.Release.Window.Opens(s.now); !opens.IsZero() {
+		hold = plan.HoldUntil(c.record, p.Request.To, opens, s.now)
+	}
+	if hold != nil {
+		return showHold(hold) + showOffers(plan.AfterHold(c.record, hold, p.Request))
+	}
+	answer := "not held\n"
+	for _, peer := range s.world().Peers {
+		if peer.Upgrade != nil && slices.Contains(relies, peer.Upgrade.ID) {
+			answer += fmt.Sprintf("relies on %s reaching %s\n", peer.Name, peer.Upgrade.To)
+		}
+	}
+	return answer
 }
 
 func request(data *datadriven.TestData) plan.Request {
-	r := plan.Request{Verb: plan.Verb(data.Cmd), Install: data.HasArg("install"), Resume: data.HasArg("resume"), ForceConflicts: data.HasArg("force-conflicts"), GoBack: data.HasArg("go-back")}
+	r := plan.Request{
+		Verb:           plan.Verb(data.Cmd),
+		Install:        data.HasArg("install"),
+		Resume:         data.HasArg("resume"),
+		ForceConflicts: data.HasArg("force-conflicts"),
+		GoBack:         data.HasArg("go-back"),
+		Now:            data.HasArg("now"),
+	}
 	for _, arg := range data.CmdArgs {
 		switch arg.Key {
 		case "to":
@@ -99,124 +190,11 @@ func request(data *datadriven.TestData) plan.Request {
 			r.To.Revision = arg.Vals[0]
 		case "skip":
 			r.Skip = append(r.Skip, steps.ID(arg.Vals[0]))
+		case "stop-after":
+			r.StopAfter = steps.ID(arg.Vals[0])
 		case "reason":
 			r.Reason = arg.Vals[0]
 		}
 	}
 	return r
-}
-
-func (d *desk) input(to version.Version) plan.Input {
-	path, err := steps.FindSettings(d.Dir)
-	harness.Must(d.T, err)
-	settings, err := steps.LoadSettings(path, steps.NeedAll, steps.Caller{Env: os.LookupEnv})
-	harness.Must(d.T, err)
-	in := plan.Input{Record: d.record, Checkout: d.checkout}
-	in.Workspace, err = settings.ReadWorkspace()
-	harness.Must(d.T, err)
-	in.Tree, err = steps.Open(d.Dir, settings)
-	harness.Must(d.T, err)
-	harness.Must(d.T, in.Tree.Outline(version.Release{}, to.Release()))
-	in.Release, err = in.Tree.Read(to.Release())
-	harness.Must(d.T, err)
-	return in
-}
-
-func (d *desk) decide(r plan.Request) (*plan.Plan, error) {
-	r, err := plan.ChooseTarget(d.record, d.input(version.Version{}).Workspace, r)
-	if err != nil {
-		return nil, err
-	}
-	return plan.Decide(d.input(r.To.Version), r)
-}
-
-// change makes one change to the record, as the engine would with the tree as it is now.
-func (d *desk) change(words []string) {
-	r, stamp := d.record, checkpoint.Stamp{By: checkpoint.Actor{User: "ops"}, At: time.Unix(1, 0)}
-	argument := append(words, "")[1]
-	switch words[0] {
-	case "baseline":
-		r.Baseline(checkpoint.NewBaseline(nil, target(argument), d.input(target(argument).Version).Release), "", stamp)
-	case "open": // VERSION [REVISION]
-		p, err := d.decide(plan.Request{Verb: plan.Upgrade, To: target(argument).AtRevision(append(words, "")[2]), Install: true})
-		harness.Must(d.T, err)
-		p.Upgrade.Identify(stamp)
-		r.Open(p.Upgrade, p.Events, stamp)
-		r.Upgrade.BeginPrepare(d.input(r.Upgrade.To.Version).Workspace.Files)
-	case "edit": // PATH TEXT, as a prepare step does
-		d.Write(argument, strings.Join(words[2:], " ")+"\n")
-	case "prepared":
-		r.EndPrepare(d.input(r.Upgrade.To.Version).Workspace.Files, stamp)
-	case "done", "failed", "interrupted":
-		for _, id := range words[1:] {
-			r.Begin(steps.ID(id), stamp)
-			r.End(steps.ID(id), checkpoint.Outcome{State: checkpoint.State(words[0]), Detail: map[string]string{"failed": "exit 7", "interrupted": "stopped"}[words[0]]}, stamp)
-		}
-	case "resolve": // ID CHOICE
-		s, err := plan.Resolve(d.input(r.Upgrade.To.Version).Release, r, plan.ResolveRequest{ID: steps.ID(argument), Choice: plan.Choice(words[2]), Reason: "checked"})
-		harness.Must(d.T, err)
-		r.Resolve(s, words[2], "checked", stamp)
-	case "aborting":
-		r.Upgrade.BeginAbort()
-	case "finish":
-		harness.Must(d.T, r.Finish(stamp))
-	case "none":
-	default:
-		d.T.Fatalf("no such change: %q", words)
-	}
-}
-
-func show(p *plan.Plan, err error) string {
-	var text strings.Builder
-	if refusal, refused := errors.AsType[*plan.Refusal](err); refused {
-		fmt.Fprintf(&text, "refused (%s): %s\n", refusal.Cause, refusal.Headline)
-		for _, fact := range refusal.Evidence {
-			fmt.Fprintf(&text, "  %s: %s\n", fact.Label, fact.Text)
-		}
-		return text.String() + showOffers(refusal.Offers)
-	} else if err != nil {
-		return "error: " + err.Error()
-	}
-	fmt.Fprintf(&text, "%s: %s\n", p.Mode, p.Request.To)
-	for _, action := range p.Operations {
-		fmt.Fprintf(&text, "  %s\n", showAction(action))
-	}
-	for _, event := range p.Events {
-		fmt.Fprintln(&text, strings.Join(strings.Fields(fmt.Sprintln("history:", event.Kind, event.Step, event.Detail, event.Reason)), " "))
-	}
-	for _, warning := range append(p.Warnings, p.Caveats...) {
-		fmt.Fprintln(&text, "warning:", warning)
-	}
-	if p.LaterRefusal != nil {
-		fmt.Fprintln(&text, "then refused:", p.LaterRefusal)
-	}
-	return text.String()
-}
-
-func showAction(action plan.Operation) string {
-	name := strings.TrimPrefix(fmt.Sprintf("%T", action), "plan.")
-	switch a := action.(type) {
-	case plan.RunHook:
-		return name + " " + string(a.Hook)
-	case plan.RunStep:
-		return name + " " + a.Task.String()
-	case plan.SyncStep:
-		return name + " " + a.Task.String()
-	case plan.SkipStep:
-		return fmt.Sprintf("%s %s: %s", name, a.ID, a.Why)
-	case plan.CleanUp:
-		return fmt.Sprint(name, " ", (&steps.Release{Steps: a.Steps}).IDs())
-	}
-	return name
-}
-
-func showOffers(offers []plan.Offer) string {
-	var text strings.Builder
-	for _, offer := range offers {
-		fmt.Fprintln(&text, offer.Advice+":")
-		for _, command := range offer.Commands {
-			fmt.Fprintln(&text, "  step", strings.Join(command.Args(), " "))
-		}
-	}
-	return text.String()
 }
