@@ -1,12 +1,12 @@
 package process
 
 import (
-	"bytes"
 	"os"
 	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -41,23 +41,16 @@ func processes() []process {
 	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
 		return nil
 	}
-	entries, _ := os.ReadDir("/proc")
+	all, _ := procfs.AllProcs() // Without a listing, a job is only its process group.
 	var list []process
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
+	for _, p := range all {
+		stat, err := p.Stat()
 		if err != nil {
-			continue
+			continue // It has ended since it was listed.
 		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		// The command's name, in brackets, may hold anything.
-		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 		// The state is only the first thread's. While other threads remain, the process may run, and keeps its children.
-		const state, parent, group, threads = 0, 1, 2, 17
-		if len(fields) > threads && (fields[state] != "Z" || fields[threads] != "1") {
-			p := process{pid: pid}
-			p.parent, _ = strconv.Atoi(fields[parent])
-			p.group, _ = strconv.Atoi(fields[group])
-			list = append(list, p)
+		if stat.State != "Z" || stat.NumThreads != 1 {
+			list = append(list, process{pid: p.PID, parent: stat.PPID, group: stat.PGRP})
 		}
 	}
 	return list

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/mattn/go-runewidth"
 
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
@@ -94,15 +94,8 @@ func (p Printer) table(indent string, gap int, rows [][]string) {
 	}
 }
 
-func columns(text string) int {
-	n := 0
-	for _, r := range text {
-		if n++; width.LookupRune(r).Kind() == width.EastAsianWide {
-			n++
-		}
-	}
-	return n
-}
+// columns is the width of text in a terminal. It does not go by the locale, so that a screen is the same in every log.
+func columns(text string) int { return new(runewidth.Condition).StringWidth(text) }
 
 func (p Printer) offers(lead string, offers []plan.Offer) {
 	for _, offer := range offers {

@@ -17,7 +17,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// This file talks to etcd itself. It uses the JSON gateway, as etcd's own client would add gRPC to the start of every command.
+// This file talks to etcd itself. It uses the JSON gateway, as etcd's own client would add 4 MB to the binary, and slow the start of every command.
 
 // The limits on one transaction.
 const (
