@@ -60,14 +60,20 @@ func Watch(ctx context.Context, treeDir string, release *steps.Release, tracked 
 	for _, s := range release.Steps {
 		w.written[s.ID] = s.Modified()
 	}
-	for _, repo := range []*repository{{base: checkpoint.InTree, dir: steps.RealPath(treeDir)}, {base: checkpoint.InWorkDir, dir: steps.RealPath(".")}} {
-		if repo.top = repositoryOf(repo.dir); !tracked || repo.top == "" || (len(w.repos) > 0 && w.repos[0].top == repo.top) {
+	for _, repo := range []*repository{
+		{base: checkpoint.InTree, dir: steps.RealPath(treeDir)},
+		{base: checkpoint.InWorkDir, dir: steps.RealPath(".")},
+	} {
+		repo.top = repositoryOf(repo.dir)
+		if !tracked || repo.top == "" || (len(w.repos) > 0 && w.repos[0].top == repo.top) {
 			continue
 		}
-		repo.commit, repo.before = head(ctx, repo.top), map[string]fileState{}
+		repo.commit = head(ctx, repo.top)
+		repo.before = map[string]fileState{}
 		names, err := repo.differing(ctx)
 		if err != nil {
-			repo.commit, names = "", repo.walk()
+			repo.commit = ""
+			names = repo.walk()
 		}
 		for _, name := range names {
 			repo.before[name] = stateOf(filepath.Join(repo.top, name))
@@ -109,7 +115,8 @@ func (w *Watcher) Edits(ctx context.Context, now *steps.Release, since time.Time
 	for _, id := range slices.Concat(w.release.IDs(), now.IDs()) {
 		before, _ := w.release.Step(id)
 		after, _ := now.Step(id)
-		switch written := after.Modified(); {
+		written := after.Modified()
+		switch {
 		case len(edits) == steps.MaxSteps:
 		case id.Stage() == steps.Prepare && after.OwnDigest() != "" && after.OwnDigest() == before.OwnDigest():
 		case after.Digest != before.Digest:
@@ -134,24 +141,29 @@ func (r *repository) addEdits(ctx context.Context, edits map[checkpoint.Watched]
 			return err
 		}
 	}
-	for count, i := 0, 0; count < maxEdits && i < len(names); i++ {
-		path := filepath.Join(r.top, names[i])
-		before, known := r.before[names[i]]
+	count := 0
+	for _, name := range names {
+		if count == maxEdits {
+			break
+		}
+		path := filepath.Join(r.top, name)
+		before, known := r.before[name]
 		after := stateOf(path)
 		// A file that was rewritten with the same content, as by a second cluster's prepare, is prepare's all the same.
-		if untouched := known && before == after && (since.IsZero() || after.modified.Before(since)); untouched || slices.ContainsFunc(own, func(o string) bool { return steps.RealPath(o) == path }) {
+		untouched := known && before == after && (since.IsZero() || after.modified.Before(since))
+		if untouched || slices.ContainsFunc(own, func(o string) bool { return steps.RealPath(o) == path }) {
 			continue
 		}
 		var earlier []steps.Digest
 		if r.commit != "" {
-			earlier = append(earlier, r.committed(ctx, names[i]))
+			earlier = append(earlier, r.committed(ctx, name))
 		}
 		if known && before.digest != after.digest {
 			earlier = append(earlier, before.digest)
 		}
 		if edit := (checkpoint.Edit{Before: earlier, After: after.digest}); slices.ContainsFunc(earlier, edit.Undone) {
-			name, _ := filepath.Rel(r.dir, path)
-			edits[r.base.Watch(name)] = edit
+			relative, _ := filepath.Rel(r.dir, path)
+			edits[r.base.Watch(relative)] = edit
 			count++
 		}
 	}

@@ -39,7 +39,8 @@ func git(ctx context.Context, dir string, args ...string) ([]byte, error) {
 		name, _, _ := strings.Cut(entry, "=")
 		return name == "GIT_DIR" || name == "GIT_WORK_TREE" || name == "GIT_INDEX_FILE"
 	})
-	cmd.Dir, cmd.WaitDelay = dir, time.Second
+	cmd.Dir = dir
+	cmd.WaitDelay = time.Second
 	cmd.Env = append(cmd.Env, "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_TERMINAL_PROMPT=0")
 	return cmd.Output()
 }

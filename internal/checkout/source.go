@@ -34,7 +34,8 @@ func Identify(ctx context.Context, treeDir string, release *steps.Release) check
 			continue // The tree's own folder, or one above it.
 		}
 		// What lies below a link or a submodule is not listed.
-		if committed = append(committed, path); strings.HasPrefix(mode, "120000") || strings.HasPrefix(mode, "160000") {
+		committed = append(committed, path)
+		if strings.HasPrefix(mode, "120000") || strings.HasPrefix(mode, "160000") {
 			opaque = append(opaque, path+"/")
 		}
 	}
@@ -82,7 +83,8 @@ func lacksSubmodule(ctx context.Context, dir string) bool {
 	return slices.ContainsFunc(nulSeparated(listing), func(entry string) bool {
 		about, path, _ := strings.Cut(entry, "\t")
 		commit, isSubmodule := strings.CutPrefix(about, "160000 commit ")
-		if path = filepath.Join(dir, path); !isSubmodule || repositoryOf(path) != path {
+		path = filepath.Join(dir, path)
+		if !isSubmodule || repositoryOf(path) != path {
 			return isSubmodule
 		}
 		return !isAncestor(ctx, path, commit, "HEAD")

@@ -60,10 +60,12 @@ func dialect() json.Options {
 // Encode returns the stored form. It drops the oldest history, and nothing else, to make that fit.
 func Encode(r *Record) ([]byte, error) {
 	fitted := *r
-	if fitted.Needs = slices.DeleteFunc(slices.Clone(r.Needs), func(f Feature) bool { return f == FeatureUndo }); len(r.Upgrade.InEffect()) > 0 {
+	fitted.Needs = slices.DeleteFunc(slices.Clone(r.Needs), func(f Feature) bool { return f == FeatureUndo })
+	if len(r.Upgrade.InEffect()) > 0 {
 		fitted.Needs = append(fitted.Needs, FeatureUndo)
 	}
-	if fitted.Format = plainFormat; len(fitted.Needs) > 0 {
+	fitted.Format = plainFormat
+	if len(fitted.Needs) > 0 {
 		fitted.Format = NewestFormat
 	}
 	for ; ; fitted.trim((len(fitted.History) + 3) / 4) {
@@ -147,7 +149,8 @@ func Salvage(name steps.Component, err error) *Record {
 			History     []Event
 		}
 		if json.Unmarshal(corrupt.data, &kept, dialect()) == nil {
-			r.ClusterName, r.History = kept.ClusterName, kept.History
+			r.ClusterName = kept.ClusterName
+			r.History = kept.History
 		}
 	}
 	return r

@@ -15,7 +15,11 @@ import (
 )
 
 func TestGoldenRecordsOpenWhole(t *testing.T) {
-	for name, phase := range map[string]checkpoint.Phase{"current": checkpoint.Current, "partial": checkpoint.Partial, "aborted": checkpoint.Unknown} {
+	for name, phase := range map[string]checkpoint.Phase{
+		"current": checkpoint.Current,
+		"partial": checkpoint.Partial,
+		"aborted": checkpoint.Unknown,
+	} {
 		data, err := os.ReadFile(filepath.Join("testdata", "format1", name+".json"))
 		harness.Must(t, err)
 		r, err := checkpoint.Decode(data)

@@ -50,7 +50,10 @@ func (u *Upgrade) Owes(asker Actor) bool {
 	if len(u.Effects) == 0 {
 		return false
 	}
-	return u.Pause == nil || u.Effects[len(u.Effects)-1].Begun || (u.Pause.Kind == EndOfStage && asker.PipelineRun != "" && u.Pause.By.PipelineRun == asker.PipelineRun)
+	if u.Pause == nil || u.Effects[len(u.Effects)-1].Begun {
+		return true
+	}
+	return u.Pause.Kind == EndOfStage && asker.PipelineRun != "" && u.Pause.By.PipelineRun == asker.PipelineRun
 }
 
 // Effect finds the effect of a step, or the one that it undoes, or nil.
@@ -63,15 +66,20 @@ func (u *Upgrade) Effect(id steps.ID) *Effect {
 
 // InEffect lists the steps that are, in their order. A nil upgrade has none.
 func (u *Upgrade) InEffect() (ids []steps.ID) {
-	for i := 0; u != nil && i < len(u.Effects); i++ {
-		ids = append(ids, u.Effects[i].Step)
+	if u == nil {
+		return nil
+	}
+	for _, e := range u.Effects {
+		ids = append(ids, e.Step)
 	}
 	return ids
 }
 
 // enter notes what the start of a step does to its pair.
 func (u *Upgrade) enter(s *Step) {
-	switch e, undo := u.Effect(s.ID), u.Step(s.UndoneBy); {
+	e := u.Effect(s.ID)
+	undo := u.Step(s.UndoneBy)
+	switch {
 	case e != nil && e.Undo == s.ID:
 		e.Begun = true
 	case e == nil && undo != nil && (undo.State != Skipped || !undo.ByHand):
@@ -92,7 +100,8 @@ func (u *Upgrade) Leave(undo steps.ID) {
 	if found == nil || found.Undo != undo {
 		return
 	}
-	e, second := *found, u.Step(undo)
+	e := *found
+	second := u.Step(undo)
 	u.DropEffect(undo)
 	early := slices.ContainsFunc(u.Steps, func(s Step) bool { return !s.State.Settled() && s.ID.Compare(e.Step) >= 0 && s.ID.Compare(undo) < 0 })
 	if !early || (second.State == Skipped && !e.Begun) {
@@ -108,7 +117,10 @@ func (u *Upgrade) Leave(undo steps.ID) {
 func (s *Step) takeBack() {
 	switch {
 	case s.State.Stopped():
-		s.Round, s.Parts, s.Once, s.Doubt = s.Round+1, nil, false, ""
+		s.Round++
+		s.Parts = nil
+		s.Once = false
+		s.Doubt = ""
 	case s.State == Done:
 		s.Reopen()
 	}
@@ -121,7 +133,8 @@ func (u *Upgrade) ForeseeUndo(e Effect) {
 		first.takeBack()
 	}
 	second := u.Step(e.Undo)
-	second.State, second.Attempts = Done, second.Attempts+1
+	second.State = Done
+	second.Attempts++
 	second.Reopen()
 }
 

@@ -51,7 +51,8 @@ func (u *Upgrade) ClaimGate(reliesOn []UpgradeID) (added bool) {
 	u.Gate = GateClaimed
 	for _, id := range reliesOn {
 		if !slices.Contains(u.ReliesOn, id) {
-			u.ReliesOn, added = append(u.ReliesOn, id), true
+			u.ReliesOn = append(u.ReliesOn, id)
+			added = true
 		}
 	}
 	return added
@@ -62,7 +63,8 @@ func (u *Upgrade) PassGate() { u.Gate = GatePassed }
 
 // WithdrawClaim frees the peers again. An upgrade that has run a step goes on relying on what it did before the claim.
 func (u *Upgrade) WithdrawClaim(reliedOnBefore []UpgradeID) {
-	u.Gate, u.ReliesOn = GatePublished, nil
+	u.Gate = GatePublished
+	u.ReliesOn = nil
 	if u.Started {
 		u.ReliesOn = reliedOnBefore
 	}

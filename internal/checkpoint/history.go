@@ -109,7 +109,13 @@ type Event struct {
 // Details is all that an event says beyond its kind, its version and its stamp.
 func (e Event) Details() string {
 	var parts []string
-	for _, part := range [][2]string{{"", string(e.Step)}, {"", e.Detail}, {"revision ", e.Target.Revision}, {"build ", e.Target.Build}, {"reason: ", e.Reason}} {
+	for _, part := range [][2]string{
+		{"", string(e.Step)},
+		{"", e.Detail},
+		{"revision ", e.Target.Revision},
+		{"build ", e.Target.Build},
+		{"reason: ", e.Reason},
+	} {
 		if part[1] != "" {
 			parts = append(parts, part[0]+part[1])
 		}
@@ -146,7 +152,9 @@ func Brief(text string) string {
 
 // Names reports whether a PipelineRun holds the lock, or is in the history.
 func (r *Record) Names(pipelineRun string) bool {
-	return (r.Lock != nil && r.Lock.Holder.PipelineRun == pipelineRun) || slices.ContainsFunc(r.History, func(e Event) bool { return e.By.PipelineRun == pipelineRun })
+	return (r.Lock != nil && r.Lock.Holder.PipelineRun == pipelineRun) || slices.ContainsFunc(r.History, func(e Event) bool {
+		return e.By.PipelineRun == pipelineRun
+	})
 }
 
 // LastPipelineRun is the namespace/name of the PipelineRun that last worked on the open upgrade, or "".

@@ -34,11 +34,13 @@ func ParseOutputs(written string) (Outputs, error) {
 	}
 	var outputs Outputs
 	for i, line := range strings.Split(string(text), "\n") {
-		if line = strings.TrimSuffix(line, "\r"); strings.TrimSpace(line) == "" {
+		line = strings.TrimSuffix(line, "\r")
+		if strings.TrimSpace(line) == "" {
 			continue
 		}
 		key, value, found := strings.Cut(line, "=")
-		if key = strings.TrimSpace(key); !found || !outputKey.MatchString(key) {
+		key = strings.TrimSpace(key)
+		if !found || !outputKey.MatchString(key) {
 			return nil, fmt.Errorf("output line %d is not key=value with a key of letters, digits, '_', '-' and '.'", i+1)
 		}
 		if !utf8.ValidString(value) || strings.ContainsFunc(value, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
@@ -63,9 +65,12 @@ func (o Outputs) size() int {
 // CheckRoom reports whether the upgrade can keep these outputs for a step.
 func (u *Upgrade) CheckRoom(id steps.ID, outputs Outputs) error {
 	size := outputs.size()
-	for i := 0; size > 0 && i < len(u.Steps); i++ {
-		if u.Steps[i].ID != id {
-			size += u.Steps[i].Outputs.size()
+	if size == 0 {
+		return nil
+	}
+	for _, s := range u.Steps {
+		if s.ID != id {
+			size += s.Outputs.size()
 		}
 	}
 	if size > maxUpgradeOutputs {

@@ -43,10 +43,12 @@ func (r *Record) EndPrepare(files map[string]steps.Digest, stamp Stamp) {
 		if !existed {
 			edit.Before = []steps.Digest{""}
 		}
-		edit.Before, edit.After = slices.DeleteFunc(slices.Clone(edit.Before), func(d steps.Digest) bool { return d == digest }), digest
+		edit.Before = slices.DeleteFunc(slices.Clone(edit.Before), func(d steps.Digest) bool { return d == digest })
+		edit.After = digest
 		edits[name] = edit
 	}
-	if u.Config = edits; files == nil {
+	u.Config = edits
+	if files == nil {
 		u.Config = nil
 	}
 	u.Prepared = &stamp
@@ -70,7 +72,8 @@ func (u *Upgrade) NoteEdits(changed map[Watched]Edit, now map[Watched]steps.Dige
 	u.Edits = nil
 	for name, edit := range edits {
 		edit.Before = slices.DeleteFunc(slices.Compact(slices.Clone(edit.Before)), func(d steps.Digest) bool { return d == edit.After })
-		if edits[name] = edit; len(edit.Before) == 0 {
+		edits[name] = edit
+		if len(edit.Before) == 0 {
 			delete(edits, name)
 		}
 	}
@@ -110,7 +113,9 @@ func (u *Upgrade) Disown(id steps.ID, written steps.Digest) {
 // RestorePrepare puts back an earlier, complete prepare. Failing to repeat it in one
 // workspace takes nothing from the workspace that has its edits.
 func (u *Upgrade) RestorePrepare(earlier *Upgrade) {
-	u.Prepared, u.Config, u.Source = earlier.Prepared, earlier.Config, earlier.Source
+	u.Prepared = earlier.Prepared
+	u.Config = earlier.Config
+	u.Source = earlier.Source
 	for _, s := range earlier.Steps {
 		if s.ID.Stage() == steps.Prepare && s.State == Done {
 			u.Put(s)

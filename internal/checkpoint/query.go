@@ -11,7 +11,8 @@ import (
 
 // Phase derives the phase; it is not stored.
 func (r *Record) Phase() Phase {
-	switch u := r.Upgrade; {
+	u := r.Upgrade
+	switch {
 	case u == nil && r.Applied == nil:
 		return Unknown
 	case u == nil:

@@ -1,5 +1,4 @@
-// Package checkpoint holds a component's record, its transitions, the lock that lives in it,
-// and the stores that keep it.
+// Package checkpoint holds a component's record and its transitions.
 package checkpoint
 
 import (

@@ -22,8 +22,11 @@ func (r *Record) FreedSince(events int) bool {
 // Reopened is the record with the upgrade that it has just finished or aborted open again, on top of the earlier version.
 func (r *Record) Reopened(earlier *Record) *Record {
 	again := r.Clone()
-	again.Applied, again.Upgrade, again.Last = earlier.Applied, r.Last.Clone(), nil
-	again.History, again.Trimmed = slices.Clone(earlier.History), earlier.Trimmed
+	again.Applied = earlier.Applied
+	again.Upgrade = r.Last.Clone()
+	again.Last = nil
+	again.History = slices.Clone(earlier.History)
+	again.Trimmed = earlier.Trimmed
 	return again
 }
 
@@ -48,7 +51,12 @@ func (r *Record) DoubtLaunched(found *Record, stamp Stamp) {
 			continue
 		}
 		s.Detail = "it was " + string(s.State) + " when the record was replaced"
-		s.State, s.Why, s.ByHand, s.Stamp, s.Doubt, s.Once = Interrupted, "", false, &stamp, RecordReplaced, true
+		s.State = Interrupted
+		s.Why = ""
+		s.ByHand = false
+		s.Stamp = &stamp
+		s.Doubt = RecordReplaced
+		s.Once = true
 	}
 	r.Lock = nil
 	r.Log(stamp, Event{Kind: EventReplaced, Detail: "the record was deleted or rolled back during the run, and was written again"})

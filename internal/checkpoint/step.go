@@ -32,14 +32,20 @@ func (u *Upgrade) Track(step steps.Step) *Step {
 	}
 	s := u.Step(step.ID)
 	// An attempt that stopped ran as "once", whatever the file says now.
-	s.Digest, s.LastDigest, s.Kind, s.Once = step.Digest, "", step.Kind, step.Options.Once || s.NeedsResolve()
-	s.Own, s.UndoneBy, s.Approve = step.OwnDigest(), step.UndoneBy, step.Options.Approve
+	s.Once = step.Options.Once || s.NeedsResolve()
+	s.Digest = step.Digest
+	s.LastDigest = ""
+	s.Kind = step.Kind
+	s.Own = step.OwnDigest()
+	s.UndoneBy = step.UndoneBy
+	s.Approve = step.Options.Approve
 	return s
 }
 
 // TrackUndo is Track for the step that is about to undo another, which may have a new name.
 func (u *Upgrade) TrackUndo(first steps.ID, undo steps.Step) {
-	if e := u.Effect(first); u.Step(undo.ID) == nil {
+	e := u.Effect(first)
+	if u.Step(undo.ID) == nil {
 		u.Rename(e.Undo, undo.ID)
 	}
 	u.PairEffect(first, undo.ID)
@@ -54,7 +60,8 @@ func (u *Upgrade) Rename(old, now steps.ID) {
 		s = u.Steps[i]
 		u.Steps = slices.Delete(u.Steps, i, i+1)
 	}
-	s.FirstID, s.ID = s.OriginalID(), now
+	s.FirstID = s.OriginalID()
+	s.ID = now
 	u.renameEffect(old, now)
 	u.Put(s)
 }
@@ -77,17 +84,29 @@ type Outcome struct {
 func (r *Record) Begin(id steps.ID, stamp Stamp) (cancel func()) {
 	u := r.Upgrade
 	s := u.Step(id)
-	before, started, effects, pause := *s, u.Started, slices.Clone(u.Effects), u.Pause
+	before := *s
+	started := u.Started
+	effects := slices.Clone(u.Effects)
+	pause := u.Pause
 	s.reset(Running, "")
-	s.Attempts, s.Stamp, s.Asked, s.Parts = s.Attempts+1, &stamp, before.Asked, before.Parts
+	s.Attempts++
+	s.Stamp = &stamp
+	s.Asked = before.Asked
+	s.Parts = before.Parts
 	if !started {
 		s.Outputs = nil
 	}
 	if id.Stage() != steps.Prepare {
-		u.Started, u.Pause = true, nil
+		u.Started = true
+		u.Pause = nil
 		u.enter(s)
 	}
-	return func() { *u.Step(id), u.Started, u.Effects, u.Pause = before, started, effects, pause }
+	return func() {
+		*u.Step(id) = before
+		u.Started = started
+		u.Effects = effects
+		u.Pause = pause
+	}
 }
 
 // NoteParts records which of a step's actions are done, so that its next attempt goes on after them.
@@ -96,15 +115,28 @@ func (s *Step) NoteParts(done []steps.Digest) { s.Parts = done }
 // End records how the running attempt at a step ended.
 func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {
 	s := r.Upgrade.Step(id)
-	s.State, s.Exit, s.Detail, s.Millis, s.Log = o.State, o.Exit, Brief(o.Detail), o.Took.Milliseconds(), o.Log
-	if s.Helm = o.Helm; o.State == Done {
-		s.Why, s.Stamp, s.Outputs, s.Asked, s.Parts = Ran, nil, r.Upgrade.standingOutputs(s, o.Outputs), false, nil
-		if r.Upgrade.Leave(id); s.State != Done {
+	s.State = o.State
+	s.Exit = o.Exit
+	s.Detail = Brief(o.Detail)
+	s.Millis = o.Took.Milliseconds()
+	s.Log = o.Log
+	s.Helm = o.Helm
+	if o.State == Done {
+		s.Outputs = r.Upgrade.standingOutputs(s, o.Outputs)
+		s.Why = Ran
+		s.Stamp = nil
+		s.Asked = false
+		s.Parts = nil
+		r.Upgrade.Leave(id)
+		if s.State != Done {
 			r.Log(stamp, Event{Kind: EventUndone, Step: id})
 		}
 		return
 	}
-	s.Stamp, s.LogError, s.Doubt, s.Once = &stamp, Brief(o.LogError), o.Doubt, s.Once || o.Doubt != ""
+	s.Stamp = &stamp
+	s.LogError = Brief(o.LogError)
+	s.Doubt = o.Doubt
+	s.Once = s.Once || o.Doubt != ""
 	r.Log(stamp, Event{Kind: EventKind(o.State), Step: id, Exit: o.Exit, Detail: o.Detail})
 }
 
@@ -118,7 +150,10 @@ func (u *Upgrade) standingOutputs(s *Step, fresh Outputs) Outputs {
 	maps.Copy(outputs, fresh)
 	for _, other := range u.Steps {
 		if other.ID.Stage() == steps.Prepare && other.State != Skipped {
-			maps.DeleteFunc(outputs, func(key, _ string) bool { _, stands := other.Outputs[key]; return stands })
+			maps.DeleteFunc(outputs, func(key, _ string) bool {
+				_, stands := other.Outputs[key]
+				return stands
+			})
 		}
 	}
 	maps.Copy(outputs, s.Outputs)
@@ -133,7 +168,11 @@ func (r *Record) InterruptOrphans() {
 	}
 	for _, s := range r.Upgrade.Steps {
 		if s.State == Running {
-			r.End(s.ID, Outcome{State: Interrupted, Detail: "its runner was lost", LogError: "its runner was lost before it could keep them"}, *s.Stamp)
+			r.End(s.ID, Outcome{
+				State:    Interrupted,
+				Detail:   "its runner was lost",
+				LogError: "its runner was lost before it could keep them",
+			}, *s.Stamp)
 		}
 	}
 }
@@ -158,19 +197,29 @@ func (s *Step) Previous() State {
 
 // Skip leaves a step out because a rule says so. The next plan judges that rule again.
 func (s *Step) Skip(rule string) {
-	s.State, s.Why, s.Detail, s.Exit, s.Stamp = Skipped, Condition, Brief(rule), 0, nil
+	s.State = Skipped
+	s.Why = Condition
+	s.Detail = Brief(rule)
+	s.Exit = 0
+	s.Stamp = nil
 }
 
 // Unskip makes a step pending that a rule had left out, or that had vanished.
-func (s *Step) Unskip() { s.State, s.Why, s.Detail = Pending, "", "" }
+func (s *Step) Unskip() {
+	s.State = Pending
+	s.Why = ""
+	s.Detail = ""
+}
 
 // Vanish settles a step that has left the tree. One that was done, or that a person settled, stays so.
 func (s *Step) Vanish() {
 	if s.State != Done && !s.ByHand {
 		s.reset(Skipped, Vanished)
-		s.Detail, s.Once = vanishedDetail, false
+		s.Detail = vanishedDetail
+		s.Once = false
 	}
-	s.Digest, s.LastDigest = "", s.KnownDigest()
+	s.LastDigest = s.KnownDigest()
+	s.Digest = ""
 }
 
 // Waive settles a step on a person's word, with any outputs that they give. History has the whole reason.
@@ -182,8 +231,11 @@ func (s *Step) Waive(state State, reason string, given Outputs) {
 		maps.Copy(outputs, given)
 	}
 	s.reset(state, Waived)
-	s.Digest, s.LastDigest = "", s.KnownDigest()
-	s.ByHand, s.Detail, s.Outputs = true, Brief("by hand: "+reason), outputs
+	s.LastDigest = s.KnownDigest()
+	s.Digest = ""
+	s.ByHand = true
+	s.Detail = Brief("by hand: " + reason)
+	s.Outputs = outputs
 }
 
 // Redo has the next run run a step, whatever its state, conditions or place.
@@ -201,7 +253,8 @@ func (s *Step) Accept(now steps.Digest) {
 	if s.State != Done {
 		s.reset(Pending, "")
 	}
-	s.Digest, s.LastDigest = now, s.KnownDigest()
+	s.LastDigest = s.KnownDigest()
+	s.Digest = now
 }
 
 // Resolve stores a step as a person has settled it. The choice is the flag that they gave.
@@ -209,7 +262,8 @@ func (r *Record) Resolve(s Step, choice, reason string, stamp Stamp) {
 	u := r.Upgrade
 	u.Put(s)
 	if s.State == Done && s.ID.Stage() != steps.Prepare {
-		if u.Started = true; len(u.Effects) == 0 {
+		u.Started = true
+		if len(u.Effects) == 0 {
 			u.Rest(Pause{Kind: Asked, By: stamp.By})
 		}
 		// A step that a person has done is in effect as well, unless its undo is behind it.

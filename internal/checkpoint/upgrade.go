@@ -17,7 +17,8 @@ const maxSuperseded = 50
 func NewUpgrade(from *Applied, to version.Target) *Upgrade {
 	u := &Upgrade{To: to, Steps: []Step{}}
 	if from != nil {
-		u.From, u.Superseded = from.Target, supersede(from.Superseded, from.Target)
+		u.From = from.Target
+		u.Superseded = supersede(from.Superseded, from.Target)
 	}
 	return u
 }
@@ -25,13 +26,15 @@ func NewUpgrade(from *Applied, to version.Target) *Upgrade {
 // Identify gives a new upgrade its ID and its time of opening. It leaves an open one as it is.
 func (u *Upgrade) Identify(stamp Stamp) {
 	if u.ID == "" {
-		u.ID, u.Opened = UpgradeID(RandomID()), stamp.At
+		u.ID = UpgradeID(RandomID())
+		u.Opened = stamp.At
 	}
 }
 
 // MoveTarget aims an open upgrade at another patch or revision.
 func (u *Upgrade) MoveTarget(to version.Target) {
-	u.To, u.Superseded = to, supersede(u.Superseded, u.To)
+	u.Superseded = supersede(u.Superseded, u.To)
+	u.To = to
 	u.doubtGate()
 	for i := range u.Steps {
 		if u.Steps[i].ID.Stage() == steps.Apply {
@@ -42,7 +45,8 @@ func (u *Upgrade) MoveTarget(to version.Target) {
 
 // NoteRoute records where the route ends of which the upgrade is a hop.
 func (u *Upgrade) NoteRoute(goal version.Target, limits RouteLimits) {
-	u.Through, u.Limits = goal, limits
+	u.Through = goal
+	u.Limits = limits
 }
 
 // NoteGivenValues records whether a run has values from outside the tree.
@@ -59,7 +63,8 @@ func (u *Upgrade) Forget(match func(Step) bool) { u.Steps = slices.DeleteFunc(u.
 
 // Open makes a planned upgrade the open one, and logs what its plan decided.
 func (r *Record) Open(u *Upgrade, events []Event, stamp Stamp) {
-	r.Upgrade, r.Last = u, nil
+	r.Upgrade = u
+	r.Last = nil
 	for _, event := range events {
 		r.Log(stamp, event)
 	}
@@ -82,7 +87,9 @@ func (r *Record) Finish(stamp Stamp) error {
 		}
 	}
 	r.Log(stamp, Event{Kind: EventApplied})
-	r.Applied, r.Last, r.Upgrade = applied, u, nil
+	r.Applied = applied
+	r.Last = u
+	r.Upgrade = nil
 	return nil
 }
 
@@ -116,7 +123,8 @@ func (r *Record) appliedSteps() []AppliedStep {
 		if i := slices.IndexFunc(seen, func(earlier AppliedStep) bool { return earlier.ID == s.ID || earlier.ID == s.FirstID }); i >= 0 {
 			// If this upgrade passed over the very same content, the earlier reason still holds.
 			if applied.Skipped && seen[i].Digest == applied.Digest {
-				applied.Why, applied.Extra = cmp.Or(seen[i].Why, applied.Why), seen[i].Extra
+				applied.Why = cmp.Or(seen[i].Why, applied.Why)
+				applied.Extra = seen[i].Extra
 			}
 			seen = slices.Delete(seen, i, i+1)
 		}
@@ -143,7 +151,8 @@ func (r *Record) Abort(reason string, stamp Stamp) {
 		e.Detail = "the cluster was restored"
 	}
 	r.Log(stamp, e)
-	r.Last, r.Upgrade = r.Upgrade, nil
+	r.Last = r.Upgrade
+	r.Upgrade = nil
 }
 
 // NewBaseline is what a person's word makes the applied version. The release is nil if its folder is not at hand.
@@ -159,7 +168,14 @@ func NewBaseline(old *Applied, to version.Target, release *steps.Release) *Appli
 	for _, s := range release.Steps {
 		// Nothing says whether a step with a condition ever applied here.
 		conditional := !s.Options.From.IsZero() || s.Options.IfRan != ""
-		applied.Steps = append(applied.Steps, AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: conditional, Kind: s.Kind, Why: Baselined, Own: s.OwnDigest()})
+		applied.Steps = append(applied.Steps, AppliedStep{
+			ID:      s.ID,
+			Digest:  s.Digest,
+			Skipped: conditional,
+			Kind:    s.Kind,
+			Why:     Baselined,
+			Own:     s.OwnDigest(),
+		})
 	}
 	return applied
 }
@@ -182,8 +198,12 @@ func (r *Record) BaselineSalvaged(applied *Applied, reason string, stamp Stamp) 
 }
 
 func (r *Record) baseline(applied *Applied, e Event, stamp Stamp) {
-	e.Kind, e.Target, applied.At = EventBaseline, applied.Target, stamp.At
-	r.Applied, r.Upgrade, r.Last = applied, nil, nil
+	e.Kind = EventBaseline
+	e.Target = applied.Target
+	applied.At = stamp.At
+	r.Applied = applied
+	r.Upgrade = nil
+	r.Last = nil
 	r.Log(stamp, e)
 }
 

@@ -23,7 +23,8 @@ type Queue struct {
 func (q *Queue) add(task func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.pending = append(q.pending, task); !q.working {
+	q.pending = append(q.pending, task)
+	if !q.working {
 		q.working = true
 		go q.work()
 	}
@@ -33,7 +34,8 @@ func (q *Queue) work() {
 	for {
 		q.mu.Lock()
 		tasks := q.pending
-		q.pending, q.working = nil, len(tasks) > 0
+		q.pending = nil
+		q.working = len(tasks) > 0
 		q.mu.Unlock()
 		if len(tasks) == 0 {
 			return
@@ -53,7 +55,8 @@ type writer struct {
 func (q *Queue) Writer(stream io.Writer) io.Writer { return writer{q, stream} }
 
 func (w writer) Write(p []byte) (int, error) {
-	q, data := w.queue, bytes.Clone(p)
+	q := w.queue
+	data := bytes.Clone(p)
 	q.add(func() {
 		if _, err := w.stream.Write(data); err != nil {
 			q.mu.Lock()
@@ -80,7 +83,10 @@ func (q *Queue) After(done <-chan struct{}) { q.add(func() { <-done }) }
 // Reached is closed once all earlier writes are done.
 func (q *Queue) Reached() <-chan struct{} {
 	reached := make(chan struct{})
-	q.add(func() { q.stalled.Store(false); close(reached) })
+	q.add(func() {
+		q.stalled.Store(false)
+		close(reached)
+	})
 	return reached
 }
 

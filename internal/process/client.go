@@ -110,7 +110,8 @@ func (s *Supervisor) markShown(jobs int) {
 // receive decodes messages until the other process is gone.
 func receive[T request | reply](pipe *os.File, take func(T)) {
 	defer pipe.Close()
-	for decoder := gob.NewDecoder(pipe); ; {
+	decoder := gob.NewDecoder(pipe)
+	for {
 		var message T
 		if decoder.Decode(&message) != nil {
 			return
@@ -123,7 +124,8 @@ func receive[T request | reply](pipe *os.File, take func(T)) {
 func (s *Supervisor) send(r request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.running = s.running || r.Job != nil; s.running {
+	s.running = s.running || r.Job != nil
+	if s.running {
 		r.Expiry = s.expiry
 		_ = s.requests.Encode(r)
 	}
@@ -155,7 +157,8 @@ func (s *Supervisor) Run(ctx context.Context, job Job) (Exit, error) {
 	}
 	s.send(request{Job: &job})
 	defer s.rest()
-	group, cancelled := 0, ctx.Done()
+	group := 0
+	cancelled := ctx.Done()
 	for {
 		select {
 		case <-cancelled:
@@ -192,7 +195,8 @@ func (s *Supervisor) killOrphans(group int) {
 	// Its pipe closes before its children pass to this process.
 	s.Close()
 	// One sweep misses what starts during it.
-	for start := time.Now(); (strays{}).signal(syscall.SIGKILL) && time.Since(start) < killPatience; {
+	start := time.Now()
+	for (strays{}).signal(syscall.SIGKILL) && time.Since(start) < killPatience {
 		time.Sleep(time.Millisecond)
 	}
 }

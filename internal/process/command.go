@@ -35,7 +35,8 @@ func Command(file, searchPath string) (program string, args []string, err error)
 	text, marked := bytes.CutPrefix(head, []byte(byteOrder))
 	quoted := shellescape.Quote(file)
 
-	switch line, _, _ := bytes.Cut(text, []byte("\n")); {
+	line, _, _ := bytes.Cut(text, []byte("\n"))
+	switch {
 	case bytes.HasPrefix(head, []byte{0xff, 0xfe}), bytes.HasPrefix(head, []byte{0xfe, 0xff}):
 		return "", nil, errors.New("is saved as UTF-16; save it as UTF-8")
 	case !isProgram(head) && bytes.Contains(bytes.TrimRight(line, "\r"), []byte("\r")):
@@ -54,7 +55,8 @@ func Command(file, searchPath string) (program string, args []string, err error)
 
 	interpreter := interpreterOf(args)
 	for _, name := range []string{interpreter, args[0]} {
-		if program = lookPath(name, searchPath); program == "" {
+		program = lookPath(name, searchPath)
+		if program == "" {
 			return "", nil, fmt.Errorf("needs %s, which is not installed here; install it, or change the #! line", name)
 		}
 	}

@@ -13,7 +13,8 @@ import (
 // Detached is for a process that has no terminal, and hears none of its signals. On Linux it dies with this one.
 func Detached() *syscall.SysProcAttr {
 	attributes := childAttributes()
-	attributes.Setpgid, attributes.Setsid = false, true
+	attributes.Setpgid = false
+	attributes.Setsid = true
 	return attributes
 }
 
@@ -27,16 +28,19 @@ func Self(name string, args ...string) (*exec.Cmd, error) {
 // KillFamily kills a child and, on Linux, all other descendants but the spared ones. It freezes them first, so that none
 // reacts to the end of another. The caller reaps the child.
 func KillFamily(child *exec.Cmd, spared []int) {
-	skip, frozen := map[int]bool{}, map[int]bool{}
+	skip := map[int]bool{}
+	frozen := map[int]bool{}
 	for _, pid := range spared {
 		skip[pid] = true
 	}
 	_ = child.Process.Signal(syscall.SIGSTOP)
-	for found := true; found; {
+	found := true
+	for found {
 		found = false
 		for _, p := range descendants(skip) {
 			if !frozen[p.pid] {
-				frozen[p.pid], found = true, true
+				frozen[p.pid] = true
+				found = true
 				_ = unix.Kill(p.pid, syscall.SIGSTOP)
 			}
 		}
@@ -45,7 +49,8 @@ func KillFamily(child *exec.Cmd, spared []int) {
 	for pid := range frozen {
 		_ = unix.Kill(pid, syscall.SIGKILL)
 	}
-	for start := time.Now(); len(frozen) > 0 && len(descendants(skip)) > 0 && time.Since(start) < killPatience; {
+	start := time.Now()
+	for len(frozen) > 0 && len(descendants(skip)) > 0 && time.Since(start) < killPatience {
 		time.Sleep(time.Millisecond)
 	}
 	for pid := range frozen {

@@ -43,7 +43,8 @@ func WithSignals(parent context.Context) context.Context {
 	go func() {
 		again := make(chan struct{})
 		cancel(&SignalError{Signal: (<-signals).(syscall.Signal), Again: again})
-		for first := time.Now(); time.Since(first) < echoTime; {
+		first := time.Now()
+		for time.Since(first) < echoTime {
 			<-signals
 		}
 		close(again)
@@ -58,7 +59,8 @@ func RunAsInit() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	stops, children := make(chan os.Signal, 4), make(chan os.Signal, 1)
+	stops := make(chan os.Signal, 4)
+	children := make(chan os.Signal, 1)
 	signal.Notify(stops, StopSignals()...)
 	signal.Notify(children, syscall.SIGCHLD)
 	pid, err := syscall.ForkExec(program, os.Args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}})

@@ -38,7 +38,8 @@ func (s strays) signal(sig syscall.Signal) (found bool) {
 	for _, p := range descendants(s.earlier) {
 		if p.group != s.group {
 			found = true
-			if _ = unix.Kill(p.pid, sig); sig != 0 {
+			_ = unix.Kill(p.pid, sig)
+			if sig != 0 {
 				_ = unix.Kill(p.pid, syscall.SIGCONT)
 			}
 		}

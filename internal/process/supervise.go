@@ -83,7 +83,10 @@ func Supervise(args []string) int {
 				s.reply(reply{Exit: s.run(*r.Job)})
 				if r.Job.Tail > 0 {
 					shown := s.queue.Reached()
-					go func() { <-shown; s.reply(reply{Shown: true}) }()
+					go func() {
+						<-shown
+						s.reply(reply{Shown: true})
+					}()
 				}
 			}
 		}
@@ -128,7 +131,8 @@ func (s *supervisor) run(job Job) *Exit {
 	if err == nil {
 		s.terminal.lend(pid)
 	}
-	if output.started(); err != nil {
+	output.started()
+	if err != nil {
 		return &Exit{Failure: fmt.Sprintf("cannot start %s: %v", job.Path, err)}
 	}
 	s.reply(reply{Started: pid})
@@ -203,7 +207,9 @@ func (s *supervisor) onKeyboard(r *run, sig syscall.Signal, grace time.Duration)
 		// A suspended step would hold both the terminal and the lock, with no shell to resume it.
 		signalGroup(r.group, syscall.SIGCONT)
 	case sig == syscall.SIGINT || sig == syscall.SIGHUP || sig == syscall.SIGQUIT:
-		r.exit.Keyboard, r.asked, r.killAt = sig, true, monotonic()+grace
+		r.exit.Keyboard = sig
+		r.asked = true
+		r.killAt = monotonic() + grace
 		r.signalStrays(sig)
 	}
 }
@@ -229,7 +235,8 @@ func (s *supervisor) lastKeys(r *run, grace time.Duration) {
 }
 
 func (r *run) stop(sig syscall.Signal, killAt time.Duration) {
-	r.killAt, r.termAt = min(r.killAt, killAt), never
+	r.killAt = min(r.killAt, killAt)
+	r.termAt = never
 	if !r.asked {
 		r.asked = true
 		signalGroup(r.group, sig)
@@ -245,18 +252,22 @@ func (r *run) signalStrays(sig syscall.Signal) bool {
 }
 
 func (r *run) finish(status unix.WaitStatus, now, grace time.Duration) {
-	r.ended, r.exit.Code, r.exit.Unasked = true, exitCode(status), !r.asked
+	r.ended = true
+	r.exit.Code = exitCode(status)
+	r.exit.Unasked = !r.asked
 	if status.Signaled() {
 		r.exit.Signal = status.Signal()
 	}
-	r.termAt, r.killAt = now+lingerGrace, min(r.killAt, now+lingerGrace+grace)
+	r.termAt = now + lingerGrace
+	r.killAt = min(r.killAt, now+lingerGrace+grace)
 }
 
 // reap collects every child that has exited, and reports on the one with the given pid.
 func reap(pid int) (status unix.WaitStatus, exited bool) {
 	for {
 		var ws unix.WaitStatus
-		switch child, err := unix.Wait4(-1, &ws, unix.WNOHANG|unix.WUNTRACED, nil); {
+		child, err := unix.Wait4(-1, &ws, unix.WNOHANG|unix.WUNTRACED, nil)
+		switch {
 		case err == unix.EINTR:
 		case child <= 0:
 			return status, exited
@@ -266,7 +277,8 @@ func reap(pid int) (status unix.WaitStatus, exited bool) {
 				signalGroup(pid, syscall.SIGCONT)
 			}
 		case child == pid:
-			status, exited = ws, true
+			status = ws
+			exited = true
 		}
 	}
 }

@@ -33,7 +33,9 @@ func SyntaxError(ctx context.Context, file, searchPath string) string {
 	}
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, shell, flags...)
-	cmd.Env, cmd.Stdin, cmd.Stderr = []string{}, bytes.NewReader(bytes.TrimPrefix(text, []byte(byteOrder))), &complaint
+	cmd.Env = []string{}
+	cmd.Stdin = bytes.NewReader(bytes.TrimPrefix(text, []byte(byteOrder)))
+	cmd.Stderr = &complaint
 	if !errors.As(cmd.Run(), new(*exec.ExitError)) {
 		return ""
 	}

@@ -50,7 +50,8 @@ func capture(lines int, queue *console.Queue) (*output, error) {
 			o.started()
 			return nil, err
 		}
-		o.files[i+1], o.writers = w.Fd(), append(o.writers, w)
+		o.files[i+1] = w.Fd()
+		o.writers = append(o.writers, w)
 		o.copying.Go(func() { o.copy(r, stream) })
 	}
 	return o, nil
@@ -66,11 +67,14 @@ func sameFile(a, b *os.File) bool {
 // ended, the rest is taken at once, so that its last lines are known whatever that reader does.
 func (o *output) copy(pipe *os.File, stream io.Writer) {
 	defer pipe.Close()
-	out, buffer, spare := o.queue.Writer(stream), make([]byte, chunkSize), maxLastChunks
+	out := o.queue.Writer(stream)
+	buffer := make([]byte, chunkSize)
+	spare := maxLastChunks
 	for chunks := 1; ; chunks++ {
 		n, err := pipe.Read(buffer)
 		o.keep(buffer[:n])
-		if _, _ = out.Write(buffer[:n]); err != nil {
+		_, _ = out.Write(buffer[:n])
+		if err != nil {
 			return
 		}
 		if chunks%maxChunks != 0 {
@@ -91,7 +95,8 @@ func (o *output) copy(pipe *os.File, stream io.Writer) {
 func (o *output) keep(p []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.tail = append(o.tail, p...); len(o.tail) > 2*maxTailBytes {
+	o.tail = append(o.tail, p...)
+	if len(o.tail) > 2*maxTailBytes {
 		o.tail = o.tail[:copy(o.tail, o.tail[len(o.tail)-maxTailBytes:])]
 	}
 }
@@ -110,7 +115,10 @@ func (o *output) finish() []byte {
 	}
 	close(o.ended)
 	drained := make(chan struct{})
-	go func() { o.copying.Wait(); close(drained) }()
+	go func() {
+		o.copying.Wait()
+		close(drained)
+	}()
 	select {
 	case <-drained:
 	case <-time.After(lastOutputPatience):
@@ -119,7 +127,10 @@ func (o *output) finish() []byte {
 	defer o.mu.Unlock()
 	tail := o.tail[max(0, len(o.tail)-maxTailBytes):]
 	start := len(bytes.TrimSuffix(tail, []byte("\n")))
-	for n := 0; n < o.lines && start >= 0; n++ {
+	for range o.lines {
+		if start < 0 {
+			break
+		}
 		start = bytes.LastIndexByte(tail[:start], '\n')
 	}
 	return bytes.Clone(tail[start+1:])

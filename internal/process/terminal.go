@@ -40,7 +40,8 @@ func (t *terminal) withRunner() bool {
 // terminal before it had it was stopped for that, and is continued.
 func (t *terminal) lend(group int) {
 	if t.withRunner() {
-		t.lent, t.listening = true, unix.Setpgid(0, group) == nil
+		t.lent = true
+		t.listening = unix.Setpgid(0, group) == nil
 		t.give(group)
 		signalGroup(group, syscall.SIGCONT)
 	}
@@ -51,7 +52,8 @@ func (t *terminal) leave() {
 	if t.listening {
 		_ = unix.Setpgid(0, 0)
 	}
-	t.lent, t.listening = false, false
+	t.lent = false
+	t.listening = false
 }
 
 // reclaim gives the terminal back to the runner.

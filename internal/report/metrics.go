@@ -37,12 +37,22 @@ type metric struct {
 func metrics() []metric {
 	return []metric{
 		{"step_phase", "1 for the phase that the component is in, and 0 for the others.", func(s *Status) (all []sample) {
-			for _, phase := range []checkpoint.Phase{checkpoint.Unknown, checkpoint.Current, checkpoint.Preparing, checkpoint.Prepared, checkpoint.Partial} {
+			for _, phase := range []checkpoint.Phase{
+				checkpoint.Unknown,
+				checkpoint.Current,
+				checkpoint.Preparing,
+				checkpoint.Prepared,
+				checkpoint.Partial,
+			} {
 				all = append(all, flag(s.Phase == phase, "phase", string(phase)))
 			}
 			return all
 		}},
-		{"step_locked", "1 while a runner that may be alive holds the lock.", func(s *Status) []sample { return []sample{flag(s.situation.Locked())} }},
+		{
+			"step_locked",
+			"1 while a runner that may be alive holds the lock.",
+			func(s *Status) []sample { return []sample{flag(s.situation.Locked())} },
+		},
 		{"step_applied_info", "The applied version.", func(s *Status) []sample {
 			if s.Applied == nil {
 				return nil
@@ -68,7 +78,11 @@ func metrics() []metric {
 			}
 			return all
 		}},
-		{"step_steps_in_effect", "The steps that are in effect until their undo has run.", func(s *Status) []sample { return []sample{{value: int64(len(s.InEffect))}} }},
+		{
+			"step_steps_in_effect",
+			"The steps that are in effect until their undo has run.",
+			func(s *Status) []sample { return []sample{{value: int64(len(s.InEffect))}} },
+		},
 	}
 }
 
@@ -86,6 +100,7 @@ func (p Printer) Metrics(rows Overview) {
 	}
 }
 
+// metric does not use expfmt, which would write a timestamp as 1.798700538e+09.
 func (p Printer) metric(name, help string, rows Overview, samples func(Row) []sample) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	header := fmt.Sprintf("# HELP %s %s\n# TYPE %[1]s gauge\n", name, help)

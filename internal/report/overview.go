@@ -75,7 +75,8 @@ func (o Overview) Print(p Printer) {
 			row[2] = "unreachable"
 		}
 		if r.Status != nil {
-			row[2], row[6] = string(r.Phase), strings.Trim(r.state()+"; "+r.Problem, "; ")
+			row[2] = string(r.Phase)
+			row[6] = strings.Trim(r.state()+"; "+r.Problem, "; ")
 			for i, v := range []*version.Version{r.Applied, r.Target} {
 				if v != nil {
 					row[3+i] = v.String()
@@ -87,8 +88,10 @@ func (o Overview) Print(p Printer) {
 		}
 		rows = append(rows, row)
 	}
-	for i := 0; o[0].Context == "" && i < len(rows); i++ {
-		rows[i] = rows[i][1:]
+	if o[0].Context == "" {
+		for i := range rows {
+			rows[i] = rows[i][1:]
+		}
 	}
 	p.table("", 2, rows)
 }
@@ -118,7 +121,8 @@ type FleetCheck struct {
 
 // Print implements [View].
 func (v *FleetCheck) Print(p Printer) {
-	if v.Records.Print(p); v.Error == nil {
+	v.Records.Print(p)
+	if v.Error == nil {
 		p.Linef("The check passed for %s.", Count(len(v.Records), "record"))
 	}
 }

@@ -115,7 +115,8 @@ func (p Printer) offers(lead string, offers []plan.Offer) {
 }
 
 func (p Printer) ago(t time.Time) string {
-	switch d := p.Now.Sub(t); {
+	d := p.Now.Sub(t)
+	switch {
 	case d < time.Minute:
 		return fmt.Sprintf("%ds ago", max(0, d/time.Second))
 	case d < time.Hour:

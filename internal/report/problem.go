@@ -61,19 +61,28 @@ func (p Printer) facts(facts []plan.Fact) {
 
 // HoldProblem describes a hold.
 func HoldProblem(h *plan.Hold) Problem {
-	v := Problem{Label: "Held", Cause: "held", Message: fmt.Sprintf("the upgrade to %s waits for other components", h.To), Evidence: blockerFacts(h.Blockers)}
+	v := Problem{
+		Label:    "Held",
+		Cause:    "held",
+		Message:  fmt.Sprintf("the upgrade to %s waits for other components", h.To),
+		Evidence: blockerFacts(h.Blockers),
+	}
 	switch {
 	case h.Approval != nil:
-		v.Cause, v.Message, v.Evidence = "approval", fmt.Sprintf("the upgrade to %s waits for an approval", h.To), []plan.Fact{{Label: "before", Text: string(h.Approval.Step)}, {Label: "check", Text: h.Approval.Text}}
+		v.Cause = "approval"
+		v.Message = fmt.Sprintf("the upgrade to %s waits for an approval", h.To)
+		v.Evidence = []plan.Fact{{Label: "before", Text: string(h.Approval.Step)}, {Label: "check", Text: h.Approval.Text}}
 	case !h.Until.IsZero():
-		v.Cause, v.Message = "window", fmt.Sprintf("the upgrade to %s waits for its window", h.To)
+		v.Cause = "window"
+		v.Message = fmt.Sprintf("the upgrade to %s waits for its window", h.To)
 		v.Evidence = []plan.Fact{{Label: "opens", Text: fmt.Sprintf("%s, in %s", h.Opening(), duration(h.Left))}}
 	case h.Cycle != nil:
 		names := make([]string, len(h.Cycle))
 		for i, name := range h.Cycle {
 			names[i] = string(name)
 		}
-		v.Cause, v.Message = "cycle", "the requirements form a cycle, which no wait can end: "+strings.Join(names, " -> ")
+		v.Cause = "cycle"
+		v.Message = "the requirements form a cycle, which no wait can end: " + strings.Join(names, " -> ")
 	}
 	return v
 }

@@ -38,7 +38,8 @@ func (s Shell) Line(c plan.Command) string {
 			words = s.withValues(words)
 		}
 	}
-	if s.ClusterName != "" && !slices.Contains(args, "--cluster-name") && !slices.Contains([]string{"status", "history", "validate", "rerun"}, args[0]) {
+	writes := !slices.Contains([]string{"status", "history", "validate", "rerun"}, args[0])
+	if writes && s.ClusterName != "" && !slices.Contains(args, "--cluster-name") {
 		words = append(words, "--cluster-name", s.ClusterName)
 	}
 	return shellescape.QuoteCommand(words)

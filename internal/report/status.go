@@ -89,15 +89,22 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 	r := situation.Record
 	s := &Status{Name: r.Name, Phase: r.Phase(), ClusterName: r.ClusterName, Steps: []Step{}, situation: situation, offers: situation.Offers()}
 	if r.Applied != nil {
-		s.Applied, s.AppliedRevision, s.AppliedBuild = &r.Applied.Version, r.Applied.Revision, r.Applied.Build
+		s.Applied = &r.Applied.Version
+		s.AppliedRevision = r.Applied.Revision
+		s.AppliedBuild = r.Applied.Build
 		s.AppliedAt = r.Applied.At
 	}
 	shown := r.Last
 	if u := r.Upgrade; u != nil {
-		shown, s.Target, s.TargetRevision, s.TargetBuild = u, &u.To.Version, u.To.Revision, u.To.Build
-		s.OpenedAt, s.StoppedAt = u.Opened, situation.StoppedAt()
+		shown = u
+		s.Target = &u.To.Version
+		s.TargetRevision = u.To.Revision
+		s.TargetBuild = u.To.Build
+		s.OpenedAt = u.Opened
+		s.StoppedAt = situation.StoppedAt()
 	}
-	if s.InEffect = r.Upgrade.InEffect(); r.Upgrade != nil && !r.Upgrade.Through.Version.IsZero() {
+	s.InEffect = r.Upgrade.InEffect()
+	if r.Upgrade != nil && !r.Upgrade.Through.Version.IsZero() {
 		s.Through = &r.Upgrade.Through.Version
 	} else if goal := plan.UnfinishedRoute(r); !goal.Version.IsZero() {
 		s.Through = &goal.Version
@@ -111,7 +118,15 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 		}
 	}
 	if l := r.Lock; l != nil {
-		s.Lock = &Lock{Holder: l.Holder.String(), Account: l.Holder.Account, AskedBy: l.Holder.AskedBy, Since: l.Since, TTLSeconds: l.TTL().Seconds(), Revoked: l.Revoked != nil, Stale: situation.StaleLock}
+		s.Lock = &Lock{
+			Holder:     l.Holder.String(),
+			Account:    l.Holder.Account,
+			AskedBy:    l.Holder.AskedBy,
+			Since:      l.Since,
+			TTLSeconds: l.TTL().Seconds(),
+			Revoked:    l.Revoked != nil,
+			Stale:      situation.StaleLock,
+		}
 	}
 	if hold := situation.Hold; hold != nil {
 		s.Held = &Held{Blockers: append([]plan.Blocker{}, hold.Blockers...), Cycle: hold.Cycle, Approval: hold.Approval, Until: hold.Until}
@@ -121,9 +136,22 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 }
 
 func newStep(s checkpoint.Step) Step {
-	view := Step{ID: s.ID, State: s.State, Kind: s.Kind, Why: s.SettledBy(), Attempts: s.Attempts, ExitCode: s.Exit, Seconds: float64(s.Millis) / 1000, Detail: s.Detail, Outputs: s.Outputs, Helm: s.Helm}
+	view := Step{
+		ID:       s.ID,
+		State:    s.State,
+		Kind:     s.Kind,
+		Why:      s.SettledBy(),
+		Attempts: s.Attempts,
+		ExitCode: s.Exit,
+		Seconds:  float64(s.Millis) / 1000,
+		Detail:   s.Detail,
+		Outputs:  s.Outputs,
+		Helm:     s.Helm,
+	}
 	if s.Stamp != nil {
-		view.By, view.At, view.phrase = s.Stamp.By.String(), s.Stamp.At, s.Stamp.By.Phrase()
+		view.By = s.Stamp.By.String()
+		view.At = s.Stamp.At
+		view.phrase = s.Stamp.By.Phrase()
 	}
 	return view
 }
@@ -149,7 +177,8 @@ func (s *Status) WhyHeld() string {
 
 // WhyNoLog ends a sentence on why there are no last lines to show. It is empty if there are some.
 func (s *Status) WhyNoLog() string {
-	switch step := s.situation.Stopped(); {
+	step := s.situation.Stopped()
+	switch {
 	case step == nil:
 		return ", as no step has failed or been interrupted"
 	case step.Log:

@@ -140,7 +140,8 @@ func (s *Status) Print(p Printer) {
 	if s.Through != nil {
 		p.Linef("On the way to %s.", s.Through)
 	}
-	if u := s.situation.Record.Upgrade; len(s.InEffect) > 0 {
+	u := s.situation.Record.Upgrade
+	if len(s.InEffect) > 0 {
 		for _, fact := range plan.Effects(u) {
 			p.Linef("In effect: %s.", fact.Text)
 		}

@@ -66,9 +66,11 @@ func (v *Test) printLimits(p Printer) {
 }
 
 func (v *Test) conclusion() string {
-	safe, trials := 0, 0
+	safe := 0
+	trials := 0
 	for _, s := range v.Steps {
-		if trials += s.Trials; s.Verdict == trial.Safe {
+		trials += s.Trials
+		if s.Verdict == trial.Safe {
 			safe++
 		}
 	}
@@ -84,7 +86,13 @@ func (v *Test) conclusion() string {
 func (v *Test) rows() [][]string {
 	rows := [][]string{{"STEP", "FROM", "VERDICT", "TRIALS", "DETAIL"}}
 	for _, s := range v.Steps {
-		rows = append(rows, []string{string(s.ID), cmp.Or(s.From.String(), trial.NoVersion), string(s.Verdict), strconv.Itoa(s.Trials), cmp.Or(s.Why, Count(s.Writes, "write"))})
+		rows = append(rows, []string{
+			string(s.ID),
+			cmp.Or(s.From.String(), trial.NoVersion),
+			string(s.Verdict),
+			strconv.Itoa(s.Trials),
+			cmp.Or(s.Why, Count(s.Writes, "write")),
+		})
 	}
 	return rows
 }
@@ -96,7 +104,8 @@ func (p Printer) fault(s trial.StepResult) {
 	rows := [][]string{{"trial " + strconv.Itoa(f.Trial), f.Killed}}
 	add := func(label string, lines ...string) {
 		for _, line := range lines {
-			rows, label = append(rows, []string{label, line}), ""
+			rows = append(rows, []string{label, line})
+			label = ""
 		}
 	}
 	if f.Write != nil {

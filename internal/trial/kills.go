@@ -44,7 +44,8 @@ func (u *upgradeTest) trialsOf(s *stepRun) (trials []trial) {
 		writes = append(writes, 1+i*(len(s.writes)-1)/max(1, count-1))
 	}
 	// A script may take a file that it has written for proof of its writes.
-	if writes = append(writes, atItsEnd); s.Script && count > 0 && u.writesFiles {
+	writes = append(writes, atItsEnd)
+	if s.Script && count > 0 && u.writesFiles {
 		writes = append(writes, beforeItsWrites)
 	}
 	for _, undo := range slices.Compact([]bool{false, s.InPair}) {
@@ -78,7 +79,8 @@ func (u *upgradeTest) tryAll(ctx context.Context, clean *run) error {
 	for _, result := range results {
 		if result.Verdict == "" {
 			count := len(u.trialsOf(clean.step(result.ID)))
-			if u.total += count; count == 0 {
+			u.total += count
+			if count == 0 {
 				return plan.Usagef("--trial: %s has no trial %d", result.ID, u.Trial)
 			}
 		}
@@ -98,8 +100,8 @@ func (u *upgradeTest) tryAll(ctx context.Context, clean *run) error {
 	return nil
 }
 
-// advance runs the upgrade from an earlier moment until a step is next, so that the step's trials need not run what comes before it.
-func (u *upgradeTest) advance(ctx context.Context, from moment, clean *run, next steps.ID) (moment, error) {
+// advance runs the upgrade from an earlier savepoint until a step is next, so that the step's trials need not run what comes before it.
+func (u *upgradeTest) advance(ctx context.Context, from savepoint, clean *run, next steps.ID) (savepoint, error) {
 	i := slices.Index(clean.steps, clean.step(next))
 	request := u.request
 	switch {
@@ -111,7 +113,7 @@ func (u *upgradeTest) advance(ctx context.Context, from moment, clean *run, next
 		request.StopAfter = clean.steps[i-1].Step
 	}
 	u.sayf("upgrading as far as %s", next)
-	if err := u.goBack(ctx, from); err != nil {
+	if err := u.restore(ctx, from); err != nil {
 		return from, err
 	}
 	r, err := u.command(ctx, mode{}, kill{}, request)
@@ -122,7 +124,7 @@ func (u *upgradeTest) advance(ctx context.Context, from moment, clean *run, next
 }
 
 // tryStep stops at the first trial that does not agree.
-func (u *upgradeTest) tryStep(ctx context.Context, start moment, s *stepRun, result *StepResult) (err error) {
+func (u *upgradeTest) tryStep(ctx context.Context, start savepoint, s *stepRun, result *StepResult) (err error) {
 	trials := u.trialsOf(s)
 	for _, t := range trials {
 		u.begun++
@@ -131,7 +133,8 @@ func (u *upgradeTest) tryStep(ctx context.Context, start moment, s *stepRun, res
 		if result.Fault, err = u.try(ctx, start, t, len(s.writes)); err != nil {
 			return err
 		} else if result.Fault != nil {
-			result.Verdict, result.Fault.Remedy = Unsafe, remedy(result.Fault)
+			result.Verdict = Unsafe
+			result.Fault.Remedy = remedy(result.Fault)
 			u.total -= len(trials) - result.Trials
 			return nil
 		}
@@ -141,15 +144,20 @@ func (u *upgradeTest) tryStep(ctx context.Context, start moment, s *stepRun, res
 }
 
 // try returns nil if the trial agrees with the clean runs.
-func (u *upgradeTest) try(ctx context.Context, start moment, t trial, writes int) (*Fault, error) {
-	if err := u.goBack(ctx, start); err != nil {
+func (u *upgradeTest) try(ctx context.Context, start savepoint, t trial, writes int) (*Fault, error) {
+	if err := u.restore(ctx, start); err != nil {
 		return nil, err
 	}
-	r, err := u.command(ctx, mode{}, kill{chosen: func(n notice) bool { return n.Step == t.step }, write: t.write, early: t.write == beforeItsWrites}, u.request)
+	r, err := u.command(ctx, mode{}, kill{
+		chosen: func(n notice) bool { return n.Step == t.step },
+		write:  t.write,
+		early:  t.write == beforeItsWrites,
+	}, u.request)
 	if err != nil {
 		return nil, err
 	}
-	fault, states := u.faultAfter(r, t, writes), map[string]*compare.State{"clean": u.baseline.First()}
+	fault := u.faultAfter(r, t, writes)
+	states := map[string]*compare.State{"clean": u.baseline.First()}
 	outputs := r.outputsAfter(start.outputs)
 	if r.killed && u.Keep {
 		if states["killed"], err = u.stateNow(ctx, outputs); err != nil {
@@ -210,7 +218,7 @@ func (u *upgradeTest) faultAfter(r *run, t trial, writes int) *Fault {
 }
 
 // resume runs as if on another machine that has the same workspace. Only the proof that the killed runner is dead comes along.
-func (u *upgradeTest) resume(ctx context.Context, start moment, t trial) (*run, error) {
+func (u *upgradeTest) resume(ctx context.Context, start savepoint, t trial) (*run, error) {
 	if err := u.copy.RestoreMachine(start.files, process.IsPresence); err != nil {
 		return nil, err
 	}
@@ -228,10 +236,10 @@ func (u *upgradeTest) resume(ctx context.Context, start moment, t trial) (*run, 
 	return u.command(ctx, mode{}, patience, u.request)
 }
 
-func (g *rig) stateNow(ctx context.Context, outputs map[steps.ID]checkpoint.Outputs) (*compare.State, error) {
-	now, err := g.now(ctx, outputs)
+func (sb *sandbox) stateNow(ctx context.Context, outputs map[steps.ID]checkpoint.Outputs) (*compare.State, error) {
+	now, err := sb.now(ctx, outputs)
 	if err != nil {
 		return nil, err
 	}
-	return g.stateAt(now)
+	return sb.stateAt(now)
 }

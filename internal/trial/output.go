@@ -25,7 +25,8 @@ const (
 )
 
 func (r *run) beat(ctx context.Context, offset int64) {
-	for start := time.Now(); clock.Sleep(ctx, heartbeat) == nil; {
+	start := time.Now()
+	for clock.Sleep(ctx, heartbeat) == nil {
 		lines := slices.DeleteFunc(r.lines(offset, r.logSize()), func(line string) bool { return strings.Contains(line, " still running, for ") })
 		r.Progress.Emit(progress.StillTesting{For: time.Since(start), LastLine: r.shown(strings.Join(lines[max(0, len(lines)-1):], ""))})
 	}
@@ -43,19 +44,25 @@ func (r *run) whyFailed(exit error, resultFile string, start int64) *Failure {
 		}
 	}
 	text, _ := os.ReadFile(resultFile)
-	if _ = json.Unmarshal(text, &result); result.Error == nil {
+	_ = json.Unmarshal(text, &result)
+	if result.Error == nil {
 		f.Output = r.lines(start, r.logSize())
-	} else if f.Message, f.Output = result.Error.Message, result.Error.Details; r.stopped.Failed {
-		f.Step, f.Output = r.stopped.Step, append(slices.DeleteFunc(r.lines(r.from, r.to), ownLine.MatchString), f.Output...)
 	} else {
-		f.Path = ""
+		f.Message = result.Error.Message
+		f.Output = result.Error.Details
+		if r.stopped.Failed {
+			f.Step = r.stopped.Step
+			f.Output = append(slices.DeleteFunc(r.lines(r.from, r.to), ownLine.MatchString), f.Output...)
+		} else {
+			f.Path = ""
+		}
 	}
 	f.Output = f.Output[max(0, len(f.Output)-shownLines):]
 	return r.masked(f)
 }
 
-func (g *rig) logSize() int64 {
-	info, err := g.log.Stat()
+func (sb *sandbox) logSize() int64 {
+	info, err := sb.log.Stat()
 	if err != nil {
 		return 0
 	}
@@ -63,11 +70,12 @@ func (g *rig) logSize() int64 {
 }
 
 // lines reads the end of a part of the log.
-func (g *rig) lines(from, to int64) (lines []string) {
+func (sb *sandbox) lines(from, to int64) (lines []string) {
 	from = max(from, to-maxTail)
-	text, _ := io.ReadAll(io.NewSectionReader(g.log, from, to-from))
+	text, _ := io.ReadAll(io.NewSectionReader(sb.log, from, to-from))
 	for line := range strings.Lines(string(text)) {
-		if line = strings.TrimRight(line, "\r\n \t"); line != "" {
+		line = strings.TrimRight(line, "\r\n \t")
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}
@@ -75,4 +83,4 @@ func (g *rig) lines(from, to int64) (lines []string) {
 }
 
 // shown makes a run's words fit for the report.
-func (g *rig) shown(text string) string { return g.mask.Message(g.copy.AsCallers(text)) }
+func (sb *sandbox) shown(text string) string { return sb.mask.Message(sb.copy.AsCallers(text)) }

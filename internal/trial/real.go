@@ -63,11 +63,15 @@ func (t *tester) onePass(ctx context.Context, from version.Version) error {
 	}
 	results, err := p.verdicts(p.ran)
 	for _, result := range results {
-		switch result.Trials = p.trials[result.ID]; {
+		result.Trials = p.trials[result.ID]
+		switch {
 		case p.fault != nil && result.ID == p.faulty:
-			result.Verdict, result.Fault, p.fault.Remedy = Unsafe, p.fault, remedy(p.fault)
+			result.Verdict = Unsafe
+			result.Fault = p.fault
+			p.fault.Remedy = remedy(p.fault)
 		case p.fault != nil && result.ID.Compare(p.faulty) > 0:
-			result.Verdict, result.Why = Skipped, "the pass ended before it"
+			result.Verdict = Skipped
+			result.Why = "the pass ended before it"
 		case result.Verdict == "":
 			result.Verdict = Safe
 		}
@@ -96,22 +100,31 @@ func (p *pass) walk(ctx context.Context) error {
 			p.fault.Failure = r.failure
 			return nil
 		} else if before != nil && repeated != nil {
-			if p.fault.Differences = before.Differences(p.outputsOf(repeated)); p.fault.Differences != nil {
+			p.fault.Differences = before.Differences(p.outputsOf(repeated))
+			if p.fault.Differences != nil {
 				return nil
 			}
 		}
-		if p.fault, before = nil, nil; r.failure != nil {
+		p.fault = nil
+		before = nil
+		if r.failure != nil {
 			return p.runError(ctx, p.title(), r.failure)
 		} else if !r.killed {
 			return nil
 		}
 
 		s := r.steps[len(r.steps)-1]
-		p.faulty, p.fault = s.Step, &Fault{Trial: p.trials[s.Step] + 1, Killed: trial{}.describe(0)}
-		if p.trials[s.Step]++; r.finished {
-			before, repeatedOnce[s.Step], at.write = compare.NewBaseline(p.outputsOf(s), time.Now()), true, 1
+		p.faulty = s.Step
+		p.fault = &Fault{Trial: p.trials[s.Step] + 1, Killed: trial{}.describe(0)}
+		p.trials[s.Step]++
+		if r.finished {
+			before = compare.NewBaseline(p.outputsOf(s), time.Now())
+			repeatedOnce[s.Step] = true
+			at.write = 1
 		} else {
-			p.fault.Killed, p.fault.Write, at.write = "killed after its first write", &s.writes[0], 0
+			p.fault.Killed = "killed after its first write"
+			p.fault.Write = &s.writes[0]
+			at.write = 0
 		}
 		p.Progress.Emit(progress.Trial{Step: s.Step, Number: p.trials[s.Step], Total: 2, What: p.fault.Killed})
 	}

@@ -13,7 +13,8 @@ func remedy(f *Fault) string {
 	if f.Failure != nil {
 		return remedyForFailure(strings.Join(append(f.Failure.Output, f.Failure.Message), "\n"))
 	}
-	switch d := f.Differences[0]; {
+	d := f.Differences[0]
+	switch {
 	case d.Change == compare.Unlinked:
 		return "store the random value with the first write, and have a repeat read it back from there"
 	case d.Change == compare.Extra && d.OfFile():
@@ -36,12 +37,21 @@ func remedyForFailure(output string) string {
 	for _, known := range []struct{ signs, remedy string }{
 		{`another operation|name that is still in use|has no deployed releases|release: not found`,
 			"the helm program cannot resume after a kill; make this a Helm step, which can"},
-		{`had not ended after`, "a repeat must not wait for something that only the first attempt would have done, such as freeing a lock; step holds a lock already"},
+		{
+			`had not ended after`,
+			"a repeat must not wait for something that only the first attempt would have done, such as freeing a lock; step holds a lock already",
+		},
 		{`--overwrite is false`, "add --overwrite"},
 		{`AlreadyExists|already exists`, "use kubectl apply, as in: kubectl create ... --dry-run=client -o yaml | kubectl apply -f -"},
-		{`server rejected our request|jsonpatch|nonexistent key|Duplicate value`, "a JSON patch may not apply twice; use a merge patch, which removes a field with null, or a Patch action"},
+		{
+			`server rejected our request|jsonpatch|nonexistent key|Duplicate value`,
+			"a JSON patch may not apply twice; use a merge patch, which removes a field with null, or a Patch action",
+		},
 		{`NotFound|not found`, "what the first attempt removed is gone: add --ignore-not-found, check for it first, or use a Delete action"},
-		{`File exists|No such file or directory|nothing to commit`, "check whether the first attempt has done this already, or use a form that allows for it, such as mkdir -p or rm -f. HOME and $TMPDIR do not outlive a kill"},
+		{
+			`File exists|No such file or directory|nothing to commit`,
+			"check whether the first attempt has done this already, or use a form that allows for it, such as mkdir -p or rm -f. HOME and $TMPDIR do not outlive a kill",
+		},
 	} {
 		if regexp.MustCompile(known.signs).MatchString(output) {
 			return known.remedy
@@ -51,9 +61,9 @@ func remedyForFailure(output string) string {
 }
 
 // adviceOnRun explains what the test's surroundings may have to do with a failure.
-func adviceOnRun(f *Failure, standIn bool) string {
+func adviceOnRun(f *Failure, noControllers bool) string {
 	advice := "Scripts get an empty HOME, and only the variables that test.env names. test.before and test.setup can make what the tree expects to find"
-	if standIn {
+	if noControllers {
 		advice += ". No pod runs here: a script can check $STEP_TEST, or you can use --real"
 	}
 	if f.Path == "" {

@@ -115,5 +115,16 @@ const NoVersion = "none"
 
 // Args implements the command of an offer.
 func (r Replay) Args() []string {
-	return []string{"test", "--to", r.To.Name(), "--from", cmp.Or(r.Step.From.String(), NoVersion), "--only", string(r.Step.ID), "--trial", strconv.Itoa(r.Step.Fault.Trial), "--keep"}
+	return []string{
+		"test",
+		"--to",
+		r.To.Name(),
+		"--from",
+		cmp.Or(r.Step.From.String(), NoVersion),
+		"--only",
+		string(r.Step.ID),
+		"--trial",
+		strconv.Itoa(r.Step.Fault.Trial),
+		"--keep",
+	}
 }

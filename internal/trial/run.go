@@ -24,7 +24,7 @@ import (
 
 // This file runs one process, watches what it does, and kills it at the right moment.
 
-// finalizerTime is how long after the last write the stand-in removes operators' finalizers.
+// finalizerTime is how long after the last write the simulated controllers remove operators' finalizers.
 const finalizerTime = 2 * time.Second
 
 // kill says when a run is killed: after a write of a step, counted from 1, or else once that step has finished.
@@ -54,7 +54,7 @@ type run struct {
 	finished bool
 	failure  *Failure
 
-	*rig
+	*sandbox
 	at   kill
 	cmd  *exec.Cmd
 	once sync.Once
@@ -76,28 +76,29 @@ func (r *run) step(id steps.ID) *stepRun {
 }
 
 // launch runs step with a command line, until it ends or is killed. Its error is a fault of the test, and not of the run.
-func (g *rig) launch(ctx context.Context, m mode, at kill, args ...string) (*run, error) {
-	m.StandIn, m.Moved = g.server != nil, g.moved
+func (sb *sandbox) launch(ctx context.Context, m mode, at kill, args ...string) (*run, error) {
+	m.NoControllers = sb.server != nil
+	m.Moved = sb.moved
 	encoded, _ := json.Marshal(m)
 	cmd, err := process.Self(RunnerName, append([]string{string(encoded), "--output", "json", "--wait", "1m"}, args...)...)
 	if err != nil {
 		return nil, err
 	}
-	r := &run{rig: g, at: at, cmd: cmd}
+	r := &run{sandbox: sb, at: at, cmd: cmd}
 	err = r.execute(ctx)
-	if g.server != nil {
-		err = cmp.Or(g.server.Err(), err)
+	if sb.server != nil {
+		err = cmp.Or(sb.server.Err(), err)
 	}
 	return r, cmp.Or(context.Cause(ctx), err, r.fault)
 }
 
 // launchScript runs a script outside any upgrade.
-func (g *rig) launchScript(ctx context.Context, path string, variables ...string) (*Failure, error) {
-	program, args, err := process.Command(g.copy.Path(path), g.searchPath)
+func (sb *sandbox) launchScript(ctx context.Context, path string, variables ...string) (*Failure, error) {
+	program, args, err := process.Command(sb.copy.Path(path), sb.searchPath)
 	if err != nil {
 		return nil, &steps.Problem{Path: path, Text: err.Error()}
 	}
-	r := &run{rig: g, cmd: &exec.Cmd{Path: program, Args: args, Env: variables, Stdout: g.log, SysProcAttr: process.Detached()}}
+	r := &run{sandbox: sb, cmd: &exec.Cmd{Path: program, Args: args, Env: variables, Stdout: sb.log, SysProcAttr: process.Detached()}}
 	r.stopped.Path = path
 	err = r.execute(ctx)
 	return r.failure, cmp.Or(context.Cause(ctx), err, r.fault)
@@ -113,8 +114,12 @@ func (r *run) execute(ctx context.Context) error {
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return err
 	}
-	if r.cmd.Dir, r.cmd.Env, r.cmd.Stderr = r.copy.Workdir, append(r.cmd.Env, r.environ...), r.log; r.cmd.Stdout == nil {
-		r.cmd.Stdout, r.cmd.ExtraFiles = result, []*os.File{theirNotices, theirAnswers}
+	r.cmd.Dir = r.copy.Workdir
+	r.cmd.Env = append(r.cmd.Env, r.environ...)
+	r.cmd.Stderr = r.log
+	if r.cmd.Stdout == nil {
+		r.cmd.Stdout = result
+		r.cmd.ExtraFiles = []*os.File{theirNotices, theirAnswers}
 	}
 
 	start := r.logSize()
@@ -162,7 +167,8 @@ func (r *run) finishDeletions(ctx, running context.Context) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			if !r.written.IsZero() && time.Since(r.written) > finalizerTime {
-				r.written, r.fault = time.Time{}, cmp.Or(r.fault, r.server.FinishDeletions(ctx))
+				r.written = time.Time{}
+				r.fault = cmp.Or(r.fault, r.server.FinishDeletions(ctx))
 			}
 		})
 	}
@@ -177,7 +183,8 @@ func (r *run) stop() {
 }
 
 func (r *run) listen(notices io.Reader, answers io.Writer) {
-	for decoder := json.NewDecoder(notices); ; {
+	decoder := json.NewDecoder(notices)
+	for {
 		var n notice
 		if decoder.Decode(&n) != nil || !r.note(n) {
 			return
@@ -192,24 +199,31 @@ func (r *run) note(n notice) bool {
 	defer r.mu.Unlock()
 	n.Path = r.copy.AsCallers(n.Path)
 	// An undo or a hook may follow the failure that counts.
-	switch counts := !r.stopped.Failed || (n.Hook == "" && n.Step == r.stopped.Step); {
+	counts := !r.stopped.Failed || (n.Hook == "" && n.Step == r.stopped.Step)
+	switch {
 	case counts && n.Ended:
-		r.stopped, r.to = n, r.logSize()
+		r.stopped = n
+		r.to = r.logSize()
 	case counts:
-		r.stopped, r.from = n, r.logSize()
+		r.stopped = n
+		r.from = r.logSize()
 	}
 	if n.Hook != "" {
 		return true
 	}
-	if r.open = r.step(n.Step); r.open == nil {
+	r.open = r.step(n.Step)
+	if r.open == nil {
 		r.open = new(stepRun)
 		r.steps = append(r.steps, r.open)
 	}
-	if r.open.notice = n; !n.Ended {
+	r.open.notice = n
+	if !n.Ended {
 		return true
 	}
-	if r.open = nil; r.at.hits(n) && !n.Failed {
-		r.killed, r.finished = true, true
+	r.open = nil
+	if r.at.hits(n) && !n.Failed {
+		r.killed = true
+		r.finished = true
 		r.stop()
 	}
 	return !r.killed
@@ -219,7 +233,8 @@ func (r *run) beforeWrite(w server.Write) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.at.early && r.open != nil && r.at.hits(r.open.notice) && !r.isRecord(w) {
-		r.killed, r.open.writes = true, []server.Write{w}
+		r.killed = true
+		r.open.writes = []server.Write{w}
 		r.stop()
 	}
 }
@@ -235,10 +250,13 @@ func (r *run) afterWrite(ctx context.Context, w server.Write) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.written, r.fault = time.Now(), cmp.Or(r.fault, err); err != nil {
+	r.written = time.Now()
+	r.fault = cmp.Or(r.fault, err)
+	if err != nil {
 		r.stop()
 	} else if r.open != nil {
-		if r.open.writes = append(r.open.writes, w); r.at.hits(r.open.notice) && r.at.write == len(r.open.writes) {
+		r.open.writes = append(r.open.writes, w)
+		if r.at.hits(r.open.notice) && r.at.write == len(r.open.writes) {
 			r.killed = true
 			r.stop()
 		}

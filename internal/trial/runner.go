@@ -25,8 +25,8 @@ const (
 )
 
 type mode struct {
-	// StandIn is set where no controller runs.
-	StandIn bool
+	// NoControllers is set where no controller runs.
+	NoControllers bool
 	// AnyConfig is set for a run toward another release than the one that the workspace is about.
 	AnyConfig bool
 	// Moved leads from the absolute paths in the settings to their copies.
@@ -67,11 +67,12 @@ func NewRunner(argument string) (*Runner, error) {
 func (r *Runner) Adjust(s *steps.Settings) {
 	delete(s.Env, steps.VarKubeconfig)
 	s.MovePaths(func(path string) string { return cmp.Or(r.Moved[path], path) })
-	if s.KeepLog = 0; r.AnyConfig {
+	s.KeepLog = 0
+	if r.AnyConfig {
 		s.ConfigVersion = steps.ConfigVersion{}
 	}
-	if r.StandIn {
-		// The stand-in cannot meet a tree's own rules, and no pod serves an aggregated API.
+	if r.NoControllers {
+		// The simulated controllers cannot meet a tree's own rules, and no pod serves an aggregated API.
 		always, _ := expression.Compile("true", "true")
 		s.Ready = []steps.ReadyRule{{Kind: "APIService.apiregistration.k8s.io", When: always}}
 	}
@@ -81,9 +82,19 @@ func (r *Runner) Adjust(s *steps.Settings) {
 func (r *Runner) Attach(c *upgrade.Config) {
 	c.PassHolds = true
 	c.Witness = func(a driver.Attempt, result *driver.Result) {
-		n := notice{Step: a.Step.ID, Hook: a.Task.Hook, Path: a.Step.Path, Script: a.Step.Kind == steps.Script, Once: a.Step.Options.Once, InPair: len(a.Upgrade.InEffect()) > 0, OutOfTurn: a.Task.Undoes != ""}
+		n := notice{
+			Step:      a.Step.ID,
+			Hook:      a.Task.Hook,
+			Path:      a.Step.Path,
+			Script:    a.Step.Kind == steps.Script,
+			Once:      a.Step.Options.Once,
+			InPair:    len(a.Upgrade.InEffect()) > 0,
+			OutOfTurn: a.Task.Undoes != "",
+		}
 		if result != nil {
-			n.Ended, n.Failed, n.Outputs = true, result.Failure != nil || result.Interruption != nil, result.Outputs
+			n.Ended = true
+			n.Failed = result.Failure != nil || result.Interruption != nil
+			n.Outputs = result.Outputs
 		}
 		_ = r.notices.Encode(n)
 		if _, err := r.answers.Read(make([]byte, 1)); err != nil {

@@ -43,21 +43,25 @@ type Options struct {
 }
 
 type tester struct {
-	*rig
+	*sandbox
 	result *Result
-	empty  moment // before any installation
+	empty  savepoint // before any installation
 }
 
 // Run makes the test. It leaves no process behind, and no folder but that of Keep.
 func Run(ctx context.Context, o Options) (*Result, error) {
-	t := &tester{rig: &rig{Options: o, mask: mask.New()}, result: &Result{To: o.To.Version, Real: o.Real != nil, Partial: o.Only != "", Steps: []StepResult{}}}
+	t := &tester{
+		sandbox: &sandbox{Options: o, mask: mask.New()},
+		result:  &Result{To: o.To.Version, Real: o.Real != nil, Partial: o.Only != "", Steps: []StepResult{}},
+	}
 	defer t.close()
 	err := t.test(ctx)
 	t.result.Kept = t.kept
 	switch {
 	case ctx.Err() != nil:
 		return t.result, context.Cause(ctx)
-	case errors.As(err, new(*RunError)), errors.As(err, new(*plan.Refusal)), errors.As(err, new(*plan.UsageError)), errors.As(err, new(*steps.Problem)):
+	case errors.As(err, new(*RunError)), errors.As(err, new(*plan.Refusal)),
+		errors.As(err, new(*plan.UsageError)), errors.As(err, new(*steps.Problem)):
 		return t.result, err
 	case err != nil:
 		return t.result, &RigError{err}
@@ -79,10 +83,15 @@ func (t *tester) test(ctx context.Context) (err error) {
 		return t.onePass(ctx, t.From[0])
 	}
 	t.empty, err = t.now(ctx, nil)
-	for i := 0; err == nil && i < len(t.From); i++ {
-		err = t.testFrom(ctx, t.From[i])
+	if err != nil {
+		return err
 	}
-	return err
+	for _, from := range t.From {
+		if err := t.testFrom(ctx, from); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // upgradeTest is the test of the upgrade from one version.
@@ -91,7 +100,7 @@ type upgradeTest struct {
 	from    version.Version
 	request plan.Request
 	// origin is where every run of the upgrade starts.
-	origin   moment
+	origin   savepoint
 	baseline *compare.Baseline
 	// took is the time of the slowest clean run, and writesFiles whether the first has changed the workspace.
 	took        time.Duration
@@ -127,9 +136,9 @@ func (t *tester) testFrom(ctx context.Context, from version.Version) error {
 	return t.compareWithInstallation(ctx, from, t.objectsAt(end).Without(t.objectsAt(installed), t.objectsAt(u.origin)))
 }
 
-// prepareOrigin also returns the moment before the setup.
-func (u *upgradeTest) prepareOrigin(ctx context.Context) (installed moment, err error) {
-	if err = u.goBack(ctx, u.empty); err == nil {
+// prepareOrigin also returns the savepoint before the setup.
+func (u *upgradeTest) prepareOrigin(ctx context.Context) (installed savepoint, err error) {
+	if err = u.restore(ctx, u.empty); err == nil {
 		err = u.install(ctx, u.from)
 	}
 	if err == nil {
@@ -152,10 +161,10 @@ func (u *upgradeTest) title() string {
 }
 
 // runCleanly runs the whole upgrade, and adds its end to the baseline.
-func (u *upgradeTest) runCleanly(ctx context.Context, what string) (r *run, end moment, err error) {
+func (u *upgradeTest) runCleanly(ctx context.Context, what string) (r *run, end savepoint, err error) {
 	u.sayf("%s of %s", what, u.title())
 	began := time.Now()
-	if err = u.goBack(ctx, u.origin); err == nil {
+	if err = u.restore(ctx, u.origin); err == nil {
 		r, err = u.must(ctx, what+" of "+u.title(), mode{}, u.request)
 	}
 	if err == nil {
@@ -165,8 +174,10 @@ func (u *upgradeTest) runCleanly(ctx context.Context, what string) (r *run, end 
 		return nil, end, err
 	}
 	state, err := u.stateAt(end)
-	if u.took = max(u.took, time.Since(began)); u.baseline == nil {
-		u.baseline, u.writesFiles = compare.NewBaseline(state, time.Now()), state.HasFiles()
+	u.took = max(u.took, time.Since(began))
+	if u.baseline == nil {
+		u.baseline = compare.NewBaseline(state, time.Now())
+		u.writesFiles = state.HasFiles()
 	} else {
 		u.baseline.Learn(state)
 	}
@@ -194,7 +205,8 @@ func (u *upgradeTest) verdicts(ran []*stepRun) (results []StepResult, err error)
 		case s.Step.Stage() == steps.Prepare && len(s.writes) > 0:
 			u.warnf("%s writes to the cluster (%s), although prepare should leave it alone; move that to migrate/", s.Step, u.shown(s.writes[0].String()))
 		case s.Once:
-			result.Verdict, result.Why = Once, "it is marked so, and was not tried"
+			result.Verdict = Once
+			result.Why = "it is marked so, and was not tried"
 		}
 		results = append(results, result)
 	}

@@ -16,91 +16,116 @@ import (
 // This file makes the copy of the workspace, and leads runs into it.
 
 // copyWorkspace also works out the variables and flags that lead into the copy. The folder tools ends the PATH.
-func (g *rig) copyWorkspace(ctx context.Context, tools string) error {
+func (sb *sandbox) copyWorkspace(ctx context.Context, tools string) error {
 	workdir, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	kubeconfig, err := g.proxy.Kubeconfig(g.Context)
+	kubeconfig, err := sb.proxy.Kubeconfig(sb.Context)
 	if err != nil {
 		return err
 	}
-	s := g.Settings
-	paths := append([]string{g.Tree.Dir, s.Test.Before, s.Test.Setup}, s.Watched()...)
+	s := sb.Settings
+	paths := append([]string{sb.Tree.Dir, s.Test.Before, s.Test.Setup}, s.Watched()...)
 	if s.Path != "" {
 		paths = append(paths, filepath.Dir(s.Path))
 	}
 	var named []string
-	s.MovePaths(func(path string) string { named = append(named, path); return path })
+	s.MovePaths(func(path string) string {
+		named = append(named, path)
+		return path
+	})
 	for _, name := range s.Test.Env {
-		value, _ := g.Env(name)
+		value, _ := sb.Env(name)
 		named = append(named, value)
 	}
 	for _, folder := range named {
 		// Such a value names the folder of the configuration, in which prepare may write any file.
-		if filepath.IsAbs(folder) && slices.ContainsFunc(s.Watched(), func(path string) bool { return strings.HasPrefix(path, filepath.Clean(folder)+"/") }) {
+		inFolder := func(path string) bool { return strings.HasPrefix(path, filepath.Clean(folder)+"/") }
+		if filepath.IsAbs(folder) && slices.ContainsFunc(s.Watched(), inFolder) {
 			paths = append(paths, folder)
 		}
 	}
-	if g.copy, err = workcopy.Make(ctx, g.dir, workdir, slices.DeleteFunc(paths, func(path string) bool { return path == "" }), kubeconfig); err != nil {
+	paths = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+	if sb.copy, err = workcopy.Make(ctx, sb.dir, workdir, paths, kubeconfig); err != nil {
 		return err
 	}
-	if len(g.copy.Replaced) > 0 {
-		g.warnf("in the copy of the workspace, the test's own kubeconfig stands in for %s", Some(g.copy.Replaced))
+	if len(sb.copy.Replaced) > 0 {
+		sb.warnf("in the copy of the workspace, the test's own kubeconfig stands in for %s", Some(sb.copy.Replaced))
 	}
-	if len(g.copy.Unread) > 0 {
-		g.warnf("the copy of the workspace lacks what could not be read: %s", Some(g.copy.Unread))
+	if len(sb.copy.Unread) > 0 {
+		sb.warnf("the copy of the workspace lacks what could not be read: %s", Some(sb.copy.Unread))
 	}
 	if _, set := s.Env[steps.VarKubeconfig]; set {
-		g.warnf("%s: env: KUBECONFIG is not set in a test, as it might lead to a real cluster", s.Path)
+		sb.warnf("%s: env: KUBECONFIG is not set in a test, as it might lead to a real cluster", s.Path)
 	}
-	g.moved = map[string]string{}
-	s.MovePaths(func(path string) string { g.moved[path] = g.inCopy(path); return path })
-	g.setEnviron(tools)
-	return errors.Join(os.WriteFile(g.kubeconfig(), kubeconfig, 0o600), g.setFlags())
+	sb.moved = map[string]string{}
+	s.MovePaths(func(path string) string {
+		sb.moved[path] = sb.inCopy(path)
+		return path
+	})
+	sb.setEnviron(tools)
+	return errors.Join(os.WriteFile(sb.kubeconfig(), kubeconfig, 0o600), sb.setFlags())
 }
 
-func (g *rig) kubeconfig() string { return filepath.Join(g.dir, "kubeconfig") }
+func (sb *sandbox) kubeconfig() string { return filepath.Join(sb.dir, "kubeconfig") }
 
 // inCopy leaves a relative path as it is, since runs start in the copy.
-func (g *rig) inCopy(path string) string {
+func (sb *sandbox) inCopy(path string) string {
 	if filepath.IsAbs(path) {
-		return g.copy.Path(path)
+		return sb.copy.Path(path)
 	}
 	return path
 }
 
-func (g *rig) setEnviron(tools string) {
-	callers, _ := g.Env("PATH")
+func (sb *sandbox) setEnviron(tools string) {
+	callers, _ := sb.Env("PATH")
 	var folders []string
 	for _, folder := range append(filepath.SplitList(callers), tools) {
 		if folder != "" {
-			folders = append(folders, g.inCopy(folder))
+			folders = append(folders, sb.inCopy(folder))
 		}
 	}
-	g.searchPath = strings.Join(folders, string(filepath.ListSeparator))
-	for _, name := range g.Settings.Test.Env {
-		value, set := g.Env(name)
+	sb.searchPath = strings.Join(folders, string(filepath.ListSeparator))
+	for _, name := range sb.Settings.Test.Env {
+		value, set := sb.Env(name)
 		if info, err := os.Stat(value); err != nil {
-			g.mask.LearnVariable(name, value)
-		} else if info.IsDir() && filepath.IsAbs(value) && !g.copy.Has(value) {
-			g.warnf("%s names a folder outside the copy of the workspace, so scripts can change it for real", name)
+			sb.mask.LearnVariable(name, value)
+		} else if info.IsDir() && filepath.IsAbs(value) && !sb.copy.Has(value) {
+			sb.warnf("%s names a folder outside the copy of the workspace, so scripts can change it for real", name)
 		}
 		if set {
-			g.environ = append(g.environ, name+"="+g.inCopy(value))
+			sb.environ = append(sb.environ, name+"="+sb.inCopy(value))
 		}
 	}
-	g.environ = append(g.environ, "PATH="+g.searchPath, "HOME="+g.copy.Home(), "TMPDIR="+g.copy.Temp(), steps.VarTest+"=1", steps.VarKubeconfig+"="+g.kubeconfig())
+	sb.environ = append(sb.environ,
+		"PATH="+sb.searchPath,
+		"HOME="+sb.copy.Home(),
+		"TMPDIR="+sb.copy.Temp(),
+		steps.VarTest+"=1",
+		steps.VarKubeconfig+"="+sb.kubeconfig(),
+	)
 }
 
-func (g *rig) setFlags() error {
-	g.flags = []string{"--dir", g.inCopy(g.Tree.Dir), "--settings", g.inCopy(g.Settings.Path), "--name", string(g.Settings.Name), "--namespace", g.Namespace, "--cluster-name", g.ClusterName}
-	for i, given := range g.Settings.Given {
-		path := filepath.Join(g.dir, "values-"+strconv.Itoa(i+1)+".yaml")
+func (sb *sandbox) setFlags() error {
+	sb.flags = []string{
+		"--dir",
+		sb.inCopy(sb.Tree.Dir),
+		"--settings",
+		sb.inCopy(sb.Settings.Path),
+		"--name",
+		string(sb.Settings.Name),
+		"--namespace",
+		sb.Namespace,
+		"--cluster-name",
+		sb.ClusterName,
+	}
+	for i, given := range sb.Settings.Given {
+		path := filepath.Join(sb.dir, "values-"+strconv.Itoa(i+1)+".yaml")
 		if err := os.WriteFile(path, given.Text, 0o600); err != nil {
 			return err
 		}
-		g.flags = append(g.flags, "--values", path)
+		sb.flags = append(sb.flags, "--values", path)
 	}
 	return nil
 }

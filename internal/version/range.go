@@ -161,7 +161,8 @@ func (r Range) MarshalText() ([]byte, error) { return []byte(r.text), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (r *Range) UnmarshalText(text []byte) (err error) {
-	if *r = (Range{}); len(text) > 0 {
+	*r = (Range{})
+	if len(text) > 0 {
 		*r, err = ParseRange(string(text))
 	}
 	return err

@@ -84,7 +84,8 @@ func (t Target) Is(o Target) bool {
 
 // sameRevision takes an abbreviated commit hash for the full one.
 func (t Target) sameRevision(o Target) bool {
-	a, b := t.revision(), o.revision()
+	a := t.revision()
+	b := o.revision()
 	if commitHash.MatchString(a) && commitHash.MatchString(b) {
 		n := min(len(a), len(b))
 		return strings.EqualFold(a[:n], b[:n])

@@ -60,7 +60,8 @@ func Parse(text string) (Version, error) {
 	}
 	var v Version
 	if m := describeSuffix.FindStringSubmatch(s); m != nil {
-		s, v.hash = m[1], m[3]
+		s = m[1]
+		v.hash = m[3]
 		v.commits, _ = strconv.Atoi(m[2])
 	}
 	m := leadingNumbers.FindStringSubmatch(s)
@@ -71,7 +72,8 @@ func Parse(text string) (Version, error) {
 	v.release.Major, _ = strconv.Atoi(m[1])
 	v.release.Minor, _ = strconv.Atoi(m[2])
 	patch, _ := strconv.Atoi(m[3])
-	if v.tag = semver.Canonical(fmt.Sprintf("%s.%d%s", v.release, patch, m[4])); v.tag == "" || len(v.String()) > maxLength {
+	v.tag = semver.Canonical(fmt.Sprintf("%s.%d%s", v.release, patch, m[4]))
+	if v.tag == "" || len(v.String()) > maxLength {
 		return Version{}, bad
 	}
 	return v, nil
@@ -109,7 +111,8 @@ func (v Version) MarshalText() ([]byte, error) { return []byte(v.String()), nil 
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (v *Version) UnmarshalText(text []byte) (err error) {
-	if *v = (Version{}); len(text) > 0 {
+	*v = (Version{})
+	if len(text) > 0 {
 		*v, err = Parse(string(text))
 	}
 	return err

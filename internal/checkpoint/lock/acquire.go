@@ -55,7 +55,8 @@ func Final(err error) error { return finalError{err} }
 func (k *Locker) Acquire(ctx context.Context, patience time.Time, needed func(*checkpoint.Record) (bool, error)) (*Lease, error) {
 	id := checkpoint.LockID(checkpoint.RandomID())
 	w := &watch{locker: k}
-	for failures := 0; ; {
+	failures := 0
+	for {
 		snapshot, err := w.read(ctx)
 		if err != nil {
 			return nil, err
@@ -95,7 +96,8 @@ func (k *Locker) Acquire(ctx context.Context, patience time.Time, needed func(*c
 		case !store.Transient(err) || failures == 2:
 			return nil, err
 		default:
-			if failures++; errors.Is(err, context.DeadlineExceeded) {
+			failures++
+			if errors.Is(err, context.DeadlineExceeded) {
 				k.Progress.Emit(progress.Warning{Text: "the record's write got no answer in time; trying again, with more patience"})
 			}
 			if err := clock.Sleep(ctx, pollInterval); err != nil {
@@ -124,7 +126,8 @@ type watch struct {
 
 // read loads the record. Once watching, it rides out an outage, which the holder's own step may cause.
 func (w *watch) read(ctx context.Context) (store.Snapshot, error) {
-	for start := time.Now(); ; {
+	start := time.Now()
+	for {
 		snapshot, err := store.Read(ctx, w.locker.Store)
 		if err == nil || w.since.IsZero() || !store.Transient(err) || time.Since(start) > w.seen.TTL() {
 			return snapshot, err
@@ -143,7 +146,8 @@ func (w *watch) proof(s store.Snapshot) string {
 	}
 	if lock.ID != w.seen.ID || lock.Beat != w.seen.Beat {
 		w.renewed = !w.since.IsZero()
-		w.seen, w.since = *lock, time.Now()
+		w.seen = *lock
+		w.since = time.Now()
 	}
 	if proof := w.locker.Stale(s); proof != "" || time.Since(w.since) <= lock.TTL() {
 		return proof
@@ -167,7 +171,8 @@ func (k *Locker) Look(ctx context.Context) (*checkpoint.Record, error) {
 
 // Stale says why a snapshot's lock is provably dead at first sight, or is empty.
 func (k *Locker) Stale(s store.Snapshot) string {
-	switch lock := s.Record.Lock; {
+	lock := s.Record.Lock
+	switch {
 	case lock == nil:
 	case k.Gone != nil && k.Gone(lock.Presence):
 		return "its processes are gone from this machine"
@@ -206,7 +211,8 @@ func (w *watch) tell(state progress.HolderState, lock *checkpoint.Lock) {
 func (k *Locker) Unlock(ctx context.Context, force bool, reason string) (*checkpoint.Lock, error) {
 	w := &watch{locker: k}
 	var found *checkpoint.Lock
-	for failures := 0; ; {
+	failures := 0
+	for {
 		snapshot, err := w.read(ctx)
 		if err != nil {
 			return nil, err
@@ -229,7 +235,8 @@ func (k *Locker) Unlock(ctx context.Context, force bool, reason string) (*checkp
 			continue
 		}
 		if _, err := k.save(ctx, r, snapshot.Revision); err != nil && !errors.Is(err, store.ErrConflict) {
-			if failures++; failures == 3 || !store.Transient(err) {
+			failures++
+			if failures == 3 || !store.Transient(err) {
 				return nil, err
 			}
 		}

@@ -64,7 +64,10 @@ func (k *Locker) begin(ctx context.Context, id checkpoint.LockID, r *checkpoint.
 	// After a signal, the write gets a moment to land, so that its lock can be freed.
 	saving, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
-	defer context.AfterFunc(ctx, func() { _ = clock.Sleep(saving, signalAllowance); giveUp() })()
+	defer context.AfterFunc(ctx, func() {
+		_ = clock.Sleep(saving, signalAllowance)
+		giveUp()
+	})()
 	revision, err := k.save(saving, r, at)
 	if err != nil {
 		return nil, err
@@ -126,7 +129,8 @@ func (l *Lease) extend(sent time.Time) {
 	if l.trouble != nil {
 		l.locker.Progress.Emit(progress.StoreRecovered{})
 	}
-	l.expiry, l.trouble = Expiry{Stop: end.Add(-margin), Kill: end.Add(-margin / 2)}, nil
+	l.expiry = Expiry{Stop: end.Add(-margin), Kill: end.Add(-margin / 2)}
+	l.trouble = nil
 	if l.timer != nil {
 		l.timer.Stop()
 	}
@@ -203,14 +207,16 @@ func (l *Lease) unwritten(cause error) error {
 
 // write makes one try at storing l.record. Each write is the whole record, so repeating one is harmless.
 func (l *Lease) write(ctx context.Context, release bool) error {
-	if l.expire(); l.dead.Err() != nil {
+	l.expire()
+	if l.dead.Err() != nil {
 		return context.Cause(l.dead)
 	}
 	if l.unsure {
 		if landed, err := l.readBack(ctx); landed || err != nil {
 			return err
 		}
-		if l.expire(); l.dead.Err() != nil {
+		l.expire()
+		if l.dead.Err() != nil {
 			return context.Cause(l.dead)
 		}
 	}
@@ -221,7 +227,8 @@ func (l *Lease) write(ctx context.Context, release bool) error {
 	}
 	sent := time.Now()
 	revision, err := l.locker.save(ctx, r, l.revision)
-	if l.unsure = err != nil; l.unsure {
+	l.unsure = err != nil
+	if l.unsure {
 		return l.note(err)
 	}
 	l.acknowledge(r, revision, sent)
@@ -229,8 +236,11 @@ func (l *Lease) write(ctx context.Context, release bool) error {
 }
 
 func (l *Lease) acknowledge(r *checkpoint.Record, revision store.Revision, sent time.Time) {
-	l.revision, l.written, l.took = revision, sent, time.Since(sent)
-	l.stored.beat, l.stored.events = l.lock.Beat, r.EventCount()
+	l.revision = revision
+	l.written = sent
+	l.took = time.Since(sent)
+	l.stored.beat = l.lock.Beat
+	l.stored.events = r.EventCount()
 	l.extend(sent)
 }
 
@@ -244,7 +254,8 @@ func (l *Lease) readBack(ctx context.Context) (released bool, err error) {
 		return false, l.note(err)
 	}
 	lost := &LostError{Why: "it was removed from the record"}
-	switch r := snapshot.Record; {
+	r := snapshot.Record
+	switch {
 	case err != nil:
 		lost = &LostError{Why: "the record was overwritten", Cause: err, Replaced: store.FaultOf(err) == store.Corrupt}
 	case snapshot.Revision == "":
@@ -284,7 +295,8 @@ func (l *Lease) gap() time.Duration { return min(l.took*3/2, (l.locker.TTL*4/5-2
 
 func (l *Lease) renew() {
 	interval := renewInterval(l.locker.TTL)
-	for pause := interval; clock.Sleep(l.dead, pause) == nil; {
+	pause := interval
+	for clock.Sleep(l.dead, pause) == nil {
 		l.turn <- struct{}{}
 		if time.Since(l.written) >= max(interval, l.took+l.gap()) {
 			// A failure is noted, and shows as expiry if it lasts.

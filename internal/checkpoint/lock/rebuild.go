@@ -16,11 +16,13 @@ func (k *Locker) Rebuild(ctx context.Context, own *checkpoint.Record) (*checkpoi
 	for tries := 1; ; tries++ {
 		snapshot, err := store.Read(ctx, k.Store)
 		if store.FaultOf(err) == store.Corrupt {
-			snapshot.Record, err = checkpoint.New(own.Name), nil
+			snapshot.Record = checkpoint.New(own.Name)
+			err = nil
 		}
 		if err == nil {
 			found := snapshot.Record
-			if found.Lock == nil && found.Upgrade != nil && slices.ContainsFunc(found.Upgrade.Steps, func(s checkpoint.Step) bool { return s.Doubt == checkpoint.RecordReplaced }) {
+			doubted := func(s checkpoint.Step) bool { return s.Doubt == checkpoint.RecordReplaced }
+			if found.Lock == nil && found.Upgrade != nil && slices.ContainsFunc(found.Upgrade.Steps, doubted) {
 				return nil, nil
 			}
 			rebuilt := own.Clone()

@@ -46,7 +46,8 @@ func (a *Announcer) add(record *corev1.ConfigMap, number int, e checkpoint.Event
 	event := eventFor(record, number, e)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	before, done := a.last, make(chan struct{})
+	before := a.last
+	done := make(chan struct{})
 	a.last = done
 	go func() {
 		defer close(done)

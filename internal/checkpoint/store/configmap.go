@@ -79,7 +79,8 @@ func (s *ConfigMapStore) Load(ctx context.Context) (Snapshot, error) {
 	snapshot, err := s.snapshot(s.name, object)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.seen = object; err == nil && !s.unanswered {
+	s.seen = object
+	if err == nil && !s.unanswered {
 		s.known = snapshot.Record.EventCount()
 	} else if err == nil {
 		s.announce(object, snapshot.Record)
@@ -99,7 +100,8 @@ func (s *ConfigMapStore) snapshot(name steps.Component, object *corev1.ConfigMap
 	if now := s.serverNow(); !written.IsZero() && now.After(written) {
 		snapshot.Idle = now.Sub(written)
 	}
-	if snapshot.Record = checkpoint.New(name); !madeAhead(object) {
+	snapshot.Record = checkpoint.New(name)
+	if !madeAhead(object) {
 		snapshot.Record, err = s.decode(name, object)
 	}
 	return snapshot, err
@@ -131,7 +133,8 @@ func (s *ConfigMapStore) decode(name steps.Component, object *corev1.ConfigMap) 
 // Save implements [Store].
 func (s *ConfigMapStore) Save(ctx context.Context, r *checkpoint.Record, at Revision) (Revision, error) {
 	object, err := s.object(r, at)
-	switch client := s.client.ConfigMaps(s.namespace); {
+	client := s.client.ConfigMaps(s.namespace)
+	switch {
 	case err != nil:
 	case at == "":
 		object, err = client.Create(ctx, object, metav1.CreateOptions{FieldManager: fieldManager})
@@ -143,7 +146,8 @@ func (s *ConfigMapStore) Save(ctx context.Context, r *checkpoint.Record, at Revi
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.unanswered = err != nil && !errors.Is(err, ErrConflict); err != nil {
+	s.unanswered = err != nil && !errors.Is(err, ErrConflict)
+	if err != nil {
 		return "", &Error{Op: OpWrite, Where: s.String(), Cause: err}
 	}
 	s.seen = object
@@ -152,8 +156,10 @@ func (s *ConfigMapStore) Save(ctx context.Context, r *checkpoint.Record, at Revi
 }
 
 func (s *ConfigMapStore) announce(object *corev1.ConfigMap, r *checkpoint.Record) {
-	for n := max(s.known, r.Trimmed); s.announcer != nil && n < r.EventCount(); n++ {
-		s.announcer.add(object, n, r.History[n-r.Trimmed])
+	if s.announcer != nil {
+		for n := max(s.known, r.Trimmed); n < r.EventCount(); n++ {
+			s.announcer.add(object, n, r.History[n-r.Trimmed])
+		}
 	}
 	s.known = r.EventCount()
 }
@@ -170,7 +176,9 @@ func (s *ConfigMapStore) object(r *checkpoint.Record, at Revision) (*corev1.Conf
 	}
 	s.mu.Unlock()
 	// Without a resourceVersion, an update would be unconditional.
-	object.Name, object.ResourceVersion, object.ManagedFields = s.objectName(), string(at), nil
+	object.Name = s.objectName()
+	object.ResourceVersion = string(at)
+	object.ManagedFields = nil
 	metav1.SetMetaDataLabel(&object.ObjectMeta, RecordLabel, string(s.name))
 	object.Labels[PhaseLabel] = string(r.Phase())
 	maps.Copy(object.Labels, s.Labels)
@@ -198,7 +206,8 @@ func (s *ConfigMapStore) List(ctx context.Context) ([]Listed, error) {
 	var all []Listed
 	for i := range list.Items {
 		// A copy kept under another name is a backup, not a component.
-		if name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix); ok && name == list.Items[i].Labels[RecordLabel] && !madeAhead(&list.Items[i]) {
+		name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix)
+		if ok && name == list.Items[i].Labels[RecordLabel] && !madeAhead(&list.Items[i]) {
 			entry := Listed{Name: steps.Component(name)}
 			entry.Snapshot, entry.Err = s.snapshot(entry.Name, &list.Items[i])
 			all = append(all, entry)

@@ -68,7 +68,9 @@ func FaultOf(err error) Fault {
 		return Unavailable
 	}
 	// An "unexpected" reply comes from a proxy, which knows nothing of admission.
-	switch code, proxied := status.ErrStatus.Code, apierrors.IsUnexpectedServerError(err); {
+	code := status.ErrStatus.Code
+	proxied := apierrors.IsUnexpectedServerError(err)
+	switch {
 	case code == http.StatusForbidden && (proxied || byAuthorizer.MatchString(status.ErrStatus.Message)):
 		return Denied
 	case proxied, code >= http.StatusInternalServerError, code == http.StatusTooManyRequests, code == http.StatusRequestTimeout:

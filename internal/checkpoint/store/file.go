@@ -82,14 +82,17 @@ func (s *FileStore) entries() ([]entry, error) {
 		err := decoder.Decode(&d)
 		end := int(decoder.InputOffset())
 		if err != nil || d.Name == "" {
-			if end = bytes.Index(rest, recordStart); end < 0 {
+			end = bytes.Index(rest, recordStart)
+			if end < 0 {
 				end = len(rest)
 			}
-			if d.Name = s.name; nameField.Match(rest[:end]) {
+			d.Name = s.name
+			if nameField.Match(rest[:end]) {
 				d.Name = steps.Component(nameField.FindSubmatch(rest[:end])[1])
 			}
 		}
-		d.data, rest = rest[:end], bytes.TrimSpace(rest[end:])
+		d.data = rest[:end]
+		rest = bytes.TrimSpace(rest[end:])
 		entries = append(entries, d)
 	}
 	return entries, nil
@@ -147,7 +150,8 @@ func (s *FileStore) save(ctx context.Context, r *checkpoint.Record, at Revision)
 	if i >= 0 {
 		current = entries[i].revision()
 	} else {
-		i, entries = len(entries), append(entries, entry{})
+		i = len(entries)
+		entries = append(entries, entry{})
 	}
 	if current != at {
 		return "", ErrConflict

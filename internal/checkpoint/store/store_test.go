@@ -54,7 +54,12 @@ func TestStores(t *testing.T) {
 		},
 	}
 	contract := map[string]func(*testing.T, backend){
-		"round trip": roundTrip, "stale write": staleWrite, "one winner": oneWinner, "unreadable": unreadable, "peers": peers, "largest record": largestRecord,
+		"round trip":     roundTrip,
+		"stale write":    staleWrite,
+		"one winner":     oneWinner,
+		"unreadable":     unreadable,
+		"peers":          peers,
+		"largest record": largestRecord,
 	}
 	for kind, newBackend := range backends {
 		for name, test := range contract {
@@ -72,7 +77,10 @@ func target(t testing.TB, text string) version.Target {
 
 func at(t testing.TB, name steps.Component, applied string) *checkpoint.Record {
 	r := checkpoint.New(name)
-	r.Baseline(&checkpoint.Applied{Target: target(t, applied)}, "für <alle> \"Fälle\"", checkpoint.Stamp{By: checkpoint.Actor{User: "u@h"}, At: time.Unix(1, 0).UTC()})
+	r.Baseline(&checkpoint.Applied{Target: target(t, applied)}, "für <alle> \"Fälle\"", checkpoint.Stamp{
+		By: checkpoint.Actor{User: "u@h"},
+		At: time.Unix(1, 0).UTC(),
+	})
 	return r
 }
 
@@ -138,7 +146,14 @@ func oneWinner(t *testing.T, b backend) {
 func unreadable(t *testing.T, b backend) {
 	kept := b.open("app")
 	save(t, kept, at(t, "app", "v1.0"), "")
-	for _, data := range []string{"", "null", "{}", `{"format":1,"name":"app"}`, `{"format":1,"name":"app","applied":{"version":"x"}}`, `{"format":1`} {
+	for _, data := range []string{
+		"",
+		"null",
+		"{}",
+		`{"format":1,"name":"app"}`,
+		`{"format":1,"name":"app","applied":{"version":"x"}}`,
+		`{"format":1`,
+	} {
 		b.overwrite(data)
 		snapshot, err := kept.Load(t.Context())
 		if _, corrupt := errors.AsType[*checkpoint.CorruptError](err); !corrupt {
@@ -172,7 +187,12 @@ func largestRecord(t *testing.T, b backend) {
 	r.Upgrade = &checkpoint.Upgrade{ID: "u", To: target(t, "v1.1")}
 	for i := range steps.MaxSteps {
 		id := steps.ID(fmt.Sprintf("migrate/%d-%s.sh", i, strings.Repeat("n", 245)))
-		r.Applied.Steps = append(r.Applied.Steps, checkpoint.AppliedStep{ID: id, Digest: "0123456789abcdef", Kind: steps.Manifest, Why: checkpoint.Baselined})
+		r.Applied.Steps = append(r.Applied.Steps, checkpoint.AppliedStep{
+			ID:     id,
+			Digest: "0123456789abcdef",
+			Kind:   steps.Manifest,
+			Why:    checkpoint.Baselined,
+		})
 		r.Upgrade.Put(checkpoint.Step{ID: id, State: checkpoint.Pending, Digest: "0123456789abcdef", Kind: steps.Manifest})
 	}
 	for i, s := range r.Upgrade.Steps {
@@ -196,7 +216,8 @@ func largestRecord(t *testing.T, b backend) {
 	read := load(t, b.open("app")).Record
 	harness.Equal(t, "events kept and trimmed", len(read.History)+read.Trimmed, 5001)
 	harness.Equal(t, "the newest event", read.History[len(read.History)-1], r.History[len(r.History)-1])
-	read.History, read.Trimmed = r.History, r.Trimmed
+	read.History = r.History
+	read.Trimmed = r.Trimmed
 	same(t, read, r)
 }
 

@@ -46,13 +46,16 @@ func align(s, first *State, mayPair func(own, theirs id) bool) aligned {
 		return cmp.Or(y.likeness-x.likeness, first.items[x.theirs].age-first.items[y.theirs].age, s.items[x.own].age-s.items[y.own].age)
 	})
 
-	taken, names := map[id]bool{}, map[string]string{}
+	taken := map[id]bool{}
+	names := map[string]string{}
 	for _, p := range pairs {
 		if taken[p.own] || a.paired[p.theirs] != nil {
 			continue
 		}
-		taken[p.own], a.paired[p.theirs] = true, s.items[p.own]
-		own, theirs := strings.Split(p.own.name, "/"), strings.Split(p.theirs.name, "/")
+		taken[p.own] = true
+		a.paired[p.theirs] = s.items[p.own]
+		own := strings.Split(p.own.name, "/")
+		theirs := strings.Split(p.theirs.name, "/")
 		for n := range min(len(own), len(theirs)) {
 			if own[n] != theirs[n] {
 				names[own[n]] = theirs[n]
@@ -74,7 +77,8 @@ func likeness(a, b string) (same int) {
 	words := func(name string) []string {
 		return strings.FieldsFunc(name, func(r rune) bool { return strings.ContainsRune("/-_.", r) })
 	}
-	x, y := words(a), words(b)
+	x := words(a)
+	y := words(b)
 	for n := range min(len(x), len(y)) {
 		if x[n] == y[n] {
 			same++

@@ -58,7 +58,10 @@ func (b *Baseline) inEveryRun(i id) bool {
 
 // everyRunHas takes an item that is in every run.
 func (b *Baseline) everyRunHas(i id, p path) bool {
-	return !slices.ContainsFunc(b.runs, func(run aligned) bool { _, has := run.paired[i].fields[p]; return !has })
+	return !slices.ContainsFunc(b.runs, func(run aligned) bool {
+		_, has := run.paired[i].fields[p]
+		return !has
+	})
 }
 
 // plain is a field's text without the times and generated names in it.
@@ -131,7 +134,8 @@ func (b *Baseline) Differences(s *State) (all []Difference) {
 }
 
 func (b *Baseline) changedFields(a aligned, i id) (all []Difference) {
-	clean, other := b.first.items[i], a.paired[i]
+	clean := b.first.items[i]
+	other := a.paired[i]
 	if maps.Equal(clean.fields, other.fields) {
 		return nil
 	}
@@ -140,7 +144,8 @@ func (b *Baseline) changedFields(a aligned, i id) (all []Difference) {
 	var added []Difference
 	for _, p := range slices.Sorted(maps.Keys(either)) {
 		_, has := other.fields[p]
-		switch common := b.everyRunHas(i, p); {
+		common := b.everyRunHas(i, p)
+		switch {
 		case !common && has:
 			added = append(added, b.changed(Added, a, field{i, p}))
 		case !common:
@@ -172,12 +177,15 @@ func countOf(all []Difference, change Change) int {
 }
 
 func (b *Baseline) agrees(a aligned, i id, p path) bool {
-	clean, other := b.first.items[i], a.paired[i].fields[p]
+	clean := b.first.items[i]
+	other := a.paired[i].fields[p]
 	if clean.fields[p] == other {
 		return true
 	}
-	want, got := b.plain(b.runs[0], i, p), b.plain(a, i, p)
-	switch variants := b.variants(i, p); {
+	want := b.plain(b.runs[0], i, p)
+	got := b.plain(a, i, p)
+	variants := b.variants(i, p)
+	switch {
 	case want == got:
 		return true
 	case variants != nil:

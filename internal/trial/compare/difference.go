@@ -76,7 +76,8 @@ var lastWord = regexp.MustCompile(`([^/][-._])[^-._/]+$`)
 
 func (s *State) difference(change Change, f field) Difference {
 	d := Difference{Change: change, Item: s.mask.Message(f.id.String()), Path: s.mask.Message(string(f.path)), file: f.kind == fileKind}
-	switch _, d.deleted = s.items[f.id].fields[deleted]; {
+	_, d.deleted = s.items[f.id].fields[deleted]
+	switch {
 	case d.file && change == Extra:
 		d.Ignore = steps.FileKind + ":" + lastWord.ReplaceAllString(f.name, "${1}*")
 	case d.file:
@@ -93,13 +94,18 @@ func (s *State) difference(change Change, f field) Difference {
 
 func (b *Baseline) changed(change Change, a aligned, f field) Difference {
 	d := b.first.difference(change, f)
-	clean, other := b.first.items[f.id], a.paired[f.id]
-	want, got := clean.fields[f.path], other.fields[f.path]
+	clean := b.first.items[f.id]
+	other := a.paired[f.id]
+	want := clean.fields[f.path]
+	got := other.fields[f.path]
 	if clean.hides(f.path) || other.hides(f.path) {
-		d.Want, d.Got = describeHidden(want.text), describeHidden(got.text)
+		d.Want = describeHidden(want.text)
+		d.Got = describeHidden(got.text)
 	} else {
-		want.text, got.text = a.mask.Message(want.text), a.mask.Message(got.text)
-		d.Want, d.Got = excerpt(want, got.text), excerpt(got, want.text)
+		want.text = a.mask.Message(want.text)
+		got.text = a.mask.Message(got.text)
+		d.Want = excerpt(want, got.text)
+		d.Got = excerpt(got, want.text)
 	}
 	switch change {
 	case Changed:
@@ -125,7 +131,9 @@ func excerpt(v value, other string) string {
 	if v.literal {
 		return v.text
 	}
-	text, others, same := []rune(v.text), []rune(other), 0
+	text := []rune(v.text)
+	others := []rune(other)
+	same := 0
 	for same < min(len(text), len(others)) && text[same] == others[same] {
 		same++
 	}

@@ -35,7 +35,8 @@ func (s *State) AddObjects(objects []*unstructured.Unstructured) {
 		live[u.GetUID()] = true
 	}
 	for age, u := range objects {
-		i, labels := id{u.GroupVersionKind().GroupKind(), strings.TrimPrefix(u.GetNamespace()+"/"+u.GetName(), "/")}, u.GetLabels()
+		i := id{u.GroupVersionKind().GroupKind(), strings.TrimPrefix(u.GetNamespace()+"/"+u.GetName(), "/")}
+		labels := u.GetLabels()
 		switch {
 		case slices.Contains([]string{"Event", "Event.events.k8s.io", "IPAddress.networking.k8s.io"}, i.kind.String()):
 		case labels[store.RecordLabel] != "" || labels[kube.InventoryLabel] != "":
@@ -56,7 +57,8 @@ func (s *State) add(i id, it *item) {
 	ignores := func(p path) bool {
 		return s.ignores(func(ignored steps.Ignored) bool { return ignored.CoversField(i.kind, string(p)) })
 	}
-	if maps.DeleteFunc(it.fields, func(p path, _ value) bool { return ignores(p) }); !ignores("") && !ignores(path(steps.ByName+i.last())) {
+	maps.DeleteFunc(it.fields, func(p path, _ value) bool { return ignores(p) })
+	if !ignores("") && !ignores(path(steps.ByName+i.last())) {
 		s.items[i] = it
 	}
 }
@@ -76,10 +78,15 @@ func withoutUIDs(text string, live map[types.UID]bool) string {
 
 func itemOf(u *unstructured.Unstructured, kind string) *item {
 	annotations := u.GetAnnotations()
-	it := &item{fields: map[path]value{}, generated: u.GetGenerateName() != "", fromHelm: annotations["meta.helm.sh/release-name"]+annotations["helm.sh/hook"] != ""}
+	it := &item{
+		fields:    map[path]value{},
+		generated: u.GetGenerateName() != "",
+		fromHelm:  annotations["meta.helm.sh/release-name"]+annotations["helm.sh/hook"] != "",
+	}
 	managed := u.GetManagedFields()
 	// The status of a custom resource, and the versions that a CRD has stored, may be a step's work.
-	if status, _ := u.Object["status"].(map[string]any); u.GetKind() == "CustomResourceDefinition" {
+	status, _ := u.Object["status"].(map[string]any)
+	if u.GetKind() == "CustomResourceDefinition" {
 		it.flatten("status.storedVersions", status["storedVersions"])
 	} else if !kube.BuiltInGroup(u.GroupVersionKind().Group) {
 		delete(status, "conditions")
@@ -87,7 +94,12 @@ func itemOf(u *unstructured.Unstructured, kind string) *item {
 		it.flatten("status", status)
 	}
 	kube.StripServerFields(u)
-	for _, field := range [][]string{{"kind"}, {"metadata", "name"}, {"metadata", "namespace"}, {"metadata", "annotations", "deprecated.daemonset.template.generation"}} {
+	for _, field := range [][]string{
+		{"kind"},
+		{"metadata", "name"},
+		{"metadata", "namespace"},
+		{"metadata", "annotations", "deprecated.daemonset.template.generation"},
+	} {
 		unstructured.RemoveNestedField(u.Object, field...)
 	}
 	it.flatten("", u.Object)
@@ -96,9 +108,12 @@ func itemOf(u *unstructured.Unstructured, kind string) *item {
 		switch {
 		case kind == "Secret" && strings.HasPrefix(string(p), "data."):
 			plain, _ := base64.StdEncoding.DecodeString(v.text)
-			it.hidden, it.fields[p] = "data.", value{text: string(plain)}
-		case kind == "Service" && v.text != "None" && allocated.MatchString(string(p)) && !isManaged(managed, allocated.FindStringSubmatch(string(p))[1]):
-			delete(it.fields, p)
+			it.hidden = "data."
+			it.fields[p] = value{text: string(plain)}
+		case kind == "Service" && v.text != "None" && allocated.MatchString(string(p)):
+			if !isManaged(managed, allocated.FindStringSubmatch(string(p))[1]) {
+				delete(it.fields, p)
+			}
 		}
 	}
 	return it
@@ -122,8 +137,10 @@ func (it *item) flatten(at path, decoded any) {
 		}
 	case []any:
 		for n, element := range v {
-			before, at := len(it.fields), path(fmt.Sprintf("%s[%d]", at, n))
-			if it.flatten(at, element); len(it.fields) == before {
+			before := len(it.fields)
+			at := path(fmt.Sprintf("%s[%d]", at, n))
+			it.flatten(at, element)
+			if len(it.fields) == before {
 				it.fields[at] = value{"{}", true}
 			}
 		}
@@ -153,7 +170,10 @@ func (s *State) addRelease(u *unstructured.Unstructured) bool {
 	}
 	if i := (id{releaseKind, u.GetNamespace() + "/" + release.Name}); release.Version > s.revisions[i] {
 		chart := release.Chart.Metadata
-		it := &item{hidden: "values", fields: map[path]value{"status": {text: release.Info.Status}, "chart": {text: chart.Name + " " + chart.Version}}}
+		it := &item{
+			hidden: "values",
+			fields: map[path]value{"status": {text: release.Info.Status}, "chart": {text: chart.Name + " " + chart.Version}},
+		}
 		it.flatten("values", release.Config)
 		s.revisions[i] = release.Version
 		s.add(i, it)

@@ -129,7 +129,8 @@ func (s *State) String() string {
 		it := s.items[i]
 		fmt.Fprintln(&text, i)
 		for _, p := range slices.Sorted(maps.Keys(it.fields)) {
-			if v := it.fields[p].text; it.hides(p) {
+			v := it.fields[p].text
+			if it.hides(p) {
 				fmt.Fprintf(&text, "%s %s: hidden, %.4x\n", i, p, sha256.Sum256([]byte(v)))
 			} else {
 				fmt.Fprintf(&text, "%s %s: %q\n", i, p, s.mask.Message(v))

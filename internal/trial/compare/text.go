@@ -44,7 +44,8 @@ func fits(text string, others []string) bool {
 	}
 	var lists [][]string
 	for _, other := range others {
-		if lists = append(lists, split(other)); !utf8.ValidString(other) || len(lists[0]) != len(lists[len(lists)-1]) {
+		lists = append(lists, split(other))
+		if !utf8.ValidString(other) || len(lists[0]) != len(lists[len(lists)-1]) {
 			return true
 		}
 	}
@@ -63,9 +64,11 @@ func fits(text string, others []string) bool {
 // aboutAsLong reports whether a text has the length of some others, as far as they agree on one.
 // So a random value shows that is empty, or was added twice. The slack is for encoded numbers, and for characters that were filtered out.
 func aboutAsLong(text string, others []string) bool {
-	least, most := len(others[0]), len(others[0])
+	least := len(others[0])
+	most := len(others[0])
 	for _, other := range others {
-		least, most = min(least, len(other)), max(most, len(other))
+		least = min(least, len(other))
+		most = max(most, len(other))
 	}
 	slack := max(2, most/50) + 3*(most-least)
 	return len(text) >= least-slack && len(text) <= most+slack && (text != "" || least == 0)
@@ -86,7 +89,7 @@ func margins(texts []string) (start, end int) {
 	return start, end
 }
 
-// looksRandom tells two draws of a password from two readings of a clock or a counter, which differ in few places.
+// looksRandom tells two samples of a password from two readings of a clock or a counter, which differ in few places.
 func looksRandom(a, b string) bool {
 	const enough = 6
 	differing := 0
@@ -102,7 +105,8 @@ var number = regexp.MustCompile(`[0-9]+`)
 
 // sameButRevision reports whether two texts differ only where each has the revision that a Helm release has in its own state.
 func sameButRevision(text, other string, own, others map[id]int) bool {
-	numbers, otherNumbers := number.FindAllString(text, -1), number.FindAllString(other, -1)
+	numbers := number.FindAllString(text, -1)
+	otherNumbers := number.FindAllString(other, -1)
 	if number.ReplaceAllString(text, "0") != number.ReplaceAllString(other, "0") {
 		return false
 	}

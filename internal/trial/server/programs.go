@@ -139,7 +139,8 @@ func newestArchive(ctx context.Context, index string) (newest archive, err error
 	for name, archives := range listed.Releases {
 		own, has := archives[fmt.Sprintf("envtest-%s-%s-%s.tar.gz", name, runtime.GOOS, runtime.GOARCH)]
 		if has && semver.MajorMinor(name) == fetchedSeries && semver.Prerelease(name) == "" && semver.Compare(name, best) > 0 {
-			best, newest = name, own
+			best = name
+			newest = own
 		}
 	}
 	if best == "" {
@@ -177,7 +178,8 @@ func unpack(data []byte, folder string) error {
 	if err != nil {
 		return err
 	}
-	for files := tar.NewReader(unzipped); ; {
+	files := tar.NewReader(unzipped)
+	for {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
 			return nil

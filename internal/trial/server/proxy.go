@@ -108,7 +108,8 @@ func (p *Proxy) BetweenWrites(do func()) {
 func (p *Proxy) Close() { _ = p.server.Close() }
 
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	current, forward := p.run.Load(), p.others
+	current := p.run.Load()
+	forward := p.others
 	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+p.token)) == 1 {
 		forward = p.own
 		r.Header.Del("Authorization")

@@ -1,5 +1,5 @@
-// Package server is what "step test" runs against: a disposable API server whose state can be put back, a stand-in
-// for its controllers, and a proxy that tells of each write.
+// Package server is what "step test" runs against: a disposable API server whose state can be put back, simulated
+// controllers, and a proxy that tells of each write.
 package server
 
 import (
@@ -64,7 +64,8 @@ func Start(ctx context.Context, programs Programs, dir string) (s *Server, err e
 		if err = s.start(ctx, programs); err == nil {
 			return s, nil
 		}
-		if s.Stop(); !errors.Is(err, errPortTaken) {
+		s.Stop()
+		if !errors.Is(err, errPortTaken) {
 			break
 		}
 	}
@@ -76,19 +77,23 @@ func (s *Server) start(ctx context.Context, programs Programs) error {
 	if err != nil {
 		return err
 	}
-	cert, key := filepath.Join(s.dir, "cert.pem"), filepath.Join(s.dir, "key.pem")
+	cert := filepath.Join(s.dir, "cert.pem")
+	key := filepath.Join(s.dir, "key.pem")
 	ports, err := freePorts(3)
 	if err := errors.Join(err, os.WriteFile(cert, id.cert, 0o600), os.WriteFile(key, id.key, 0o600)); err != nil {
 		return err
 	}
 	address := func(i int) string { return "https://" + net.JoinHostPort(loopback, ports[i]) }
-	etcd, peer, api := address(0), address(1), address(2)
+	etcd := address(0)
+	peer := address(1)
+	api := address(2)
 
 	s.store = newStore(etcd, id)
 	if err := s.launch(ctx, programs.Etcd, s.store.connect,
 		"--data-dir=etcd", "--unsafe-no-fsync", "--heartbeat-interval=10", "--election-timeout=100",
 		"--max-txn-ops="+strconv.Itoa(maxOperations), "--max-request-bytes="+strconv.Itoa(2*maxBatchBytes), "--quota-backend-bytes=8589934592",
-		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd, "--cert-file="+cert, "--key-file="+key, "--client-cert-auth", "--trusted-ca-file="+cert,
+		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
+		"--cert-file="+cert, "--key-file="+key, "--client-cert-auth", "--trusted-ca-file="+cert,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer,
 		"--peer-cert-file="+cert, "--peer-key-file="+key, "--peer-client-cert-auth", "--peer-trusted-ca-file="+cert,
 	); err != nil {
@@ -139,7 +144,11 @@ func (s *Server) launch(ctx context.Context, program string, ready func(context.
 		return err
 	}
 	defer log.Close()
-	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = s.dir, []string{"HOME=" + s.dir, "TMPDIR=" + s.dir}, log, log, process.Detached()
+	p.cmd.Dir = s.dir
+	p.cmd.Env = []string{"HOME=" + s.dir, "TMPDIR=" + s.dir}
+	p.cmd.Stdout = log
+	p.cmd.Stderr = log
+	p.cmd.SysProcAttr = process.Detached()
 	if err := p.cmd.Start(); err != nil {
 		return fmt.Errorf("cannot start %s: %w", name, err)
 	}
@@ -147,7 +156,11 @@ func (s *Server) launch(ctx context.Context, program string, ready func(context.
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	go func() { _ = p.cmd.Wait(); cancel(p.whyEnded()); close(p.ended) }()
+	go func() {
+		_ = p.cmd.Wait()
+		cancel(p.whyEnded())
+		close(p.ended)
+	}()
 	defer time.AfterFunc(startTimeout, func() { cancel(fmt.Errorf("%s was not ready after %s", name, startTimeout)) }).Stop()
 	for ready(ctx) != nil {
 		if err := clock.Sleep(ctx, pollInterval); err != nil {
@@ -168,7 +181,13 @@ func (p *child) whyEnded() error {
 
 // isReady also waits for the objects that the server makes by itself, so that the first snapshot has them.
 func (s *Server) isReady(ctx context.Context) error {
-	for _, path := range []string{"/readyz", "/api/v1/namespaces/default/services/kubernetes", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/kube-public", "/api/v1/namespaces/kube-node-lease"} {
+	for _, path := range []string{
+		"/readyz",
+		"/api/v1/namespaces/default/services/kubernetes",
+		"/api/v1/namespaces/kube-system",
+		"/api/v1/namespaces/kube-public",
+		"/api/v1/namespaces/kube-node-lease",
+	} {
 		if err := s.discovery.RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error(); err != nil {
 			return err
 		}

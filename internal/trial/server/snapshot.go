@@ -31,8 +31,11 @@ type Snapshot struct{ entries map[key]*entry }
 func serversOwn(e *entry) bool {
 	return !strings.HasPrefix(string(e.key), "/registry/") || e.head().Labels["kube-aggregator.kubernetes.io/automanaged"] != "" ||
 		slices.ContainsFunc([]string{
-			"leases/kube-system/apiserver-", "peerserverleases/", "servicecidrs/kubernetes",
-			"configmaps/kube-system/extension-apiserver-authentication", "configmaps/kube-system/kube-apiserver-legacy-service-account-token-tracking",
+			"leases/kube-system/apiserver-",
+			"peerserverleases/",
+			"servicecidrs/kubernetes",
+			"configmaps/kube-system/extension-apiserver-authentication",
+			"configmaps/kube-system/kube-apiserver-legacy-service-account-token-tracking",
 		}, func(prefix string) bool { return strings.HasPrefix(string(e.key), "/registry/"+prefix) })
 }
 
@@ -65,12 +68,14 @@ func (s *Server) Restore(ctx context.Context, to Snapshot) error {
 	var changed []*entry
 	for k, e := range now.entries {
 		if to.entries[k] == nil {
-			operations, changed = append(operations, deleting(k)), append(changed, e)
+			operations = append(operations, deleting(k))
+			changed = append(changed, e)
 		}
 	}
 	for k, e := range to.entries {
 		if live := now.entries[k]; live == nil || !bytes.Equal(live.value, e.value) {
-			operations, changed = append(operations, putting(k, e.value)), append(changed, e)
+			operations = append(operations, putting(k, e.value))
+			changed = append(changed, e)
 		}
 	}
 	if err := s.store.commitAll(ctx, operations); err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/step-upgrade/step/internal/kube"
 )
 
-// This file writes the statuses with which the stand-in reports objects as ready.
+// This file writes the statuses with which the simulated controllers report objects as ready.
 
 // fields is a part of an object.
 type fields = map[string]any
@@ -81,7 +81,12 @@ func jobStatus(u *unstructured.Unstructured) fields {
 	}
 	completions, _, _ := unstructured.NestedInt64(u.Object, "spec", "completions")
 	now := kube.Text(u.Object, "metadata", "creationTimestamp")
-	return fields{"startTime": now, "completionTime": now, "succeeded": max(1, completions), "conditions": holding("CompletionsReached", "SuccessCriteriaMet", "Complete")}
+	return fields{
+		"startTime":      now,
+		"completionTime": now,
+		"succeeded":      max(1, completions),
+		"conditions":     holding("CompletionsReached", "SuccessCriteriaMet", "Complete"),
+	}
 }
 
 func podStatus(u *unstructured.Unstructured) fields {
@@ -114,7 +119,8 @@ func (s *Server) reportBuiltIn(ctx context.Context, e *entry) error {
 // It goes through the API server, which drops or refuses what the kind's schema does not allow.
 func (s *Server) reportCustom(ctx context.Context, e *entry) {
 	u := e.object()
-	if slices.ContainsFunc(u.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Subresource == "status" && m.Manager != Manager }) {
+	othersStatus := func(m metav1.ManagedFieldsEntry) bool { return m.Subresource == "status" && m.Manager != Manager }
+	if slices.ContainsFunc(u.GetManagedFields(), othersStatus) {
 		return
 	}
 	// Its key is /registry/GROUP/PLURAL/…
@@ -128,13 +134,20 @@ func (s *Server) reportCustom(ctx context.Context, e *entry) {
 		if v.Name != resource.Version || v.Subresources.Status == nil {
 			continue
 		}
-		ready := fields{"type": "Ready", "status": "True", "reason": "StepTest", "message": "", "lastTransitionTime": kube.Text(u.Object, "metadata", "creationTimestamp")}
+		ready := fields{
+			"type":               "Ready",
+			"status":             "True",
+			"reason":             "StepTest",
+			"message":            "",
+			"lastTransitionTime": kube.Text(u.Object, "metadata", "creationTimestamp"),
+		}
 		patch := fields{"status": fields{"observedGeneration": u.GetGeneration(), "conditions": []any{ready}}}
 		if scale := v.Subresources.Scale; scale != nil {
 			count, _, _ := unstructured.NestedInt64(u.Object, strings.Split(scale.SpecReplicasPath, ".")[1:]...)
 			_ = unstructured.SetNestedField(patch, count, strings.Split(scale.StatusReplicasPath, ".")[1:]...)
 		}
 		body, _ := json.Marshal(patch)
-		_, _ = s.client.Resource(resource).Namespace(u.GetNamespace()).Patch(ctx, u.GetName(), types.MergePatchType, body, metav1.PatchOptions{FieldManager: Manager}, "status")
+		api := s.client.Resource(resource).Namespace(u.GetNamespace())
+		_, _ = api.Patch(ctx, u.GetName(), types.MergePatchType, body, metav1.PatchOptions{FieldManager: Manager}, "status")
 	}
 }

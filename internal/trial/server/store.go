@@ -139,7 +139,13 @@ type news struct {
 }
 
 func newStore(url string, id identity) *store {
-	return &store{url: url, client: &http.Client{Transport: &http.Transport{TLSClientConfig: id.tls}}, entries: map[key]*entry{}, revision: 1, advanced: make(chan struct{})}
+	return &store{
+		url:      url,
+		client:   &http.Client{Transport: &http.Transport{TLSClientConfig: id.tls}},
+		entries:  map[key]*entry{},
+		revision: 1,
+		advanced: make(chan struct{}),
+	}
 }
 
 func (s *store) post(ctx context.Context, path string, body []byte) (io.ReadCloser, error) {
@@ -171,12 +177,17 @@ func (s *store) connect(ctx context.Context) error {
 	}
 	go func() {
 		defer stream.Close()
-		for decoder, err := json.NewDecoder(stream), error(nil); err == nil; {
+		decoder := json.NewDecoder(stream)
+		for {
 			var message struct{ Result *reply }
-			if err = decoder.Decode(&message); err == nil && (message.Result == nil || message.Result.Canceled) {
+			err := decoder.Decode(&message)
+			if err == nil && (message.Result == nil || message.Result.Canceled) {
 				err = errors.New("it was cancelled")
 			}
 			s.take(message.Result, err)
+			if err != nil {
+				return
+			}
 		}
 	}()
 	return nil
@@ -186,14 +197,17 @@ func (s *store) take(r *reply, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.advanced)
-	if s.advanced = make(chan struct{}); err != nil {
+	s.advanced = make(chan struct{})
+	if err != nil {
 		s.err = fmt.Errorf("the watch on etcd has ended: %w", err)
 		return
 	}
 	for _, event := range r.Events {
 		k := key(event.KV.Key)
-		if s.revision = event.KV.Modified; event.Type != "DELETE" {
-			s.entries[k], s.news.written = newEntry(event.KV), append(s.news.written, k)
+		s.revision = event.KV.Modified
+		if event.Type != "DELETE" {
+			s.entries[k] = newEntry(event.KV)
+			s.news.written = append(s.news.written, k)
 		} else if last := s.entries[k]; last != nil {
 			s.news.deleted = append(s.news.deleted, last)
 			delete(s.entries, k)
@@ -216,7 +230,9 @@ func (s *store) commit(ctx context.Context, t transaction) error {
 	}
 	for {
 		s.mu.Lock()
-		revision, advanced, err := s.revision, s.advanced, s.err
+		revision := s.revision
+		advanced := s.advanced
+		err := s.err
 		s.mu.Unlock()
 		if revision >= r.Header.Revision || err != nil {
 			return err
@@ -237,11 +253,13 @@ func (s *store) commitAll(ctx context.Context, operations []operation) error {
 		if o.Put != nil {
 			size += len(o.Put.Value)
 		}
-		if batch.Then = append(batch.Then, o); size > maxBatchBytes || len(batch.Then) == maxOperations {
+		batch.Then = append(batch.Then, o)
+		if size > maxBatchBytes || len(batch.Then) == maxOperations {
 			if err := s.commit(ctx, batch); err != nil {
 				return err
 			}
-			batch, size = transaction{}, 0
+			batch = transaction{}
+			size = 0
 		}
 	}
 	return s.commit(ctx, batch)
@@ -253,13 +271,17 @@ func (s *store) replace(ctx context.Context, old *entry, object *unstructured.Un
 	if err != nil {
 		return err
 	}
-	return s.commit(ctx, transaction{If: []condition{{"MOD", pair{Key: []byte(old.key), Modified: old.modified}}}, Then: []operation{putting(old.key, value)}})
+	return s.commit(ctx, transaction{
+		If:   []condition{{"MOD", pair{Key: []byte(old.key), Modified: old.modified}}},
+		Then: []operation{putting(old.key, value)},
+	})
 }
 
 func (s *store) takeNews() (n news) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n, s.news = s.news, news{}
+	n = s.news
+	s.news = news{}
 	return n
 }
 

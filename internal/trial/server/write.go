@@ -31,9 +31,15 @@ func (w Write) String() string {
 
 // writeOf describes a request, or returns nil for one that changes no object: a read, a dry run, a review, an Event, or a stream into a pod.
 func writeOf(r *http.Request) (*Write, error) {
-	w := &Write{Verb: map[string]string{http.MethodPost: "create", http.MethodPut: "replace", http.MethodPatch: "patch", http.MethodDelete: "delete"}[r.Method]}
+	w := &Write{Verb: map[string]string{
+		http.MethodPost:   "create",
+		http.MethodPut:    "replace",
+		http.MethodPatch:  "patch",
+		http.MethodDelete: "delete",
+	}[r.Method]}
 	var group string
-	switch path := strings.Split(strings.Trim(r.URL.Path, "/"), "/"); {
+	path := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
+	switch {
 	case len(path) > 2 && path[0] == "api":
 		w.locate(path[2:])
 	case len(path) > 3 && path[0] == "apis":
@@ -41,7 +47,8 @@ func writeOf(r *http.Request) (*Write, error) {
 		w.locate(path[3:])
 	}
 	if w.Verb == "" || w.Resource == "" || r.URL.Query().Has("dryRun") ||
-		slices.Contains([]string{"authentication.k8s.io", "authorization.k8s.io", "events.k8s.io"}, group) || (group == "" && w.Resource == "events") ||
+		slices.Contains([]string{"authentication.k8s.io", "authorization.k8s.io", "events.k8s.io"}, group) ||
+		(group == "" && w.Resource == "events") ||
 		slices.Contains([]string{"token", "exec", "attach", "portforward", "proxy"}, w.Subresource) {
 		return nil, nil
 	}
@@ -66,10 +73,13 @@ func writeOf(r *http.Request) (*Write, error) {
 // locate reads a path such as namespaces/shop/deployments/web/scale.
 func (w *Write) locate(path []string) {
 	if len(path) > 2 && path[0] == "namespaces" && path[2] != "status" && path[2] != "finalize" {
-		w.Namespace, path = path[1], path[2:]
+		w.Namespace = path[1]
+		path = path[2:]
 	}
 	path = append(path, "", "")
-	w.Resource, w.Name, w.Subresource = path[0], path[1], path[2]
+	w.Resource = path[0]
+	w.Name = path[1]
+	w.Subresource = path[2]
 }
 
 // sentBody is what matters of a new object, or of the options of a deletion.
@@ -87,7 +97,8 @@ func decodeBody(body []byte) (sent sentBody) {
 	if options, is := object.(*metav1.DeleteOptions); is {
 		sent.DryRun = options.DryRun
 	} else if named, err := meta.Accessor(object); err == nil {
-		sent.Metadata.Name, sent.Metadata.GenerateName = named.GetName(), named.GetGenerateName()
+		sent.Metadata.Name = named.GetName()
+		sent.Metadata.GenerateName = named.GetGenerateName()
 	}
 	return sent
 }

@@ -105,7 +105,10 @@ func resolved(path string) string {
 // checkoutOf is the git checkout that has a path, or else the path. One that is the home folder holds dotfiles, and is no workspace.
 func checkoutOf(path string) string {
 	home, _ := os.UserHomeDir()
-	for dir := path; dir != filepath.Dir(dir) && dir != resolved(home); dir = filepath.Dir(dir) {
+	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if dir == resolved(home) {
+			break
+		}
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir
 		}
@@ -155,7 +158,8 @@ func (c *Copy) describe(path string, entry fs.DirEntry) (f file, err error) {
 		return f, err
 	}
 	f = file{mode: info.Mode(), modified: info.ModTime()}
-	switch c.size += info.Size(); {
+	c.size += info.Size()
+	switch {
 	case f.mode.IsDir():
 		f.mode |= 0o700
 	case f.mode&fs.ModeSymlink != 0:
@@ -166,7 +170,7 @@ func (c *Copy) describe(path string, entry fs.DirEntry) (f file, err error) {
 	default:
 		var text []byte
 		if text, err = os.ReadFile(path); err == nil {
-			f.content, err = c.keep(bytes.NewReader(c.disarm(path, text)))
+			f.content, err = c.keep(bytes.NewReader(c.redirect(path, text)))
 		}
 	}
 	return f, err
@@ -178,7 +182,8 @@ func (c *Copy) link(path string) (string, error) {
 	written, err := os.Readlink(path)
 	target := resolved(path)
 	if info, missing := os.Stat(target); missing != nil {
-		if target = written; !filepath.IsAbs(target) {
+		target = written
+		if !filepath.IsAbs(target) {
 			return written, err
 		}
 		return filepath.Join(c.mirror(), resolved(target)), err
@@ -191,9 +196,10 @@ func (c *Copy) link(path string) (string, error) {
 	return c.Path(target), err
 }
 
-// disarm changes the files that lead out of the copy: a kubeconfig, and the .git of a linked work tree or a submodule.
-func (c *Copy) disarm(path string, text []byte) []byte {
-	if gitDir, linked := strings.CutPrefix(strings.TrimSpace(string(text[:min(len(text), 4096)])), "gitdir: "); linked && filepath.Base(path) == ".git" {
+// redirect changes the files that lead out of the copy: a kubeconfig, and the .git of a linked work tree or a submodule.
+func (c *Copy) redirect(path string, text []byte) []byte {
+	head := strings.TrimSpace(string(text[:min(len(text), 4096)]))
+	if gitDir, linked := strings.CutPrefix(head, "gitdir: "); linked && filepath.Base(path) == ".git" {
 		if !filepath.IsAbs(gitDir) {
 			gitDir = filepath.Join(filepath.Dir(path), gitDir)
 		}

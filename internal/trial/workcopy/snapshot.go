@@ -57,7 +57,9 @@ func (c *Copy) keep(content io.Reader) (digest string, err error) {
 	}
 	sum := sha256.New()
 	_, err = io.Copy(io.MultiWriter(blob, sum), content)
-	if digest, err = hex.EncodeToString(sum.Sum(nil)), errors.Join(err, blob.Close()); err != nil {
+	digest = hex.EncodeToString(sum.Sum(nil))
+	err = errors.Join(err, blob.Close())
+	if err != nil {
 		return "", err
 	}
 	return digest, os.Rename(blob.Name(), c.blob(digest))
@@ -189,11 +191,13 @@ func (c *Copy) Changes(now Snapshot) (changes []Change, err error) {
 			return nil, err
 		}
 		if exists {
-			change.Mode, change.Content = f.mode, f.content
+			change.Mode = f.mode
+			change.Content = f.content
 		}
 		if info, missing := os.Stat(c.blob(f.content)); exists && f.mode.IsRegular() && missing == nil && info.Size() <= maxText {
 			text, err := os.ReadFile(c.blob(f.content))
-			if change.Content = string(text); err != nil {
+			change.Content = string(text)
+			if err != nil {
 				return nil, err
 			}
 		}

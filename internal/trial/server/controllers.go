@@ -16,7 +16,7 @@ import (
 	"github.com/step-upgrade/step/internal/kube"
 )
 
-// This file stands in for the controllers. It acts between one write and the next, so that every run sees the same.
+// This file simulates the controllers. It acts between one write and the next, so that every run sees the same.
 
 const cleanupFinalizer = "customresourcecleanup.apiextensions.k8s.io"
 
@@ -45,7 +45,11 @@ func (s *Server) Settle(ctx context.Context) error {
 }
 
 func isAnOperators(finalizer string) bool {
-	return !strings.HasPrefix(finalizer, "kubernetes.io/") && !slices.Contains([]string{cleanupFinalizer, metav1.FinalizerOrphanDependents, metav1.FinalizerDeleteDependents}, finalizer)
+	return !strings.HasPrefix(finalizer, "kubernetes.io/") && !slices.Contains([]string{
+		cleanupFinalizer,
+		metav1.FinalizerOrphanDependents,
+		metav1.FinalizerDeleteDependents,
+	}, finalizer)
 }
 
 // FinishDeletions is [Server.Settle], and also removes the objects that wait for an operator's finalizer.
@@ -67,7 +71,8 @@ func (s *Server) reconcile(ctx context.Context, e *entry) error {
 	if e.kind() == "Secret" && s.Mask != nil {
 		s.Mask.Learn(e.object())
 	}
-	switch head := e.head(); {
+	head := e.head()
+	switch {
 	case head.DeletionTimestamp != nil && slices.ContainsFunc(head.Finalizers, isAnOperators):
 		return nil // A step may be about to remove that itself.
 	case head.DeletionTimestamp != nil:
@@ -165,7 +170,8 @@ func (s *Server) remove(ctx context.Context, chosen func(*entry) bool) error {
 		if !chosen(e) {
 			continue
 		}
-		if operations = append(operations, deleting(e.key)); e.kind() == "Service" {
+		operations = append(operations, deleting(e.key))
+		if e.kind() == "Service" {
 			// Only the API server frees a Service's address and ports.
 			services := s.client.Resource(core("services")).Namespace(e.head().Namespace)
 			_, _ = services.Patch(ctx, e.head().Name, types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`), metav1.PatchOptions{})
@@ -180,7 +186,8 @@ func (s *Server) collectGarbage(ctx context.Context, deleted []*entry) error {
 	if len(deleted) == 0 {
 		return nil
 	}
-	gone, live := map[types.UID]bool{}, map[types.UID]bool{}
+	gone := map[types.UID]bool{}
+	live := map[types.UID]bool{}
 	for _, e := range deleted {
 		gone[e.head().UID] = true
 	}
