@@ -12,6 +12,11 @@ var version string
 
 func main() {
 	os.Exit(cli.Main(cli.Process{
-		Args: os.Args, Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Version: version,
+		Args:    os.Args,
+		Environ: os.Environ(),
+		Stdin:   os.Stdin,
+		Stdout:  os.Stdout,
+		Stderr:  os.Stderr,
+		Version: version,
 	}))
 }

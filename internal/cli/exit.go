@@ -10,11 +10,13 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/cli/commands"
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/trial"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
 
@@ -29,26 +31,44 @@ const (
 	exitSignal  = 128
 )
 
-// problem maps an error to its exit code and its screen.
-func problem(ctx context.Context, r result, err error, shell report.Shell) *report.Problem {
+// class is how an error shows: to a shell, to a person, and in JSON.
+type class struct {
+	exitCode int
+	label    string
+	cause    plan.Cause
+}
+
+func (c class) of(p report.Problem) report.Problem {
+	p.ExitCode = c.exitCode
+	p.Label = c.label
+	p.Cause = c.cause
+	return p
+}
+
+// problemOf maps an error to its exit code and its screen.
+func problemOf(ctx context.Context, r commands.Result, err error, shell report.Shell) *report.Problem {
 	p := classify(ctx, r, err)
-	if lines := strings.Split(p.Message, "\n"); len(lines) > 1 {
-		p.Message = lines[0]
-		for _, line := range lines[1:] {
-			if line = strings.TrimSpace(line); line != "" {
-				p.Details = append(p.Details, line)
-			}
+	headline, rest, _ := strings.Cut(p.Message, "\n")
+	p.Message = headline
+	for line := range strings.Lines(rest) {
+		line = strings.TrimSpace(line)
+		if line != "" {
+			p.Details = append(p.Details, line)
 		}
 	}
 	if unrecorded, ok := errors.AsType[*upgrade.UnrecordedError](err); ok {
 		p.Touched = fmt.Sprintf("%s ran (%s), but that is not on record: it will show as interrupted, and run again.", unrecorded.Step, unrecorded.State)
-		p.Offers = plan.AfterLostCheckpoint(r.Record, r.asked, unrecorded.Step, unrecorded.State)
+		p.Offers = plan.AfterLostCheckpoint(r.Record, r.Asked, unrecorded.Step, unrecorded.State)
 	}
 	for _, id := range r.Undone {
 		p.Evidence = append(p.Evidence, plan.Fact{Label: "undone", Text: string(id)})
 	}
 	if r.Record != nil {
-		p.Evidence = append(p.Evidence, slices.DeleteFunc(plan.Effects(r.Record.Upgrade), func(f plan.Fact) bool { return slices.Contains(p.Evidence, f) })...)
+		for _, effect := range plan.Effects(r.Record.Upgrade) {
+			if !slices.Contains(p.Evidence, effect) {
+				p.Evidence = append(p.Evidence, effect)
+			}
+		}
 	}
 	// Whatever else went wrong on the way out, the signal is why the run ended.
 	if signal, ok := errors.AsType[*process.SignalError](context.Cause(ctx)); ok {
@@ -62,77 +82,139 @@ func problem(ctx context.Context, r result, err error, shell report.Shell) *repo
 	return &p
 }
 
-func classify(ctx context.Context, r result, err error) report.Problem {
-	p := report.Problem{Label: "Error", Message: err.Error(), Touched: touched(r)}
+// classify takes the first class that fits. The order matters, as one error may wrap another.
+func classify(ctx context.Context, r commands.Result, err error) report.Problem {
+	p := report.Problem{Message: err.Error(), Touched: touched(r)}
 	if r.Wrote {
 		p.Offers = r.Offers
 	}
 
 	if failure, ok := errors.AsType[*upgrade.StepError](err); ok {
-		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "step-failed"
 		what := cmp.Or(string(failure.Step), "the "+string(failure.Hook)+" hook")
-		p.Message, p.Places = fmt.Sprintf("%s, %v", what, failure.Cause), []*steps.Problem{{Path: failure.Path, Text: failure.Error()}}
-	} else if _, ok := errors.AsType[*upgrade.NotStartedError](err); ok {
-		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "step-failed"
-	} else if _, ok := errors.AsType[*upgrade.PruneError](err); ok {
-		p.ExitCode, p.Label, p.Cause = exitFailed, "Failed", "prune-failed"
-	} else if found, ok := testProblem(err); ok {
-		p = found
-	} else if replaced, ok := errors.AsType[*upgrade.ReplacedError](err); ok {
-		p = replacedProblem(replaced, p)
-	} else if _, ok := errors.AsType[failedError](err); ok {
-		p.ExitCode, p.Label, p.Cause, p.Touched = exitFailed, "Failed", "failed", ""
-	} else if refusal, ok := errors.AsType[*plan.Refusal](err); ok {
-		p.ExitCode, p.Label, p.Cause, p.Evidence, p.Offers = exitRefused, "Refused", refusal.Cause, refusal.Evidence, refusal.Offers
+		p.Message = fmt.Sprintf("%s, %v", what, failure.Cause)
+		p.Places = []*steps.Problem{{Path: failure.Path, Text: failure.Error()}}
+		return class{exitFailed, "Failed", "step-failed"}.of(p)
+	}
+	if errors.As(err, new(*upgrade.NotStartedError)) {
+		return class{exitFailed, "Failed", "step-failed"}.of(p)
+	}
+	if errors.As(err, new(*upgrade.PruneError)) {
+		return class{exitFailed, "Failed", "prune-failed"}.of(p)
+	}
+	if found, ok := classifyTestError(err); ok {
+		return found
+	}
+	if replaced, ok := errors.AsType[*upgrade.ReplacedError](err); ok {
+		return class{exitLocked, "Stopped", "record-replaced"}.of(withReplacedAdvice(p, replaced))
+	}
+	if errors.As(err, new(commands.FailedError)) {
+		p.Touched = ""
+		return class{exitFailed, "Failed", "failed"}.of(p)
+	}
+	if refusal, ok := errors.AsType[*plan.Refusal](err); ok {
+		p.Evidence = refusal.Evidence
+		p.Offers = refusal.Offers
 		if refusal.Cause == plan.NoRecord {
-			p.Evidence = append(p.Evidence, nearby(ctx, r.site)...)
+			p.Evidence = append(p.Evidence, r.Instance.Nearby(ctx)...)
 		}
-	} else if hold, ok := errors.AsType[*plan.Hold](err); ok {
-		p = report.HoldProblem(hold)
-		if p.ExitCode, p.Touched, p.Offers = exitHeld, "This run went no further than prepare.", plan.AfterHold(r.Record, hold, r.asked); hold.Approval != nil || len(r.Passed) > 0 {
-			p.Touched = touched(r)
-		}
-	} else if busy, ok := errors.AsType[*lock.BusyError](err); ok {
-		p.ExitCode, p.Label, p.Cause, p.Offers = exitLocked, "Locked", "locked", plan.AfterHolder(busy.Record, r.asked)
+		return class{exitRefused, "Refused", refusal.Cause}.of(p)
+	}
+	if hold, ok := errors.AsType[*plan.Hold](err); ok {
+		return heldProblem(r, hold)
+	}
+	if busy, ok := errors.AsType[*lock.BusyError](err); ok {
+		p.Offers = plan.AfterHolder(busy.Record, r.Asked)
 		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.WholePhrase(), At: busy.Lock.Since})
-	} else if lost, ok := errors.AsType[*lock.LostError](err); ok {
-		p.ExitCode, p.Label, p.Cause = exitLocked, "Stopped", "lock-lost"
-		p.Offers = append(storeAdvice(r.site, lost.Cause), p.Offers...)
-	} else if signal, ok := errors.AsType[*process.SignalError](err); ok {
-		p.ExitCode, p.Label, p.Cause = exitSignal+int(signal.Signal), "Interrupted", "signal"
-	} else if _, ok := errors.AsType[*store.Error](err); ok {
-		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", string(store.FaultOf(err))
-		p.Offers = append(storeAdvice(r.site, err), p.Offers...)
-	} else if _, ok := errors.AsType[*cluster.Error](err); ok {
-		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", "cluster"
-	} else if _, ok := errors.AsType[unreadError](err); ok {
-		p.ExitCode, p.Cause, p.Kind = exitRecord, "record", string(store.Unavailable)
-	} else if p.Places = steps.ProblemsIn(err); p.Places != nil {
-		p.ExitCode, p.Cause = exitUsage, "bad-tree"
-		p.Message = fmt.Sprintf("found %s\n%v", report.Count(len(p.Places), "problem"), err)
-	} else if _, usage := errors.AsType[*plan.UsageError](err); !usage && r.Wrote {
-		p.ExitCode, p.Cause = exitFailed, "error"
-	} else {
-		p.ExitCode, p.Cause, p.Touched = exitUsage, "usage", ""
+		return class{exitLocked, "Locked", "locked"}.of(p)
+	}
+	if lost, ok := errors.AsType[*lock.LostError](err); ok {
+		p.Offers = append(storeAdvice(r.Instance, lost.Cause), p.Offers...)
+		return class{exitLocked, "Stopped", "lock-lost"}.of(p)
+	}
+	if signal, ok := errors.AsType[*process.SignalError](err); ok {
+		return class{exitSignal + int(signal.Signal), "Interrupted", "signal"}.of(p)
+	}
+	if errors.As(err, new(*store.Error)) {
+		p.Offers = append(storeAdvice(r.Instance, err), p.Offers...)
+		return recordProblem(p, string(store.FaultOf(err)))
+	}
+	if errors.As(err, new(*cluster.Error)) {
+		return recordProblem(p, "cluster")
+	}
+	if errors.As(err, new(commands.UnreadError)) {
+		return recordProblem(p, string(store.Unavailable))
+	}
+	if places := steps.ProblemsIn(err); places != nil {
+		p.Places = places
+		p.Message = fmt.Sprintf("found %s\n%v", report.Count(len(places), "problem"), err)
+		return class{exitUsage, "Error", "bad-tree"}.of(p)
+	}
+	if r.Wrote && !errors.As(err, new(*plan.UsageError)) {
+		return class{exitFailed, "Error", "error"}.of(p)
+	}
+	p.Touched = ""
+	return class{exitUsage, "Error", "usage"}.of(p)
+}
+
+func recordProblem(p report.Problem, kind string) report.Problem {
+	p.Kind = kind
+	return class{exitRecord, "Error", "record"}.of(p)
+}
+
+func heldProblem(r commands.Result, hold *plan.Hold) report.Problem {
+	p := report.HoldProblem(hold)
+	p.ExitCode = exitHeld
+	p.Offers = plan.AfterHold(r.Record, hold, r.Asked)
+	p.Touched = "This run went no further than prepare."
+	if hold.Approval != nil || len(r.Passed) > 0 {
+		p.Touched = touched(r)
 	}
 	return p
 }
 
-func touched(r result) string {
-	ran := len(r.Ran)
-	switch _, isTest := r.view.(*report.Test); {
-	case isTest:
+// classifyTestError is for the errors that only step test has.
+func classifyTestError(err error) (p report.Problem, found bool) {
+	p.Message = err.Error()
+	if unsafe, ok := errors.AsType[*trial.UnsafeError](err); ok {
+		for _, s := range unsafe.Steps {
+			when := s.Fault.Killed
+			if s.Fault.Write != nil {
+				when += " (" + s.Fault.Write.String() + ")"
+			}
+			text := fmt.Sprintf("Not safe to interrupt. It was %s, and %s. Remedy: %s.", when, s.Fault.Summary(), s.Fault.Remedy)
+			p.Places = append(p.Places, &steps.Problem{Path: s.Path, Text: text})
+		}
+		return class{exitFailed, "Failed", "unsafe"}.of(p), true
+	}
+	if failed, ok := errors.AsType[*trial.RunError](err); ok {
+		p.Details = failed.Output
+		p.Offers = []plan.Offer{plan.Advise(failed.Advice)}
+		p.Places = []*steps.Problem{{Path: failed.Path, Text: failed.Error()}}
+		return class{exitFailed, "Failed", "clean-run-failed"}.of(p), true
+	}
+	if errors.As(err, new(*trial.RigError)) {
+		return recordProblem(p, "cluster"), true
+	}
+	return p, false
+}
+
+// touched says how far a command that failed has got.
+func touched(r commands.Result) string {
+	if _, isTest := r.View.(*report.Test); isTest {
 		return ""
-	case ran == 0 && r.Wrote:
+	}
+	ran := report.Count(len(r.Ran), "step")
+	switch {
+	case len(r.Ran) == 0 && r.Wrote:
 		return "No step was run."
-	case ran == 0:
+	case len(r.Ran) == 0:
 		return "Nothing was run."
 	case r.Record == nil:
-		return fmt.Sprintf("Ran %s.", report.Count(ran, "step"))
+		return fmt.Sprintf("Ran %s.", ran)
 	case len(r.Passed) > 0:
-		return fmt.Sprintf("Ran %s; the route has come to %s.", report.Count(ran, "step"), r.Record.Applied)
+		return fmt.Sprintf("Ran %s; the route has come to %s.", ran, r.Record.Applied)
 	case r.Record.Applied == nil:
-		return fmt.Sprintf("Ran %s; no version is applied yet.", report.Count(ran, "step"))
+		return fmt.Sprintf("Ran %s; no version is applied yet.", ran)
 	}
-	return fmt.Sprintf("Ran %s; %s is still the applied version.", report.Count(ran, "step"), r.Record.Applied)
+	return fmt.Sprintf("Ran %s; %s is still the applied version.", ran, r.Record.Applied)
 }

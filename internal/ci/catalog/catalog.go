@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -19,7 +20,8 @@ var templates embed.FS
 
 // Installation is what differs from one cluster to the next.
 type Installation struct {
-	// Namespace has the Tekton resources, and RecordNamespace the record. Both are empty in the repository's files, which go wherever they are applied.
+	// Namespace has the Tekton resources, and RecordNamespace the record. Both are empty
+	// in the repository's files, which go wherever they are applied.
 	Namespace, RecordNamespace string
 	Component                  steps.Component
 	Image                      string
@@ -62,6 +64,9 @@ func (f file) Flags() []param {
 // Results are those of every Task.
 func (file) Results() []result { return results() }
 
+// Level is the argument by which a binary tells that the file is newer than itself.
+func (file) Level() string { return tekton.LevelArgument() }
+
 func tektonFiles() []file {
 	return []file{
 		{path: "pipelines/rbac.yaml", template: "rbac.tmpl"},
@@ -80,14 +85,19 @@ func (i Installation) write(files []file) ([]string, error) {
 			return strings.TrimSpace(string(quoted)), err
 		},
 	}).ParseFS(templates, "templates/*")
-	texts := make([]string, len(files))
-	for n := 0; err == nil && n < len(files); n++ {
-		var text strings.Builder
-		files[n].Installation = i
-		err = all.ExecuteTemplate(&text, files[n].template, files[n])
-		texts[n] = text.String()
+	if err != nil {
+		return nil, err
 	}
-	return texts, err
+	var texts []string
+	for _, f := range files {
+		f.Installation = i
+		var text strings.Builder
+		if err := all.ExecuteTemplate(&text, f.template, f); err != nil {
+			return nil, err
+		}
+		texts = append(texts, text.String())
+	}
+	return texts, nil
 }
 
 // Resources is all that an installation needs, as one stream of documents.
@@ -101,9 +111,12 @@ func (i Installation) Resources() (string, error) {
 func Files() (map[string]string, error) {
 	files := append(tektonFiles(), file{path: "action.yml", template: "action.tmpl", own: action})
 	texts, err := Installation{Image: defaultImage}.write(files)
+	if err != nil {
+		return nil, err
+	}
 	byPath := map[string]string{}
 	for n, f := range files {
-		byPath[f.path] = "# Written by `make generate`, from internal/catalog.\n" + texts[n]
+		byPath[f.path] = "# Written by `make generate`, from internal/ci/catalog.\n" + texts[n]
 	}
-	return byPath, err
+	return byPath, nil
 }

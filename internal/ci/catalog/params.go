@@ -15,7 +15,7 @@ const (
 	commands  = task | stepAction | action // all that run any one command
 	pipelines = upgrade | fleet
 	statuses  = upgradeStatus | fleetStatus
-	tekton    = task | stepAction | pipelines
+	inTekton  = task | stepAction | pipelines
 	runs      = commands | pipelines
 )
 
@@ -34,59 +34,115 @@ type param struct {
 // params is the one table from which every file is written. Released names and defaults have to keep working.
 func params() []param {
 	return []param{
-		{Name: "source", in: stepAction, notAFlag: true, Required: true, Description: "The path of the workspace that holds the tree. It is the scripts' working directory."},
-		{Name: "command", in: task | stepAction, notAFlag: true, Default: "upgrade", Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync."},
-		{Name: "command", in: action, notAFlag: true, Default: "upgrade", Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, sync or validate."},
-		{Name: "args", in: task | stepAction, notAFlag: true, Array: true, Description: "The command's arguments and further flags, such as the version of baseline."},
+		{
+			Name: "source", in: stepAction, notAFlag: true, Required: true,
+			Description: "The path of the workspace that holds the tree. It is the scripts' working directory.",
+		},
+		{
+			Name: "command", in: task | stepAction, notAFlag: true, Default: "upgrade",
+			Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync.",
+		},
+		{
+			Name: "command", in: action, notAFlag: true, Default: "upgrade",
+			Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, sync or validate.",
+		},
+		{
+			Name: "args", in: task | stepAction, notAFlag: true, Array: true,
+			Description: "The command's arguments and further flags, such as the version of baseline.",
+		},
 		{Name: "args", in: action, notAFlag: true, Description: "The command's arguments and further flags, one a line."},
-		{Name: "argument", in: action, notAFlag: true, Description: "The command's argument, such as the version of baseline."},
 		{Name: "to", in: commands, Description: "The version to reach."},
 		{Name: "to", in: pipelines, Required: true, Description: "The version to reach."},
 		{Name: "revision", in: runs | statuses, Description: "The revision of the source, when it is not a tag."},
-		{Name: "dir", in: tekton | statuses, Default: "upgrades", Description: "The tree, relative to the source."},
+		{Name: "dir", in: inTekton | statuses, Default: "upgrades", Description: "The tree, relative to the source."},
 		{Name: "dir", in: action, Description: "The tree. Default is upgrades."},
 		{Name: "settings", in: runs | statuses, Description: "The settings file, if not step.yaml in the tree."},
 		{Name: "name", in: runs | statuses, Description: `The component. Default is the name in step.yaml, else "default".`},
-		{Name: "namespace", in: runs | statuses, Description: "The namespace of the record. Default is the one in step.yaml, else kube-system."},
-		{Name: "cluster-name", in: commands | upgrade, Description: "A name for the cluster. Once recorded, every write must give the same."},
+		{
+			Name: "namespace", in: runs | statuses,
+			Description: "The namespace of the record. Default is the one in step.yaml, else kube-system.",
+		},
+		{
+			Name: "cluster-name", in: commands | upgrade,
+			Description: "A name for the cluster. Once recorded, every write must give the same.",
+		},
 		{Name: "context", in: commands | upgrade | upgradeStatus, Description: "The kubeconfig's context."},
-		{Name: "need-context", in: task, notAFlag: true, Description: `"true" fails the task if context is empty, instead of using the kubeconfig's current one.`},
+		{
+			Name: "need-context", in: task, notAFlag: true,
+			Description: `"true" fails the task if context is empty, instead of using the kubeconfig's current one.`,
+		},
 		{Name: "values", in: runs | statuses, Description: "Files of values that override the tree's, one path a line."},
 		{Name: "install", in: runs, Description: `"true" allows a first installation.`},
 		{Name: "resume", in: commands, Description: `"true" lets prepare accept a partial upgrade to the same release.`},
 		{Name: "skip", in: runs, Description: "Ids of steps to leave out, one a line. Needs reason."},
 		{Name: "reason", in: runs, Description: "Why, for the history."},
-		{Name: "go-back", in: runs, Description: `"true" lets reason cover going back to a superseded revision, as well as skip.`},
+		{Name: "go-back", in: runs, Description: `"true" allows going back to a superseded revision. Needs reason.`},
 		{Name: "force-conflicts", in: runs, Description: `"true" lets manifests take fields from other managers.`},
 		{Name: "adopt", in: runs, Description: `"true" lets manifests take whole objects over from kubectl and Helm.`},
 		{Name: "through", in: runs, Description: `"true" upgrades to every release of the tree on the way.`},
 		{Name: "now", in: runs, Description: `"true" starts although the window is closed. Needs reason.`},
 		{Name: "stop-after", in: runs, Description: "The id of a step after which to stop, without recording the version."},
 		{Name: "owed", in: commands, Description: `"true" makes undo leave alone what a planned stop has left in effect.`},
-		{Name: "wait", in: tekton, Default: "5m", Description: "How long to wait for the lock, other components, an approval or the window. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock."},
+		{
+			Name: "wait", in: inTekton, Default: "5m",
+			Description: "How long to wait for the lock, other components, an approval or the window. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.",
+		},
 		{Name: "wait", in: action, Description: "How long to wait for the lock, other components, an approval or the window."},
 		{Name: "lock-ttl", in: runs, Description: "How long the lock outlives a silent runner. Default is 2m."},
-		{Name: "at-once", in: task, notAFlag: true, Description: "How many tasks of one PipelineRun may run upgrade, prepare, migrate or apply at the same time. Default is no cap."},
-		{Name: "at-once", in: fleet, notAFlag: true, Description: "How many clusters may be upgraded at the same time. Default is all. Needs the rights of step generate tekton --allow-at-once."},
+		{
+			Name: "at-once", in: task, notAFlag: true,
+			Description: "How many tasks of one PipelineRun may run upgrade, prepare, migrate or apply at the same time. Default is no cap.",
+		},
+		{
+			Name: "at-once", in: fleet, notAFlag: true,
+			Description: "How many clusters may be upgraded at the same time. Default is all. Needs the rights of step generate tekton --allow-at-once.",
+		},
 		{Name: "diff", in: action, Description: `"true" makes plan show what manifests, charts and actions would change.`},
 		{Name: "all", in: action, Description: `"true" makes status and check read every component.`},
 		{Name: "stuck-for", in: commands, Description: "Lets an open upgrade pass check until it has been stopped for this long."},
 		{Name: "all-contexts", in: commands, Description: `"true" makes status and check read every context of the kubeconfig.`},
-		{Name: "grace", in: action, Description: "How long a script has to stop. Above the default of 4s, a cancelled job may end before it has saved."},
+		{
+			Name: "grace", in: action,
+			Description: "How long a script has to stop. Above the default of 4s, a cancelled job may end before it has saved.",
+		},
 		{Name: "state-file", in: action, Description: "Keeps the record in this file, to try a tree without a cluster."},
 		{Name: "output", in: action, Description: "The format of results, text or json; for status also prometheus."},
 		{Name: "log-format", in: action, Description: "The format of progress, text or json."},
-		{Name: "kubeconfig", in: task | pipelines | statuses, notAFlag: true, Default: "kubeconfig", Description: "The file's name in the kubeconfig workspace."},
-		{Name: "kubeconfig", in: stepAction, Description: "The path of a kubeconfig, when the cluster to upgrade is not the one that runs Tekton."},
+		{
+			Name: "kubeconfig", in: task | pipelines | statuses, notAFlag: true, Default: "kubeconfig",
+			Description: "The file's name in the kubeconfig workspace.",
+		},
+		{
+			Name: "kubeconfig", in: stepAction,
+			Description: "The path of a kubeconfig, when the cluster to upgrade is not the one that runs Tekton.",
+		},
 		{Name: "kubeconfig", in: action, Description: "A kubeconfig's path in the workspace, or its content."},
 		{Name: "image", in: task | pipelines | statuses, notAFlag: true, Description: "An image built from step's Dockerfile."},
 		{Name: "image", in: stepAction, notAFlag: true, Description: "The image in which the scripts run."},
-		{Name: "binary", in: stepAction, notAFlag: true, Default: "/usr/local/bin/step", Description: "The path of step, in that image or in a volume of the Task."},
-		{Name: "toolbox", in: task | pipelines | statuses, notAFlag: true, Description: "The image in which the scripts run, if they need other tools than image has. It need not contain step."},
-		{Name: "git-url", in: task | pipelines | statuses, notAFlag: true, Description: "A repository to clone into the source workspace first."},
-		{Name: "git-revision", in: task | pipelines | statuses, notAFlag: true, Description: "The commit, tag or branch to clone. Default is revision, else HEAD."},
-		{Name: "git-depth", in: task | pipelines | statuses, notAFlag: true, Description: "How many commits to clone. Default is all, so that git describe works."},
-		{Name: "git-submodules", in: task | pipelines | statuses, notAFlag: true, Description: `"false" leaves the submodules out, and "true" needs them all. By default, only those of the tree are needed.`},
+		{
+			Name: "binary", in: stepAction, notAFlag: true, Default: "/usr/local/bin/step",
+			Description: "The absolute path of step, in that image or in a volume of the Task.",
+		},
+		{
+			Name: "toolbox", in: task | pipelines | statuses, notAFlag: true,
+			Description: "The image in which the scripts run, if they need other tools than image has. It need not contain step.",
+		},
+		{
+			Name: "git-url", in: task | pipelines | statuses, notAFlag: true,
+			Description: "A repository to clone into the source workspace first.",
+		},
+		{
+			Name: "git-revision", in: task | pipelines | statuses, notAFlag: true,
+			Description: "The commit, tag or branch to clone. Default is revision, else HEAD.",
+		},
+		{
+			Name: "git-depth", in: task | pipelines | statuses, notAFlag: true,
+			Description: "How many commits to clone. Default is all, so that git describe works.",
+		},
+		{
+			Name: "git-submodules", in: task | pipelines | statuses, notAFlag: true,
+			Description: `"false" leaves the submodules out, and "true" needs them all. By default, only those of the tree are needed.`,
+		},
 	}
 }
 

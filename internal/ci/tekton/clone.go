@@ -10,17 +10,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
-)
 
-// Variables that the Task sets for its clone.
-const (
-	// VarRunUID holds the UID of the PipelineRun, when there is one.
-	VarRunUID = "STEP_TEKTON_RUN_UID"
-	// VarMemberOf is "finally" for such a task of a Pipeline.
-	VarMemberOf = "STEP_TEKTON_MEMBER_OF"
-	VarCommand  = "STEP_TEKTON_COMMAND"
-	// VarCloneFailed is the path of a file that is there if the clone has failed, and the Task goes on all the same.
-	VarCloneFailed = "STEP_TEKTON_CLONE_FAILED"
+	"github.com/step-upgrade/step/internal/ci"
 )
 
 // lastTaskPatience is how long the last status of a run waits for git.
@@ -37,32 +28,25 @@ type Checkout struct {
 	Tree string
 }
 
-// InFinally reports a task that runs once the others of its Pipeline have ended.
-func InFinally(getenv func(string) string) bool { return getenv(VarMemberOf) == "finally" }
-
-// CloneFailed reports whether the Task has gone on without its tree.
-func CloneFailed(getenv func(string) string) bool {
-	_, err := os.Stat(getenv(VarCloneFailed))
-	return err == nil
-}
-
-// Clone checks a revision out into the current folder. The last status of a run does without, if it has to: it must not fail a run that has succeeded.
-func Clone(ctx context.Context, c Checkout, getenv func(string) string, log io.Writer) error {
-	if !InFinally(getenv) || getenv(VarCommand) != "status" {
-		return c.clone(ctx, getenv, log)
+// Clone checks a revision out into the current folder.
+// The last status of a run does without, if it has to: it must not fail a run that has succeeded.
+func Clone(ctx context.Context, c Checkout, env ci.Environment, log io.Writer) error {
+	if !inFinally(env) || env.Get(VarCommand) != "status" {
+		return c.clone(ctx, env, log)
 	}
 	limited, cancel := context.WithTimeout(ctx, lastTaskPatience)
 	defer cancel()
-	err := c.clone(limited, getenv, log)
+	err := c.clone(limited, env, log)
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
 	fmt.Fprintf(log, "%v; going on without the tree\n", err)
-	return os.WriteFile(getenv(VarCloneFailed), nil, 0o644)
+	return os.WriteFile(env.Get(VarCloneFailed), nil, 0o644)
 }
 
-// clone leaves the checkout of an earlier task of the same run alone, so that later ones see prepare's edits and not a branch that has moved since.
-func (c Checkout) clone(ctx context.Context, getenv func(string) string, log io.Writer) error {
+// clone leaves the checkout of an earlier task of the same run alone,
+// so that later ones see prepare's edits and not a branch that has moved since.
+func (c Checkout) clone(ctx context.Context, env ci.Environment, log io.Writer) error {
 	// A fleet's tasks may share one volume.
 	folder, err := os.Open(".")
 	if err != nil {
@@ -71,32 +55,41 @@ func (c Checkout) clone(ctx context.Context, getenv func(string) string, log io.
 	defer folder.Close()
 	_ = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX) // Not every file system can lock a folder.
 
-	marker, runUID := filepath.Join(".git", "step-run"), getenv(VarRunUID)
+	marker := filepath.Join(".git", "step-run")
+	runUID := env.Get(VarRunUID)
 	if cloned, err := os.ReadFile(marker); err == nil && runUID != "" && string(cloned) == runUID {
 		return nil
 	}
-	g, origin := newGit(c.URL, getenv, log)
-	if err = g.run(ctx, "init", "--quiet"); err == nil {
-		err = g.run(ctx, "config", "--", "remote.origin.url", origin) // The URLs of submodules may be relative to it.
-	}
-	var commit string
-	if err == nil {
-		commit, err = c.fetch(ctx, g)
-	}
-	if err == nil {
-		// An earlier run's leftovers could be taken for steps.
-		err = g.each(ctx, []string{"checkout", "--quiet", "--force", "--detach", commit}, []string{"clean", "--quiet", "-ffd", "--exclude=/lost+found"})
-	}
-	if err == nil {
-		err = c.submodules(ctx, g)
-	}
-	if err == nil {
-		err = g.run(ctx, "log", "-1", "--format=checked out %H")
-	}
-	if err != nil {
+	g, origin := newGit(c.URL, env, log)
+	if err := c.checkOut(ctx, g, origin); err != nil {
 		return fmt.Errorf("cannot clone revision %q: %w", c.Revision, err)
 	}
 	return os.WriteFile(marker, []byte(runUID), 0o644)
+}
+
+func (c Checkout) checkOut(ctx context.Context, g git, origin string) error {
+	if err := g.run(ctx, "init", "--quiet"); err != nil {
+		return err
+	}
+	// The URLs of submodules may be relative to the origin's.
+	if err := g.run(ctx, "config", "--", "remote.origin.url", origin); err != nil {
+		return err
+	}
+	commit, err := c.fetch(ctx, g)
+	if err != nil {
+		return err
+	}
+	if err := g.run(ctx, "checkout", "--quiet", "--force", "--detach", commit); err != nil {
+		return err
+	}
+	// An earlier run's leftovers could be taken for steps.
+	if err := g.run(ctx, "clean", "--quiet", "-ffd", "--exclude=/lost+found"); err != nil {
+		return err
+	}
+	if err := c.submodules(ctx, g); err != nil {
+		return err
+	}
+	return g.run(ctx, "log", "-1", "--format=checked out %H")
 }
 
 // fetch gets the revision and the tags, and returns a name for that commit.
@@ -104,9 +97,9 @@ func (c Checkout) fetch(ctx context.Context, g git) (string, error) {
 	const tags = "refs/tags/*:refs/tags/*" // FETCH_HEAD stands for what comes before them.
 	fetch := func(g git, depth int, what ...string) error {
 		args := []string{"fetch", "--quiet", "--force", "--prune", "--no-recurse-submodules"}
-		if _, err := os.Stat(filepath.Join(".git", "shallow")); depth > 0 {
+		if depth > 0 {
 			args = append(args, "--depth="+strconv.Itoa(depth))
-		} else if err == nil {
+		} else if _, err := os.Stat(filepath.Join(".git", "shallow")); err == nil {
 			args = append(args, "--unshallow")
 		}
 		return g.run(ctx, append(args, what...)...)
@@ -117,7 +110,8 @@ func (c Checkout) fetch(ctx context.Context, g git) (string, error) {
 	}
 	// It may still be a name, such as the branch 20250101. A server is asked only for whole hashes, so a short one has to be looked up here.
 	quiet := g
-	if quiet.log = io.Discard; revision(quiet) == nil {
+	quiet.log = io.Discard
+	if err := revision(quiet); err == nil {
 		return "FETCH_HEAD", nil
 	}
 	return c.Revision, fetch(g, 0, "origin", "refs/heads/*:refs/remotes/origin/*", tags)

@@ -29,7 +29,9 @@ type Ending struct {
 // Follow waits for a PipelineRun to end, and tells each change in its progress. It rides
 // out an outage, which the upgrade itself may cause.
 func (r *Runs) Follow(ctx context.Context, name string, tell func(progress string)) (Ending, error) {
-	for told, answered := "", time.Now(); ; {
+	told := ""
+	answered := time.Now()
+	for {
 		run, err := r.client.Get(ctx, name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) || (err != nil && time.Since(answered) > followPatience) {
 			return Ending{}, err
@@ -40,19 +42,7 @@ func (r *Runs) Follow(ctx context.Context, name string, tell func(progress strin
 		if err == nil && len(run.Status.Conditions) > 0 {
 			message := run.Status.Conditions[0].Message
 			if run.IsDone() {
-				ending := Ending{Succeeded: run.IsSuccessful(), Message: message, Results: map[string]string{}}
-				for _, result := range run.Status.Results {
-					ending.Results[result.Name] = result.Value.StringVal
-				}
-				for _, param := range run.Spec.Params {
-					switch param.Name {
-					case "canaries":
-						ending.Contexts = slices.Concat(param.Value.ArrayVal, ending.Contexts)
-					case "contexts":
-						ending.Contexts = append(ending.Contexts, param.Value.ArrayVal...)
-					}
-				}
-				return ending, nil
+				return endingOf(run, message), nil
 			}
 			if message != told {
 				told = message
@@ -63,6 +53,22 @@ func (r *Runs) Follow(ctx context.Context, name string, tell func(progress strin
 			return Ending{}, err
 		}
 	}
+}
+
+func endingOf(run *pipelinev1.PipelineRun, message string) Ending {
+	ending := Ending{Succeeded: run.IsSuccessful(), Message: message, Results: map[string]string{}}
+	for _, result := range run.Status.Results {
+		ending.Results[result.Name] = result.Value.StringVal
+	}
+	for _, param := range run.Spec.Params {
+		switch param.Name {
+		case "canaries":
+			ending.Contexts = slices.Concat(param.Value.ArrayVal, ending.Contexts)
+		case "contexts":
+			ending.Contexts = append(ending.Contexts, param.Value.ArrayVal...)
+		}
+	}
+	return ending
 }
 
 // ClusterState says how a fleet's run has ended for a cluster that it did not finish.

@@ -9,27 +9,29 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
+
+	"github.com/step-upgrade/step/internal/ci"
 )
 
 // git runs the program.
 type git struct {
-	options, environ []string
-	log              io.Writer
+	options []string
+	env     ci.Environment
+	log     io.Writer
 }
 
 // newGit also returns the URL without its password, which must not be stored in the workspace.
-func newGit(address string, getenv func(string) string, log io.Writer) (git, string) {
+func newGit(address string, env ci.Environment, log io.Writer) (git, string) {
 	// A volume's root belongs to another user.
-	g := git{options: []string{"-c", "safe.directory=*"}, environ: append(os.Environ(), "GIT_TERMINAL_PROMPT=0"), log: log}
+	g := git{options: []string{"-c", "safe.directory=*"}, env: env.With("GIT_TERMINAL_PROMPT=0"), log: log}
 	// Tekton puts its credentials in HOME, and ssh looks in the home of /etc/passwd.
-	ssh := filepath.Join(getenv("HOME"), ".ssh")
-	if _, err := os.Stat(filepath.Join(ssh, "config")); err == nil && getenv("GIT_SSH_COMMAND") == "" {
-		g.environ = append(g.environ, "GIT_SSH_COMMAND="+shellescape.QuoteCommand([]string{
+	ssh := filepath.Join(env.Get("HOME"), ".ssh")
+	if _, err := os.Stat(filepath.Join(ssh, "config")); err == nil && env.Get("GIT_SSH_COMMAND") == "" {
+		g.env = g.env.With("GIT_SSH_COMMAND=" + shellescape.QuoteCommand([]string{
 			"ssh", "-o", "BatchMode=yes", "-F", filepath.Join(ssh, "config"), "-o", "UserKnownHostsFile=" + filepath.Join(ssh, "known_hosts"),
 		}))
 	}
@@ -38,7 +40,7 @@ func newGit(address string, getenv func(string) string, log io.Writer) (git, str
 		return g, address
 	}
 	host, _, _ := strings.Cut(rest, "/")
-	g.environ = append(g.environ, WithGitConfig(getenv, "url."+scheme+user+host+"/.insteadOf", scheme+host+"/")...)
+	g.env = g.env.WithGitConfig("url."+scheme+user+host+"/.insteadOf", scheme+host+"/")
 	return g, scheme + rest
 }
 
@@ -60,29 +62,16 @@ func splitUser(address string) (scheme, user, rest string) {
 	return m[1], m[2], m[3]
 }
 
-// WithGitConfig gives the variables that add a setting to those which git already has from the environment.
-func WithGitConfig(getenv func(string) string, key, value string) []string {
-	count, _ := strconv.Atoi(getenv("GIT_CONFIG_COUNT"))
-	return []string{fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, value), fmt.Sprintf("GIT_CONFIG_COUNT=%d", count+1)}
-}
-
 func (g git) run(ctx context.Context, args ...string) error { return g.runInto(ctx, g.log, args...) }
 
 func (g git) runInto(ctx context.Context, out io.Writer, args ...string) error {
 	cmd := exec.CommandContext(ctx, "git", append(g.options, args...)...)
-	cmd.Stdout, cmd.Stderr, cmd.Env, cmd.WaitDelay = out, g.log, g.environ, time.Second
+	cmd.Stdout = out
+	cmd.Stderr = g.log
+	cmd.Env = g.env
+	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("git %s: %w", args[0], err) // The other arguments may hold a token.
-	}
-	return nil
-}
-
-// each runs commands until one fails.
-func (g git) each(ctx context.Context, commands ...[]string) error {
-	for _, args := range commands {
-		if err := g.run(ctx, args...); err != nil {
-			return err
-		}
 	}
 	return nil
 }

@@ -75,18 +75,21 @@ var ErrNoRevision = errors.New(`its Pipeline has no param "revision"`)
 
 func again(old *pipelinev1.PipelineRun, revision string) (run *pipelinev1.PipelineRun, dropped []string, err error) {
 	run = &pipelinev1.PipelineRun{Spec: *old.Spec.DeepCopy()}
-	run.GenerateName, run.Labels, run.Annotations = old.GenerateName, usersOwn(old.Labels), usersOwn(old.Annotations)
+	run.Labels = usersOwn(old.Labels)
+	run.Annotations = usersOwn(old.Annotations)
+	run.GenerateName = old.GenerateName
 	if run.GenerateName == "" {
 		run.GenerateName = old.Name[:min(len(old.Name), 50)] + "-r-"
 	}
 	metav1.SetMetaDataAnnotation(&run.ObjectMeta, rerunAnnotation, old.Name)
-	run.Spec.Status, run.Spec.Params = "", nil
+	run.Spec.Status = ""
+	run.Spec.Params = nil
 
 	skips := slices.ContainsFunc(old.Spec.Params, func(p pipelinev1.Param) bool { return p.Name == "skip" && p.Value.StringVal != "" })
 	for _, param := range old.Spec.Params {
 		switch {
 		// Each was a decision about one run. A skip stays, as the old run may not have got as far as recording it.
-		case slices.Contains([]string{"install", "force", "force-conflicts", "adopt", "now"}, param.Name), param.Name == "reason" && !skips:
+		case slices.Contains([]string{"install", "force-conflicts", "adopt", "now"}, param.Name), param.Name == "reason" && !skips:
 			if value := param.Value.StringVal; value != "" && value != "false" {
 				dropped = append(dropped, param.Name)
 			}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/step-upgrade/step/internal/ci"
 )
 
 // Submodules says which of them a clone has to get.
@@ -20,16 +22,30 @@ const (
 	NoSubmodules
 )
 
+// ParseSubmodules reads the param git-submodules, when it is not empty.
+func ParseSubmodules(text string) (Submodules, error) {
+	all, err := ci.ParseSwitch(text)
+	if all {
+		return AllSubmodules, err
+	}
+	return NoSubmodules, err
+}
+
+// submoduleMode begins a submodule's entry in git's index.
+const submoduleMode = "160000 "
+
 func (c Checkout) submodules(ctx context.Context, g git) error {
 	var index strings.Builder
 	if err := g.runInto(ctx, &index, "ls-files", "--stage", "-z"); err != nil {
 		return err
 	}
 	for entry := range strings.SplitSeq(index.String(), "\x00") {
-		if _, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(entry, "160000 ") {
-			if err := c.submodule(ctx, g, path); err != nil {
-				return err
-			}
+		if !strings.HasPrefix(entry, submoduleMode) {
+			continue
+		}
+		_, path, _ := strings.Cut(entry, "\t")
+		if err := c.submodule(ctx, g, path); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -38,15 +54,7 @@ func (c Checkout) submodules(ctx context.Context, g git) error {
 // submodule checks one out, or else empties its folder, which may have an earlier run's files.
 func (c Checkout) submodule(ctx context.Context, g git, path string) error {
 	if c.Submodules != NoSubmodules {
-		only := ":(literal)" + path
-		err := g.each(ctx,
-			[]string{"submodule", "--quiet", "sync", "--recursive", "--", only},
-			[]string{"submodule", "--quiet", "update", "--init", "--recursive", "--force", "--", only})
-		if _, absent := os.Stat(filepath.Join(path, ".git")); err == nil && absent == nil { // It may ask not to be updated.
-			inside := g
-			inside.options = append([]string{"-C", path}, g.options...)
-			err = inside.each(ctx, []string{"clean", "--quiet", "-ffd"}, []string{"submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffd"})
-		}
+		err := updateSubmodule(ctx, g, path)
 		if err == nil {
 			return nil
 		}
@@ -56,6 +64,25 @@ func (c Checkout) submodule(ctx context.Context, g git, path string) error {
 		fmt.Fprintf(g.log, "going on without the submodule %q, which is outside the tree\n", path)
 	}
 	return errors.Join(os.RemoveAll(path), os.Mkdir(path, 0o755))
+}
+
+func updateSubmodule(ctx context.Context, g git, path string) error {
+	only := ":(literal)" + path
+	if err := g.run(ctx, "submodule", "--quiet", "sync", "--recursive", "--", only); err != nil {
+		return err
+	}
+	if err := g.run(ctx, "submodule", "--quiet", "update", "--init", "--recursive", "--force", "--", only); err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(path, ".git")); err != nil {
+		return nil // It asks not to be updated.
+	}
+	inside := g
+	inside.options = append([]string{"-C", path}, g.options...)
+	if err := inside.run(ctx, "clean", "--quiet", "-ffd"); err != nil {
+		return err
+	}
+	return inside.run(ctx, "submodule", "--quiet", "foreach", "--recursive", "git clean --quiet -ffd")
 }
 
 // overlap reports whether either folder is in the other.

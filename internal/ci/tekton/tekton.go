@@ -2,79 +2,91 @@
 package tekton
 
 import (
-	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/ci"
 )
 
-// Variables that the Tasks and the StepAction set.
-const (
-	VarNamespace   = "STEP_TEKTON_NAMESPACE"
-	VarPipelineRun = "STEP_TEKTON_PIPELINE_RUN"
-	VarTaskRun     = "STEP_TEKTON_TASK_RUN"
-	VarPod         = "STEP_TEKTON_POD"
-	VarAtOnce      = "STEP_TEKTON_AT_ONCE"
-	VarNeedContext = "STEP_TEKTON_NEED_CONTEXT"
-	// VarAskedBy is empty unless "step rerun" has made the run.
-	VarAskedBy = "STEP_TEKTON_ASKED_BY"
-	// VarKubeconfigDir is empty when the optional kubeconfig workspace is not bound.
-	VarKubeconfigDir  = "STEP_TEKTON_KUBECONFIG_DIR"
-	VarKubeconfigFile = "STEP_TEKTON_KUBECONFIG_FILE"
-	// VarResultPrefix, with a result's name in capitals, holds the path of that result's file.
-	VarResultPrefix = "STEP_TEKTON_RESULT_"
-)
+// Task is the Task or the StepAction that this process is a step of. It is a [ci.System].
+type Task struct{ ci.Shell }
 
-// Actor is the run that this process is part of, if any.
-func Actor(getenv func(string) string) (checkpoint.Actor, bool) {
-	switch namespace := getenv(VarNamespace); {
-	case getenv(VarPipelineRun) != "":
-		return checkpoint.Actor{PipelineRun: namespace + "/" + getenv(VarPipelineRun), AskedBy: checkpoint.Brief(getenv(VarAskedBy))}, true
-	case getenv(VarTaskRun) != "":
-		return checkpoint.Actor{TaskRun: namespace + "/" + getenv(VarTaskRun)}, true
+// Detect reports whether the process has any of the Task's variables. Their prefix alone does not tell,
+// as the flags --tekton-context and --tekton-kubeconfig have variables too.
+func Detect(env ci.Environment) (Task, bool) {
+	found := slices.ContainsFunc(variables(), func(name string) bool { return env.Get(name) != "" })
+	return Task{ci.Shell{Env: env}}, found
+}
+
+// Enter refuses a Task that is newer than this binary, and goes to the source workspace.
+// A workingDir in the Task would do that too, but Tekton then adds an init container to each pod.
+func (t Task) Enter(given ci.CommandLine, _ []string) (ci.CommandLine, error) {
+	args, err := checkLevel(given.Args)
+	if err != nil {
+		return given, err
 	}
-	return checkpoint.Actor{}, false
-}
-
-// Results are what a Task reports. All are empty when the record was not read.
-type Results struct {
-	Phase   checkpoint.Phase
-	Version string
-	// FailedStep and Held list the clusters or components that they are about, if the command read several.
-	FailedStep, Held string
-}
-
-// maxResult keeps all results within a container's share of the termination message, even if JSON escapes many of their characters.
-const maxResult = 700
-
-func shortened(value string) string {
-	for cut := value; ; cut = strings.ToValidUTF8(cut[:len(cut)*9/10], "") {
-		if encoded, _ := json.Marshal(cut); len(encoded) <= maxResult && cut == value {
-			return value
-		} else if len(encoded) <= maxResult {
-			return cut + "..."
+	if source := t.Env.Get(VarSource); source != "" {
+		if err := os.Chdir(source); err != nil {
+			return given, fmt.Errorf("cannot enter the source workspace: %w", err)
 		}
 	}
-}
-
-// Write writes every result that has a path, without a final newline, which Tekton would keep.
-func (r Results) Write(getenv func(string) string) error {
-	var errs []error
-	for name, value := range map[string]string{"PHASE": string(r.Phase), "VERSION": r.Version, "FAILED_STEP": r.FailedStep, "HELD": r.Held} {
-		if path := getenv(VarResultPrefix + name); path != "" {
-			errs = append(errs, os.WriteFile(path, []byte(shortened(value)), 0o644))
-		}
-	}
-	return errors.Join(errs...)
+	return ci.CommandLine{Program: given.Program, Args: args}, nil
 }
 
 // Kubeconfig is the path of the file in the kubeconfig workspace, or "" when none is bound.
-func Kubeconfig(getenv func(string) string) string {
-	if getenv(VarKubeconfigDir) == "" {
+func (t Task) Kubeconfig() string {
+	dir := t.Env.Get(VarKubeconfigDir)
+	if dir == "" {
 		return ""
 	}
-	return filepath.Join(getenv(VarKubeconfigDir), getenv(VarKubeconfigFile))
+	return filepath.Join(dir, t.Env.Get(VarKubeconfigFile))
 }
+
+// Check keeps a blank entry in a fleet's list from standing for whichever cluster is the kubeconfig's current one.
+func (t Task) Check(command ci.Command) error {
+	text := strings.TrimSpace(t.Env.Get(VarNeedContext))
+	needed, err := ci.ParseSwitch(text)
+	if err != nil {
+		return fmt.Errorf("the param need-context is %q; %w", text, err)
+	}
+	if needed && strings.TrimSpace(command.Context) == "" {
+		return errors.New("this task was given no context, so nothing was run; in a fleet, look for a blank entry in the params canaries and contexts")
+	}
+	return nil
+}
+
+// Actor is the PipelineRun, or else the TaskRun.
+func (t Task) Actor() checkpoint.Actor {
+	if run := t.Env.Get(VarPipelineRun); run != "" {
+		return checkpoint.Actor{PipelineRun: t.Namespace() + "/" + run, AskedBy: checkpoint.Brief(t.Env.Get(VarAskedBy))}
+	}
+	if run := t.Env.Get(VarTaskRun); run != "" {
+		return checkpoint.Actor{TaskRun: t.Namespace() + "/" + run}
+	}
+	return t.Shell.Actor()
+}
+
+// Namespace is the pod's.
+func (t Task) Namespace() string { return t.Env.Get(VarNamespace) }
+
+// CloneFailed reports whether the Task has gone on without its tree.
+func (t Task) CloneFailed() bool {
+	_, err := os.Stat(t.Env.Get(VarCloneFailed))
+	return err == nil
+}
+
+// FilesLast is false: they go with the pod.
+func (Task) FilesLast() bool { return false }
+
+// ScriptEnvironment hides what is meant for this process alone. A script may itself call step, from any folder.
+func (t Task) ScriptEnvironment() ci.Environment {
+	return t.Env.Without(VarResultPrefix, VarNeedContext, VarSource).TrustingWorkspace()
+}
+
+// inFinally reports a task that runs once the others of its Pipeline have ended.
+func inFinally(env ci.Environment) bool { return env.Get(VarMemberOf) == "finally" }

@@ -2,7 +2,6 @@ package tekton
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	typedcoordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/step-upgrade/step/internal/ci"
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/cluster"
@@ -42,9 +42,18 @@ type Turns struct {
 	AtOnce              int
 }
 
-// TurnsOf reads the Task's param at-once. It returns nil if there is no cap, or no PipelineRun with other tasks to wait for.
-func TurnsOf(getenv func(string) string) (*Turns, error) {
-	text := strings.TrimSpace(getenv(VarAtOnce))
+// AwaitTurn holds a task back while as many others of its PipelineRun are at work as the param at-once allows.
+func (t Task) AwaitTurn(ctx context.Context, sink progress.Sink) error {
+	turns, err := turnsOf(t.Env)
+	if turns == nil {
+		return err
+	}
+	return turns.Await(ctx, cluster.OfPod, sink)
+}
+
+// turnsOf reads the param at-once. It returns nil if there is no cap, or no PipelineRun with other tasks to wait for.
+func turnsOf(env ci.Environment) (*Turns, error) {
+	text := strings.TrimSpace(env.Get(VarAtOnce))
 	if text == "" {
 		return nil, nil
 	}
@@ -52,10 +61,10 @@ func TurnsOf(getenv func(string) string) (*Turns, error) {
 	if err != nil || atOnce < 1 {
 		return nil, fmt.Errorf("the param at-once is %q; give a whole number from 1 up, or leave it empty for no cap", text)
 	}
-	if getenv(VarPipelineRun) == "" {
+	if env.Get(VarPipelineRun) == "" {
 		return nil, nil
 	}
-	return &Turns{Namespace: getenv(VarNamespace), Run: getenv(VarPipelineRun), Pod: getenv(VarPod), AtOnce: atOnce}, nil
+	return &Turns{Namespace: env.Get(VarNamespace), Run: env.Get(VarPipelineRun), Pod: env.Get(VarPod), AtOnce: atOnce}, nil
 }
 
 // Await returns once the pod has a turn. connect leads to the cluster in which the pod runs.
@@ -112,9 +121,12 @@ func (t Turns) join(ctx context.Context, connect func() (*cluster.Cluster, error
 	if err != nil {
 		return queue{}, err
 	}
-	core, coreErr := c.Core()
+	core, err := c.Core()
+	if err != nil {
+		return queue{}, err
+	}
 	coordination, err := typedcoordinationv1.NewForConfigAndClient(c.Config, c.HTTP)
-	if err = errors.Join(coreErr, err); err != nil {
+	if err != nil {
 		return queue{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, joinPatience)
@@ -140,11 +152,13 @@ func (q queue) take(ctx context.Context, name string) (holder string, err error)
 			return q.leases.Get(ctx, name, metav1.GetOptions{})
 		})
 		if apierrors.IsNotFound(err) {
-			if err = q.create(ctx, name); apierrors.IsAlreadyExists(err) {
+			err = q.create(ctx, name)
+			if apierrors.IsAlreadyExists(err) {
 				continue // Another pod was first, or the reply to our own request was lost.
 			}
 			return q.self.Name, err
-		} else if err != nil {
+		}
+		if err != nil {
 			return "", err
 		}
 		if len(lease.OwnerReferences) != 1 || lease.OwnerReferences[0].Kind != "Pod" {
@@ -186,7 +200,8 @@ func (q queue) working(ctx context.Context, owner metav1.OwnerReference) (bool, 
 	pod, err := q.pod(ctx, owner.Name)
 	if apierrors.IsNotFound(err) {
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	ended := slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {

@@ -1,0 +1,32 @@
+package commands
+
+import (
+	"context"
+
+	"github.com/step-upgrade/step/internal/cli/factory"
+	"github.com/step-upgrade/step/internal/report"
+)
+
+func historyCommand() Command {
+	return Command{
+		Use:         "history",
+		Short:       "Show who did what, when and why",
+		Group:       GroupLook,
+		Options:     historyOptions{},
+		Examples:    []string{"history --name platform"},
+		SharedFlags: lookingFlags("state-file"),
+	}
+}
+
+type historyOptions struct{ noFlags }
+
+func (historyOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
+	instance, snapshot, err := f.ReadRecord(ctx)
+	r := Result{Instance: instance}
+	if err != nil {
+		return r, err
+	}
+	r.Record = snapshot.Record
+	r.View = report.NewHistory(snapshot.Record)
+	return r, nil
+}

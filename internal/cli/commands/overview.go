@@ -1,0 +1,147 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/cli/factory"
+	"github.com/step-upgrade/step/internal/cli/flags"
+	"github.com/step-upgrade/step/internal/kube/cluster"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/report"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+const parallelContexts = 64
+
+// scope says which records a command reads.
+type scope struct{ all, allContexts bool }
+
+func (s *scope) addFlags(set *pflag.FlagSet, verb string) {
+	flags.AddSwitch(set, &s.all, "all", verb+" every component in the namespace")
+	flags.AddSwitch(set, &s.allContexts, "all-contexts", verb+" every context of the kubeconfig")
+}
+
+func (s scope) many() bool { return s.all || s.allContexts }
+
+// overview reads many records: those of a namespace, of a fleet, or both.
+type overview struct {
+	scope
+	need steps.Need
+	// judge, if set, is called for each record that could be read.
+	judge func(instance *factory.Instance, row *report.Row)
+}
+
+// read returns no instance for a fleet.
+func (o overview) read(ctx context.Context, f *factory.Factory) (*factory.Instance, report.Overview, error) {
+	if o.allContexts {
+		rows, err := o.fleet(ctx, f)
+		return nil, rows, err
+	}
+	instance, err := f.OpenRecord(o.need)
+	if err != nil {
+		return instance, nil, err
+	}
+	rows, err := o.components(ctx, f, instance)
+	return instance, rows, err
+}
+
+func (o overview) fleet(ctx context.Context, f *factory.Factory) (report.Overview, error) {
+	if f.Flags.StateFile != "" {
+		return nil, plan.Usagef("--all-contexts reads clusters, so it cannot be used with --state-file")
+	}
+	kubeconfig, err := f.Kubeconfig()
+	if err != nil {
+		return nil, err
+	}
+	contexts := kubeconfig.Contexts()
+	parts := make([]report.Overview, len(contexts))
+	var group errgroup.Group
+	group.SetLimit(parallelContexts)
+	for i, name := range contexts {
+		group.Go(func() error {
+			inContext := f.Copy()
+			inContext.Flags.Context = name
+			instance, err := inContext.Locate(o.need) // The settings may depend on the context.
+			if err != nil {
+				return err
+			}
+			parts[i] = o.clusterRows(ctx, inContext, instance, kubeconfig)
+			return context.Cause(ctx)
+		})
+	}
+	err = group.Wait()
+	return slices.Concat(parts...), err
+}
+
+// clusterRows is one cluster's part of the fleet's table. It is never empty.
+func (o overview) clusterRows(ctx context.Context, f *factory.Factory, instance *factory.Instance, kubeconfig *cluster.Kubeconfig) report.Overview {
+	unread := func(err error) report.Overview {
+		return report.Overview{o.row(ctx, f, instance, store.Listed{Name: instance.Settings.Name, Err: err})}
+	}
+	if err := instance.Connect(kubeconfig, f.Flags.Context); err != nil {
+		return unread(err)
+	}
+	if o.all {
+		rows, err := o.components(ctx, f, instance)
+		if err != nil {
+			return unread(err)
+		}
+		if len(rows) > 0 {
+			return rows
+		}
+	}
+	return report.Overview{o.row(ctx, f, instance, readOwn(ctx, instance))}
+}
+
+func (o overview) components(ctx context.Context, f *factory.Factory, instance *factory.Instance) (report.Overview, error) {
+	listed, err := store.ReadAll(ctx, instance.Store)
+	// A check must not pass because the very record that it was told about is gone.
+	named := f.Flags.Name != "" || instance.Settings.Name != flags.DefaultName
+	found := slices.ContainsFunc(listed, func(entry store.Listed) bool { return entry.Name == instance.Settings.Name })
+	if err == nil && o.judge != nil && named && !found {
+		listed = append(listed, readOwn(ctx, instance))
+	}
+	var rows report.Overview
+	for _, entry := range listed {
+		ofComponent := f.Copy()
+		ofComponent.Flags.Name = entry.Name
+		rows = append(rows, o.row(ctx, ofComponent, instance, entry))
+	}
+	return rows, err
+}
+
+func readOwn(ctx context.Context, instance *factory.Instance) store.Listed {
+	snapshot, err := store.Read(ctx, instance.Store)
+	return store.Listed{Name: instance.Settings.Name, Snapshot: snapshot, Err: err}
+}
+
+func (o overview) row(ctx context.Context, f *factory.Factory, instance *factory.Instance, entry store.Listed) report.Row {
+	row := report.Row{Namespace: instance.Namespace, Name: entry.Name}
+	if o.allContexts || f.Flags.Output == flags.FormatPrometheus {
+		row.Context = f.Flags.Context
+	}
+	if entry.Err != nil {
+		row.Error = entry.Err.Error()
+		row.Unreachable = store.FaultOf(entry.Err) == store.Unavailable || errors.As(entry.Err, new(*cluster.Error))
+		return row
+	}
+	row.Status = describe(ctx, f, instance, entry.Snapshot, false)
+	if o.judge != nil {
+		o.judge(instance, &row)
+	}
+	return row
+}
+
+// placeOfRecords names where an instance's record is, and those of the other components.
+func placeOfRecords(f *factory.Factory, instance *factory.Instance) string {
+	if f.Flags.StateFile != "" {
+		return f.Flags.StateFile
+	}
+	return "namespace " + instance.Namespace
+}

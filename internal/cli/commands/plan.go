@@ -1,0 +1,70 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/step-upgrade/step/internal/cli/factory"
+	"github.com/step-upgrade/step/internal/cli/flags"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/report"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+func planCommand() Command {
+	return Command{
+		Use:         "plan",
+		Short:       "Show what upgrade would run or skip, and why; run and write nothing",
+		Group:       GroupUpgrade,
+		Options:     &planOptions{request: plan.Request{Verb: plan.Upgrade}},
+		Examples:    []string{"plan --to v1.1", "plan --to v1.1 --diff"},
+		SharedFlags: treeAndRecordFlags("state-file"),
+		IdleFlags:   []string{"resume"},
+	}
+}
+
+type planOptions struct {
+	request plan.Request
+	diff    bool
+}
+
+func (o *planOptions) AddFlags(set *pflag.FlagSet) {
+	flags.AddRequest(set, &o.request)
+	flags.AddSwitch(set, &o.diff, "diff", "show what manifests, charts and actions would change, by server-side dry run")
+}
+
+func (o *planOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
+	r, err := openRequest(f, o.request)
+	if err != nil {
+		return r, err
+	}
+	engine := f.Engine(r.Instance)
+	var obstacle error
+	r.Summary, obstacle = engine.Plan(ctx, o.request)
+	if obstacle != nil && !leavesAPlan(obstacle) {
+		return r, obstacle
+	}
+	var diffs map[steps.ID]string
+	if o.diff {
+		diffs, err = engine.Previews(ctx, r.Plan)
+		if err != nil {
+			return r, err
+		}
+	}
+	view := report.NewPlan(r.Record, r.Plan, diffs, f.Shell(r.Instance, r.Record))
+	drops, err := engine.Dropped(ctx, r.Record, r.Plan)
+	view.AddDropped(drops)
+	r.View = view
+	return r, cmp.Or(obstacle, err)
+}
+
+// leavesAPlan reports the errors that come once there is a plan, which is still worth seeing.
+func leavesAPlan(err error) bool {
+	if refusal, ok := errors.AsType[*plan.Refusal](err); ok && refusal.Cause == plan.FailedPreflight {
+		return true
+	}
+	return errors.As(err, new(*plan.Hold))
+}

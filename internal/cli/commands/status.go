@@ -1,0 +1,158 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/cli/factory"
+	"github.com/step-upgrade/step/internal/cli/flags"
+	"github.com/step-upgrade/step/internal/report"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/upgrade"
+)
+
+func statusCommand() Command {
+	return Command{
+		Use:         "status",
+		Short:       "Show where the upgrade stands, and what to do next",
+		Group:       GroupLook,
+		Options:     &statusOptions{},
+		HasMetrics:  true,
+		Examples:    []string{"status --log", "status --all --all-contexts"},
+		SharedFlags: lookingFlags("state-file"),
+	}
+}
+
+type statusOptions struct {
+	scope scope
+	log   bool
+}
+
+func (o *statusOptions) AddFlags(set *pflag.FlagSet) {
+	o.scope.addFlags(set, "show")
+	flags.AddSwitch(set, &o.log, "log", "show the failed step's last lines, as keepLog kept them")
+}
+
+func (o *statusOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
+	switch {
+	case f.CI.CloneFailed():
+		return o.showWithoutTree(ctx, f)
+	case o.scope.many():
+		return o.showMany(ctx, f)
+	}
+	return o.showOne(ctx, f)
+}
+
+func (o *statusOptions) showOne(ctx context.Context, f *factory.Factory) (Result, error) {
+	instance, snapshot, err := f.ReadRecord(ctx)
+	r := Result{Instance: instance}
+	if err != nil {
+		return r, err
+	}
+	status := describe(ctx, f, instance, snapshot, o.log)
+	r.Record = snapshot.Record
+	r.View = status
+	switch {
+	case r.Record.Phase() == checkpoint.Unknown:
+		for _, fact := range instance.Nearby(ctx) {
+			status.Warnings = append(status.Warnings, fact.Label+" "+fact.Text)
+		}
+		advice := fmt.Sprintf(`to begin, record the version that runs with "%s baseline", or install with --install`, f.Program)
+		status.Warnings = append(status.Warnings, advice)
+	case o.log && status.WhyNoLog() != "":
+		status.Warnings = append(status.Warnings, "no lines were kept"+status.WhyNoLog())
+	case o.log:
+		limited, cancel := context.WithTimeout(ctx, factory.HintTimeout)
+		defer cancel()
+		tail, err := instance.Store.KeptLog(limited)
+		status.Log = string(tail)
+		if err != nil {
+			status.Warnings = append(status.Warnings, "cannot read the kept lines: "+err.Error())
+		}
+	}
+	return r, nil
+}
+
+func (o *statusOptions) showMany(ctx context.Context, f *factory.Factory) (Result, error) {
+	instance, rows, err := overview{scope: o.scope, need: steps.NeedRecord}.read(ctx, f)
+	r := Result{Instance: instance}
+	if err != nil {
+		return r, err
+	}
+	r.View = rows
+	if len(rows) == 0 {
+		r.View = &report.NoRecords{Place: placeOfRecords(f, instance), Elsewhere: instance.Nearby(ctx)[1:]}
+	}
+	return r, nil
+}
+
+// showWithoutTree is the last status of a run when git is down. The settings that name the record are not at hand,
+// so it looks for the record that names this run. It changes the flags, so that offered commands lead to that record too.
+func (o *statusOptions) showWithoutTree(ctx context.Context, f *factory.Factory) (Result, error) {
+	// What an earlier run has left in the workspace may name another record.
+	f.Flags.Dir = flags.DefaultDir
+	f.Flags.Settings = ""
+	f.Flags.NoSettings = true
+	if o.scope.allContexts {
+		f.Output.Warnf("without the tree, this shows the records in namespace %s", cmp.Or(f.Flags.Namespace, flags.DefaultNamespace))
+		o.scope.all = f.Flags.Name == ""
+		return o.showMany(ctx, f)
+	}
+	if f.Flags.Name != "" && f.Flags.Namespace != "" {
+		return o.showOne(ctx, f)
+	}
+	namespaces, err := namespacesToSearch(ctx, f)
+	if err != nil {
+		return Result{}, err
+	}
+	for _, namespace := range namespaces {
+		f.Flags.Namespace = namespace
+		instance, err := f.OpenRecord(steps.NeedRecord)
+		if err != nil {
+			return Result{}, err
+		}
+		listed, _ := store.ReadAll(ctx, instance.Store) // The run has used only a namespace that it may read.
+		for _, entry := range listed {
+			wanted := f.Flags.Name == "" || f.Flags.Name == entry.Name
+			if wanted && entry.Err == nil && entry.Record.Names(f.CI.Actor().PipelineRun) {
+				f.Flags.Name = entry.Name
+				return o.showOne(ctx, f)
+			}
+		}
+	}
+	const message = "The tree could not be cloned, and no record names this run. To have a status without git, give the params name and namespace."
+	return Result{View: &report.Outcome{Message: message}}, nil
+}
+
+func namespacesToSearch(ctx context.Context, f *factory.Factory) ([]string, error) {
+	instance, err := f.OpenRecord(steps.NeedRecord)
+	if err != nil {
+		return nil, err
+	}
+	configMaps, inCluster := instance.Store.(*store.ConfigMapStore)
+	if !inCluster || f.Flags.Namespace != "" {
+		return []string{f.Flags.Namespace}, nil
+	}
+	likely := []string{flags.DefaultNamespace, f.CI.Namespace()}
+	return slices.AppendSeq(likely, maps.Keys(configMaps.Elsewhere(ctx))), nil
+}
+
+// describe is a record's status. The factory has the flags that select the record, for the commands that it offers.
+func describe(ctx context.Context, f *factory.Factory, instance *factory.Instance, snapshot store.Snapshot, logShown bool) *report.Status {
+	engine := upgrade.New(f.EngineConfig(instance))
+	defer engine.Close()
+	situation, err := engine.Situation(ctx, snapshot)
+	situation.LogShown = logShown
+	status := report.NewStatus(situation, f.Shell(instance, snapshot.Record))
+	if err != nil {
+		status.Warnings = append(status.Warnings, "cannot tell whether other components hold it: "+err.Error())
+	}
+	return status
+}

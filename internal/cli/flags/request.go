@@ -1,0 +1,106 @@
+package flags
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// AddRequest adds the flags of a run. [plan.Request.Args] writes them again, for offers.
+func AddRequest(set *pflag.FlagSet, request *plan.Request) {
+	AddTarget(set, &request.To, "the version to reach (default: the open upgrade's, then configVersion)")
+	AddReason(set, &request.Reason)
+	AddSwitch(set, &request.Install, "install", "allow a first installation, where there is no record")
+	AddSwitch(set, &request.Resume, "resume", "let prepare accept a partial upgrade to the same release")
+	AddSwitch(set, &request.ForceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
+	AddSwitch(set, &request.Adopt, "adopt", "let manifests take whole objects over from kubectl and Helm, in this run")
+	AddSwitch(set, &request.GoBack, "go-back", "allow going back to a superseded revision, on record; needs --reason")
+	AddSwitch(set, &request.Now, "now", "start although the window is closed, on record; needs --reason")
+	if request.Verb == plan.Upgrade {
+		AddSwitch(set, &request.Through, "through", "upgrade to every release of the tree on the way, one after the other")
+	}
+	stopAfter := Func("id", func(text string) error {
+		request.StopAfter = ParseID(text)
+		return nil
+	})
+	set.Var(stopAfter, "stop-after", "end the run after this step, without recording the version")
+	skip := Func("id", func(text string) error {
+		request.Skip = append(request.Skip, parseIDs(text)...)
+		return nil
+	})
+	set.Var(skip, "skip", "leave this step out, on record; needs --reason; may be repeated")
+}
+
+// AddTarget adds --to and --revision.
+func AddTarget(set *pflag.FlagSet, to *version.Target, usage string) {
+	set.Var(Version(to), "to", usage)
+	AddRevision(set, &to.Revision)
+}
+
+// Version is a value for [SetVersion].
+func Version(to *version.Target) *Value {
+	return Func("version", func(text string) error { return SetVersion(to, text) })
+}
+
+// SetVersion gives a target its version, and keeps the revision that a flag has given it.
+func SetVersion(to *version.Target, text string) error {
+	if text == plan.SomeVersion {
+		return fmt.Errorf("put the real version in place of %s, such as v1.2.3", text)
+	}
+	parsed, err := version.ParseTarget(text)
+	if err != nil {
+		return fmt.Errorf("%w; for a commit or a branch, give its release and add --revision", err)
+	}
+	*to = parsed.AtRevision(to.Revision)
+	return nil
+}
+
+// AddRevision adds --revision.
+func AddRevision(set *pflag.FlagSet, revision *string) {
+	set.Var(Parsed("commit", revision, parseRevision), "revision", "the revision of the source, when it is not a tag")
+}
+
+func parseRevision(text string) (string, error) {
+	revision := strings.TrimSpace(text)
+	return revision, version.CheckRevision(revision)
+}
+
+// AddReason adds --reason.
+func AddReason(set *pflag.FlagSet, reason *string) {
+	set.Var(Parsed("text", reason, parseReason), "reason", "why, for the history")
+}
+
+func parseReason(text string) (string, error) {
+	reason := strings.TrimSpace(text)
+	switch {
+	case len(reason) > checkpoint.MaxReason:
+		return "", fmt.Errorf("is longer than the limit of %d bytes", checkpoint.MaxReason)
+	case reason == plan.SomeRestore:
+		return "", fmt.Errorf("say what you restored, and from where, in place of %q", text)
+	case reason == plan.SomeCheck || reason == plan.SomeHurry:
+		return "", fmt.Errorf("put your own words in place of %q", text)
+	}
+	return reason, nil
+}
+
+// ParseID spells a step's id as the tree does.
+func ParseID(text string) steps.ID { return steps.ID(norm.NFC.String(text)) }
+
+// idSeparator is a line break, or a comma or a space before the next id. A file's name may hold either of those.
+var idSeparator = regexp.MustCompile(`[,\s]+((?:[vV]?[0-9][0-9.]*/)?(?:prepare|migrate|apply)/)`)
+
+func parseIDs(text string) []steps.ID {
+	var ids []steps.ID
+	for _, line := range nonEmptyLines(idSeparator.ReplaceAllString(text, "\n$1")) {
+		ids = append(ids, ParseID(line))
+	}
+	return ids
+}

@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"strings"
+	"time"
+
+	"github.com/step-upgrade/step/internal/ci"
+	"github.com/step-upgrade/step/internal/cli/factory"
+	"github.com/step-upgrade/step/internal/report"
+)
+
+// outcome is the ending as a CI system takes it.
+func (e ending) outcome(f *factory.Factory) ci.Outcome {
+	return ci.Outcome{
+		ExitCode:    e.exitCode(),
+		Results:     e.results(f.CI),
+		Errors:      annotations(e.problem),
+		Summary:     e.summary,
+		OfComponent: e.Instance != nil,
+	}
+}
+
+func (e ending) results(system ci.System) ci.Results {
+	failedStep := func(s *report.Status) string { return string(s.Stopped()) }
+	whyHeld := func(s *report.Status) string {
+		if !system.ReportsHold(s.Situation()) {
+			return ""
+		}
+		return s.WhyHeld()
+	}
+	if rows, many := e.View.(report.Overview); many {
+		return ci.Results{FailedStep: rows.Each(failedStep), Held: rows.Each(whyHeld)}
+	}
+	if e.status == nil {
+		return ci.Results{}
+	}
+	results := ci.Results{Phase: e.status.Phase, FailedStep: failedStep(e.status), Held: whyHeld(e.status)}
+	if e.status.Applied != nil {
+		results.Version = e.status.Applied.String()
+	}
+	return results
+}
+
+func annotations(problem *report.Problem) []ci.Annotation {
+	if problem == nil {
+		return nil
+	}
+	if len(problem.Places) == 0 {
+		return []ci.Annotation{{Message: problem.Label + ": " + problem.Message}}
+	}
+	var list []ci.Annotation
+	for _, place := range problem.Places {
+		list = append(list, ci.Annotation{File: place.Path, Line: place.Line, Message: place.Text})
+	}
+	return list
+}
+
+func (e ending) summary() string {
+	var markdown strings.Builder
+	page := report.Printer{Out: &markdown, Now: time.Now(), Shell: e.shell}
+	status := e.status
+	switch view := e.View.(type) {
+	case *report.Plan:
+		page.MarkdownScreen("Plan", view)
+		status = nil
+	case *report.Test:
+		page.MarkdownScreen("Test of "+view.To.String(), view)
+	}
+	page.Markdown(status, e.problem)
+	return markdown.String()
+}
