@@ -19,7 +19,8 @@ func (p *planner) otherCheckout(missing []checkpoint.Step, changes []change) *Re
 		Evidence: p.sources(),
 	}
 	if p.Checkout.Relation == checkpoint.Older {
-		refusal.Headline = fmt.Sprintf("this checkout is older than the one that began the upgrade to %s, and lacks steps that it has yet to finish", p.Record.Upgrade.To)
+		refusal.Headline = fmt.Sprintf("this checkout is older than the one that began the upgrade to %s, and lacks steps that it has yet to finish",
+			p.Record.Upgrade.To)
 	}
 	if p.Checkout.Relation == checkpoint.Incomplete {
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: "submodule", Text: "missing or behind; run git submodule update --init"})
@@ -45,7 +46,9 @@ func (p *planner) outdated() (ids []steps.ID) {
 		return nil
 	}
 	for _, s := range p.Upgrade.Steps {
-		if step, present := p.Release.Step(s.ID); present && !s.State.Settled() && !s.Asked && s.Digest != "" && s.Digest != step.Digest && !p.awaitsPrepare(s.ID) {
+		step, present := p.Release.Step(s.ID)
+		differs := present && s.Digest != "" && s.Digest != step.Digest
+		if differs && !s.State.Settled() && !s.Asked && !p.awaitsPrepare(s.ID) {
 			ids = append(ids, s.ID)
 		}
 	}
@@ -82,7 +85,8 @@ func (p *planner) sources() []Fact {
 
 // noteCheckout records where the steps were listed from, and warns of what differs from the last run and is not judged.
 func (p *planner) noteCheckout() error {
-	u, here := p.Upgrade, p.Checkout
+	u := p.Upgrade
+	here := p.Checkout
 	unlisted := func(s checkpoint.Step) bool {
 		_, present := p.Release.Step(s.ID)
 		return !present && !s.State.Settled()
@@ -96,23 +100,31 @@ func (p *planner) noteCheckout() error {
 	if p.Mode.preparesFromTheStart() && u.OtherFiles != nil && u.Started {
 		return nil
 	}
-	var changes []change
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(u.OtherFiles)), slices.Collect(maps.Keys(here.OtherFiles)))))) {
-		switch was, now := u.OtherFiles[name], here.OtherFiles[name]; {
-		case was == "":
-			changes = append(changes, change{steps.ID(name), inserted})
-		case now == "":
-			changes = append(changes, change{steps.ID(name), removed})
-		case was != now:
-			changes = append(changes, change{steps.ID(name), edited})
-		}
-	}
+	changes := changedFiles(u.OtherFiles, here.OtherFiles)
 	staysDone := slices.ContainsFunc(p.Items, func(item Item) bool {
 		return item.Fate == Keep && (p.Mode != Continue || item.Step.ID.Stage() != steps.Prepare)
 	})
 	if len(changes) > 0 && u.OtherFiles != nil && staysDone {
-		p.warnf(`since the last run, %s; done steps do not run again for that, so use resolve --redo on any that reads such a file, and name the file in its "inputs"`, summarize(changes))
+		p.warnf(`since the last run, %s; done steps do not run again for that, `+
+			`so use resolve --redo on any that reads such a file, and name the file in its "inputs"`, summarize(changes))
 	}
 	u.NoteOtherFiles(here.OtherFiles)
 	return nil
+}
+
+func changedFiles(before, now map[string]steps.Digest) []change {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(now))
+	slices.Sort(names)
+	var changes []change
+	for _, name := range slices.Compact(names) {
+		switch {
+		case before[name] == "":
+			changes = append(changes, change{steps.ID(name), inserted})
+		case now[name] == "":
+			changes = append(changes, change{steps.ID(name), removed})
+		case before[name] != now[name]:
+			changes = append(changes, change{steps.ID(name), edited})
+		}
+	}
+	return changes
 }

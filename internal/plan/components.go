@@ -78,8 +78,14 @@ func Judge(self *checkpoint.Record, u *checkpoint.Upgrade, world World) ([]check
 	}
 	planned := self.Clone()
 	planned.Open(u, nil, checkpoint.Stamp{})
-	world.Peers = append(slices.DeleteFunc(slices.Clone(world.Peers), func(r *checkpoint.Record) bool { return r.Name == self.Name }), planned)
-	return nil, &Hold{Name: self.Name, To: u.To, Blockers: blockers, Cycle: cycle([]steps.Component{self.Name}, world, map[steps.Component]bool{})}
+	others := slices.DeleteFunc(slices.Clone(world.Peers), func(r *checkpoint.Record) bool { return r.Name == self.Name })
+	world.Peers = slices.Concat(others, []*checkpoint.Record{planned})
+	return nil, &Hold{
+		Name:     self.Name,
+		To:       u.To,
+		Blockers: blockers,
+		Cycle:    cycle([]steps.Component{self.Name}, world, map[steps.Component]bool{}),
+	}
 }
 
 func (w World) peer(name steps.Component) *checkpoint.Record {
@@ -114,7 +120,8 @@ func blockersOf(self *checkpoint.Record, u *checkpoint.Upgrade, world World) (bl
 		if b, broken := breaksRequirement(self, u.To.Version, peer); broken {
 			blockers = append(blockers, b)
 		}
-		switch b, agreed := contractWith(u.Terms, peer); {
+		b, agreed := contractWith(u.Terms, peer)
+		switch {
 		case underWay:
 		case !agreed:
 			blockers = append(blockers, b)
@@ -174,7 +181,8 @@ func contractWith(terms steps.Terms, peer *checkpoint.Record) (Blocker, bool) {
 	case peer.Applied != nil && !terms.Agrees(peer.Applied.Terms):
 		b.Has = fmt.Sprintf("is at %s, which speaks %s", peer.Applied.Version, peer.Applied.Terms.Contract)
 		if published(peer) {
-			b.Has, b.Needs = b.Has+", and has begun to abort its upgrade", "must resume that upgrade"
+			b.Has += ", and has begun to abort its upgrade"
+			b.Needs = "must resume that upgrade"
 		}
 	}
 	return b, b.Has == ""
@@ -228,11 +236,14 @@ func CheckReliance(self *checkpoint.Record, peers []*checkpoint.Record) error {
 // adoptTerms takes the release's terms into the upgrade. A published contract stays as it
 // is, since a peer may have started on it; anything else that changes is judged again.
 func (p *planner) adoptTerms() error {
-	u, terms := p.Upgrade, p.Release.Terms
+	u := p.Upgrade
+	terms := p.Release.Terms
 	if u.Gate != checkpoint.GateUnpublished && (terms.Contract != u.Terms.Contract || !slices.Equal(terms.Accepts, u.Terms.Accepts)) {
 		refusal := unfinished(p.Record, p.Request)
-		refusal.Cause, refusal.Headline = Drift, fmt.Sprintf("the contracts in %s are not those that prepare published", p.Release.Dir)
-		refusal.Evidence = append(refusal.Evidence, Fact{Label: "published", Text: fmt.Sprintf("contract: %s, accepts: %v", u.Terms.Contract, u.Terms.Accepts)})
+		refusal.Cause = Drift
+		refusal.Headline = fmt.Sprintf("the contracts in %s are not those that prepare published", p.Release.Dir)
+		text := fmt.Sprintf("contract: %s, accepts: %v", u.Terms.Contract, u.Terms.Accepts)
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "published", Text: text})
 		refusal.Offers[0].Advice = "Put those back in release.yaml and finish; a later patch may change them"
 		return refusal
 	}

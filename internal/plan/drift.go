@@ -42,7 +42,8 @@ func changesSince(applied *checkpoint.Applied, release *steps.Release, matters f
 	known := map[steps.ID]bool{}
 	for _, k := range applied.Steps {
 		known[k.ID] = true
-		switch s, present := release.Step(k.ID); {
+		s, present := release.Step(k.ID)
+		switch {
 		case !matters(k.ID, cmp.Or(k.Kind, s.Kind)) || k.Skipped || k.Digest == "":
 		case !present:
 			changes = append(changes, change{k.ID, removed})
@@ -67,11 +68,14 @@ func (p *planner) drift(changes []change) *Refusal {
 	refusal := &Refusal{Cause: Drift, Headline: fmt.Sprintf("the tree no longer matches what has run for %s", p.Record.Upgrade.To)}
 	var accept []Command
 	for _, c := range changes {
-		text, reason := "after it was done", "accept the change"
-		if step, _ := p.Release.Step(c.id); c.kind == edited && step.UsesValues() && step.OwnDigest() == p.recordedOwn(c.id) {
+		text := "after it was done"
+		reason := "accept the change"
+		step, _ := p.Release.Step(c.id)
+		if c.kind == edited && step.UsesValues() && step.OwnDigest() == p.recordedOwn(c.id) {
 			text = "in the values or inputs that it uses, after it was done"
 		} else if c.kind == inserted {
-			text, reason = "but ordered before a step that is done", "run it out of order"
+			text = "but ordered before a step that is done"
+			reason = "run it out of order"
 		}
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: fmt.Sprintf("%s, %s", c.id, text)})
 		accept = append(accept, resolving(c.id, Accept, reason))

@@ -21,7 +21,8 @@ func (p *planner) needRelease() error {
 
 // start plans a new upgrade.
 func (p *planner) start() error {
-	r, to := p.Record, p.Request.To
+	r := p.Record
+	to := p.Request.To
 	opened := checkpoint.Event{Kind: checkpoint.EventOpened, Detail: "installation", Reason: p.Request.Reason}
 	if r.Applied == nil && !p.Request.Install {
 		return noRecord(r, p.Request)
@@ -47,7 +48,8 @@ func (p *planner) start() error {
 		}
 	}
 	runsOnce := func(s steps.Step) bool { return isMigration(s.ID) && !s.Options.EveryUpgrade }
-	if r.Applied != nil && r.Applied.StepsUnknown && r.Applied.Version.Release() == to.Version.Release() && slices.ContainsFunc(p.Release.Steps, runsOnce) {
+	isPatch := r.Applied != nil && r.Applied.Version.Release() == to.Version.Release()
+	if isPatch && r.Applied.StepsUnknown && slices.ContainsFunc(p.Release.Steps, runsOnce) {
 		return &Refusal{
 			Cause:    MigrationsUnknown,
 			Headline: fmt.Sprintf("the record cannot tell which migrations of %s have run", p.Release.Name),
@@ -57,7 +59,9 @@ func (p *planner) start() error {
 				BaselineRequest{To: r.Applied.Target, Replace: true, Reason: "list its migrations", Dir: SomeTree})},
 		}
 	}
-	p.Mode, p.Upgrade, p.Events = Start, checkpoint.NewUpgrade(r.Applied, to), append(p.Events, opened)
+	p.Mode = Start
+	p.Upgrade = checkpoint.NewUpgrade(r.Applied, to)
+	p.Events = append(p.Events, opened)
 	return nil
 }
 
@@ -91,13 +95,17 @@ func (p *planner) resume() (err error) {
 func (r Request) acceptsPartial() bool { return r.Resume || r.Verb == Upgrade }
 
 func (p *planner) sameTargetMode(u *checkpoint.Upgrade) (Mode, error) {
-	prepares, lacksEdits := p.Request.Verb.covers(steps.Prepare), len(p.Checkout.unedited(u, p.Workspace)) > 0
+	prepares := p.Request.Verb.covers(steps.Prepare)
+	lacksEdits := len(p.Checkout.unedited(u, p.Workspace)) > 0
 	if prepares && u.Started && !lacksEdits && !p.Request.acceptsPartial() {
 		return "", unfinished(p.Record, p.Request)
 	}
-	switch err := p.needRelease(); {
-	case err != nil || !prepares:
-		return Resume, err
+	if err := p.needRelease(); err != nil {
+		return "", err
+	}
+	switch {
+	case !prepares:
+		return Resume, nil
 	case lacksEdits || (u.Prepared != nil && len(p.Checkout.Recommitted) > 0):
 		return Replay, nil
 	case u.Prepared == nil && (!u.Started || p.hasEdits(u)):
@@ -134,17 +142,15 @@ func (p *planner) hasEdits(u *checkpoint.Upgrade) bool {
 	return p.Workspace.Files != nil || len(u.Edits) > 0
 }
 
+// checkSuperseded refuses a target that a later revision has replaced, unless the request asks to go back, and says why.
 func (p *planner) checkSuperseded(superseded []version.Target) error {
-	// A reason that stands beside --skip or --now is about that.
-	asked := p.Request
-	if asked.Whole != nil {
-		asked.Skip = asked.Whole.Skip
-	}
-	if (asked.Reason != "" && (asked.GoBack || (len(asked.Skip) == 0 && !asked.Now))) || !slices.ContainsFunc(superseded, asked.To.Is) {
+	allowed := p.Request.GoBack && p.Request.Reason != ""
+	if allowed || !slices.ContainsFunc(superseded, p.Request.To.Is) {
 		return nil
 	}
 	back := p.then(Upgrade)
-	back.GoBack, back.Reason = len(back.Skip) > 0 || back.Now, cmp.Or(back.Reason, "going back to an earlier revision")
+	back.GoBack = true
+	back.Reason = cmp.Or(back.Reason, "going back to an earlier revision")
 	return &Refusal{
 		Cause:    Superseded,
 		Headline: fmt.Sprintf("%s has been superseded by a later revision", p.Request.To),

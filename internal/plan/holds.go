@@ -34,7 +34,8 @@ func OwnHold(r *checkpoint.Record, now time.Time) *Hold {
 	u := r.Upgrade
 	if u.Pause != nil && !u.Underway() && now.Before(u.Pause.Until) {
 		return HoldUntil(r, u.To, u.Pause.Until, now)
-	} else if s := u.AwaitedApproval(); s != nil {
+	}
+	if s := u.AwaitedApproval(); s != nil {
 		return HoldFor(r, s)
 	}
 	return nil
@@ -44,9 +45,11 @@ func afterOwnHold(r *checkpoint.Record, h *Hold, resume Request) []Offer {
 	if h.Approval != nil {
 		return append([]Offer{Advise("If you agree", ApproveRequest{ID: h.Approval.Step, Reason: SomeCheck}, resume)}, undoOffer(r.Upgrade)...)
 	}
-	waiting, now := resume, resume
+	waiting := resume
 	waiting.Wait = time.Duration(math.Ceil(h.Left.Hours())+1) * time.Hour
-	now.Now, now.Reason = true, SomeHurry
+	now := resume
+	now.Now = true
+	now.Reason = SomeHurry
 	return []Offer{Advise("To start when it opens", waiting), Advise("To start now, on record", now)}
 }
 
@@ -70,7 +73,8 @@ func Approve(r *checkpoint.Record, request ApproveRequest) (id steps.ID, needed 
 	u := r.Upgrade
 	if u == nil {
 		return "", false, notOpen(r)
-	} else if u.Prepared == nil {
+	}
+	if u.Prepared == nil {
 		return "", false, &Refusal{
 			Cause:    EarlierStage,
 			Headline: fmt.Sprintf("the upgrade to %s is not prepared, so its steps may yet change", u.To),
@@ -80,23 +84,27 @@ func Approve(r *checkpoint.Record, request ApproveRequest) (id steps.ID, needed 
 	}
 	var known, asking []steps.ID
 	for _, s := range u.Steps {
-		if known = append(known, s.ID); s.Approve != "" && !s.State.Settled() {
+		known = append(known, s.ID)
+		if s.Approve != "" && !s.State.Settled() {
 			asking = append(asking, s.ID)
 		}
 	}
 	switch {
 	case request.ID != "":
 		id, err = findStep(request.ID, known)
+		if err != nil {
+			return "", false, err
+		}
 	case len(asking) == 0:
 		return "", false, Usagef("no step of the upgrade to %s waits for an approval", u.To)
 	default:
 		// Never a later one: running this twice must not agree to more than running it once.
 		id = asking[0]
 	}
-	if err == nil && !slices.Contains(asking, id) {
-		err = Usagef("%s does not wait for an approval", id)
+	if !slices.Contains(asking, id) {
+		return id, false, Usagef("%s does not wait for an approval", id)
 	}
-	return id, err == nil && u.LacksApproval(u.Step(id)), err
+	return id, u.LacksApproval(u.Step(id)), nil
 }
 
 // noteApprovals says in the plan which steps need one.
@@ -114,16 +122,19 @@ func (p *planner) noteApprovals() error {
 }
 
 // stopAfter leaves for later what follows the step of that flag.
-func (p *planner) stopAfter() (err error) {
+func (p *planner) stopAfter() error {
 	if p.Request.StopAfter == "" {
 		return nil
 	}
-	if p.Request.StopAfter, err = p.findOwnStep(p.Request.StopAfter); err != nil {
+	id, err := p.findOwnStep(p.Request.StopAfter)
+	if err != nil {
 		return err
 	}
+	p.Request.StopAfter = id
 	for i, item := range p.Items {
 		if item.Fate == Run && p.beyondStop(item.Step.ID) {
-			p.Items[i].Fate, p.Items[i].Why = Later, "after --stop-after"
+			p.Items[i].Fate = Later
+			p.Items[i].Why = "after --stop-after"
 		}
 	}
 	return nil
@@ -135,6 +146,7 @@ func (p *Plan) beyondStop(id steps.ID) bool {
 
 // Stops reports whether the run ends at the step of --stop-after, and not at the end of an earlier stage.
 func (p *Plan) Stops() bool {
-	verb, stop := p.Request.Verb, p.Request.StopAfter
+	verb := p.Request.Verb
+	stop := p.Request.StopAfter
 	return stop != "" && (verb == Upgrade || stop.Stage().Compare(steps.Stage(verb)) <= 0)
 }

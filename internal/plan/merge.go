@@ -12,7 +12,8 @@ import (
 
 // repeats reports whether this run makes a done step pending again.
 func (p *planner) repeats(s checkpoint.Step) bool {
-	if step, _ := p.Release.Step(s.ID); s.State != checkpoint.Done || s.Once || step.Options.Once {
+	step, _ := p.Release.Step(s.ID)
+	if s.State != checkpoint.Done || s.Once || step.Options.Once {
 		return false
 	}
 	if s.ID.Stage() == steps.Prepare {
@@ -51,17 +52,20 @@ func (p *planner) merge() error {
 		}
 		item := p.place(step, u.Track(step), seen)
 		repeatable := (p.Mode.preparesFromTheStart() || p.Mode == Continue) && step.ID.Stage() == steps.Prepare
-		if item.Fate == Run && isNew && !repeatable && !p.awaitsPrepare(step.ID) && lastDone != "" && step.ID.Compare(lastDone) < 0 {
+		outOfOrder := lastDone != "" && step.ID.Compare(lastDone) < 0
+		if item.Fate == Run && isNew && outOfOrder && !repeatable && !p.awaitsPrepare(step.ID) {
 			changes = append(changes, change{step.ID, inserted})
 		}
 		p.Items = append(p.Items, item)
 	}
-	for told := len(p.Warnings); p.mendPairs(); p.Warnings = p.Warnings[:told] {
+	warned := len(p.Warnings)
+	for p.mendPairs() {
 		for i, item := range p.Items {
 			if item.Fate != Keep || u.Step(item.Step.ID).State != checkpoint.Done {
 				p.Items[i] = p.place(item.Step, u.Step(item.Step.ID), seen)
 			}
 		}
+		p.Warnings = p.Warnings[:warned] // The first placing has given them all.
 	}
 
 	switch waiting := u.AwaitingResolve(); {
@@ -85,11 +89,13 @@ func (p *planner) reopenRepeated() (lastDone steps.ID) {
 	})
 	for i := range u.Steps {
 		s := &u.Steps[i]
-		if _, present := p.Release.Step(s.ID); p.repeats(*s) && !present && p.outputsStand(*s) {
+		_, present := p.Release.Step(s.ID)
+		switch {
+		case p.repeats(*s) && !present && p.outputsStand(*s):
 			s.Vanish()
-		} else if p.repeats(*s) {
+		case p.repeats(*s):
 			s.Reopen()
-		} else if s.State == checkpoint.Done {
+		case s.State == checkpoint.Done:
 			lastDone = s.ID
 		}
 	}
@@ -150,15 +156,16 @@ func (p *planner) needsResolve(waiting []checkpoint.Step) *Refusal {
 }
 
 // findSkips checks the ids of --skip, and spells them as the tree does.
-func (p *planner) findSkips() (err error) {
+func (p *planner) findSkips() error {
 	p.Request.Skip = slices.Clone(p.Request.Skip)
-	for i := 0; err == nil && i < len(p.Request.Skip); i++ {
-		var id steps.ID
-		if id, err = p.findOwnStep(p.Request.Skip[i]); err == nil {
-			p.Request.Skip[i] = id
+	for i, typed := range p.Request.Skip {
+		id, err := p.findOwnStep(typed)
+		if err != nil {
+			return err
 		}
+		p.Request.Skip[i] = id
 	}
-	return err
+	return nil
 }
 
 // findStep finds the step that a person named. Spaces around an id are easily lost or gained on the way here.
@@ -166,10 +173,13 @@ func findStep(typed steps.ID, known []steps.ID) (steps.ID, error) {
 	if slices.Contains(known, typed) {
 		return typed, nil
 	}
-	if i := slices.IndexFunc(known, func(id steps.ID) bool { return strings.TrimSpace(string(id)) == strings.TrimSpace(string(typed)) }); i >= 0 {
-		return known[i], nil
+	for _, id := range known {
+		if strings.TrimSpace(string(id)) == strings.TrimSpace(string(typed)) {
+			return id, nil
+		}
 	}
-	return "", Usagef("there is no step %q%s", typed, steps.Suggest(typed, slices.Compact(slices.SortedFunc(slices.Values(known), steps.ID.Compare))))
+	candidates := slices.Compact(slices.SortedFunc(slices.Values(known), steps.ID.Compare))
+	return "", Usagef("there is no step %q%s", typed, steps.Suggest(typed, candidates))
 }
 
 // place decides one step's fate, and brings its checkpoint in line. Earlier steps have been placed.
@@ -197,8 +207,10 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 	if !wasSeen {
 		earlier, wasSeen = seen[s.ID]
 	}
-	if wasSeen = wasSeen && !step.Options.EveryUpgrade && step.Options.Undoes == ""; wasSeen && earlier.Digest != "" && earlier.Digest != step.Digest {
-		p.warnf("%s has been edited since %s, but a migration runs only once for a release; to ship the change, add a new migration", s.ID, p.Upgrade.From)
+	wasSeen = wasSeen && !step.Options.EveryUpgrade && step.Options.Undoes == ""
+	if wasSeen && earlier.Digest != "" && earlier.Digest != step.Digest {
+		p.warnf("%s has been edited since %s, but a migration runs only once for a release; to ship the change, add a new migration",
+			s.ID, p.Upgrade.From)
 	}
 	applies, why := p.condition(step, wasSeen)
 	switch {
@@ -216,7 +228,8 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 
 // condition says whether a step applies to this upgrade, and why.
 func (p *planner) condition(step steps.Step, seen bool) (applies bool, why string) {
-	from, o := p.Upgrade.From.Version, step.Options
+	from := p.Upgrade.From.Version
+	o := step.Options
 	switch e := p.Upgrade.Effect(step.ID); {
 	case o.Undoes != "" || (e != nil && e.Undo == step.ID):
 		return p.undoCondition(step)

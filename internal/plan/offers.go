@@ -50,9 +50,11 @@ func settle(waiting []checkpoint.Step, resume Command) []Offer {
 	}
 	var redo, done []Command
 	for _, s := range waiting {
-		redo, done = append(redo, resolving(s.ID, Redo, "run it again")), append(done, resolving(s.ID, MarkDone, "count it as done"))
+		redo = append(redo, resolving(s.ID, Redo, "run it again"))
+		done = append(done, resolving(s.ID, MarkDone, "count it as done"))
 	}
-	redo, done = append(redo, resume), append(done, resume)
+	redo = append(redo, resume)
+	done = append(done, resume)
 	switch first.Doubt {
 	case checkpoint.BadOutputs:
 		return []Offer{
@@ -65,7 +67,10 @@ func settle(waiting []checkpoint.Step, resume Command) []Offer {
 			Advise("For those whose work is gone or unfinished, and safe to run again", redo...),
 		}
 	}
-	return []Offer{Advise(fmt.Sprintf("Look at what %s did. If it is safe to run again", first.ID), redo...), Advise("If its work is complete", done...)}
+	return []Offer{
+		Advise(fmt.Sprintf("Look at what %s did. If it is safe to run again", first.ID), redo...),
+		Advise("If its work is complete", done...),
+	}
 }
 
 // Again is the way forward after a command that failed without putting its request on record.
@@ -88,7 +93,8 @@ func AfterHold(r *checkpoint.Record, h *Hold, asked Request) []Offer {
 	resume := asked.followUp(r, Upgrade, h.To)
 	if h.Blockers == nil {
 		return afterOwnHold(r, h, resume)
-	} else if h.Cycle != nil {
+	}
+	if h.Cycle != nil {
 		return []Offer{Advise(`"requires" is judged against applied versions, so one of them has to go first. `+
 			`Loosen its range in release.yaml, or express the joint move as a contract, then`, resume)}
 	}

@@ -8,10 +8,10 @@ import (
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-// Operation is one thing that a run does. The engine carries a plan's actions out in order, and stops at the first that fails.
+// Operation is one thing that a run does. The engine carries a plan's operations out in order, and stops at the first that fails.
 type Operation interface{ isOperation() }
 
-// The actions.
+// The operations.
 type (
 	// RunHook runs a hook that the settings have.
 	RunHook struct{ Hook steps.Hook }
@@ -20,7 +20,7 @@ type (
 	// BeginPrepare notes the workspace as prepare finds it.
 	BeginPrepare struct{}
 	// EndPrepare records that prepare is complete, and the workspace that it left. As prepare may have
-	// written steps, the actions after it are only a forecast: [AfterPrepare] lists them again.
+	// written steps, the operations after it are only a forecast: [AfterPrepare] lists them again.
 	EndPrepare struct{}
 	// PassGate goes on only if the other components allow it.
 	PassGate struct{}
@@ -71,13 +71,16 @@ func (UpdateInventory) isOperation() {}
 func (Prune) isOperation()           {}
 func (Finish) isOperation()          {}
 
-// Has reports whether a plan has an action of a type.
-func Has[A Operation](p *Plan) bool {
-	return slices.ContainsFunc(p.Operations, func(a Operation) bool { _, is := a.(A); return is })
+// Has reports whether a plan has an operation of a type.
+func Has[T Operation](p *Plan) bool {
+	return slices.ContainsFunc(p.Operations, func(operation Operation) bool {
+		_, is := operation.(T)
+		return is
+	})
 }
 
-// listActions turns the steps' fates into what the run does.
-func (p *planner) listActions() error {
+// listOperations turns the steps' fates into what the run does.
+func (p *planner) listOperations() error {
 	verb := p.Request.Verb
 	prepares := verb.covers(steps.Prepare) && (p.Mode.preparesFromTheStart() || p.Upgrade.Prepared == nil || p.runsIn(steps.Prepare))
 	finishes := verb.covers(steps.Apply) && p.Request.StopAfter == ""
@@ -86,7 +89,7 @@ func (p *planner) listActions() error {
 		return nil
 	}
 
-	list := actionList{Plan: &p.Plan, hooks: p.Tree.Settings.Hooks, number: p.stepsRun, total: p.stepsRun + len(p.Steps(Run))}
+	list := operationList{Plan: &p.Plan, hooks: p.Tree.Settings.Hooks, number: p.stepsRun, total: p.stepsRun + len(p.Steps(Run))}
 	for _, undo := range p.undos {
 		list.add(undo)
 	}
@@ -96,8 +99,9 @@ func (p *planner) listActions() error {
 	list.add(Open{})
 	if prepares {
 		list.add(BeginPrepare{})
+		list.stage(steps.Prepare)
 		// Prepare is complete only once all its steps have run.
-		if list.stage(steps.Prepare); slices.ContainsFunc(p.Steps(Later), func(s steps.Step) bool { return s.ID.Stage() == steps.Prepare }) {
+		if slices.ContainsFunc(p.Steps(Later), func(s steps.Step) bool { return s.ID.Stage() == steps.Prepare }) {
 			return nil
 		}
 		list.hook(steps.HookPrepared)
@@ -137,27 +141,27 @@ func (p *planner) runsIn(stage steps.Stage) bool {
 	return slices.ContainsFunc(p.Items, func(item Item) bool { return item.Fate == Run && item.Step.ID.Stage() == stage })
 }
 
-// actionList adds actions to a plan, and numbers its steps.
-type actionList struct {
+// operationList adds operations to a plan, and numbers its steps.
+type operationList struct {
 	*Plan
 	hooks         map[steps.Hook]string
 	number, total int
 }
 
-func (l *actionList) add(a Operation) { l.Operations = append(l.Operations, a) }
+func (l *operationList) add(operation Operation) { l.Operations = append(l.Operations, operation) }
 
-func (l *actionList) hook(hook steps.Hook) {
+func (l *operationList) hook(hook steps.Hook) {
 	if l.hooks[hook] != "" {
 		l.add(RunHook{hook})
 	}
 }
 
-func (l *actionList) numbered(step steps.Step) RunStep {
+func (l *operationList) numbered(step steps.Step) RunStep {
 	l.number++
 	return RunStep{Step: step, Task: progress.Task{Step: step.ID, Number: l.number, Total: l.total}}
 }
 
-func (l *actionList) stage(stage steps.Stage) {
+func (l *operationList) stage(stage steps.Stage) {
 	first := l.number
 	var declarative []steps.Step
 	for _, item := range l.Items {

@@ -37,7 +37,8 @@ func lacksUndo(r *checkpoint.Record, e checkpoint.Effect) *Refusal {
 	}
 }
 
-// mendPairs makes one change that the pairs ask for, given the steps' fates. It reports whether there was any, as the fates then have to be found again.
+// mendPairs makes one change that the pairs ask for, given the steps' fates.
+// It reports whether there was any, as the fates then have to be found again.
 func (p *planner) mendPairs() bool {
 	u := p.Upgrade
 	for _, e := range slices.Backward(u.Effects) {
@@ -49,21 +50,24 @@ func (p *planner) mendPairs() bool {
 		case undo.State == checkpoint.Done:
 			undo.Reopen()
 			return true
-		case e.Begun && !p.awaitsPrepare(e.Undo) && e.Step == u.Effects[len(u.Effects)-1].Step && p.Request.Verb != Prepare && (p.runsBetween(e.Step, e.Undo, nil) || p.runs(e.Step)):
+		case p.finishesUndoFirst(e):
 			step, _ := p.Release.Step(e.Undo)
-			p.undos = append(p.undos, undoing(step, p.Record.Upgrade.Effects[len(u.Effects)-1].Step)) // The record may have it under an older name.
+			recorded := p.Record.Upgrade.Effects[len(u.Effects)-1] // The record may have it under an older name.
+			p.undos = append(p.undos, undoing(step, recorded.Step))
 			u.ForeseeUndo(e)
 			return true
 		}
 	}
 	for _, step := range p.Release.Steps {
-		first, second := u.Step(step.ID), u.Step(step.UndoneBy)
+		first := u.Step(step.ID)
+		second := u.Step(step.UndoneBy)
+		needsPair := func(id steps.ID) bool { return isMigration(id) || first.Attempts > 0 }
 		switch {
 		case second == nil || (second.State == checkpoint.Skipped && second.ByHand) || u.Effect(step.ID) != nil:
 		case first.State == checkpoint.Done && p.runsBetween(step.ID, step.UndoneBy, nil):
 			first.Reopen()
 			return true
-		case first.State == checkpoint.Skipped && !first.ByHand && p.onlySeen(step) && p.runsBetween(step.ID, step.UndoneBy, func(id steps.ID) bool { return isMigration(id) || first.Attempts > 0 }):
+		case first.State == checkpoint.Skipped && !first.ByHand && p.onlySeen(step) && p.runsBetween(step.ID, step.UndoneBy, needsPair):
 			first.Redo() // A patch has put a new migration between them, and needs the pair from then on.
 			return true
 		case second.State == checkpoint.Done && p.runs(step.ID):
@@ -72,6 +76,15 @@ func (p *planner) mendPairs() bool {
 		}
 	}
 	return false
+}
+
+// finishesUndoFirst reports whether the newest effect is half undone, while this run is about to work inside its pair.
+func (p *planner) finishesUndoFirst(e checkpoint.Effect) bool {
+	newest := p.Upgrade.Effects[len(p.Upgrade.Effects)-1]
+	if !e.Begun || e.Step != newest.Step || p.awaitsPrepare(e.Undo) || p.Request.Verb == Prepare {
+		return false
+	}
+	return p.runsBetween(e.Step, e.Undo, nil) || p.runs(e.Step)
 }
 
 // warnOfLoneSteps names the first steps of pairs that will stay as they are.
@@ -97,7 +110,8 @@ func (p *planner) runsBetween(first, second steps.ID, counts func(steps.ID) bool
 
 // onlySeen reports whether a skipped step would run, had an earlier upgrade not seen it.
 func (p *planner) onlySeen(step steps.Step) bool {
-	if slices.ContainsFunc(p.Record.SeenMigrations(p.Upgrade.To.Version), func(s checkpoint.AppliedStep) bool { return s.ID == step.ID && s.Why == checkpoint.Ran }) {
+	ran := func(s checkpoint.AppliedStep) bool { return s.ID == step.ID && s.Why == checkpoint.Ran }
+	if slices.ContainsFunc(p.Record.SeenMigrations(p.Upgrade.To.Version), ran) {
 		step.Options.IfRan = "" // That step ran too, when this one did.
 	}
 	applies, _ := p.condition(step, false)
@@ -108,7 +122,8 @@ func (p *planner) onlySeen(step steps.Step) bool {
 func (p *planner) undoCondition(step steps.Step) (applies bool, why string) {
 	if e := p.Upgrade.Effect(step.ID); e != nil {
 		return true, fmt.Sprintf("undoes %s, which is in effect", e.Step)
-	} else if p.Upgrade.Step(step.Options.Undoes).State == checkpoint.Skipped {
+	}
+	if p.Upgrade.Step(step.Options.Undoes).State == checkpoint.Skipped {
 		return false, fmt.Sprintf("undoes %s, and that is skipped", step.Options.Undoes)
 	}
 	return true, "undoes " + string(step.Options.Undoes)
@@ -159,7 +174,9 @@ func Undos(release *steps.Release, r *checkpoint.Record) (list []UndoStep, err e
 func CheckUndoValues(r *checkpoint.Record, undos []UndoStep, given, readable bool) error {
 	for _, undo := range undos {
 		recorded := r.Upgrade.Step(r.Upgrade.Effect(undo.Task.Undoes).Undo)
-		if recorded != nil && recorded.Own != "" && recorded.Digest != undo.Step.Digest && (!readable || (r.Upgrade.GivenValues && !given)) {
+		differs := recorded != nil && recorded.Own != "" && recorded.Digest != undo.Step.Digest
+		lacksValues := !readable || (r.Upgrade.GivenValues && !given)
+		if differs && lacksValues {
 			return Usagef("%s uses values, so give the --values that the upgrade had", undo.Step.ID)
 		}
 	}

@@ -11,7 +11,9 @@ import (
 
 // checkPath judges a move from the applied version.
 func (p *planner) checkPath() error {
-	tree, r, to := p.Tree, p.Record, p.Request.To
+	tree := p.Tree
+	r := p.Record
+	to := p.Request.To
 	from := r.Applied.Version
 	evidence := append(Standing(r), Fact{Label: "asked", Text: to.String()})
 	if to.Version.Compare(from) < 0 {
@@ -49,19 +51,24 @@ func (p *planner) checkPath() error {
 	}
 	for _, stop := range stops {
 		if tree.Folder(stop.Release()) == nil {
-			refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: fmt.Sprintf("%s has no folder for %s", tree.Dir, stop.Release())})
+			text := fmt.Sprintf("%s has no folder for %s", tree.Dir, stop.Release())
+			refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: text})
 			refusal.Offers[0].Advice = "With a tree that has the missing folders, take this route"
 		}
 	}
-	if len(refusal.Evidence) > len(evidence) && tree.Settings.Follow != steps.FollowTree && tree.Folder(goal) != nil && tree.Folder(from.Release()) != nil {
-		refusal.Offers = append(refusal.Offers, Advise(`If there are no such releases, add "follow: tree" to step.yaml, so that each release follows the one before it in the tree`))
+	lacksFolders := len(refusal.Evidence) > len(evidence)
+	hasBothEnds := tree.Folder(goal) != nil && tree.Folder(from.Release()) != nil
+	if lacksFolders && hasBothEnds && tree.Settings.Follow != steps.FollowTree {
+		const advice = `If there are no such releases, add "follow: tree" to step.yaml, so that each release follows the one before it in the tree`
+		refusal.Offers = append(refusal.Offers, Advise(advice))
 	}
 	return refusal
 }
 
 // Enters reports whether one upgrade leads from a version into a release.
 func Enters(tree *steps.Tree, from version.Version, to version.Release) bool {
-	at, folder := from.Release(), tree.Folder(to)
+	at := from.Release()
+	folder := tree.Folder(to)
 	switch {
 	case at == to:
 		return true
@@ -118,7 +125,8 @@ func (p *planner) warnOfJumps() {
 	for _, folder := range p.Tree.Between(from.Release(), p.Release.Version) {
 		var ids []string
 		for _, s := range folder.Migrations {
-			if s.Digest == "" || !slices.ContainsFunc(p.Release.Steps, func(own steps.Step) bool { return own.ID.Name() == s.ID.Name() && own.Digest == s.Digest }) {
+			same := func(own steps.Step) bool { return own.ID.Name() == s.ID.Name() && own.Digest == s.Digest }
+			if s.Digest == "" || !slices.ContainsFunc(p.Release.Steps, same) {
 				ids = append(ids, string(s.ID))
 			}
 		}
@@ -137,8 +145,10 @@ func route(tree *steps.Tree, from, to version.Version) []version.Version {
 	const most = 5000 // versions to look at
 	for _, inTree := range []bool{true, false} {
 		visited := map[version.Version]bool{from: true}
-		for queue := [][]version.Version{{from}}; len(queue) > 0 && len(visited) < most; queue = queue[1:] {
+		queue := [][]version.Version{{from}}
+		for len(queue) > 0 && len(visited) < most {
 			path := queue[0]
+			queue = queue[1:]
 			at := path[len(path)-1]
 			if Enters(tree, at, to.Release()) {
 				return append(path[1:], to)

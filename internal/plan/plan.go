@@ -99,7 +99,13 @@ type planner struct {
 }
 
 func newPlanner(in Input, request Request) *planner {
-	return &planner{Plan: Plan{Request: request, Release: in.Release}, Tree: in.Tree, Record: in.Record, Workspace: in.Workspace, Checkout: in.Checkout}
+	return &planner{
+		Plan:      Plan{Request: request, Release: in.Release},
+		Tree:      in.Tree,
+		Record:    in.Record,
+		Workspace: in.Workspace,
+		Checkout:  in.Checkout,
+	}
 }
 
 // ChooseTarget fills in a request's target, which says what has to be read of the tree.
@@ -111,7 +117,8 @@ func ChooseTarget(r *checkpoint.Record, workspace steps.Workspace, request Reque
 	case request.Through && !UnfinishedRoute(r).Version.IsZero():
 		request.To = UnfinishedRoute(r)
 	case r.Upgrade != nil:
-		request.To.Version, request.To.Build = r.Upgrade.To.Version, r.Upgrade.To.Build
+		request.To.Version = r.Upgrade.To.Version
+		request.To.Build = r.Upgrade.To.Build
 	case !workspace.Target.Version.IsZero():
 		request.To = workspace.Target.AtRevision(request.To.Revision)
 	case r.Applied == nil && !request.Install:
@@ -126,7 +133,8 @@ func ChooseTarget(r *checkpoint.Record, workspace steps.Workspace, request Reque
 
 // Decide plans a run that has a target. Its errors are [Refusal]s and [UsageError]s. It changes none of its arguments.
 func Decide(in Input, request Request) (*Plan, error) {
-	p, r := newPlanner(in, request), in.Record
+	p := newPlanner(in, request)
+	r := in.Record
 	switch {
 	case r.Upgrade != nil:
 		return p.decide(p.resume)
@@ -134,9 +142,11 @@ func Decide(in Input, request Request) (*Plan, error) {
 		return p.decide(p.start)
 	}
 	if request.To.Build != "" && r.Applied.Build == "" {
-		p.warnf("the record has no build metadata, so %s counts as applied; if the cluster runs another build, add --revision %s", request.To.Name(), request.To.Build)
+		p.warnf("the record has no build metadata, so %s counts as applied; if the cluster runs another build, add --revision %s",
+			request.To.Name(), request.To.Build)
 	}
-	p.Mode, p.Request.To = AlreadyApplied, r.Applied.Target
+	p.Mode = AlreadyApplied
+	p.Request.To = r.Applied.Target
 	p.warnIfChanged()
 	return &p.Plan, nil
 }
@@ -152,13 +162,26 @@ func AfterPrepare(in Input, sofar *Plan) (*Plan, error) {
 		}
 	}
 	return p.decide(func() error {
-		p.Mode, p.Upgrade = Continue, in.Record.Upgrade.Clone()
+		p.Mode = Continue
+		p.Upgrade = in.Record.Upgrade.Clone()
 		return p.needRelease()
 	})
 }
 
 func (p *planner) decide(enter func() error) (*Plan, error) {
-	for _, decide := range []func() error{enter, p.adoptTerms, p.checkWorkspace, p.merge, p.noteCheckout, p.noteApprovals, p.stopAfter, p.limitToVerb, p.listActions, p.checkConfigVersion} {
+	decisions := []func() error{
+		enter,
+		p.adoptTerms,
+		p.checkWorkspace,
+		p.merge,
+		p.noteCheckout,
+		p.noteApprovals,
+		p.stopAfter,
+		p.limitToVerb,
+		p.listOperations,
+		p.checkConfigVersion,
+	}
+	for _, decide := range decisions {
 		if err := decide(); err != nil {
 			return nil, err
 		}
@@ -192,7 +215,8 @@ func (p *planner) then(verb Verb) Request { return p.Request.followUp(p.Record, 
 
 // limitToVerb leaves other stages' steps for later, and refuses while an earlier stage is incomplete.
 func (p *planner) limitToVerb() error {
-	verb, u := p.Request.Verb, p.Upgrade
+	verb := p.Request.Verb
+	u := p.Upgrade
 	var missing steps.Stage
 	if u.Prepared == nil && p.Request.StopAfter.Stage() != steps.Prepare {
 		missing = steps.Prepare
@@ -202,7 +226,8 @@ func (p *planner) limitToVerb() error {
 		if item.Fate != Run || verb.covers(stage) {
 			continue
 		}
-		if p.Items[i].Fate = Later; missing == "" && stage.Compare(steps.Stage(verb)) < 0 {
+		p.Items[i].Fate = Later
+		if missing == "" && stage.Compare(steps.Stage(verb)) < 0 {
 			missing = stage
 		}
 	}
@@ -223,7 +248,8 @@ func (p *planner) warnIfChanged() {
 	if p.Release == nil || p.Record.Applied.StepsUnknown {
 		return
 	}
-	if changes := changesSince(p.Record.Applied, p.Release, func(steps.ID, steps.Kind) bool { return true }); len(changes) > 0 {
+	changes := changesSince(p.Record.Applied, p.Release, func(steps.ID, steps.Kind) bool { return true })
+	if len(changes) > 0 {
 		p.warnf("the tree has changed since %s was applied (%s); a later patch or --revision would run it", p.Request.To, summarize(changes))
 	}
 }

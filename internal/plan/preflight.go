@@ -16,9 +16,11 @@ func (p *Plan) Preflight(fatal, doubtful []string, strict bool) error {
 		Offers:   []Offer{Advise(`Fix them. If an earlier step settles it, give the step "# step: no-preflight"`)},
 	}
 	if strict {
-		fatal, doubtful = slices.Concat(fatal, doubtful), nil
+		fatal = slices.Concat(fatal, doubtful)
+		doubtful = nil
 	}
-	if p.Warnings = append(p.Warnings, shortened(doubtful)...); len(fatal) == 0 {
+	p.Warnings = append(p.Warnings, shortened(doubtful)...)
+	if len(fatal) == 0 {
 		return nil
 	}
 	for _, text := range shortened(fatal) {

@@ -125,7 +125,12 @@ func noRecord(r *checkpoint.Record, asked Request) *Refusal {
 }
 
 func notOpen(r *checkpoint.Record) *Refusal {
-	return &Refusal{Cause: NotOpen, Headline: "no upgrade is open", Evidence: Standing(r), Offers: []Offer{Advise("See where things stand", Words{"status"})}}
+	return &Refusal{
+		Cause:    NotOpen,
+		Headline: "no upgrade is open",
+		Evidence: Standing(r),
+		Offers:   []Offer{Advise("See where things stand", Words{"status"})},
+	}
 }
 
 // CheckCluster refuses a write that does not give the recorded cluster name.
@@ -137,13 +142,17 @@ func CheckCluster(r *checkpoint.Record, given string) error {
 		Cause:    WrongCluster,
 		Headline: "this is not the cluster that you named",
 		Evidence: []Fact{{Label: "recorded", Text: r.ClusterName}, {Label: "given", Text: given}},
-		Offers:   []Offer{Advise("Check --kubeconfig and --context, then give the name with --cluster-name or clusterName. To look at this cluster", Words{"status"})},
+		Offers: []Offer{
+			Advise("Check --kubeconfig and --context, then give the name with --cluster-name or clusterName. To look at this cluster", Words{"status"}),
+		},
 	}
 	if given == "" {
-		refusal.Headline, refusal.Evidence[1].Text = "this cluster's record has a name, and every write must give it", "none"
-	} else {
-		refusal.Offers = append(refusal.Offers, Advise("Only if this is the right cluster, and its recorded name is wrong, with the version that it runs in place of "+SomeVersion,
-			BaselineRequest{Replace: true, Reason: "correct the cluster's name", ClusterName: given}))
+		refusal.Headline = "this cluster's record has a name, and every write must give it"
+		refusal.Evidence[1].Text = "none"
+		return refusal
 	}
+	const advice = "Only if this is the right cluster, and its recorded name is wrong, with the version that it runs in place of " + SomeVersion
+	rename := BaselineRequest{Replace: true, Reason: "correct the cluster's name", ClusterName: given}
+	refusal.Offers = append(refusal.Offers, Advise(advice, rename))
 	return refusal
 }

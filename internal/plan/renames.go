@@ -31,7 +31,8 @@ func (p *planner) followRenames(seen map[steps.ID]checkpoint.AppliedStep) {
 	}
 	tracked := map[steps.ID]bool{}
 	for _, s := range u.Steps {
-		tracked[s.ID], tracked[s.FirstID] = true, true
+		tracked[s.ID] = true
+		tracked[s.FirstID] = true
 		lose(s.ID, s.KnownDigest(), s.Own)
 	}
 	for _, s := range p.Record.SeenMigrations(u.To.Version) {
@@ -42,7 +43,8 @@ func (p *planner) followRenames(seen map[steps.ID]checkpoint.AppliedStep) {
 	// Among steps of equal content, one that was only renumbered goes first.
 	for _, sameWords := range []bool{true, false} {
 		for _, step := range p.Release.Steps {
-			if _, known := seen[step.ID]; len(lost) == 0 || u.Step(step.ID) != nil || (known && !tracked[step.ID]) {
+			_, known := seen[step.ID]
+			if len(lost) == 0 || u.Step(step.ID) != nil || (known && !tracked[step.ID]) {
 				continue
 			}
 			i := slices.IndexFunc(lost, func(old lostStep) bool {
@@ -70,7 +72,8 @@ func (p *planner) refuseShifted(seen map[steps.ID]checkpoint.AppliedStep) error 
 	}
 	var facts []Fact
 	for _, step := range p.Steps(Run) {
-		if old, shifted := displaced[step.Digest]; shifted && isMigration(step.ID) && !step.Options.EveryUpgrade && step.Options.Undoes == "" && !p.Upgrade.Step(step.ID).Asked {
+		runsOnce := isMigration(step.ID) && !step.Options.EveryUpgrade && step.Options.Undoes == ""
+		if old, shifted := displaced[step.Digest]; shifted && runsOnce && !p.Upgrade.Step(step.ID).Asked {
 			facts = append(facts, Fact{Label: "moved", Text: fmt.Sprintf("%s has the content that %s had in %s", step.ID, old, p.Upgrade.From)})
 		}
 	}

@@ -30,7 +30,8 @@ func Resolve(release *steps.Release, r *checkpoint.Record, res ResolveRequest) (
 	}
 	step, _ := release.Step(id)
 	recorded := u.Step(id)
-	if s = (checkpoint.Step{ID: id, State: checkpoint.Pending}); recorded != nil {
+	s = checkpoint.Step{ID: id, State: checkpoint.Pending}
+	if recorded != nil {
 		s = *recorded
 	}
 
@@ -69,9 +70,11 @@ func CheckAbort(r *checkpoint.Record, restored bool) error {
 	if !r.Upgrade.Started || restored {
 		return nil
 	}
-	cause, headline := NotRestored, fmt.Sprintf("the upgrade to %s has already changed the cluster", r.Upgrade.To)
+	cause := NotRestored
+	headline := fmt.Sprintf("the upgrade to %s has already changed the cluster", r.Upgrade.To)
 	if ids := r.Upgrade.InEffect(); len(ids) > 0 {
-		cause, headline = InEffect, fmt.Sprintf("%s, and %s is in effect", headline, ids[len(ids)-1])
+		cause = InEffect
+		headline = fmt.Sprintf("%s, and %s is in effect", headline, ids[len(ids)-1])
 	}
 	back := "to nothing installed"
 	if r.Applied != nil {

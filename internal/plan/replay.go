@@ -27,7 +27,8 @@ func (p *Plan) CheckReplay(after Input, earlier *checkpoint.Upgrade) error {
 		}
 	}
 	if names := after.Checkout.unedited(earlier, after.Workspace); len(names) > 0 && len(redo) > 0 {
-		return lacksEdits(earlier, names, Advise("Bring those edits here, or run the steps that are not repeated unasked", append(redo, p.Request.followUp(after.Record, Upgrade, p.Request.To))...))
+		redo = append(redo, p.Request.followUp(after.Record, Upgrade, p.Request.To))
+		return lacksEdits(earlier, names, Advise("Bring those edits here, or run the steps that are not repeated unasked", redo...))
 	}
 	return nil
 }
@@ -53,17 +54,20 @@ func (p *Plan) CheckRewritten(after Input, earlier *checkpoint.Upgrade, edits ma
 		case fixed && !isMigration(s.ID):
 		case !present:
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: string(s.ID)})
-			ids, settle = append(ids, s.ID), append(settle, resolving(s.ID, MarkSkip, "leave it out"))
+			ids = append(ids, s.ID)
+			settle = append(settle, resolving(s.ID, MarkSkip, "leave it out"))
 		case rewritten && !s.Asked:
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: "changed", Text: string(s.ID)})
-			ids, settle = append(ids, s.ID), append(settle, resolving(s.ID, Redo, "run it as prepare writes it now"))
+			ids = append(ids, s.ID)
+			settle = append(settle, resolving(s.ID, Redo, "run it as prepare writes it now"))
 		}
 	}
 	if ids == nil {
 		return nil, nil
 	}
 	refusal.Offers = []Offer{
-		Advise("Resume where prepare first ran, or put the right content in those files here. To carry a value such as a replica count safely, make it an output"),
+		Advise("Resume where prepare first ran, or put the right content in those files here. " +
+			"To carry a value such as a replica count safely, make it an output"),
 		Advise("Only if they are right as they are now", append(settle, p.Request.followUp(after.Record, Upgrade, p.Request.To))...),
 	}
 	return ids, refusal

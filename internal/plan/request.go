@@ -73,7 +73,7 @@ type Request struct {
 	Adopt          bool
 	Skip           []steps.ID
 	Reason         string
-	// GoBack says that Reason covers going back to a superseded revision, even beside Skip.
+	// GoBack allows a target that a later revision has superseded. It needs Reason.
 	GoBack bool
 	// Now overrides the window.
 	Now       bool
@@ -91,9 +91,16 @@ func (r Request) Args() []string {
 		return r.Whole.Args()
 	}
 	c := commandLine{string(r.Verb)}.
-		with("--to", cmp.Or(r.To.Name(), SomeVersion)).with("--revision", r.To.Revision).
-		when(r.Install, "--install").when(r.Resume, "--resume").when(r.ForceConflicts, "--force-conflicts").when(r.Adopt, "--adopt").when(r.GoBack, "--go-back").
-		when(r.Through, "--through").when(r.Now, "--now").with("--stop-after", string(r.StopAfter))
+		with("--to", cmp.Or(r.To.Name(), SomeVersion)).
+		with("--revision", r.To.Revision).
+		when(r.Install, "--install").
+		when(r.Resume, "--resume").
+		when(r.ForceConflicts, "--force-conflicts").
+		when(r.Adopt, "--adopt").
+		when(r.GoBack, "--go-back").
+		when(r.Through, "--through").
+		when(r.Now, "--now").
+		with("--stop-after", string(r.StopAfter))
 	for _, id := range r.Skip {
 		c = c.with("--skip", string(id))
 	}
@@ -111,24 +118,30 @@ func (r Request) followUp(record *checkpoint.Record, verb Verb, to version.Targe
 	if whole, onRoute := r.alongRoute(record, to); onRoute && verb == Upgrade {
 		return whole
 	}
-	if r.Through, r.Whole = false, nil; r.To.Version.IsZero() && u != nil {
+	r.Through = false
+	r.Whole = nil
+	if r.To.Version.IsZero() && u != nil {
 		r.To = u.To
 	}
 	if !r.To.Version.IsZero() && r.To.Version.Release() != to.Version.Release() {
 		return Request{Verb: verb, To: to}
 	}
-	r.Verb, r.To, r.Resume = verb, to, false
+	r.Verb = verb
+	r.To = to
+	r.Resume = false
 	r.Install = r.Install && record.Phase() == checkpoint.Unknown
-	if _, own, _ := splitID(r.StopAfter); u != nil && u.Step(own) != nil && u.Step(own).State.Settled() {
+	_, stop, _ := splitID(r.StopAfter)
+	if u != nil && isSettled(u, stop) {
 		r.StopAfter = ""
 	}
 	if r.Now && u != nil && u.Underway() {
 		r.Now = false
 	}
-	unrecorded := func(id steps.ID) bool { return u.Step(id) == nil || !u.Step(id).State.Settled() }
+	unrecorded := func(id steps.ID) bool { return !isSettled(u, id) }
 	if u != nil && u.To.Version.Release() == to.Version.Release() && !slices.ContainsFunc(r.Skip, unrecorded) {
 		if !r.Now && (to.Names(u.To) || (len(r.Skip) > 0 && !r.GoBack)) {
-			r.Reason, r.GoBack = "", false
+			r.Reason = ""
+			r.GoBack = false
 		}
 		r.Skip = nil
 	}
@@ -150,16 +163,23 @@ func (r Request) alongRoute(record *checkpoint.Record, to version.Target) (whole
 	case r.To.Version.IsZero() && open:
 		r.To = cmp.Or(u.Through, to)
 	}
-	if release, own, _ := splitID(r.StopAfter); open && release == to.Version.Release() && u.Step(own) != nil && u.Step(own).State.Settled() {
+	release, stop, _ := splitID(r.StopAfter)
+	if open && release == to.Version.Release() && isSettled(u, stop) {
 		r.StopAfter = ""
 	}
 	if r.Now && open && u.Underway() {
-		if r.Now = false; len(r.Skip) == 0 && !r.GoBack {
+		r.Now = false
+		if len(r.Skip) == 0 && !r.GoBack {
 			r.Reason = ""
 		}
 	}
 	r.Install = r.Install && record.Phase() == checkpoint.Unknown
 	return r, true
+}
+
+func isSettled(u *checkpoint.Upgrade, id steps.ID) bool {
+	s := u.Step(id)
+	return s != nil && s.State.Settled()
 }
 
 func (r Request) waiting() Request {
@@ -191,8 +211,11 @@ type BaselineRequest struct {
 // Args implements [Command].
 func (r BaselineRequest) Args() []string {
 	return commandLine{"baseline", cmp.Or(r.To.Name(), SomeVersion)}.
-		when(r.Replace, "--replace").with("--reason", r.Reason).with("--revision", r.To.Revision).
-		with("--cluster-name", r.ClusterName).with("--dir", r.Dir)
+		when(r.Replace, "--replace").
+		with("--reason", r.Reason).
+		with("--revision", r.To.Revision).
+		with("--cluster-name", r.ClusterName).
+		with("--dir", r.Dir)
 }
 
 // AbortRequest asks for the open upgrade to be closed.

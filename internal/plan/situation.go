@@ -108,11 +108,15 @@ func (s Situation) Check(request CheckRequest, now time.Time) error {
 	if s.Record.Upgrade == nil || request.StuckFor == nil {
 		return CheckApplied(s.Record, request.To)
 	}
-	if u := s.Record.Upgrade; !request.To.Version.IsZero() && !request.To.Names(u.To) && !request.To.Names(u.Through) &&
-		(s.Record.Applied == nil || !request.To.Names(s.Record.Applied.Target)) {
+	to := request.To
+	isAhead := to.Names(s.Record.Upgrade.To) || to.Names(s.Record.Upgrade.Through)
+	isApplied := s.Record.Applied != nil && to.Names(s.Record.Applied.Target)
+	if !to.Version.IsZero() && !isAhead && !isApplied {
 		return &Refusal{
-			Cause: NotApplied, Headline: fmt.Sprintf("%s is neither the applied version nor where the open upgrade leads", request.To),
-			Evidence: Standing(s.Record), Offers: s.Offers(),
+			Cause:    NotApplied,
+			Headline: fmt.Sprintf("%s is neither the applied version nor where the open upgrade leads", to),
+			Evidence: Standing(s.Record),
+			Offers:   s.Offers(),
 		}
 	}
 	since := s.StoppedAt()
@@ -120,7 +124,9 @@ func (s Situation) Check(request CheckRequest, now time.Time) error {
 		return nil
 	}
 	return &Refusal{
-		Cause: Stuck, Headline: fmt.Sprintf("the upgrade to %s has been stopped for %s", s.Record.Upgrade.To, now.Sub(since).Round(time.Second)),
-		Evidence: Standing(s.Record), Offers: s.Offers(),
+		Cause:    Stuck,
+		Headline: fmt.Sprintf("the upgrade to %s has been stopped for %s", s.Record.Upgrade.To, now.Sub(since).Round(time.Second)),
+		Evidence: Standing(s.Record),
+		Offers:   s.Offers(),
 	}
 }

@@ -10,7 +10,8 @@ import (
 
 // DecideSync plans a sync. The input's release is the applied one.
 func DecideSync(in Input, request SyncRequest) (*Plan, error) {
-	r, release := in.Record, in.Release
+	r := in.Record
+	release := in.Release
 	if err := CheckApplied(r, request.To); err != nil {
 		return nil, err
 	}
@@ -26,7 +27,8 @@ func DecideSync(in Input, request SyncRequest) (*Plan, error) {
 		}
 		for _, c := range changes {
 			text := string(c.id)
-			if step, _ := release.Step(c.id); c.kind == edited && step.UsesValues() {
+			step, _ := release.Step(c.id)
+			if c.kind == edited && step.UsesValues() {
 				text += ", or a value that it uses"
 			}
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: text})
@@ -39,7 +41,7 @@ func DecideSync(in Input, request SyncRequest) (*Plan, error) {
 			p.Items = append(p.Items, Item{Step: s, Fate: Run})
 		}
 	}
-	list := actionList{Plan: p, total: len(p.Items)}
+	list := operationList{Plan: p, total: len(p.Items)}
 	for _, item := range p.Items {
 		list.add(SyncStep(list.numbered(item.Step)))
 	}

@@ -26,7 +26,8 @@ func Hops(tree *steps.Tree, r *checkpoint.Record, request Request) ([]Request, e
 	goal := request.To.Version
 	switch u := r.Upgrade; {
 	case u != nil && u.To.Version.Release().Compare(goal.Release()) < 0:
-		targets, from = append(targets, u.To), u.To.Version
+		targets = append(targets, u.To)
+		from = u.To.Version
 	case u == nil && r.Applied != nil:
 		from = r.Applied.Version
 	}
@@ -39,12 +40,17 @@ func Hops(tree *steps.Tree, r *checkpoint.Record, request Request) ([]Request, e
 			targets = append(targets, version.Target{Version: stop})
 		}
 	}
-	hops := make([]Request, len(targets)+1)
-	for i, to := range append(targets, request.To) {
-		hops[i] = request
-		hops[i].To, hops[i].Skip, hops[i].StopAfter, hops[i].Through, hops[i].Whole = to, nil, "", false, &request
+	var hops []Request
+	for _, to := range append(targets, request.To) {
+		hop := request
+		hop.To = to
+		hop.Skip = nil
+		hop.StopAfter = ""
+		hop.Through = false
+		hop.Whole = &request
+		hops = append(hops, hop)
 	}
-	return hops, dealOut(r, request, hops)
+	return hops, assignToHops(r, request, hops)
 }
 
 // everyStop lists the versions between two that lead through each of the tree's releases that can be entered and left again.
@@ -58,8 +64,11 @@ func everyStop(tree *steps.Tree, from, to version.Version) (stops []version.Vers
 	}
 	at := from
 	for _, folder := range tree.Between(from.Release(), to.Release()) {
-		if there := leg(at, folder.Version.First()); there != nil && leg(folder.Version.First(), to) != nil {
-			stops, at = append(stops, there...), folder.Version.First()
+		first := folder.Version.First()
+		there := leg(at, first)
+		if there != nil && leg(first, to) != nil {
+			stops = append(stops, there...)
+			at = first
 		}
 	}
 	last := leg(at, to)
@@ -95,15 +104,17 @@ func (r Request) overRoute() Request {
 		}
 		return steps.ID(r.To.Version.Release().String()) + "/" + id
 	}
-	r.Through, r.StopAfter, r.Skip = true, qualify(r.StopAfter), slices.Clone(r.Skip)
+	r.Through = true
+	r.StopAfter = qualify(r.StopAfter)
+	r.Skip = slices.Clone(r.Skip)
 	for i, id := range r.Skip {
 		r.Skip[i] = qualify(id)
 	}
 	return r
 }
 
-// dealOut gives each step of --skip and --stop-after to its hop.
-func dealOut(r *checkpoint.Record, request Request, hops []Request) error {
+// assignToHops gives each step of --skip and --stop-after to its hop.
+func assignToHops(r *checkpoint.Record, request Request, hops []Request) error {
 	find := func(flag string, id steps.ID) (*Request, steps.ID, error) {
 		release, own, qualified := splitID(id)
 		if !qualified {
@@ -129,10 +140,11 @@ func dealOut(r *checkpoint.Record, request Request, hops []Request) error {
 		return nil
 	}
 	hop, own, err := find("--stop-after", request.StopAfter)
-	if err == nil {
-		hop.StopAfter = own
+	if err != nil {
+		return err
 	}
-	return err
+	hop.StopAfter = own
+	return nil
 }
 
 // findOwnStep finds a step of the target's release, whose name may stand before it.
@@ -162,7 +174,8 @@ func (p *planner) noteRoute() {
 	}
 	var limits checkpoint.RouteLimits
 	if !p.goal().Version.IsZero() {
-		if limits.Skip = whole.Skip; len(whole.Skip) > 0 {
+		limits.Skip = whole.Skip
+		if len(whole.Skip) > 0 {
 			limits.Reason = whole.Reason
 		}
 		if p.Request.StopAfter == "" {

@@ -48,6 +48,13 @@ func (c Checkout) unedited(u *checkpoint.Upgrade, w steps.Workspace) (names []st
 	return names
 }
 
+func (c Checkout) recommitted(name string) bool {
+	return slices.ContainsFunc(c.Recommitted, func(w checkpoint.Watched) bool {
+		_, file := w.Split()
+		return file == name
+	})
+}
+
 func (p *planner) checkWorkspace() error {
 	u := p.Upgrade
 	if p.Mode.preparesFromTheStart() {
@@ -57,7 +64,7 @@ func (p *planner) checkWorkspace() error {
 		return lacksEdits(u, names, Advise("Bring those edits here, or prepare again and resume", p.then(Upgrade)))
 	}
 	for _, e := range p.Checkout.edits(u, p.Workspace) {
-		if slices.ContainsFunc(p.Checkout.Recommitted, func(w checkpoint.Watched) bool { _, name := w.Split(); return name == e.name }) {
+		if p.Checkout.recommitted(e.name) {
 			p.warnf("%s has been edited since prepare, by a commit that may lack prepare's edits; step upgrade would make them again", e.name)
 		} else if e.now != e.After {
 			p.warnf("%s has been edited since prepare", e.name)
@@ -111,10 +118,12 @@ func (p *planner) checkConfigVersion() error {
 
 // forecastConfigVersion says what will become of a run that has to find the configuration at the target once it has prepared.
 func (p *planner) forecastConfigVersion() {
-	switch refusal := p.configAtTarget(); {
+	refusal := p.configAtTarget()
+	switch {
 	case refusal == nil || !Has[PassGate](&p.Plan):
 	case p.runsIn(steps.Prepare) || p.Tree.Settings.Hooks[steps.HookPrepared] != "":
-		p.Caveats = append(p.Caveats, fmt.Sprintf("%s is at %s; unless prepare brings it to %s, the run is refused after prepare", p.Workspace.VersionFile, p.Workspace.Target.Version, p.Release.Version))
+		p.Caveats = append(p.Caveats, fmt.Sprintf("%s is at %s; unless prepare brings it to %s, the run is refused after prepare",
+			p.Workspace.VersionFile, p.Workspace.Target.Version, p.Release.Version))
 	default:
 		p.LaterRefusal = refusal
 	}
@@ -122,8 +131,11 @@ func (p *planner) forecastConfigVersion() {
 
 // configAtTarget refuses to go beyond prepare with a configuration for another release.
 func (p *planner) configAtTarget() error {
-	w, to := p.Workspace, p.Request.To
-	if w.Target.Version.IsZero() || w.Target.Version.Release() == to.Version.Release() || (!p.goal().Version.IsZero() && w.Target.Version.Release() == p.goal().Version.Release()) {
+	w := p.Workspace
+	to := p.Request.To
+	at := w.Target.Version.Release()
+	goal := p.goal().Version
+	if w.Target.Version.IsZero() || at == to.Version.Release() || (!goal.IsZero() && at == goal.Release()) {
 		return nil
 	}
 	return &Refusal{
