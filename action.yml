@@ -1,4 +1,4 @@
-# Written by `make generate`, from internal/catalog.
+# Written by `make generate`, from internal/ci/catalog.
 name: step
 description: Upgrade software on Kubernetes in checkpointed steps. Running the job again resumes where it stopped.
 branding: {icon: chevrons-up, color: blue}
@@ -9,8 +9,6 @@ inputs:
     default: upgrade
   args:
     description: The command's arguments and further flags, one a line.
-  argument:
-    description: The command's argument, such as the version of baseline.
   to:
     description: The version to reach.
   revision:
@@ -38,7 +36,7 @@ inputs:
   reason:
     description: Why, for the history.
   go-back:
-    description: '"true" lets reason cover going back to a superseded revision, as well as skip.'
+    description: '"true" allows going back to a superseded revision. Needs reason.'
   force-conflicts:
     description: '"true" lets manifests take fields from other managers.'
   adopt:

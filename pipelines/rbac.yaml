@@ -1,4 +1,4 @@
-# Written by `make generate`, from internal/catalog.
+# Written by `make generate`, from internal/ci/catalog.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,4 +1,4 @@
-# Written by `make generate`, from internal/catalog.
+# Written by `make generate`, from internal/ci/catalog.
 apiVersion: tekton.dev/v1
 kind: Pipeline
 metadata:
@@ -57,7 +57,7 @@ spec:
       description: Why, for the history.
       default: ""
     - name: go-back
-      description: '"true" lets reason cover going back to a superseded revision, as well as skip.'
+      description: '"true" allows going back to a superseded revision. Needs reason.'
       default: ""
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'

@@ -1,4 +1,4 @@
-# Written by `make generate`, from internal/catalog.
+# Written by `make generate`, from internal/ci/catalog.
 apiVersion: tekton.dev/v1beta1
 kind: StepAction
 metadata:
@@ -64,7 +64,7 @@ spec:
       description: Why, for the history.
       default: ""
     - name: go-back
-      description: '"true" lets reason cover going back to a superseded revision, as well as skip.'
+      description: '"true" allows going back to a superseded revision. Needs reason.'
       default: ""
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'
@@ -103,7 +103,7 @@ spec:
       description: The image in which the scripts run.
       default: localhost/step:dev
     - name: binary
-      description: The path of step, in that image or in a volume of the Task.
+      description: The absolute path of step, in that image or in a volume of the Task.
       default: /usr/local/bin/step
   results:
     - name: phase
@@ -115,9 +115,8 @@ spec:
     - name: held
       description: Why the open upgrade is held, beginning with approval, window or components; or empty.
   image: $(params.image)
-  command: ["$(params.binary)"]
+  command: ["$(params.binary)", --image-must-be-as-new-as-task=1]
   args: ["$(params.command)", "$(params.args[*])"]
-  workingDir: $(params.source)
   securityContext:
     runAsNonRoot: true
     runAsUser: 65532
@@ -127,6 +126,8 @@ spec:
   env:
     - {name: HOME, value: /tekton/home}
     - {name: TMPDIR, value: /tekton/home} # An image need not have a writable /tmp.
+    # With a workingDir, Tekton would add an init container. step changes folder itself.
+    - {name: STEP_TEKTON_SOURCE, value: $(params.source)}
     - {name: STEP_TO, value: $(params.to)}
     - {name: STEP_REVISION, value: $(params.revision)}
     - {name: STEP_DIR, value: $(params.dir)}

@@ -1,4 +1,4 @@
-# Written by `make generate`, from internal/catalog.
+# Written by `make generate`, from internal/ci/catalog.
 apiVersion: tekton.dev/v1
 kind: Task
 metadata:
@@ -73,7 +73,7 @@ spec:
       description: Why, for the history.
       default: ""
     - name: go-back
-      description: '"true" lets reason cover going back to a superseded revision, as well as skip.'
+      description: '"true" allows going back to a superseded revision. Needs reason.'
       default: ""
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'
@@ -158,15 +158,16 @@ spec:
       allowPrivilegeEscalation: false
       capabilities: {drop: [ALL]}
       seccompProfile: {type: RuntimeDefault}
+  # No step has a workingDir, for which Tekton would add an init container. step changes folder itself.
   steps:
     - name: copy
       image: $(params.image)
       command: [cp, /usr/local/bin/step, /step/bin/step]
     - name: clone
       image: $(params.image)
-      command: [/usr/local/bin/step, clone]
-      workingDir: $(workspaces.source.path)
+      command: [/usr/local/bin/step, --image-must-be-as-new-as-task=1, clone]
       env:
+        - {name: STEP_TEKTON_SOURCE, value: $(workspaces.source.path)}
         - {name: STEP_GIT_URL, value: $(params.git-url)}
         - {name: STEP_GIT_REVISION, value: $(params.git-revision)}
         - {name: STEP_GIT_DEPTH, value: $(params.git-depth)}
@@ -183,10 +184,10 @@ spec:
         - {name: STEP_TEKTON_RESULT_HELD, value: $(results.held.path)}
     - name: run
       image: $(params.toolbox)
-      command: [/step/bin/step]
+      command: [/step/bin/step, --image-must-be-as-new-as-task=1]
       args: ["$(params.command)", "$(params.args[*])"]
-      workingDir: $(workspaces.source.path)
       env:
+        - {name: STEP_TEKTON_SOURCE, value: $(workspaces.source.path)}
         - {name: STEP_TO, value: $(params.to)}
         - {name: STEP_REVISION, value: $(params.revision)}
         - {name: STEP_DIR, value: $(params.dir)}
