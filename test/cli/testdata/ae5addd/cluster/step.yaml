@@ -1,0 +1,3 @@
+manifestNamespace: shop
+values: [values.yaml]
+prune: true

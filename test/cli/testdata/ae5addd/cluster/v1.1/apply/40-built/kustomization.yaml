@@ -1,0 +1,3 @@
+secretGenerator:
+- name: address
+  literals: ["host=${values.host}"]

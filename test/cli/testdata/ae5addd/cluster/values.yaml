@@ -1,0 +1,3 @@
+host: shop.example.com
+level: 1.10
+tls: on

@@ -1,0 +1,5 @@
+#!/bin/sh
+# step: undoes 10-stop.sh
+echo "$STEP_ID" >>trace
+while [ -e "hold-${STEP_ID##*/}" ]; do sleep 0.05; done
+[ ! -e "fail-${STEP_ID##*/}" ]

@@ -1,0 +1,1 @@
+window: {days: [Sun], from: "03:00", to: "03:01"}
