@@ -66,6 +66,7 @@ func TestActionInputsThatAreWrong(t *testing.T) {
 	s.With("GITHUB_OUTPUT=no/such/folder").Step(2, "action").Says("cannot write GITHUB_OUTPUT")
 	s.With("INPUT_COMMAND=upgrade; true").Step(2, "action").Says("is not a command")
 	harness.Contains(t, s.Read("outputs"), "exit-code=2\n")
+	s.With("INPUT_ARGUMENT=v1.0").Step(2, "action").Says("no input argument", "input args")
 	s.With("INPUT_KUBECONFIG=aHVudGVyMg==").Step(2, "action").Omits("aHVudGVyMg")
 	s.With("INPUT_KUBECONFIG=clusters: [\nusers: {token: hunter2}").Step(5, "action").Omits("hunter2")
 	s.Ran()

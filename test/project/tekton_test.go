@@ -18,6 +18,7 @@ import (
 	"knative.dev/pkg/apis"
 	"sigs.k8s.io/yaml"
 
+	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/test/harness"
 )
 
@@ -38,14 +39,14 @@ func resource(t *testing.T, where, document string) runtime.Object {
 	if err := yaml.UnmarshalStrict([]byte(document), object); object == nil || err != nil {
 		t.Fatalf("%s: a %q: %v", where, meta.Kind, err)
 	}
-	if tekton, ok := object.(interface {
+	if checked, ok := object.(interface {
 		apis.Defaultable
 		apis.Validatable
 		metav1.Object
 	}); ok {
-		tekton.SetName(tekton.GetName() + tekton.GetGenerateName() + "x")
-		tekton.SetDefaults(t.Context())
-		if err := tekton.Validate(t.Context()); err != nil {
+		checked.SetName(checked.GetName() + checked.GetGenerateName() + "x")
+		checked.SetDefaults(t.Context())
+		if err := checked.Validate(t.Context()); err != nil {
 			t.Errorf("%s: %v", where, err)
 		}
 	}
@@ -62,6 +63,19 @@ func declares(t *testing.T, where string, specs pipelinev1.ParamSpecs, given pip
 	}
 }
 
+// checkStep holds each start of the binary to the level and the source, and each step to a pod without the working-dir-initializer.
+func checkStep(t *testing.T, where string, command []string, workingDir string, env []corev1.EnvVar) {
+	t.Helper()
+	harness.Equal(t, where+": the workingDir", workingDir, "")
+	if len(command) == 0 || command[0] == "cp" {
+		return
+	}
+	harness.Equal(t, where+": the place of the level", slices.Index(command, tekton.LevelArgument()), 1)
+	if !slices.ContainsFunc(env, func(v corev1.EnvVar) bool { return v.Name == tekton.VarSource }) {
+		t.Errorf("%s lacks %s", where, tekton.VarSource)
+	}
+}
+
 func checkResource(t *testing.T, where, document string) {
 	t.Helper()
 	task := resource(t, "the Task", harness.RepoFile(t, "tasks/step/step.yaml")).(*pipelinev1.Task)
@@ -71,7 +85,10 @@ func checkResource(t *testing.T, where, document string) {
 			if step.Script != "" || step.Timeout != nil || len(step.Command) == 0 {
 				t.Errorf("%s: step %s needs a command, and no script or timeout", where, step.Name)
 			}
+			checkStep(t, where+": step "+step.Name, step.Command, step.WorkingDir, step.Env)
 		}
+	case *pipelinev1beta1.StepAction:
+		checkStep(t, where, object.Spec.Command, object.Spec.WorkingDir, object.Spec.Env)
 	case *pipelinev1.Pipeline:
 		for _, use := range slices.Concat(object.Spec.Tasks, object.Spec.Finally) {
 			declares(t, where, task.Spec.Params, use.Params)

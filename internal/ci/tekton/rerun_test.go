@@ -18,6 +18,7 @@ spec:
     - {name: to, value: v1.1}
     - {name: install, value: "true"}
     - {name: force-conflicts, value: "true"}
+    - {name: force, value: "true"}
     - {name: skip, value: migrate/10-a.sh}
     - {name: reason, value: why}
     - {name: git-revision, value: main}
@@ -32,7 +33,7 @@ spec:
 	for _, param := range run.Spec.Params {
 		got += fmt.Sprintf(" %s=%s", param.Name, param.Value.StringVal)
 	}
-	if want := "up-r-map[team:a][install force-conflicts] to=v1.1 skip=migrate/10-a.sh reason=why revision=abc1234"; got != want {
+	if want := "up-r-map[team:a][install force-conflicts] to=v1.1 force=true skip=migrate/10-a.sh reason=why revision=abc1234"; got != want {
 		t.Fatalf("got %s, want %s", got, want)
 	}
 }
