@@ -30,10 +30,12 @@ func TestGitConfigKeepsTheCallersOwn(t *testing.T) {
 }
 
 func TestParseSwitch(t *testing.T) {
-	for text, want := range map[string]bool{"true": true, " TRue\n": true, "1": true, "False": false, "": false} {
-		got, err := ParseSwitch(text)
-		harness.Must(t, err)
-		harness.Equal(t, text, got, want)
+	for want, texts := range map[bool][]string{true: {"true", " TRue\n", "1"}, false: {"False", ""}} {
+		for _, text := range texts {
+			got, err := ParseSwitch(text)
+			harness.Must(t, err)
+			harness.Equal(t, text, got, want)
+		}
 	}
 	if _, err := ParseSwitch("yes"); err == nil {
 		t.Error(`"yes" was accepted`)

@@ -85,7 +85,8 @@ func params() []param {
 		{Name: "owed", in: commands, Description: `"true" makes undo leave alone what a planned stop has left in effect.`},
 		{
 			Name: "wait", in: inTekton, Default: "5m",
-			Description: "How long to wait for the lock, other components, an approval or the window. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.",
+			Description: "How long to wait for the lock, other components, an approval or the window. " +
+				"Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.",
 		},
 		{Name: "wait", in: action, Description: "How long to wait for the lock, other components, an approval or the window."},
 		{Name: "lock-ttl", in: runs, Description: "How long the lock outlives a silent runner. Default is 2m."},

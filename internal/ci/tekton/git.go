@@ -53,7 +53,7 @@ var (
 // splitUser goes by the text, as git takes passwords that are not valid in a URL.
 func splitUser(address string) (scheme, user, rest string) {
 	m := withUser.FindStringSubmatch(address)
-	if _, err := url.Parse(address); m == nil && err != nil {
+	if _, err := url.Parse(address); err != nil && m == nil {
 		m = withSlash.FindStringSubmatch(address)
 	}
 	if m == nil {

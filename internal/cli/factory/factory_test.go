@@ -41,9 +41,9 @@ func TestFaultySettingsMatterUnlessTheFlagsNameTheRecord(t *testing.T) {
 
 func TestAMistypedDirDoesNotLeadToTheDefaultRecord(t *testing.T) {
 	f := inTree(t, "")
-	f.Flags.Dir = "upgardes"
+	f.Flags.Dir = "absent"
 	_, err := f.Locate(steps.NeedRecord)
-	harness.Contains(t, fmt.Sprint(err), "there is no folder upgardes")
+	harness.Contains(t, fmt.Sprint(err), "there is no folder absent")
 }
 
 func TestOffersNameOnlyFilesThatLast(t *testing.T) {
