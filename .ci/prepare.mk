@@ -12,9 +12,9 @@ include Makefile
 prepare: race lab-prepare
 
 # Two commands that start with an empty build cache would both compile the packages that they share.
-lint lab-prepare: build
+linters lab-prepare: build
 
-lint: programs
+linters: programs
 race: lint
 
 programs:

@@ -97,6 +97,7 @@ func Environ(home string) []string {
 	}
 	return []string{
 		"PATH=" + strings.Join(path, ":"), "HOME=" + home, "TMPDIR=" + home, "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"GOGC=" + os.Getenv("GOGC"), // The Makefile raises it, which shortens each start of the binary and of kubectl.
 		"GIT_AUTHOR_NAME=test", "GIT_COMMITTER_NAME=test", "EMAIL=test@example.com",
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/step-upgrade/step/test/harness"
@@ -19,15 +20,17 @@ type goPackage struct {
 	GoFiles, Imports, Deps  []string
 }
 
-// listPackages returns, by import path, every package at any depth under internal/, and all that those depend on.
-func listPackages(t *testing.T, flags ...string) map[string]goPackage {
-	t.Helper()
-	list := exec.Command("go", "list", "-deps", "-json=ImportPath,Dir,Export,GoFiles,Imports,Deps")
-	list.Args = append(list.Args, flags...)
-	list.Args = append(list.Args, "./internal/...")
+var goList = sync.OnceValues(func() ([]byte, error) {
+	list := exec.Command("go", "list", "-deps", "-export", "-json=ImportPath,Dir,Export,GoFiles,Imports,Deps", "./internal/...")
 	list.Dir = harness.Root()
 	list.Stderr = os.Stderr
-	output, err := list.Output()
+	return list.Output()
+})
+
+// listPackages returns, by import path, every package at any depth under internal/, and all that those depend on.
+func listPackages(t *testing.T) map[string]goPackage {
+	t.Helper()
+	output, err := goList()
 	harness.Must(t, err)
 	packages := map[string]goPackage{}
 	for decoder := json.NewDecoder(bytes.NewReader(output)); decoder.More(); {

@@ -19,7 +19,7 @@ import (
 func TestOnlyCheckpointAssignsToTheRecord(t *testing.T) {
 	t.Parallel()
 	const checkpoint = internal + "checkpoint"
-	packages := listPackages(t, "-export")
+	packages := listPackages(t)
 	fileSet := token.NewFileSet()
 	compiled := importer.ForCompiler(fileSet, "gc", func(path string) (io.ReadCloser, error) { return os.Open(packages[path].Export) })
 
