@@ -1,6 +1,7 @@
 package document
 
 import (
+	"bytes"
 	"cmp"
 	"math"
 	"slices"
@@ -23,6 +24,23 @@ func BooleanWord(n *yaml.Node) (value, ok bool) {
 		return false, true
 	}
 	return false, false
+}
+
+// restoreBareTags makes text of a scalar such as "! 12". The parser drops that tag, but the node still begins where it stood.
+func restoreBareTags(root *yaml.Node, text []byte) {
+	if !bytes.Contains(text, []byte(" ! ")) {
+		return
+	}
+	lines := bytes.Split(text, []byte("\n"))
+	Walk(root, func(n *yaml.Node) {
+		if n.Kind != yaml.ScalarNode || n.Style != 0 || n.Value == "" || n.Line > len(lines) {
+			return
+		}
+		if line := bytes.Runes(lines[n.Line-1]); n.Column <= len(line) && line[n.Column-1] == '!' {
+			n.Tag = "!!str"
+			n.Style = yaml.TaggedStyle
+		}
+	})
 }
 
 // jsonValue converts a node, whose aliases are known to be within bounds, to what encoding/json writes.

@@ -78,6 +78,7 @@ func (m Manifest) root(budget *aliasBudget) (*yaml.Node, error) {
 		fault.Line += m.above
 	}
 	if root != nil {
+		restoreBareTags(root, m.text)
 		Walk(root, func(n *yaml.Node) { n.Line += m.above })
 	}
 	return root, err

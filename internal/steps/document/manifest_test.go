@@ -152,3 +152,10 @@ func BenchmarkConvert(b *testing.B) {
 		}
 	}
 }
+
+func TestABareTagMakesText(t *testing.T) {
+	converted, err := document.Convert([]byte("---\né: ! 12\nb: [! yes, 12, a ! b]\n"), document.YAML)
+	if want := `{"b":["yes",12,"a ! b"],"é":"12"}`; err != nil || string(converted[0].JSON) != want {
+		t.Errorf("got %s and %v, want %s", converted[0].JSON, err, want)
+	}
+}
