@@ -4,12 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/remove"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -24,8 +23,8 @@ type Drop struct {
 	// Why is the reason for keeping it, or a condition on deleting it.
 	Why string
 
-	entry *entry
-	live  kube.Live
+	entry    *entry
+	decision remove.Decision
 	// forGood is set if no later upgrade will delete it either, so that it leaves the inventory.
 	forGood bool
 }
@@ -33,46 +32,57 @@ type Drop struct {
 const pruneIsOff = `step.yaml does not have "prune: true"`
 
 // dropped finds them. It forgets the entries of those that are gone.
-func (s *survey) dropped(ctx context.Context) (drops []*Drop, err error) {
-	wanted, wantedUIDs := map[key]steps.Stage{}, map[types.UID]bool{}
-	for _, step := range s.target {
-		for _, k := range step.keys {
-			if wanted[s.scoped(k)] = step.ID.Stage(); s.entries[s.scoped(k)] != nil {
-				wantedUIDs[s.entries[s.scoped(k)].UID] = true
-			}
-		}
-	}
-	var keys []key
-	for _, e := range s.sorted() {
-		if wanted[e.key] == "" {
-			keys = append(keys, e.key)
-		} else if wanted[e.key] != steps.Apply {
-			delete(s.entries, e.key) // It is now made once, and the next release will not have it either.
-		}
-	}
+func (s *survey) dropped(ctx context.Context) ([]*Drop, error) {
+	keys, wanted := s.unwanted()
 	if keys == nil {
 		return nil, nil
 	}
-	j := judge{survey: s, claims: s.Claims(), halted: s.halted()}
-	if j.listedBy, err = s.peersObjects(ctx); err != nil {
+	listedBy, err := s.peersObjects(ctx)
+	if err != nil {
 		return nil, err
 	}
+	guard := remove.NewGuard(s.Session)
+	halted := s.halted()
 	found := s.lookUp(ctx, keys)
+	var drops []*Drop
 	for _, k := range keys {
-		e, seen := s.entries[k], found[k]
-		if seen.err != nil {
-			return nil, fmt.Errorf("%s has left the manifests, and cannot be read: %w", k.ref(), seen.err)
+		if err := found[k].err; err != nil {
+			return nil, fmt.Errorf("%s has left the manifests, and cannot be read: %w", k.ref(), err)
 		}
+		e := s.entries[k]
 		// One object may be served in two groups, or be named as a version by the target.
-		objects := slices.DeleteFunc(seen.objects, func(o kube.Live) bool { return wantedUIDs[o.UID] })
+		objects := slices.DeleteFunc(found[k].objects, func(o kube.Live) bool { return wanted[o.UID] })
 		if len(objects) == 0 {
 			delete(s.entries, k)
 		}
 		for _, o := range objects {
-			drops = append(drops, j.decide(ctx, e, o))
+			candidate := remove.Candidate{Live: o, Cause: remove.LeftManifests, AppliedUID: e.UID, Peer: listedBy[o.UID]}
+			drops = append(drops, s.decide(ctx, guard, e, candidate, halted))
 		}
 	}
 	return drops, context.Cause(ctx)
+}
+
+// unwanted lists the entries that the target does not have, and gives the UIDs of those that it has.
+func (s *survey) unwanted() (keys []key, wantedUIDs map[types.UID]bool) {
+	stages := map[key]steps.Stage{}
+	wantedUIDs = map[types.UID]bool{}
+	for _, step := range s.target {
+		for _, k := range step.keys {
+			stages[s.scoped(k)] = step.ID.Stage()
+			if e := s.entries[s.scoped(k)]; e != nil {
+				wantedUIDs[e.UID] = true
+			}
+		}
+	}
+	for _, e := range s.sorted() {
+		if stages[e.key] == "" {
+			keys = append(keys, e.key)
+		} else if stages[e.key] != steps.Apply {
+			delete(s.entries, e.key) // It is now made once, and the next release will not have it either.
+		}
+	}
+	return keys, wantedUIDs
 }
 
 // halted says why nothing may be deleted, or is empty. A generator that has failed leaves an empty file.
@@ -80,12 +90,12 @@ func (s *survey) halted() string {
 	if i := slices.IndexFunc(s.target, func(step listedStep) bool { return len(step.keys)+len(step.unnamed) == 0 }); i >= 0 {
 		return fmt.Sprintf("nothing is pruned while %s has no object", s.target[i].ID)
 	}
-	for _, step := range s.stock.Release.Steps {
-		if step.Kind == steps.Helm && step.ID.Stage() == steps.Apply && s.stock.skips(step.ID) {
+	for _, step := range s.input.Release.Steps {
+		if step.Kind == steps.Helm && step.ID.Stage() == steps.Apply && s.input.skips(step.ID) {
 			return fmt.Sprintf("nothing is pruned while %s is skipped, as its chart may be meant to take them over", step.ID)
 		}
 	}
-	if !s.stock.Release.AppliesObjects() {
+	if !s.input.Release.AppliesObjects() {
 		return "nothing is pruned while apply/ has no manifest"
 	}
 	return ""
@@ -107,90 +117,39 @@ func (s *survey) peersObjects(ctx context.Context) (map[types.UID]steps.Componen
 	return listedBy, err
 }
 
-type judge struct {
-	*survey
-	claims   *kube.Claims
-	halted   string
-	listedBy map[types.UID]steps.Component
-}
-
-func (j judge) decide(ctx context.Context, e *entry, o kube.Live) *Drop {
-	d := &Drop{Object: o.Ref(), Step: e.Step, entry: e, live: o}
-	if d.Why = j.forGood(e, o); d.Why != "" {
-		d.forGood = true
-		return d
+func (s *survey) decide(ctx context.Context, guard *remove.Guard, e *entry, o remove.Candidate, halted string) *Drop {
+	d := &Drop{Object: o.Ref(), Step: e.Step, entry: e}
+	keep := remove.WhyKeep(o, s.Component)
+	if keep.Why == "" {
+		keep = remove.Keep{Why: s.whyNotNow(e, halted), ForNow: true}
 	}
-	if owner := j.otherOwner(o); owner != "" {
-		d.Why, d.forGood = owner+" owns it now", true
-		return d
+	if keep.Why == "" {
+		d.decision = guard.Decide(ctx, o)
+		keep = d.decision.Keep
 	}
-	if d.Why = j.forNow(e); d.Why != "" {
-		return d
-	}
-	if risk := j.claims.AtRisk(ctx, o.Resource, o); risk != "" {
-		d.Why = "it " + risk
-		return d
-	}
-	if d.Delete = true; e.Versioned {
+	d.Delete = d.decision.Deletes()
+	d.Why = keep.Why
+	d.forGood = !d.Delete && !keep.ForNow
+	if d.Delete && e.Versioned {
 		d.Why = "if nothing uses it by then"
 	}
 	return d
 }
 
-// forGood says why an object is not this component's to delete, or is empty.
-func (j judge) forGood(e *entry, o kube.Live) string {
-	keep, annotated := o.Annotations[kube.KeepAnnotation]
+// whyNotNow says why this upgrade does not count an object as dropped, whatever it is, or is empty.
+func (s *survey) whyNotNow(e *entry, halted string) string {
+	unnamed := slices.IndexFunc(s.target, func(step listedStep) bool { return slices.Contains(step.unnamed, e.groupKind()) })
 	switch {
-	case e.UID != "" && e.UID != o.UID:
-		return "someone has made it again since it was applied"
-	case e.UID == "" && !j.Applies(o):
-		return "nothing shows that this component has applied it"
-	case kube.Protected(o.Resource.GroupKind()):
-		return fmt.Sprintf("a %s is never pruned", o.Resource.Kind)
-	case o.IsBookkeeping():
-		return "it holds a component's record or inventory"
-	case annotated && !slices.Contains([]string{"false", "f", "0"}, strings.ToLower(strings.TrimSpace(keep))):
-		return "it is annotated " + kube.KeepAnnotation
-	}
-	return ""
-}
-
-// forNow says why an object is not deleted in this upgrade, or is empty.
-func (j judge) forNow(e *entry) string {
-	unnamed := slices.IndexFunc(j.target, func(step listedStep) bool { return slices.Contains(step.unnamed, e.groupKind()) })
-	switch {
-	case !j.Settings.Prune:
+	case !s.Settings.Prune:
 		return pruneIsOff
-	case j.halted != "":
-		return j.halted
-	case j.stock.skips(e.Step):
+	case halted != "":
+		return halted
+	case s.input.skips(e.Step):
 		return fmt.Sprintf("%s is skipped", e.Step)
-	case j.spared[e.Step] != "":
-		return j.spared[e.Step]
+	case s.spared[e.Step] != "":
+		return s.spared[e.Step]
 	case unnamed >= 0:
-		return fmt.Sprintf("%s may have it, under a name that depends on an output", j.target[unnamed].ID)
-	}
-	return ""
-}
-
-func (j judge) otherOwner(o kube.Live) string {
-	if release := o.Annotations["meta.helm.sh/release-name"]; release != "" {
-		return "the Helm release " + release
-	}
-	if len(o.OwnerReferences) > 0 {
-		return o.OwnerReferences[0].Kind + " " + o.OwnerReferences[0].Name
-	}
-	if peer := j.listedBy[o.UID]; peer != "" {
-		return "the component " + string(peer)
-	}
-	for _, e := range o.ManagedFields {
-		switch peer, isComponent := strings.CutPrefix(e.Manager, kube.ManagerPrefix); {
-		case e.Subresource != "" || e.Manager == j.Manager:
-		case isComponent && e.Operation == metav1.ManagedFieldsOperationApply:
-			return "the component " + peer
-		case slices.Contains([]string{"kustomize-controller", "helm-controller", "argocd-controller", "argocd-application-controller"}, e.Manager):
-			return e.Manager
-		}
+		return fmt.Sprintf("%s may have it, under a name that depends on an output", s.target[unnamed].ID)
 	}
 	return ""
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -30,6 +31,12 @@ type key struct {
 
 func (k key) groupKind() schema.GroupKind { return schema.GroupKind{Group: k.Group, Kind: k.Kind} }
 func (k key) ref() kube.Ref               { return kube.Ref{Kind: k.Kind, Namespace: k.Namespace, Name: k.Name} }
+
+func (k key) id() kube.ID { return kube.ID{Kind: k.groupKind(), Namespace: k.Namespace, Name: k.Name} }
+
+func keyOf(o *object.Object) key {
+	return key{Group: o.ID().Kind.Group, Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), Versioned: o.Policy.Versioned}
+}
 
 func (k key) compare(o key) int {
 	return cmp.Or(cmp.Compare(k.Namespace, o.Namespace), cmp.Compare(k.Group, o.Group), cmp.Compare(k.Kind, o.Kind), cmp.Compare(k.Name, o.Name),
@@ -111,7 +118,8 @@ func (inv *inventory) save(ctx context.Context, store Store) error {
 		pages[e.page] = append(append(pages[e.page], line...), '\n')
 	}
 	for _, number := range slices.Backward(slices.Sorted(maps.Keys(pages))) {
-		if text := header + "\n" + string(pages[number]); text != inv.stored[number] {
+		text := header + "\n" + string(pages[number])
+		if text != inv.stored[number] {
 			if err := store.Save(ctx, number, text); err != nil {
 				return err
 			}

@@ -6,22 +6,23 @@ import (
 	"maps"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/kind/manifest"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/remove"
 )
 
 // prune deletes what is to be deleted, and says why the rest is kept. Entries go only after that, so that a resume finds them.
 func (s *survey) prune(ctx context.Context, drops []*Drop) error {
-	waves := map[int][]kube.Live{}
+	waves := map[int][]remove.Decision{}
 	var versions []*Drop
 	for _, d := range drops {
-		if rank := manifest.DeletionRank(d.entry.groupKind()); d.Delete && d.entry.Versioned {
+		rank := manifest.DeletionRank(d.entry.groupKind())
+		if d.Delete && d.entry.Versioned {
 			versions = append(versions, d)
 		} else if d.Delete {
-			waves[rank] = append(waves[rank], d.live)
+			waves[rank] = append(waves[rank], d.decision)
 		}
 	}
 	deleted := map[types.UID]bool{}
@@ -47,29 +48,28 @@ func (s *survey) prune(ctx context.Context, drops []*Drop) error {
 }
 
 // remove waits until the objects are gone, as their finalizers may need what is deleted next.
-func (s *survey) remove(ctx context.Context, objects []kube.Live, deleted map[types.UID]bool) error {
-	for _, o := range objects {
-		deleted[o.UID] = true
+func (s *survey) remove(ctx context.Context, decisions []remove.Decision, deleted map[types.UID]bool) error {
+	for _, d := range decisions {
+		deleted[d.UID] = true
 	}
-	if err := s.Delete(ctx, objects, func(context.Context, kube.Live) metav1.DeletionPropagation { return metav1.DeletePropagationBackground }); err != nil {
-		return err
-	}
-	return s.AwaitGone(ctx, objects)
+	return remove.AllAndWait(ctx, s.Session, decisions)
 }
 
 // pruneVersions deletes the unused ones, in rounds, as one may be all that uses another.
 func (s *survey) pruneVersions(ctx context.Context, versions []*Drop, deleted map[types.UID]bool) error {
 	for len(versions) > 0 {
-		var unused []kube.Live
-		usage := s.Applier.Usage()
+		var unused []remove.Decision
+		usage := s.Manifests.Usage()
 		for _, d := range versions {
-			switch user, err := usage.UserOf(ctx, d.live, deleted); {
+			user, err := usage.UserOf(ctx, d.decision.Live, deleted)
+			d.Delete = err == nil && user == nil
+			switch {
 			case err != nil:
-				d.Delete, d.Why = false, fmt.Sprintf("it cannot be told whether it is in use: %v", err)
+				d.Why = fmt.Sprintf("it cannot be told whether it is in use: %v", err)
 			case user != nil:
-				d.Delete, d.Why = false, fmt.Sprintf("%s uses it", user)
+				d.Why = fmt.Sprintf("%s uses it", user)
 			default:
-				d.Delete, unused = true, append(unused, d.live)
+				unused = append(unused, d.decision)
 			}
 		}
 		if err := s.remove(ctx, unused, deleted); err != nil || unused == nil {
@@ -87,7 +87,8 @@ func (s *survey) warnOfKept(drops []*Drop) {
 		if d.Delete {
 			continue
 		}
-		if counts[d.Why]++; counts[d.Why] <= kube.MaxListed {
+		counts[d.Why]++
+		if counts[d.Why] <= kube.MaxListed {
 			s.Warnf("%s has left the manifests, and is kept: %s", d.Object, d.Why)
 		}
 	}

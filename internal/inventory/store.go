@@ -9,11 +9,9 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
@@ -35,9 +33,10 @@ const (
 
 // ConfigMaps keeps each page in a ConfigMap step-<name>.inventory-<number>.
 type ConfigMaps struct {
-	API    dynamic.ResourceInterface
-	Name   steps.Component
-	Labels map[string]string
+	Client    *kube.Client
+	Namespace string
+	Name      steps.Component
+	Labels    map[string]string
 }
 
 // Load implements [Store].
@@ -55,7 +54,7 @@ func (s ConfigMaps) Peers(ctx context.Context) (map[steps.Component]map[int]stri
 }
 
 func (s ConfigMaps) list(ctx context.Context, selector string) (map[steps.Component]map[int]string, error) {
-	items, err := kube.List(ctx, s.API, selector)
+	items, err := s.Client.List(ctx, kube.ConfigMaps(), s.Namespace, selector)
 	all := map[steps.Component]map[int]string{}
 	for _, item := range items {
 		// A copy under another name is a backup.
@@ -78,29 +77,29 @@ func addPage(all map[steps.Component]map[int]string, name steps.Component, suffi
 
 // Save implements [Store]. It needs the same rights as the record.
 func (s ConfigMaps) Save(ctx context.Context, number int, text string) error {
-	name := "step-" + string(s.Name) + infix + strconv.Itoa(number)
-	for {
-		page, err := kube.Get(ctx, s.API, name)
+	key := kube.ConfigMaps().Key(s.Namespace, "step-"+string(s.Name)+infix+strconv.Itoa(number))
+	return kube.OnConflict(func() error {
+		page, err := s.Client.Get(ctx, key)
 		switch {
 		case err != nil:
 			return err
 		case page == nil:
-			page = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": name}}}
+			page = &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "ConfigMap"}}
+			page.SetName(key.Name)
 		case page.Object["data"] != nil && page.GetLabels()[kube.InventoryLabel] != string(s.Name):
-			return fmt.Errorf("the ConfigMap %s holds something else", name)
+			return fmt.Errorf("the ConfigMap %s holds something else", key.Name)
 		}
 		page.SetLabels(labels.Merge(labels.Merge(page.GetLabels(), s.Labels), labels.Set{kube.InventoryLabel: string(s.Name)}))
 		page.Object["data"] = map[string]any{pagesKey: text}
+		pages := s.Client.Objects(key.Resource, key.Namespace)
 		_, err = kube.Call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
 			if page.GetResourceVersion() == "" {
-				return s.API.Create(ctx, page, metav1.CreateOptions{})
+				return pages.Create(ctx, page, metav1.CreateOptions{})
 			}
-			return s.API.Update(ctx, page, metav1.UpdateOptions{})
+			return pages.Update(ctx, page, metav1.UpdateOptions{})
 		})
-		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-			return err
-		}
-	}
+		return err
+	})
 }
 
 // Files keeps each page in a file <state file>.<name>.inventory-<number>.
@@ -128,16 +127,23 @@ func (s Files) Peers(context.Context) (map[steps.Component]map[int]string, error
 func (s Files) list() (map[steps.Component]map[int]string, error) {
 	dir := filepath.Dir(s.StateFile)
 	entries, err := os.ReadDir(dir)
-	all := map[steps.Component]map[int]string{}
-	for i := 0; err == nil && i < len(entries); i++ {
-		rest, beside := strings.CutPrefix(entries[i].Name(), filepath.Base(s.StateFile)+".")
-		if name, suffix, isPage := strings.Cut(rest, infix); beside && isPage {
-			var text []byte
-			text, err = os.ReadFile(filepath.Join(dir, entries[i].Name()))
-			addPage(all, steps.Component(name), suffix, string(text))
-		}
+	if err != nil {
+		return nil, err
 	}
-	return all, err
+	all := map[steps.Component]map[int]string{}
+	for _, file := range entries {
+		rest, beside := strings.CutPrefix(file.Name(), filepath.Base(s.StateFile)+".")
+		name, suffix, isPage := strings.Cut(rest, infix)
+		if !beside || !isPage {
+			continue
+		}
+		text, err := os.ReadFile(filepath.Join(dir, file.Name()))
+		if err != nil {
+			return nil, err
+		}
+		addPage(all, steps.Component(name), suffix, string(text))
+	}
+	return all, nil
 }
 
 // Save implements [Store].

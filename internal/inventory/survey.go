@@ -7,16 +7,19 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/kind/manifest"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
 // survey is one look at an inventory, a release and the cluster.
 type survey struct {
-	*Keeper
+	*Tracker
 	*inventory
-	stock  Stock
+	input  Input
 	kinds  *kube.Kinds
 	scopes map[schema.GroupKind]bool // whether a kind has no namespaces
 	target []listedStep
@@ -33,46 +36,45 @@ type listedStep struct {
 }
 
 // survey reads the inventory. It returns nil if there is none, and no need of one.
-func (k *Keeper) survey(ctx context.Context, stock Stock) (*survey, error) {
-	pages, err := k.Store.Load(ctx)
-	if err != nil || (len(pages) == 0 && !hasListed(stock.Release) && (stock.Upgrade == nil || !hasListed(stock.ReadApplied()))) {
+func (t *Tracker) survey(ctx context.Context, input Input) (*survey, error) {
+	pages, err := t.Store.Load(ctx)
+	if err != nil {
 		return nil, err
 	}
-	s := &survey{Keeper: k, stock: stock, scopes: map[schema.GroupKind]bool{}, spared: map[steps.ID]string{}}
+	if len(pages) == 0 && !hasListed(input.Release) && (input.Upgrade == nil || !hasListed(input.ReadApplied())) {
+		return nil, nil
+	}
+	s := &survey{Tracker: t, input: input, scopes: map[schema.GroupKind]bool{}, spared: map[steps.ID]string{}}
 	if s.inventory, err = decode(pages); err != nil {
 		return nil, err
 	}
-	if s.kinds, err = k.Kinds(ctx); err != nil {
+	if s.kinds, err = t.Kinds(ctx); err != nil {
 		return nil, err
 	}
 	stored := s.sorted()
 	clear(s.entries)
-	for i := 0; !stock.Fresh && i < len(stored); i++ {
-		if e, known := stored[i], s.entries[s.scoped(stored[i].key)]; known == nil || known.UID == "" {
-			e.key = s.scoped(e.key)
+	if input.Fresh {
+		return s, nil
+	}
+	for _, e := range stored {
+		e.key = s.scoped(e.key)
+		if known := s.entries[e.key]; known == nil || known.UID == "" {
 			s.entries[e.key] = e
 		}
 	}
 	return s, nil
 }
 
-// surveyForUpgrade also reads the target, and seeds an inventory that does not exist yet.
-func (k *Keeper) surveyForUpgrade(ctx context.Context, stock Stock) (*survey, error) {
-	s, err := k.survey(ctx, stock)
-	if s == nil {
-		return nil, err
-	}
-	if !s.exists() && stock.Applied != nil {
-		if applied := stock.ReadApplied(); applied != nil {
-			s.seed(ctx, Stock{Release: applied, Applied: stock.Applied})
-		} else if k.Settings.Prune {
-			k.Warnf("the tree has no folder for %s, so objects that only it had are not known, and are not pruned", stock.Applied.Version.Release())
+// readUpgrade reads the target, and seeds an inventory that does not exist yet.
+func (s *survey) readUpgrade(ctx context.Context) error {
+	if applied := s.input.Applied; applied != nil && !s.exists() {
+		if folder := s.input.ReadApplied(); folder != nil {
+			s.seed(ctx, Input{Release: folder, Applied: applied})
+		} else if s.Settings.Prune {
+			s.Warnf("the tree has no folder for %s, so objects that only it had are not known, and are not pruned", applied.Version.Release())
 		}
 	}
-	if err := s.readTarget(); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return s.readTarget()
 }
 
 // scoped takes the namespace from a key whose kind has none.
@@ -89,8 +91,8 @@ func (s *survey) scoped(k key) key {
 	return k
 }
 
-func (s *survey) read(stock Stock, step steps.Step) (listedStep, error) {
-	objects, err := s.Applier.Objects(stock.Release, step, stock.facts())
+func (s *survey) read(input Input, step steps.Step) (listedStep, error) {
+	objects, err := s.Manifests.Read(input.Release, step, input.facts())
 	listed := listedStep{Step: step}
 	for _, o := range objects {
 		if o.NameKnown() {
@@ -103,15 +105,16 @@ func (s *survey) read(stock Stock, step steps.Step) (listedStep, error) {
 }
 
 func (s *survey) readTarget() error {
-	for _, step := range s.stock.Release.Steps {
+	for _, step := range s.input.Release.Steps {
 		if step.Kind != steps.Manifest {
 			continue
 		}
-		listed, err := s.read(s.stock, step)
+		listed, err := s.read(s.input, step)
 		if err != nil {
 			return err
 		}
-		if s.target = append(s.target, listed); isListed(step) && s.stock.skips(step.ID) {
+		s.target = append(s.target, listed)
+		if isListed(step) && s.input.skips(step.ID) {
 			s.spare(listed, fmt.Sprintf("%s is skipped", step.ID))
 		}
 	}
@@ -129,12 +132,12 @@ func (s *survey) spare(step listedStep, why string) {
 }
 
 // seed lists those of an applied release's objects that exist, whoever made them.
-func (s *survey) seed(ctx context.Context, applied Stock) {
+func (s *survey) seed(ctx context.Context, applied Input) {
 	readable := applied.Release.Readable()
 	var keys []key
 	listedBy := map[key]steps.ID{}
 	for _, step := range applied.Release.Steps {
-		if !isListed(step) || applied.skips(step.ID) {
+		if !applied.lists(step) {
 			continue
 		}
 		listed, err := s.read(applied, step)
@@ -143,92 +146,107 @@ func (s *survey) seed(ctx context.Context, applied Stock) {
 			continue
 		}
 		for _, k := range listed.keys {
-			keys, listedBy[s.scoped(k)] = append(keys, s.scoped(k)), step.ID
+			keys = append(keys, s.scoped(k))
+			listedBy[s.scoped(k)] = step.ID
 		}
 	}
 	found := s.lookUp(ctx, keys)
 	for _, k := range keys {
-		switch seen := found[k]; {
+		seen := found[k]
+		switch {
 		case seen.err != nil:
 			s.Warnf("objects of the kind %s are not in the inventory, as they cannot be read: %v", k.groupKind(), seen.err)
 		case k.Versioned:
 			s.add(k, listedBy[k])
 		case len(seen.objects) > 0:
 			e := s.add(k, listedBy[k])
-			e.Step, e.UID = listedBy[k], seen.objects[0].UID
+			e.Step = listedBy[k]
+			e.UID = seen.objects[0].UID
 		}
 	}
 }
 
-// settle notes the UIDs of the objects that the target's steps have applied. Those of an earlier run are looked up.
-func (s *survey) settle(ctx context.Context) {
-	applied := slices.DeleteFunc(slices.Clone(s.target), func(step listedStep) bool {
-		return !isListed(step.Step) || s.stock.skips(step.ID) || (s.stock.Upgrade == nil && s.applied[step.ID] == nil)
-	})
+// noteUIDs notes those of the objects that the target's steps have applied. Those of an earlier run are looked up.
+func (s *survey) noteUIDs(ctx context.Context) {
+	var now, earlier []listedStep
 	var unseen []key
-	for _, step := range applied {
-		for i := 0; s.applied[step.ID] == nil && i < len(step.keys); i++ {
-			unseen = append(unseen, s.scoped(step.keys[i]))
+	for _, step := range s.target {
+		switch {
+		case !s.input.lists(step.Step):
+		case s.Manifests.Applied(step.ID) != nil:
+			now = append(now, step)
+		case s.input.Upgrade != nil:
+			earlier = append(earlier, step)
+			for _, k := range step.keys {
+				unseen = append(unseen, s.scoped(k))
+			}
 		}
 	}
 	found := s.lookUp(ctx, unseen)
 	// A done step may now stand for other objects than it applied, as after a change of manifestNamespace.
 	incomplete := map[steps.ID]bool{}
-	for _, step := range applied {
-		if i := slices.IndexFunc(step.keys, func(k key) bool {
-			return s.applied[step.ID] == nil && len(found[s.scoped(k)].objects) == 0 && k.Kind != "Job" && k.Kind != "Pod"
-		}); i >= 0 {
+	for _, step := range earlier {
+		i := slices.IndexFunc(step.keys, func(k key) bool { return len(found[s.scoped(k)].objects) == 0 && !job.RunsOnce(k.groupKind()) })
+		if i >= 0 {
 			incomplete[step.ID] = true
 			s.spare(step, fmt.Sprintf("%s is done, but its %s was not found", step.ID, s.scoped(step.keys[i]).ref()))
 		}
 	}
+	applied := slices.SortedFunc(slices.Values(slices.Concat(earlier, now)), func(a, b listedStep) int { return a.ID.Compare(b.ID) })
 	for _, step := range applied {
 		for _, k := range step.keys {
 			e := s.add(s.scoped(k), step.ID)
 			if !incomplete[step.ID] {
 				e.Step = step.ID
 			}
-			if uid, live := s.applied[step.ID][k], found[e.key].objects; !k.Versioned && uid != "" {
-				e.UID = uid
-			} else if !k.Versioned && len(live) > 0 && (e.UID == "" || s.Applies(live[0])) {
-				e.UID = live[0].UID
-			}
+			s.noteUID(e, s.Manifests.Applied(step.ID)[k.id()], found[e.key].objects)
 		}
 	}
 }
 
-// sighting is what the cluster has under a key: nothing, an object, or its versions.
-type sighting struct {
+func (s *survey) noteUID(e *entry, applied types.UID, live []kube.Live) {
+	switch {
+	case e.Versioned:
+	case applied != "":
+		e.UID = applied
+	case len(live) > 0 && (e.UID == "" || s.Applies(live[0])):
+		e.UID = live[0].UID
+	}
+}
+
+// inCluster is what the cluster has under a key: nothing, an object, or its versions.
+type inCluster struct {
 	objects []kube.Live
 	err     error
 }
 
-// lookUp finds objects, with one list for many of a kind and namespace. Of a kind that is not served, there are none.
-func (s *survey) lookUp(ctx context.Context, keys []key) map[key]sighting {
-	names := map[key][]string{} // by their keys without a name
+func (s *survey) lookUp(ctx context.Context, keys []key) map[key]inCluster {
+	found := make(map[key]inCluster, len(keys))
+	usage := s.Manifests.Usage()
+	var plain []key
+	var ids []kube.ID
 	for _, k := range keys {
-		name := k.Name
-		k.Name = ""
-		names[k] = append(names[k], name)
+		if k.Versioned {
+			found[k] = s.versionsOf(ctx, usage, k)
+		} else {
+			plain = append(plain, k)
+			ids = append(ids, k.id())
+		}
 	}
-	found, usage := make(map[key]sighting, len(keys)), s.Applier.Usage()
-	for k, list := range names {
-		var live map[string]*kube.Metadata
-		r, err := s.kinds.Of(k.groupKind())
-		if errors.Is(err, kube.ErrNotServed) {
-			continue
-		} else if err == nil && !k.Versioned {
-			live, err = s.LookUp(ctx, r, k.Namespace, list)
-		}
-		for _, k.Name = range list {
-			seen := sighting{err: err}
-			if err == nil && k.Versioned {
-				seen.objects, seen.err = usage.Versions(ctx, r, k.Namespace, k.Name)
-			} else if live[k.Name] != nil {
-				seen.objects = []kube.Live{{Resource: r, Metadata: live[k.Name]}}
-			}
-			found[k] = seen
-		}
+	for i, answer := range s.Find(ctx, s.kinds, ids) {
+		objects, err := kube.Existing([]kube.Found{answer})
+		found[plain[i]] = inCluster{objects, err}
 	}
 	return found
+}
+
+func (s *survey) versionsOf(ctx context.Context, usage *manifest.Usage, k key) inCluster {
+	r, err := s.kinds.Of(k.groupKind())
+	if errors.Is(err, kube.ErrNotServed) {
+		return inCluster{}
+	} else if err != nil {
+		return inCluster{err: err}
+	}
+	versions, err := usage.Versions(ctx, r.Key(k.Namespace, k.Name))
+	return inCluster{versions, err}
 }

@@ -17,12 +17,14 @@ func MoveManagers(live metav1.Object, apiVersion string, retired func(apiVersion
 	moved := false
 	for _, e := range live.GetManagedFields() {
 		if retired(e.APIVersion) {
-			e.APIVersion, moved = apiVersion, true
+			e.APIVersion = apiVersion
+			moved = true
 		}
 		// A manager has an entry for each version in which it has updated the object.
-		if i := slices.IndexFunc(entries, func(o metav1.ManagedFieldsEntry) bool {
+		i := slices.IndexFunc(entries, func(o metav1.ManagedFieldsEntry) bool {
 			return o.Manager == e.Manager && o.Operation == e.Operation && o.Subresource == e.Subresource && o.APIVersion == e.APIVersion
-		}); i >= 0 {
+		})
+		if i >= 0 {
 			entries[i].FieldsV1 = union(entries[i].FieldsV1, e.FieldsV1)
 		} else {
 			entries = append(entries, e)
@@ -42,7 +44,8 @@ func MoveManagers(live metav1.Object, apiVersion string, retired func(apiVersion
 func union(lists ...*metav1.FieldsV1) *metav1.FieldsV1 {
 	all := fieldpath.NewSet()
 	for _, list := range lists {
-		if set := fieldpath.NewSet(); list != nil && set.FromJSON(bytes.NewReader(list.GetRawBytes())) == nil {
+		set := fieldpath.NewSet()
+		if list != nil && set.FromJSON(bytes.NewReader(list.GetRawBytes())) == nil {
 			all = all.Union(set)
 		}
 	}

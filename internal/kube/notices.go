@@ -6,26 +6,18 @@ import (
 	"regexp"
 	"sync"
 
-	"github.com/step-upgrade/step/internal/mask"
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/progress"
 )
 
-// Notices tells a person each thing once, with Secret values masked.
+// Notices tells a person each thing once.
 type Notices struct {
-	sink progress.Sink
-	Mask *mask.Masker
+	progress.Sink
 	said sync.Map
 }
 
-// NewNotices makes notices that go to a sink.
-func NewNotices(sink progress.Sink, mask *mask.Masker) *Notices {
-	return &Notices{sink: sink, Mask: mask}
-}
-
-// Emit logs an event about objects.
-func (n *Notices) Emit(e progress.Event) {
-	n.sink.Emit(progress.Masked{Event: e, Mask: n.Mask.Message})
-}
+// Changed logs a change that has been made.
+func (n *Notices) Changed(c change.Change) { n.Emit(progress.ObjectChanged{Change: c}) }
 
 func (n *Notices) first(topic string) bool {
 	_, said := n.said.LoadOrStore(topic, true)
@@ -34,8 +26,9 @@ func (n *Notices) first(topic string) bool {
 
 // Warnf logs a warning, unless it has been given.
 func (n *Notices) Warnf(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); n.first(text) {
-		n.sink.Emit(progress.Warning{Text: n.Mask.Message(text)})
+	text := fmt.Sprintf(format, args...)
+	if n.first(text) {
+		n.Emit(progress.Warning{Text: text})
 	}
 }
 

@@ -2,10 +2,15 @@ package kube
 
 import (
 	"slices"
+	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/step-upgrade/step/internal/change"
 )
 
 // BuiltInGroup reports an API group that Kubernetes itself serves.
@@ -13,24 +18,22 @@ func BuiltInGroup(group string) bool {
 	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
 }
 
-// Ref names an object for people. A cluster-scoped one has no Namespace.
-type Ref struct{ Kind, Namespace, Name string }
+// Ref names an object for people.
+type Ref = change.Object
 
 // RefOf names an object.
 func RefOf(u *unstructured.Unstructured) Ref {
 	return Ref{Kind: u.GetKind(), Namespace: u.GetNamespace(), Name: u.GetName()}
 }
 
-func (r Ref) String() string {
-	if r.Namespace == "" {
-		return r.Kind + " " + r.Name
-	}
-	return r.Kind + " " + r.Namespace + "/" + r.Name
-}
-
 // Protected kinds hold data or other objects, so they are deleted only by name, and only by a Delete action.
 func Protected(kind schema.GroupKind) bool {
-	return slices.Contains([]string{"Namespace", "CustomResourceDefinition.apiextensions.k8s.io", "PersistentVolume", "PersistentVolumeClaim"}, kind.String())
+	return slices.Contains([]string{
+		"Namespace",
+		"CustomResourceDefinition.apiextensions.k8s.io",
+		"PersistentVolume",
+		"PersistentVolumeClaim",
+	}, kind.String())
 }
 
 // What step itself notes on objects.
@@ -43,16 +46,46 @@ const (
 	ReplicasStamp = AnnotationPrefix + "replicas-before"
 )
 
-// KeepAnnotation spares an object from pruning.
+// InventoryLabel is on the ConfigMaps of an inventory, and names its component.
+const InventoryLabel = AnnotationPrefix + "inventory"
+
+// What Helm notes on a release's objects.
+const (
+	HelmNameAnnotation      = "meta.helm.sh/release-name"
+	HelmNamespaceAnnotation = "meta.helm.sh/release-namespace"
+)
+
+// HelmReleaseOf is the release that an object is marked with. Its Name is empty if there is none.
+func HelmReleaseOf(live metav1.Object) types.NamespacedName {
+	annotations := live.GetAnnotations()
+	return types.NamespacedName{Namespace: annotations[HelmNamespaceAnnotation], Name: annotations[HelmNameAnnotation]}
+}
+
+// KeepAnnotation spares an object from being deleted, unless an action names it.
 const KeepAnnotation = AnnotationPrefix + "keep"
 
 // StripServerFields makes the output of kubectl get fit to apply.
 func StripServerFields(u *unstructured.Unstructured) {
 	delete(u.Object, "status")
-	for _, name := range []string{"managedFields", "resourceVersion", "uid", "creationTimestamp", "generation", "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds"} {
+	for _, name := range []string{
+		"managedFields",
+		"resourceVersion",
+		"uid",
+		"creationTimestamp",
+		"generation",
+		"selfLink",
+		"deletionTimestamp",
+		"deletionGracePeriodSeconds",
+	} {
 		unstructured.RemoveNestedField(u.Object, "metadata", name)
 	}
-	for _, key := range []string{"kubectl.kubernetes.io/last-applied-configuration", "deployment.kubernetes.io/revision", HashStamp, RunStamp, ReplicasStamp} {
+	for _, key := range []string{
+		"kubectl.kubernetes.io/last-applied-configuration",
+		"deployment.kubernetes.io/revision",
+		HashStamp,
+		RunStamp,
+		ReplicasStamp,
+	} {
 		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)
 	}
 	if annotations, found, _ := unstructured.NestedMap(u.Object, "metadata", "annotations"); found && len(annotations) == 0 {
@@ -60,8 +93,11 @@ func StripServerFields(u *unstructured.Unstructured) {
 	}
 }
 
-// WithoutServerFields is a copy of an object without what the server keeps about it.
+// WithoutServerFields is a copy of an object without what the server keeps about it, and nil for nil.
 func WithoutServerFields(u *unstructured.Unstructured) map[string]any {
+	if u == nil {
+		return nil
+	}
 	u = u.DeepCopy()
 	StripServerFields(u)
 	return u.Object
@@ -73,10 +109,21 @@ func Text(object map[string]any, path ...string) string {
 	return text
 }
 
-// Stripped is a copy of an object without what the server keeps about it, and nil for nil.
-func Stripped(u *unstructured.Unstructured) *unstructured.Unstructured {
-	if u == nil {
-		return nil
+// MapsAt finds the maps at a dotted path, in every item of each list on the way. They are not copies.
+func MapsAt(object map[string]any, path string) []map[string]any {
+	key, rest, deeper := strings.Cut(path, ".")
+	items, isList := object[key].([]any)
+	if !isList {
+		items = []any{object[key]}
 	}
-	return &unstructured.Unstructured{Object: WithoutServerFields(u)}
+	var found []map[string]any
+	for _, item := range items {
+		child, isMap := item.(map[string]any)
+		if isMap && deeper {
+			found = append(found, MapsAt(child, rest)...)
+		} else if isMap {
+			found = append(found, child)
+		}
+	}
+	return found
 }

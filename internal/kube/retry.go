@@ -9,7 +9,10 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/step-upgrade/step/internal/clock"
 )
@@ -38,7 +41,8 @@ func Read[T any](ctx context.Context, request func(context.Context) (T, error)) 
 
 func repeat[T any](ctx context.Context, passing func(error) bool, request func(context.Context) (T, error)) (T, error) {
 	var earlier error
-	for tries, about := 1, SubjectOf(ctx); ; tries++ {
+	about := SubjectOf(ctx)
+	for tries := 1; ; tries++ {
 		limited, cancel := context.WithTimeout(ctx, requestTimeout)
 		result, err := request(limited)
 		cancel()
@@ -57,8 +61,38 @@ func repeat[T any](ctx context.Context, passing func(error) bool, request func(c
 		if seconds, told := apierrors.SuggestsClientDelay(err); told {
 			pause = max(pause, time.Duration(seconds)*time.Second)
 		}
-		if earlier = err; clock.Sleep(ctx, pause) != nil {
+		earlier = err
+		if clock.Sleep(ctx, pause) != nil {
 			return result, err
+		}
+	}
+}
+
+// OnConflict repeats a read and the write that depends on it, while someone else writes in between. It gives up after about 15 s.
+func OnConflict(readAndWrite func() error) error {
+	backoff := wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Factor: 1.2, Jitter: 0.5}
+	var last error
+	// The library's own result is nil if a context has ended before the first conflict.
+	_ = retry.OnError(backoff, isStale, func() error {
+		last = readAndWrite()
+		return last
+	})
+	return last
+}
+
+// isStale reports a write that was based on an old state. A conflict between field managers is none, as it would come again.
+func isStale(err error) bool {
+	return (apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)) || apierrors.IsAlreadyExists(err)
+}
+
+// CacheLag is how long after a change, such as a new CRD, the server may still answer as before it.
+const CacheLag = 5 * time.Second
+
+// WhileLagging repeats try while it says that the server has not caught up, until [CacheLag] after a change.
+func WhileLagging(ctx context.Context, changed time.Time, try func() (lags bool)) {
+	for try() && time.Since(changed) <= CacheLag {
+		if clock.Sleep(ctx, RetryPause/2) != nil {
+			return
 		}
 	}
 }
@@ -81,6 +115,7 @@ var webhookAway = regexp.MustCompile(`failed calling webhook|conversion webhook 
 // backendAway reports a fault of a proxy, a webhook or an aggregated API, which may still be starting.
 func backendAway(err error) bool {
 	code := statusCode(err)
-	return errors.Is(err, errAggregatedDown) || code == http.StatusBadGateway || code == http.StatusServiceUnavailable || apierrors.IsTimeout(err) ||
-		apierrors.IsServerTimeout(err) || (code == http.StatusInternalServerError && webhookAway.MatchString(err.Error()))
+	return errors.Is(err, errAggregatedDown) || code == http.StatusBadGateway || code == http.StatusServiceUnavailable ||
+		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err) ||
+		(code == http.StatusInternalServerError && webhookAway.MatchString(err.Error()))
 }

@@ -25,13 +25,14 @@ func (c *Client) MissingRights(ctx context.Context, r Resource, namespace, name 
 			return true
 		}
 		// A role may name single objects, and one that exists need not be created.
-		if asked.name = name; c.may(ctx, asked) {
+		asked.name = name
+		if c.may(ctx, asked) {
 			return true
 		}
 		if verb != "create" {
 			return false
 		}
-		live, _ := Get(ctx, c.Objects(r, namespace), name)
+		live, _ := c.Get(ctx, r.Key(namespace, name)) // One that cannot be read may have to be created.
 		return live != nil
 	})
 	switch {
@@ -53,8 +54,9 @@ func (c *Client) may(ctx context.Context, r right) bool {
 		"verb": r.verb, "group": r.group, "resource": resource, "subresource": subresource, "namespace": r.namespace, "name": r.name,
 	}}}}
 	review.SetGroupVersionKind(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"))
-	answer, err := c.Dynamic.Resource(authorizationv1.SchemeGroupVersion.WithResource("selfsubjectaccessreviews")).Create(ctx, review, metav1.CreateOptions{})
-	if c.rights[r] = err != nil; err == nil {
+	answer, err := c.dynamic.Resource(authorizationv1.SchemeGroupVersion.WithResource("selfsubjectaccessreviews")).Create(ctx, review, metav1.CreateOptions{})
+	c.rights[r] = err != nil
+	if err == nil {
 		c.rights[r], _, _ = unstructured.NestedBool(answer.Object, "status", "allowed")
 	}
 	return c.rights[r]

@@ -11,7 +11,12 @@ import (
 )
 
 // Diff is the hunks in which two forms of an object differ, with Secret values masked. Either may be nil.
-func (m *Masker) Diff(before, after *unstructured.Unstructured) string {
+func (m *Masker) Diff(from, to map[string]any) string {
+	if from == nil && to == nil {
+		return ""
+	}
+	before := asObject(from)
+	after := asObject(to)
 	old := render(before, after, "before")
 	diff, _ := udiff.ToUnified("live", "planned", old, lineEdits(old, render(after, before, "after")), udiff.DefaultContextLines) // The edits fit the text.
 	_, hunks, _ := strings.Cut(diff, "+++ planned\n")
@@ -19,6 +24,13 @@ func (m *Masker) Diff(before, after *unstructured.Unstructured) string {
 		return m.hide(hunks, inSecret)
 	}
 	return m.hide(hunks, inObject)
+}
+
+func asObject(content map[string]any) *unstructured.Unstructured {
+	if content == nil {
+		return nil
+	}
+	return &unstructured.Unstructured{Object: content}
 }
 
 // diffTimeout is when the search for the fewest changes to one object settles for more.
@@ -51,7 +63,8 @@ func render(u, other *unstructured.Unstructured, side string) string {
 	}
 	object := u.DeepCopy().Object
 	if data := SecretData(u); data != nil {
-		theirs, hidden := SecretData(other), map[string]any{}
+		theirs := SecretData(other)
+		hidden := map[string]any{}
 		for key, value := range data {
 			hidden[key] = Masked
 			if their, both := theirs[key]; both && their != value {

@@ -34,15 +34,21 @@ type Masker struct {
 	known map[string]bool
 	// guarded has the plain words that are probably passwords.
 	guarded map[string]bool
-	// secret has the forms that come from Secrets, and standIn the placeholders of those that come from values.
-	secret  map[string]bool
-	standIn map[string]string
-	byStart map[string][]string // by their first bytes, so that the time to mask does not grow with their number
+	// secret has the forms that come from Secrets, and placeholders the names of those that come from values.
+	secret       map[string]bool
+	placeholders map[string]string
+	byStart      map[string][]string // by their first bytes, so that the time to mask does not grow with their number
 }
 
 // New makes a masker that knows no value yet.
 func New() *Masker {
-	return &Masker{known: map[string]bool{}, guarded: map[string]bool{}, secret: map[string]bool{}, standIn: map[string]string{}, byStart: map[string][]string{}}
+	return &Masker{
+		known:        map[string]bool{},
+		guarded:      map[string]bool{},
+		secret:       map[string]bool{},
+		placeholders: map[string]string{},
+		byStart:      map[string][]string{},
+	}
 }
 
 var (
@@ -80,7 +86,7 @@ func (m *Masker) LearnValues(uses values.Uses) {
 	defer m.mu.Unlock()
 	for _, text := range textsOf(uses) {
 		for _, form := range m.index(text.value) {
-			m.standIn[form] = cmp.Or(m.standIn[form], text.placeholder)
+			m.placeholders[form] = cmp.Or(m.placeholders[form], text.placeholder)
 		}
 	}
 }
@@ -144,7 +150,8 @@ func (m *Masker) index(value string) []string {
 		func(form string) bool { return len(form) < shortestSecret })
 	for _, form := range forms {
 		if !m.known[form] {
-			m.known[form], m.byStart[form[:shortestSecret]] = true, append(m.byStart[form[:shortestSecret]], form)
+			m.known[form] = true
+			m.byStart[form[:shortestSecret]] = append(m.byStart[form[:shortestSecret]], form)
 		}
 	}
 	return forms
@@ -184,11 +191,13 @@ func (m *Masker) hide(text string, where setting) string {
 	var out strings.Builder
 	hiddenTo := 0 // Values may overlap, and then are hidden as one.
 	for i := range len(text) {
-		wasHidden, shown := i < hiddenTo, ""
+		wasHidden := i < hiddenTo
+		shown := ""
 		for _, value := range m.byStart[text[i:min(i+shortestSecret, len(text))]] {
 			if i+len(value) > hiddenTo && strings.HasPrefix(text[i:], value) {
-				if standIn := m.standInAt(text, i, value, where); standIn != "" {
-					hiddenTo, shown = i+len(value), standIn
+				if replacement := m.replacementAt(text, i, value, where); replacement != "" {
+					hiddenTo = i + len(value)
+					shown = replacement
 				}
 			}
 		}
@@ -201,18 +210,19 @@ func (m *Masker) hide(text string, where setting) string {
 	return out.String()
 }
 
-// standInAt is what to show in place of a value that stands at an offset of text, or "" if that is taken for itself.
-func (m *Masker) standInAt(text string, at int, value string, where setting) string {
+// replacementAt is what to show in place of a value that stands at an offset of text, or "" if that is taken for itself.
+func (m *Masker) replacementAt(text string, at int, value string, where setting) string {
 	touches := func(joiners string) bool {
 		return slices.ContainsFunc([]int{at - 1, at + len(value)}, func(i int) bool {
 			return i >= 0 && i < len(text) && (strings.IndexByte(joiners, text[i]) >= 0 || unicode.IsLetter(rune(text[i])) || unicode.IsDigit(rune(text[i])))
 		})
 	}
-	switch plain := plainWord.MatchString(value); {
+	plain := plainWord.MatchString(value)
+	switch {
 	case m.secret[value] && (!plain || ((where != inObject || m.guarded[value]) && !touches("-_"))):
 		return Masked
 	case where == inMessage && (len(value) >= longWord || !touches("")):
-		return m.standIn[value]
+		return m.placeholders[value]
 	}
 	return ""
 }

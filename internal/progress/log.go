@@ -77,3 +77,20 @@ func (w *Warnings) All() []string {
 	defer w.mu.Unlock()
 	return slices.Clone(w.texts)
 }
+
+// Masked is a sink that passes the words of each event through mask.
+func (s Sink) Masked(mask func(string) string) Sink {
+	return func(e Event) {
+		if warning, ok := e.(Warning); ok {
+			s.Emit(Warning{Text: mask(warning.Text)})
+			return
+		}
+		l := e.line()
+		l.message = mask(l.message)
+		s.Emit(maskedEvent(l))
+	}
+}
+
+type maskedEvent line
+
+func (e maskedEvent) line() line { return line(e) }

@@ -1,25 +1,25 @@
 package progress
 
-import "fmt"
+import (
+	"github.com/step-upgrade/step/internal/change"
+)
 
 // ObjectChanged is an object to which something else was done than to apply it.
-type ObjectChanged struct {
-	Object fmt.Stringer
-	Change string
-}
+type ObjectChanged struct{ change.Change }
 
-func (e ObjectChanged) line() line { return info("object-changed", "%s: %s", e.Object, e.Change) }
+func (e ObjectChanged) line() line { return info("object-changed", "%s", e.Change) }
 
 // ObjectKept is an old version that is not pruned.
-type ObjectKept struct{ Object, User fmt.Stringer }
-
-func (e ObjectKept) line() line {
-	return info("object-kept", "%s is kept, as %s uses it", e.Object, e.User)
+type ObjectKept struct {
+	Object change.Object
+	Why    string
 }
+
+func (e ObjectKept) line() line { return info("object-kept", "%s is kept, as %s", e.Object, e.Why) }
 
 // ObjectNotReady is an object that a step waits for.
 type ObjectNotReady struct {
-	Object fmt.Stringer
+	Object change.Object
 	Why    string
 }
 
@@ -34,7 +34,7 @@ func (e MoreNotReady) line() line { return info("object-wait", "waiting for %d m
 
 // ObjectInTheWay is a live object that has to go, or to finish, before its successor is made.
 type ObjectInTheWay struct {
-	Object fmt.Stringer
+	Object change.Object
 	Until  string // such as "to be deleted"
 }
 
@@ -44,7 +44,7 @@ func (e ObjectInTheWay) line() line {
 
 // ObjectRetried is a request that failed in a way that may pass, and is sent again until the step's timeout.
 type ObjectRetried struct {
-	Object fmt.Stringer
+	Object change.Object
 	Why    string
 }
 
@@ -59,18 +59,6 @@ func (e ContainerLine) line() line {
 	return info("container-log", "%s/%s | %s", e.Pod, e.Container, e.Text)
 }
 
-// Masked is an event whose words may hold something that no log may show.
-type Masked struct {
-	Event Event
-	Mask  func(string) string
-}
-
-func (e Masked) line() line {
-	l := e.Event.line()
-	l.message = e.Mask(l.message)
-	return l
-}
-
 // Counted is how far work on many objects is.
 type Counted struct {
 	What        string // such as "deleted"
@@ -83,7 +71,7 @@ func (e Counted) line() line {
 
 // ObjectDropped is an object that the target no longer has, with what will become of it, or has.
 type ObjectDropped struct {
-	Object fmt.Stringer
+	Object change.Object
 	Fate   string
 }
 

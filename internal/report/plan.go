@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/inventory"
-	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -38,7 +38,9 @@ type PlannedStep struct {
 	Kind   steps.Kind `json:"kind"`
 	Action plan.Fate  `json:"action"`
 	Why    string     `json:"why,omitempty"`
-	Diff   string     `json:"diff,omitempty"`
+	// Changes are its preview, if one was asked for, and Diff is the same as text.
+	Changes []change.Change `json:"changes,omitempty"`
+	Diff    string          `json:"diff,omitempty"`
 }
 
 // DroppedObject is an object that the target no longer has.
@@ -67,13 +69,29 @@ func (v *Plan) AddDropped(drops []*inventory.Drop) {
 		if d.Delete {
 			fate = DropDelete
 		}
-		v.Dropped = append(v.Dropped, DroppedObject{Kind: d.Object.Kind, Namespace: d.Object.Namespace, Name: d.Object.Name, Step: d.Step, Action: fate, Why: d.Why})
+		v.Dropped = append(v.Dropped, DroppedObject{
+			Kind:      d.Object.Kind,
+			Namespace: d.Object.Namespace,
+			Name:      d.Object.Name,
+			Step:      d.Step,
+			Action:    fate,
+			Why:       d.Why,
+		})
 	}
 }
 
 // NewPlan describes a plan.
-func NewPlan(r *checkpoint.Record, p *plan.Plan, diffs map[steps.ID]string, shell Shell) *Plan {
-	view := &Plan{Name: r.Name, Phase: r.Phase(), Target: p.Request.To.Version, Revision: p.Request.To.Revision, Build: p.Request.To.Build, Steps: []PlannedStep{}, Warnings: slices.Concat(p.Warnings, p.Caveats), plan: p}
+func NewPlan(r *checkpoint.Record, p *plan.Plan, previews map[steps.ID][]change.Change, shell Shell) *Plan {
+	view := &Plan{
+		Name:     r.Name,
+		Phase:    r.Phase(),
+		Target:   p.Request.To.Version,
+		Revision: p.Request.To.Revision,
+		Build:    p.Request.To.Build,
+		Steps:    []PlannedStep{},
+		Warnings: slices.Concat(p.Warnings, p.Caveats),
+		plan:     p,
+	}
 	if r.Applied != nil {
 		view.Applied = &r.Applied.Version
 	}
@@ -84,13 +102,24 @@ func NewPlan(r *checkpoint.Record, p *plan.Plan, diffs map[steps.ID]string, shel
 		view.Next = new(shell.Line(p.Request))
 	}
 	for _, item := range p.Items {
-		view.Steps = append(view.Steps, PlannedStep{ID: item.Step.ID, Kind: item.Step.Kind, Action: item.Fate, Why: item.Why, Diff: diffs[item.Step.ID]})
+		changes := previews[item.Step.ID]
+		view.Steps = append(view.Steps, PlannedStep{
+			ID:      item.Step.ID,
+			Kind:    item.Step.Kind,
+			Action:  item.Fate,
+			Why:     item.Why,
+			Changes: changes,
+			Diff:    previewText(changes),
+		})
 	}
-	for last, i := p, 0; i < len(p.Ahead); i++ {
+	last := p
+	for _, ahead := range p.Ahead {
 		r = plan.AsIfApplied(r, last)
-		hop := NewPlan(r, p.Ahead[i], nil, shell)
-		hop.Next, hop.Warnings = nil, p.Ahead[i].Warnings
-		view.Ahead, last = append(view.Ahead, hop), p.Ahead[i]
+		hop := NewPlan(r, ahead, nil, shell)
+		hop.Next = nil
+		hop.Warnings = ahead.Warnings
+		view.Ahead = append(view.Ahead, hop)
+		last = ahead
 	}
 	return view
 }
@@ -127,7 +156,7 @@ func (v *Plan) printSteps(p Printer) {
 	if len(v.Dropped) > 0 {
 		rows = [][]string{{"NO LONGER IN THE MANIFESTS", "ACTION", "WHY"}}
 		for _, d := range v.Dropped {
-			rows = append(rows, []string{kube.Ref{Kind: d.Kind, Namespace: d.Namespace, Name: d.Name}.String(), string(d.Action), d.Why})
+			rows = append(rows, []string{change.Object{Kind: d.Kind, Namespace: d.Namespace, Name: d.Name}.String(), string(d.Action), d.Why})
 		}
 		p.Linef("")
 		p.table("", 2, rows)

@@ -25,10 +25,13 @@ func kindOfText(text []byte) Kind {
 		return Manifest
 	}
 	roots, _ := document.Parse(text) // Reading the step as its kind reports the fault.
-	switch {
-	case slices.ContainsFunc(roots, isHelm):
-		return Helm
-	case slices.ContainsFunc(roots, isAction):
+	roots = slices.DeleteFunc(roots, func(root *yaml.Node) bool { return !isAction(root) })
+	for _, d := range definitions() {
+		if d.document != "" && slices.ContainsFunc(roots, func(root *yaml.Node) bool { return entryOf(root, "kind").Value == d.document }) {
+			return d.kind
+		}
+	}
+	if len(roots) > 0 {
 		return Actions
 	}
 	return Manifest
@@ -46,8 +49,8 @@ func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
 	}
 	var problems Problems
 	var parts []Part
-	if s.Kind == Helm && len(roots) > 1 {
-		return nil, &Problem{Path: s.Path, Line: roots[1].Line, Text: "a Helm release needs a file of its own"}
+	if s.Kind.definition().document != "" && len(roots) > 1 {
+		return nil, &Problem{Path: s.Path, Line: roots[1].Line, Text: s.Kind.WithArticle() + " needs a file of its own"}
 	}
 	for _, root := range roots {
 		d := &decoder{path: s.Path, problems: &problems, replacer: &values.Replacer{Scope: r.Scope(s, facts)}}
@@ -83,18 +86,20 @@ func (d *decoder) action(root *yaml.Node, namespace string) Action {
 	return nil
 }
 
+// actionShape is that of a document in step's own API group.
+func actionShape(fields map[string]shape, required ...string) shape {
+	fields["apiVersion"] = scalar(func(string) error { return nil })
+	fields["kind"] = scalar(func(string) error { return nil })
+	return object(fields, required...)
+}
+
 // actionReaders gives, by kind, a new action and the shape that fills it in.
 func actionReaders(namespace string) map[string]func() (Action, shape) {
-	actionShape := func(fields map[string]shape, required ...string) shape {
-		fields["apiVersion"] = scalar(func(string) error { return nil })
-		fields["kind"] = scalar(func(string) error { return nil })
-		return object(fields, required...)
-	}
 	objects := func(field *Chosen, check func(Choice) error) shape {
 		return list(func() shape { return choice(namespace, field, check) }).nonEmpty().about("The objects, each by name or by selector.")
 	}
 	optional := func(field *bool) shape { return boolean(field).about("Succeed if an object is missing.") }
-	return map[string]func() (Action, shape){
+	readers := map[string]func() (Action, shape){
 		"Delete": func() (Action, shape) {
 			a := new(Delete)
 			return a, actionShape(map[string]shape{
@@ -131,10 +136,6 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 				"failIf":  condition(&a.FailIf).about(`CEL over "object" that ends the wait as a failure.`),
 			}, "objects")
 		},
-		helmKind: func() (Action, shape) {
-			a := &HelmRelease{Namespace: namespace}
-			return a, a.consistent(actionShape(a.fields(), "release"))
-		},
 		"MigrateStorage": func() (Action, shape) {
 			a := new(MigrateStorage)
 			return a, actionShape(map[string]shape{"crd": scalar(func(value string) error {
@@ -146,6 +147,12 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 			}).about("The name of the CRD.")}, "crd")
 		},
 	}
+	for _, d := range definitions() {
+		if d.read != nil {
+			readers[d.document] = func() (Action, shape) { return d.read(namespace) }
+		}
+	}
+	return readers
 }
 
 func (a *Scale) setReplicas(value string) (err error) {

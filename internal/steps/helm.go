@@ -17,10 +17,7 @@ import (
 
 // This file reads a Helm step.
 
-const (
-	helmKind       = "Helm"
-	maxReleaseName = 53
-)
+const maxReleaseName = 53
 
 // HelmRelease installs, upgrades or removes one release of a chart. Its paths are relative to its file.
 type HelmRelease struct {
@@ -38,8 +35,9 @@ func (*HelmRelease) Choices() []Choice { return nil }
 // Remote reports a chart that has to be fetched.
 func (h *HelmRelease) Remote() bool { return h.Repo != "" || strings.Contains(h.Chart, "://") }
 
-func isHelm(root *yaml.Node) bool {
-	return isAction(root) && entryOf(root, "kind").Value == helmKind
+func readHelm(namespace string) (Action, shape) {
+	h := &HelmRelease{Namespace: namespace}
+	return h, h.consistent(actionShape(h.fields(), "release"))
 }
 
 func (h *HelmRelease) fields() map[string]shape {

@@ -1,7 +1,6 @@
 package steps
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -29,25 +28,53 @@ type Traits struct {
 	NeedsCluster bool
 }
 
-// Traits describes the kind. One that this build does not know has none.
-func (k Kind) Traits() Traits {
-	const timeout = 10 * time.Minute
-	switch k {
-	case Script:
-		return Traits{Options: []string{"values"}}
-	case Manifest:
-		return Traits{Timeout: timeout, Options: []string{"force-conflicts", "no-wait", "adopt"}, Declarative: true, NeedsCluster: true}
-	case Actions:
-		return Traits{Timeout: timeout, Options: []string{"no-wait"}, NeedsCluster: true}
-	case Helm:
-		return Traits{Timeout: timeout, Options: []string{"force-conflicts", "no-wait", "adopt"}, NeedsCluster: true}
-	}
-	return Traits{}
+// definition is all that the tree has to know about a kind. Its driver is listed in package kind.
+type definition struct {
+	kind  Kind
+	title string // as a sentence has it
+	Traits
+	// document, if set, is the kind in step's own API group that makes a file such a step. It stands alone in that file.
+	document string
+	// read gives a new document of that kind, and the shape that fills it in.
+	read func(namespace string) (Action, shape)
 }
 
+func definitions() []definition {
+	const timeout = 10 * time.Minute
+	applying := []string{"force-conflicts", "no-wait", "adopt"}
+	return []definition{
+		{kind: Manifest, title: "a manifest", Traits: Traits{Timeout: timeout, Options: applying, Declarative: true, NeedsCluster: true}},
+		{kind: Actions, title: "an action", Traits: Traits{Timeout: timeout, Options: []string{"no-wait"}, NeedsCluster: true}},
+		{kind: Helm, title: "a Helm step", Traits: Traits{Timeout: timeout, Options: applying, NeedsCluster: true}, document: "Helm", read: readHelm},
+		{kind: Script, title: "a script", Traits: Traits{Options: []string{"values"}}},
+	}
+}
+
+// Kinds lists the kinds of step.
+func Kinds() []Kind {
+	var kinds []Kind
+	for _, d := range definitions() {
+		kinds = append(kinds, d.kind)
+	}
+	return kinds
+}
+
+// definition has no traits for a kind that this build does not know, as a newer record may name.
+func (k Kind) definition() definition {
+	for _, d := range definitions() {
+		if d.kind == k {
+			return d
+		}
+	}
+	return definition{kind: k, title: "a " + string(k)}
+}
+
+// Traits describes the kind.
+func (k Kind) Traits() Traits { return k.definition().Traits }
+
 // takers lists the kinds that take an option, or none if all do.
-func takers(option string) (kinds []Kind) {
-	return slices.DeleteFunc([]Kind{Manifest, Actions, Helm, Script}, func(k Kind) bool { return !slices.Contains(k.Traits().Options, option) })
+func takers(option string) []Kind {
+	return slices.DeleteFunc(Kinds(), func(k Kind) bool { return !slices.Contains(k.Traits().Options, option) })
 }
 
 // kindOf goes by the name. Reading a manifest may show that it holds actions.
@@ -59,6 +86,4 @@ func kindOf(e entry) Kind {
 }
 
 // WithArticle is the kind as a sentence has it.
-func (k Kind) WithArticle() string {
-	return cmp.Or(map[Kind]string{Actions: "an action", Helm: "a Helm step"}[k], "a "+string(k))
-}
+func (k Kind) WithArticle() string { return k.definition().title }

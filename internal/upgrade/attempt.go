@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/kind/driver"
@@ -29,10 +30,12 @@ func (r *run) step(a driver.Attempt) error {
 	if !mayBeRepaired(failure) {
 		return failure
 	}
-	if failure = r.unwind(failure); r.broken {
+	failure = r.unwind(failure)
+	if r.broken {
 		return failure
 	}
-	if a.Previous = checkpoint.Failed; r.Settings.Hooks[steps.HookFailed] != "" {
+	a.Previous = checkpoint.Failed
+	if r.Settings.Hooks[steps.HookFailed] != "" {
 		r.record.Upgrade.Step(a.Step.ID).NoteParts(nil) // The hook may take them back.
 	}
 	if err := r.hook(steps.HookFailed, a); err != nil && !errors.As(err, new(*StepError)) {
@@ -50,7 +53,8 @@ func mayBeRepaired(err error) bool {
 
 // retry repeats an attempt that failed, as often as its step allows. Nothing else is repeated.
 func (s *session) retry(a driver.Attempt, attempt func(driver.Attempt) error) error {
-	for left, backoff := a.Step.Options.Retries, firstBackoff; ; left, backoff = left-1, min(2*backoff, maxBackoff) {
+	backoff := firstBackoff
+	for left := a.Step.Options.Retries; ; left-- {
 		err := attempt(a)
 		if !mayBeRepaired(err) || left == 0 {
 			return err
@@ -62,6 +66,7 @@ func (s *session) retry(a driver.Attempt, attempt func(driver.Attempt) error) er
 		if err := clock.Sleep(s.work, backoff); err != nil {
 			return err
 		}
+		backoff = min(2*backoff, maxBackoff)
 	}
 }
 
@@ -70,7 +75,8 @@ func (s *session) attempt(a driver.Attempt) error {
 	if err := s.stopped(); err != nil {
 		return err
 	}
-	id, u := a.Step.ID, s.record.Upgrade
+	id := a.Step.ID
+	u := s.record.Upgrade
 	a.Previous = u.Step(id).Previous()
 	enters := u.Effect(id) == nil
 	cancel := s.record.Begin(id, s.locker.Stamp())
@@ -97,23 +103,39 @@ func (s *session) attempt(a driver.Attempt) error {
 	result, took := s.execute(a, a.Step.Options.Timeout)
 	if result.NotLaunched && a.Step.Options.Once {
 		cancel() // Nobody has to look at what it did.
-		s.record.Log(s.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventFailed, Step: id, Detail: fmt.Sprint("it did not start: ", cmp.Or(result.Interruption, result.Failure))})
+		s.record.Log(s.locker.Stamp(), checkpoint.Event{
+			Kind:   checkpoint.EventFailed,
+			Step:   id,
+			Detail: fmt.Sprint("it did not start: ", cmp.Or(result.Interruption, result.Failure)),
+		})
 		return cmp.Or(result.Interruption, error(&NotStartedError{Step: id, Cause: result.Failure}))
 	}
 	if err := u.CheckRoom(id, result.Outputs); err != nil {
 		result.Failure = &driver.OutputError{Cause: err}
 	}
-	outcome := checkpoint.Outcome{State: checkpoint.Done, Exit: result.Exit, Took: took, Outputs: result.Outputs, Log: result.Logged, LogError: result.LogError, Helm: result.Helm}
+	outcome := checkpoint.Outcome{
+		State:    checkpoint.Done,
+		Exit:     result.Exit,
+		Took:     took,
+		Outputs:  result.Outputs,
+		Log:      result.Logged,
+		LogError: result.LogError,
+		Helm:     result.Helm,
+	}
 	switch {
 	case result.Interruption != nil:
-		outcome.State, outcome.Detail, err = checkpoint.Interrupted, result.Interruption.Error(), result.Interruption
+		outcome.State = checkpoint.Interrupted
+		outcome.Detail = result.Interruption.Error()
+		err = result.Interruption
 	case result.Failure != nil:
-		outcome.State, outcome.Detail = checkpoint.Failed, result.Failure.Error()
+		outcome.State = checkpoint.Failed
+		outcome.Detail = result.Failure.Error()
 		if err = (&StepError{Step: id, Path: a.Step.Path, Cause: result.Failure}); !mayBeRepaired(err) {
 			outcome.Doubt = checkpoint.BadOutputs
 		}
 	}
-	if s.record.End(id, outcome, s.locker.Stamp()); result.NotLaunched && enters {
+	s.record.End(id, outcome, s.locker.Stamp())
+	if result.NotLaunched && enters {
 		u.DropEffect(id)
 	}
 	s.unsaved = &UnrecordedError{Step: id, State: outcome.State}
@@ -140,17 +162,31 @@ func (s *session) syncStep(a driver.Attempt) error {
 			}
 		}
 		result, _ := s.execute(a, a.Step.Options.Timeout)
-		s.summary.Changes = append(s.summary.Changes, result.Changes...)
+		s.summary.Changes = append(s.summary.Changes, describe(result.Changes)...)
 		switch {
 		case result.Interruption != nil:
 			return result.Interruption
 		case result.Failure != nil:
-			s.record.Log(s.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventFailed, Target: s.record.Applied.Target, Step: a.Step.ID, Detail: "in sync: " + result.Failure.Error()})
+			s.record.Log(s.locker.Stamp(), checkpoint.Event{
+				Kind:   checkpoint.EventFailed,
+				Target: s.record.Applied.Target,
+				Step:   a.Step.ID,
+				Detail: "in sync: " + result.Failure.Error(),
+			})
 			return &StepError{Step: a.Step.ID, Path: a.Step.Path, Cause: result.Failure}
 		}
 		s.summary.Renewals = append(s.summary.Renewals, result.Renewals...)
 		return nil
 	})
+}
+
+// describe words changes as the history has them.
+func describe(changes []change.Change) []string {
+	texts := make([]string, len(changes))
+	for i, c := range changes {
+		texts[i] = c.Object.String() + " " + c.Phrase()
+	}
+	return texts
 }
 
 // hook runs a hook, if the settings have it.

@@ -22,13 +22,17 @@ func (e *Engine) lookAtCheckout(ctx context.Context, release *steps.Release, u *
 		return plan.Checkout{}
 	}
 	if e.seen == nil || e.seen.release != release {
-		e.seen = &checkoutCache{release: release, Checkout: plan.Checkout{Source: checkout.Identify(ctx, e.Tree.Dir, release), OtherFiles: release.OtherFiles()}}
+		e.seen = &checkoutCache{
+			release:  release,
+			Checkout: plan.Checkout{Source: checkout.Identify(ctx, e.Tree.Dir, release), OtherFiles: release.OtherFiles()},
+		}
 	}
 	if u == nil {
 		return plan.Checkout{Source: e.seen.Source, OtherFiles: e.seen.OtherFiles}
 	}
 	if e.seen.recorded != u.Source {
-		e.seen.recorded, e.seen.Relation = u.Source, checkout.Relate(ctx, e.seen.Source, u.Source)
+		e.seen.recorded = u.Source
+		e.seen.Relation = checkout.Relate(ctx, e.seen.Source, u.Source)
 	}
 	e.seen.Watched = checkout.Digests(e.Tree.Dir, release, u.Edits)
 	e.seen.Recommitted = checkout.Recommitted(ctx, e.Tree.Dir, u)

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/kind/driver"
@@ -54,7 +55,13 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 			return nil, err
 		}
 	}
-	p, err := plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record, Workspace: workspace, Checkout: e.lookAtCheckout(ctx, release, record.Upgrade)}, hops[0])
+	p, err := plan.Decide(plan.Input{
+		Tree:      e.Tree,
+		Release:   release,
+		Record:    record,
+		Workspace: workspace,
+		Checkout:  e.lookAtCheckout(ctx, release, record.Upgrade),
+	}, hops[0])
 	if err == nil {
 		err = e.planAhead(record, p, hops[1:])
 	}
@@ -79,8 +86,11 @@ func (e *Engine) check(ctx context.Context, p *plan.Plan, forReal bool) error {
 	var problems steps.Problems
 	list := p.Steps(plan.Run, plan.Later)
 	problems.Add(e.Drivers.Check(driver.Work{Release: p.Release, Steps: list, Hooks: p.Mode != plan.Sync, ForReal: forReal}))
-	for i := 0; !plan.Has[plan.EndPrepare](p) && i < len(list); i++ {
-		problems.Add(list[i].CheckInputs()) // Until prepare has run, it may yet write them.
+	// Until prepare has run, it may yet write them.
+	if !plan.Has[plan.EndPrepare](p) {
+		for _, step := range list {
+			problems.Add(step.CheckInputs())
+		}
 	}
 	if err := problems.Err(); err != nil {
 		return err
@@ -121,11 +131,11 @@ func (e *Engine) Plan(ctx context.Context, request plan.Request) (Summary, error
 }
 
 // Previews shows what each of a plan's steps would change, where its driver can tell.
-func (e *Engine) Previews(ctx context.Context, p *plan.Plan) (map[steps.ID]string, error) {
+func (e *Engine) Previews(ctx context.Context, p *plan.Plan) (map[steps.ID][]change.Change, error) {
 	if e.Cluster == nil {
 		return nil, plan.Usagef("--diff asks the cluster, and with --state-file there is none unless --kubeconfig or --context names one")
 	}
-	previews := map[steps.ID]string{}
+	previews := map[steps.ID][]change.Change{}
 	for _, step := range p.Steps(plan.Run) {
 		preview, err := e.Drivers.Preview(ctx, attemptFor(p, step))
 		if err != nil {

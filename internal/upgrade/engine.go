@@ -9,10 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/inventory"
+	"github.com/step-upgrade/step/internal/kind"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
@@ -55,19 +57,19 @@ type Config struct {
 	Drivers Drivers
 }
 
-// Drivers does the work that a plan names. [driver.Set] describes the methods.
+// Drivers does the work that a plan names. [kind.Set] describes the methods.
 type Drivers interface {
 	Check(w driver.Work) error
 	Lint(release *steps.Release) []string
 	LintSettings() []string
-	Preflight(ctx context.Context, list []driver.Attempt) ([]driver.Finding, error)
+	Preflight(ctx context.Context, list []driver.Attempt) ([]steps.Finding, error)
 	Bind(lease *lock.Lease, w driver.Work) error
 	Run(ctx context.Context, a driver.Attempt) driver.Result
-	Preview(ctx context.Context, a driver.Attempt) (string, error)
+	Preview(ctx context.Context, a driver.Attempt) ([]change.Change, error)
 	Render(ctx context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
-	CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]string, error)
-	UpdateInventory(ctx context.Context, what driver.Stocktaking, stock inventory.Stock) error
-	Dropped(ctx context.Context, stock inventory.Stock) ([]*inventory.Drop, error)
+	CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]change.Change, error)
+	UpdateInventory(ctx context.Context, moment inventory.Moment, in inventory.Input) error
+	Dropped(ctx context.Context, in inventory.Input) ([]*inventory.Drop, error)
 	Close()
 }
 
@@ -99,7 +101,8 @@ func New(c Config) *Engine {
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
 		Gone: func(p checkpoint.Presence) bool { return process.Gone(p.BootID, p.File) },
 	}
-	if e.ownDrivers = e.Drivers == nil; e.ownDrivers {
+	e.ownDrivers = e.Drivers == nil
+	if e.ownDrivers {
 		e.makeDrivers()
 	}
 	return e
@@ -110,18 +113,23 @@ func (e *Engine) makeDrivers() {
 	if store, inCluster := e.Store.(*store.ConfigMapStore); inCluster {
 		record = store.Object()
 	}
-	e.Drivers = driver.New(driver.Options{
-		Record: record, StateFile: e.StateFile,
-		Host: e.Host, Settings: e.Settings, Cluster: e.Cluster, Logs: e.Logs, Grace: e.Grace, Progress: e.Progress,
-		Presence: func() *process.Presence { return e.presence },
-	})
+	e.Drivers = kind.New(driver.Options{
+		Host:      e.Host,
+		Settings:  e.Settings,
+		Cluster:   e.Cluster,
+		Record:    record,
+		StateFile: e.StateFile,
+		Grace:     e.Grace,
+		Presence:  func() *process.Presence { return e.presence },
+	}, e.Progress, e.Logs)
 }
 
 // showPresence makes the presence file. Without one, a rerun after a crash waits out the TTL, which is slower but as safe.
 func (e *Engine) showPresence() {
 	if e.wantPresence {
 		e.wantPresence = false
-		if e.presence, _ = process.NewPresence(); e.presence != nil {
+		e.presence, _ = process.NewPresence()
+		if e.presence != nil {
 			e.locker.Presence = checkpoint.Presence{BootID: e.presence.BootID, File: e.presence.Path()}
 		}
 	}
@@ -130,7 +138,8 @@ func (e *Engine) showPresence() {
 // identify adds the API's user to all that this runner signs. It comes before the first write, and asks once.
 func (e *Engine) identify(ctx context.Context) {
 	if e.Cluster != nil && !e.identified {
-		e.identified, e.locker.Self.Account = true, checkpoint.Brief(e.Cluster.Account(ctx))
+		e.identified = true
+		e.locker.Self.Account = checkpoint.Brief(e.Cluster.Account(ctx))
 	}
 }
 

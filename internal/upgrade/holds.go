@@ -28,14 +28,20 @@ func (r *run) passWindow() error {
 		return err
 	}
 	now := r.now()
-	opens, pause := r.plan.Release.Window.Opens(now), checkpoint.Pause{Kind: checkpoint.Held, By: r.Actor}
+	opens := r.plan.Release.Window.Opens(now)
+	pause := checkpoint.Pause{Kind: checkpoint.Held, By: r.Actor}
 	if !opens.IsZero() && !r.plan.Request.Now && !r.PassHolds {
 		pause.Until = opens
 		r.upgrade.Rest(pause)
 		return plan.HoldUntil(r.record, r.upgrade.To, opens, now)
 	}
-	if r.upgrade.Rest(pause); !opens.IsZero() {
-		r.record.Log(r.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventOverridden, Detail: "the window was closed", Reason: r.plan.Request.Reason})
+	r.upgrade.Rest(pause)
+	if !opens.IsZero() {
+		r.record.Log(r.locker.Stamp(), checkpoint.Event{
+			Kind:   checkpoint.EventOverridden,
+			Detail: "the window was closed",
+			Reason: r.plan.Request.Reason,
+		})
 	}
 	return nil
 }

@@ -97,7 +97,8 @@ func (s *story) edit() {
 	id := s.pick()
 	w := s.author.files[id]
 	if !w.renamed {
-		w.edits, w.once = w.edits+1, rapid.Bool().Draw(s.t, "once")
+		w.edits++
+		w.once = rapid.Bool().Draw(s.t, "once")
 		s.author.files[id] = w
 	}
 }
@@ -114,7 +115,11 @@ func (s *story) rename() {
 }
 
 func (s *story) copy() {
-	s.copies = append(s.copies, checkout{dir: fmt.Sprint(s.author.dir, "-copy", len(s.copies)), patch: s.author.patch, files: maps.Clone(s.author.files)})
+	s.copies = append(s.copies, checkout{
+		dir:   fmt.Sprint(s.author.dir, "-copy", len(s.copies)),
+		patch: s.author.patch,
+		files: maps.Clone(s.author.files),
+	})
 }
 
 func (s *story) runACopy() { _ = s.run(rapid.SampledFrom(s.copies).Draw(s.t, "copy"), true) }
@@ -136,8 +141,10 @@ func (s *story) watch() {
 	}
 	s.onSuccess = func(a driver.Attempt) { s.succeeded[s.current.files[a.Step.ID].identity] = true }
 	s.onCommit = func(r *checkpoint.Record) {
-		u, finished := r.Upgrade, r.Applied.Target != applied
-		if applied = r.Applied.Target; finished {
+		u := r.Upgrade
+		finished := r.Applied.Target != applied
+		applied = r.Applied.Target
+		if finished {
 			u = r.Last
 		}
 		if u == nil {
@@ -165,9 +172,11 @@ func (s *story) process() *process {
 // run runs a checkout, perhaps with a failure or a crash, and follows an offer if it is refused.
 func (s *story) run(c checkout, troubled bool) error {
 	s.current = c
-	p, request := s.process(), plan.Request{Verb: plan.Upgrade, To: c.target()}
+	p := s.process()
+	request := plan.Request{Verb: plan.Upgrade, To: c.target()}
 	if troubled {
-		p.passes, p.failures = rapid.IntRange(0, 3).Draw(s.t, "passes"), rapid.IntRange(0, 1).Draw(s.t, "failures")
+		p.passes = rapid.IntRange(0, 3).Draw(s.t, "passes")
+		p.failures = rapid.IntRange(0, 1).Draw(s.t, "failures")
 		p.writes = append(make([]fault, rapid.IntRange(0, 8).Draw(s.t, "writes")), fault{Kind: rapid.SampledFrom([]faultKind{none, crashBefore, crashAfter}).Draw(s.t, "crash")})
 	}
 	engine := p.runner(s.open(c), ttl, time.Hour)

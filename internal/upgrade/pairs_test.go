@@ -40,8 +40,14 @@ func pairTrees(t *testing.T) map[string]*steps.Tree {
 	trees := map[string]*steps.Tree{}
 	for _, edit := range []string{"plain", "edited"} {
 		trees[edit] = loadTree(t, map[string]string{
-			"v1.1/migrate/1.sh": "outer", "v1.1/migrate/2.sh": "inner", "v1.1/migrate/3.sh": "", "v1.1/migrate/4.sh": "# step: approve look", "v1.1/migrate/5.sh": "# step: undoes 2.sh",
-			"v1.1/apply/6.sh": "app", "v1.1/apply/7.sh": "# step: undoes migrate/1.sh", "v1.1/apply/8.sh": edit,
+			"v1.1/migrate/1.sh": "outer",
+			"v1.1/migrate/2.sh": "inner",
+			"v1.1/migrate/3.sh": "",
+			"v1.1/migrate/4.sh": "# step: approve look",
+			"v1.1/migrate/5.sh": "# step: undoes 2.sh",
+			"v1.1/apply/6.sh":   "app",
+			"v1.1/apply/7.sh":   "# step: undoes migrate/1.sh",
+			"v1.1/apply/8.sh":   edit,
 		})
 	}
 	return trees
@@ -53,7 +59,11 @@ func subject(u *checkpoint.Upgrade) string {
 }
 
 func newPairsWorld(t tester, tree *steps.Tree) *pairsWorld {
-	w := &pairsWorld{world: newWorld(), effects: map[steps.ID]effect{}, undoes: map[steps.ID]steps.ID{"migrate/5.sh": "migrate/2.sh", "apply/7.sh": "migrate/1.sh"}}
+	w := &pairsWorld{
+		world:   newWorld(),
+		effects: map[steps.ID]effect{},
+		undoes:  map[steps.ID]steps.ID{"migrate/5.sh": "migrate/2.sh", "apply/7.sh": "migrate/1.sh"},
+	}
 	w.baseline(t, "app", tree)
 	seen := 0
 	w.onCommit = func(r *checkpoint.Record) {
@@ -98,7 +108,8 @@ func newPairsWorld(t tester, tree *steps.Tree) *pairsWorld {
 
 func TestPairsAndApprovalsHoldUnderCrashes(t *testing.T) {
 	trees := pairTrees(t)
-	undone, approvals := 0, 0
+	undone := 0
+	approvals := 0
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := newPairsWorld(t, trees["plain"])
@@ -116,13 +127,31 @@ func TestPairsAndApprovalsHoldUnderCrashes(t *testing.T) {
 					patience += ttl
 				}
 				ctx, signal := context.WithTimeout(p.life, patience)
-				step := rapid.SampledFrom([]steps.ID{"migrate/1.sh", "migrate/2.sh", "migrate/3.sh", gated, "migrate/5.sh", "apply/6.sh"}).Draw(t, "step")
+				step := rapid.SampledFrom([]steps.ID{
+					"migrate/1.sh",
+					"migrate/2.sh",
+					"migrate/3.sh",
+					gated,
+					"migrate/5.sh",
+					"apply/6.sh",
+				}).Draw(t, "step")
 				request := plan.Request{Verb: plan.Upgrade, To: target}
 				run := func() {
 					summary, _ := runner.Run(ctx, request)
 					undone += len(summary.Undone)
 				}
-				switch command := rapid.SampledFrom([]string{"upgrade", "upgrade", "migrate", "apply", "stop", "patch", "approve", "approve", "undo", "redo"}).Draw(t, "command"); command {
+				switch command := rapid.SampledFrom([]string{
+					"upgrade",
+					"upgrade",
+					"migrate",
+					"apply",
+					"stop",
+					"patch",
+					"approve",
+					"approve",
+					"undo",
+					"redo",
+				}).Draw(t, "command"); command {
 				case "approve":
 					if summary, _, _ := runner.Approve(ctx, plan.ApproveRequest{Reason: "looked"}); summary.Wrote {
 						approvals++

@@ -107,7 +107,8 @@ func mayPass(err error) bool { return store.Transient(err) || errors.As(err, new
 
 // persist repeats a read through an outage, for as long as the lock lasts. A denial is an answer, not an outage.
 func (s *session) persist(read func() error) error {
-	for start := time.Now(); ; {
+	start := time.Now()
+	for {
 		err := read()
 		if !mayPass(err) || apierrors.IsForbidden(err) || time.Since(start) > s.TTL {
 			return err
@@ -120,7 +121,8 @@ func (s *session) persist(read func() error) error {
 
 // awaitHold returns nil once the hold on an upgrade is worth another run, or else why the wait ended.
 func (e *Engine) awaitHold(ctx context.Context, hold *plan.Hold, patience time.Time, id checkpoint.UpgradeID) error {
-	for told := ""; hold.Cycle == nil && time.Now().Add(hold.Left).Before(patience); {
+	told := ""
+	for hold.Cycle == nil && time.Now().Add(hold.Left).Before(patience) {
 		if told != hold.Error() {
 			told = hold.Error()
 			e.Progress.Emit(progress.Held{Why: told, Left: time.Until(patience)})

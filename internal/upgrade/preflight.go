@@ -28,20 +28,27 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 		return nil
 	}
 	var list []driver.Attempt
-	followsPrepare, followsChange := false, false
+	followsPrepare := false
+	followsChange := false
 	for _, step := range p.Steps(plan.Run, plan.Later) {
 		a := attemptFor(p, step)
-		if a.FollowsPrepare, a.FollowsChange = followsPrepare, followsChange; !e.checked[checkedAs(a)] {
+		a.FollowsPrepare = followsPrepare
+		a.FollowsChange = followsChange
+		if !e.checked[checkedAs(a)] {
 			list = append(list, a)
 		}
-		followsPrepare, followsChange = followsPrepare || step.ID.Stage() == steps.Prepare, followsChange || step.ID.Stage() != steps.Prepare
+		followsPrepare = followsPrepare || step.ID.Stage() == steps.Prepare
+		followsChange = followsChange || step.ID.Stage() != steps.Prepare
 	}
 	findings, err := e.Drivers.Preflight(ctx, list)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if err != nil {
-		findings = append(findings, driver.Finding{Problem: &steps.Problem{Path: p.Release.Dir, Text: fmt.Sprintf("could not be checked in full: %v", err)}})
+		findings = append(findings, steps.Finding{Problem: &steps.Problem{
+			Path: p.Release.Dir,
+			Text: fmt.Sprintf("could not be checked in full: %v", err),
+		}})
 	}
 	fatal, doubtful := sortFindings(findings)
 	if err := p.Preflight(fatal, doubtful, e.Settings.Strict); err != nil {
@@ -53,7 +60,7 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 	return nil
 }
 
-func sortFindings(findings []driver.Finding) (fatal, doubtful []string) {
+func sortFindings(findings []steps.Finding) (fatal, doubtful []string) {
 	for _, f := range findings {
 		if f.Fatal {
 			fatal = append(fatal, f.Error())
@@ -81,7 +88,12 @@ func (e *Engine) Validate(ctx context.Context, release *steps.Release, checked m
 			warnings = append(warnings, fmt.Sprintf("%v, and prepare has to write it", err))
 		}
 		if step.Kind != steps.Script || !checked[step.Path] {
-			checked[step.Path], list = true, append(list, driver.Attempt{Release: release, Step: step, FollowsPrepare: release.Steps[0].ID.Stage() == steps.Prepare && step.ID != release.Steps[0].ID})
+			checked[step.Path] = true
+			list = append(list, driver.Attempt{
+				Release:        release,
+				Step:           step,
+				FollowsPrepare: release.Steps[0].ID.Stage() == steps.Prepare && step.ID != release.Steps[0].ID,
+			})
 		}
 	}
 	var problems steps.Problems

@@ -148,8 +148,13 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 					reads:    faults(30, none, none, slow, refuse).Draw(t, "reads"),
 					stepTime: seconds(40).Draw(t, "step time"), failures: rapid.IntRange(0, 2).Draw(t, "failures"),
 				}
-				start, ownTTL, wait := seconds(30).Draw(t, "start"), time.Second+seconds(30).Draw(t, "ttl"), seconds(200).Draw(t, "wait")
-				runs = append(runs, func() { time.Sleep(start); _ = p.upgrade(tree, ownTTL, wait) })
+				start := seconds(30).Draw(t, "start")
+				ownTTL := time.Second + seconds(30).Draw(t, "ttl")
+				wait := seconds(200).Draw(t, "wait")
+				runs = append(runs, func() {
+					time.Sleep(start)
+					_ = p.upgrade(tree, ownTTL, wait)
+				})
 			}
 			together(runs)
 			w.settle(t, tree)
@@ -171,8 +176,12 @@ func TestPassingFaultsRepeatNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := watched(t, tree)
-			launches, judge := 0, w.onLaunch
-			w.onLaunch = func(p *process, a driver.Attempt) { launches++; judge(p, a) }
+			launches := 0
+			judge := w.onLaunch
+			w.onLaunch = func(p *process, a driver.Attempt) {
+				launches++
+				judge(p, a)
+			}
 			// The first write takes the lock, which gives up early so that a 403 is reported at once.
 			writes := append([]fault{{Kind: rapid.SampledFrom([]faultKind{none, loseReply}).Draw(t, "first")}, {Kind: none}},
 				faults(15, none, loseReply, refuse, slow).Draw(t, "writes")...)

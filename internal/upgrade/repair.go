@@ -53,18 +53,20 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 	}, func(s *session) error {
 		if s.record.ClusterName != e.ClusterName {
 			// If only the name was wrong, the record still knows best which steps have run.
-			if s.record.RenameCluster(e.ClusterName, request.Reason, e.locker.Stamp()); plan.CheckApplied(s.record, request.To) == nil && !s.record.Applied.StepsUnknown {
+			s.record.RenameCluster(e.ClusterName, request.Reason, e.locker.Stamp())
+			if plan.CheckApplied(s.record, request.To) == nil && !s.record.Applied.StepsUnknown {
 				return nil
 			}
 		}
 		fresh := s.record.Phase() == checkpoint.Unknown
-		if s.record.Baseline(applied, request.Reason, e.locker.Stamp()); release == nil && !fresh {
+		s.record.Baseline(applied, request.Reason, e.locker.Stamp())
+		if release == nil && !fresh {
 			return nil
 		}
 		if err := e.Drivers.Bind(s.lease, driver.Work{}); err != nil {
 			return err
 		}
-		return e.Drivers.UpdateInventory(s.work, driver.SeedStock, inventory.Stock{Release: release, Applied: applied, Fresh: fresh})
+		return e.Drivers.UpdateInventory(s.work, inventory.AtBaseline, inventory.Input{Release: release, Applied: applied, Fresh: fresh})
 	})
 }
 
@@ -132,7 +134,8 @@ func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary,
 		if err == nil {
 			err = s.abortedHook()
 		}
-		if u.CancelAbort(); err == nil {
+		u.CancelAbort()
+		if err == nil {
 			s.record.Abort(request.Reason, e.locker.Stamp())
 		}
 		return err

@@ -21,7 +21,8 @@ func (e *Engine) hops(record *checkpoint.Record, request plan.Request) ([]plan.R
 		var problems steps.Problems
 		_, err := e.ReadRelease(goal)
 		problems.Add(err)
-		if problems.Add(e.Tree.Outline(record.Applied.Version.Release(), goal)); problems.Err() != nil {
+		problems.Add(e.Tree.Outline(record.Applied.Version.Release(), goal))
+		if problems.Err() != nil {
 			return nil, problems.Err()
 		}
 	}
@@ -35,15 +36,21 @@ func (e *Engine) planAhead(record *checkpoint.Record, first *plan.Plan, hops []p
 		_, err := e.ReadRelease(hop.To.Version.Release())
 		problems.Add(err)
 	}
-	err := problems.Err()
-	for i, last := 0, first; err == nil && i < len(hops); i++ {
-		record = plan.AsIfApplied(record, last)
-		release, _ := e.Tree.Read(hops[i].To.Version.Release())
-		if last, err = plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record}, hops[i]); err == nil {
-			first.Ahead = append(first.Ahead, last)
-		}
+	if err := problems.Err(); err != nil {
+		return err
 	}
-	return err
+	last := first
+	for _, hop := range hops {
+		record = plan.AsIfApplied(record, last)
+		release, _ := e.Tree.Read(hop.To.Version.Release()) // It has just been read.
+		next, err := plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record}, hop)
+		if err != nil {
+			return err
+		}
+		first.Ahead = append(first.Ahead, next)
+		last = next
+	}
+	return nil
 }
 
 // checkAhead finds what would stop a later hop. Of what the cluster says, only what no earlier step can settle counts.
@@ -65,7 +72,7 @@ func (e *Engine) checkAhead(ctx context.Context, first *plan.Plan, forReal bool)
 		} else if err != nil {
 			first.Warnings = append(first.Warnings, fmt.Sprintf("%s could not be checked in full: %v", p.Release.Dir, err))
 		}
-		fatal, doubtful := sortFindings(slices.DeleteFunc(findings, func(f driver.Finding) bool {
+		fatal, doubtful := sortFindings(slices.DeleteFunc(findings, func(f steps.Finding) bool {
 			return !f.Fatal && !slices.ContainsFunc(list, func(s steps.Step) bool { return s.Path == f.Path && s.Kind == steps.Script })
 		}))
 		told := len(p.Warnings)

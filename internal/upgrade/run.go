@@ -11,6 +11,7 @@ import (
 	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
+	"github.com/step-upgrade/step/internal/inventory"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
@@ -30,12 +31,16 @@ func (e *Engine) Run(ctx context.Context, request plan.Request) (Summary, error)
 			}
 			return e.decide(ctx, record, request)
 		})
-		switch hold := heldBy(err); {
+		hold := heldBy(err)
+		switch {
 		case hold != nil:
-			request.To, awaited = hold.To, summary.Record.Upgrade.ID
+			request.To = hold.To
+			awaited = summary.Record.Upgrade.ID
 			err = e.awaitHold(ctx, hold, patience(), awaited)
 		case err == nil && summary.Plan.GoesOn():
-			summary.Passed, summary.Offers, awaited = append(summary.Passed, summary.Plan.Request.To), plan.Next(summary.Record, request), ""
+			summary.Passed = append(summary.Passed, summary.Plan.Request.To)
+			summary.Offers = plan.Next(summary.Record, request)
+			awaited = ""
 			e.Progress.Emit(progress.Passed{Applied: summary.Plan.Request.To, Goal: summary.Plan.Request.Whole.To})
 			err = e.moveOn()
 		default:
@@ -67,7 +72,8 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 		if errors.As(err, new(*steps.Problem)) {
 			return false, lock.Final(err) // No other runner's work will mend this tree.
 		}
-		if summary.Plan = p; err != nil || p.Idle() {
+		summary.Plan = p
+		if err != nil || p.Idle() {
 			return false, err
 		}
 		// Once is enough while waiting for the lock.
@@ -96,7 +102,8 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 		err = r.carryOut(p)
 	}
 	err = s.close(err)
-	if summary.Offers = plan.Again(p.Request); r.opened || errors.As(err, new(*ReplacedError)) {
+	summary.Offers = plan.Again(p.Request)
+	if r.opened || errors.As(err, new(*ReplacedError)) {
 		summary.Offers = plan.Next(summary.Record, p.Request)
 	}
 	return err
@@ -133,7 +140,10 @@ func (r *run) carryOut(p *plan.Plan) error {
 
 // follow makes a plan's actions the ones to do.
 func (r *run) follow(p *plan.Plan) error {
-	if r.plan, r.todo, r.upgrade = p, p.Operations, p.Upgrade.Clone(); r.upgrade != nil {
+	r.plan = p
+	r.todo = p.Operations
+	r.upgrade = p.Upgrade.Clone()
+	if r.upgrade != nil {
 		r.upgrade.Identify(r.locker.Stamp())
 	}
 	return r.Drivers.Bind(r.lease, driver.Work{Release: p.Release, Steps: p.Steps(plan.Run, plan.Keep), Hooks: p.Mode != plan.Sync})
@@ -184,9 +194,9 @@ func (r *run) do(action plan.Operation) error {
 	case plan.CleanUp:
 		return r.cleanUp(a.Steps)
 	case plan.UpdateInventory:
-		return r.takeStock(driver.OpenStock)
+		return r.updateInventory(inventory.BeforeApply)
 	case plan.Prune:
-		return r.takeStock(driver.CloseStock)
+		return r.updateInventory(inventory.AfterApply)
 	case plan.Finish:
 		return r.record.Finish(r.locker.Stamp())
 	default:
@@ -197,20 +207,27 @@ func (r *run) do(action plan.Operation) error {
 
 // conclude leaves the record as the run's mode wants it, however the run ended.
 func (r *run) conclude() {
-	switch u := r.record.Upgrade; {
+	u := r.record.Upgrade
+	switch {
 	case r.mode == plan.Replay && u != nil && u.Prepared == nil:
 		r.abandonReplay()
 	case r.opened && u != nil && len(r.summary.Ran) > 0 && !plan.Has[plan.EndPrepare](r.plan):
 		// What the steps themselves wrote there is no reason to warn the next run.
 		u.NoteOtherFiles(r.plan.Release.OtherFiles())
 	case r.mode == plan.Sync && len(r.summary.Changes) > 0:
-		r.record.Log(r.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventSynced, Target: r.record.Applied.Target, Detail: strings.Join(r.summary.Changes, ", ")})
+		r.record.Log(r.locker.Stamp(), checkpoint.Event{
+			Kind:   checkpoint.EventSynced,
+			Target: r.record.Applied.Target,
+			Detail: strings.Join(r.summary.Changes, ", "),
+		})
 	}
 }
 
 func (r *run) attemptAt(a plan.RunStep) driver.Attempt {
 	attempt := attemptFor(r.plan, a.Step)
-	attempt.Upgrade, attempt.Applied, attempt.Task = r.upgrade, r.record.Applied, a.Task
+	attempt.Upgrade = r.upgrade
+	attempt.Applied = r.record.Applied
+	attempt.Task = a.Task
 	return attempt
 }
 
@@ -228,6 +245,6 @@ func (r *run) cleanUp(list []steps.Step) error {
 	if r.plan.Mode != plan.Sync {
 		return nil
 	}
-	r.summary.Changes = append(r.summary.Changes, changes...)
-	return cmp.Or(r.takeStock(driver.RefreshStock), r.stopped())
+	r.summary.Changes = append(r.summary.Changes, describe(changes)...)
+	return cmp.Or(r.updateInventory(inventory.AfterSync), r.stopped())
 }

@@ -55,14 +55,16 @@ func (e *Engine) lock(ctx context.Context, patience time.Time, summary *Summary,
 
 func (e *Engine) begin(ctx context.Context, lease *lock.Lease, summary *Summary) *session {
 	s := &session{Engine: e, lease: lease, record: lease.Record(), summary: summary}
-	summary.Record, summary.Wrote = lease.Record(), true
+	summary.Record = lease.Record()
+	summary.Wrote = true
 	if s.record.ClusterName == "" {
 		s.record.NameCluster(e.ClusterName)
 	}
 	e.lockLeft = true
 
 	work, interrupt := context.WithCancelCause(ctx)
-	s.work, s.interrupt = work, interrupt
+	s.work = work
+	s.interrupt = interrupt
 	stopLease := context.AfterFunc(lease.Context(), func() { interrupt(context.Cause(lease.Context())) })
 	saving, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	stopSignal := context.AfterFunc(ctx, func() {
@@ -72,7 +74,13 @@ func (e *Engine) begin(ctx context.Context, lease *lock.Lease, summary *Summary)
 	})
 	s.saving = saving
 	start := time.Now()
-	s.cleanup = func() { stopLease(); stopSignal(); giveUp(); interrupt(nil); e.worked += time.Since(start) }
+	s.cleanup = func() {
+		stopLease()
+		stopSignal()
+		giveUp()
+		interrupt(nil)
+		e.worked += time.Since(start)
+	}
 	return s
 }
 
@@ -90,7 +98,8 @@ func (s *session) save(outage time.Duration) error {
 
 func (s *session) saved(err error) error {
 	if err == nil {
-		s.unsaved, s.summary.Record = nil, s.record.Clone()
+		s.unsaved = nil
+		s.summary.Record = s.record.Clone()
 		return nil
 	}
 	s.broken = true
@@ -113,11 +122,14 @@ func (s *session) close(result error) error {
 
 // rebuild writes the open upgrade over a record that was replaced, which would hide that the cluster is half upgraded.
 func (s *session) rebuild(lost *lock.LostError) error {
-	replaced, own := &ReplacedError{Why: lost.Why}, s.record
+	replaced := &ReplacedError{Why: lost.Why}
+	own := s.record
 	if own.Upgrade == nil && own.Last != nil && s.summary.Record.Upgrade != nil {
 		own = own.Reopened(s.summary.Record)
 	}
-	if s.summary.Record, s.lockLeft = nil, false; own.Upgrade != nil {
+	s.summary.Record = nil
+	s.lockLeft = false
+	if own.Upgrade != nil {
 		replaced.Launched = own.Upgrade.Launched()
 		s.summary.Record, replaced.Unwritten = s.locker.Rebuild(s.saving, own)
 	}

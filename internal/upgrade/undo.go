@@ -76,7 +76,9 @@ func (s *session) undoAll(like driver.Attempt) error {
 func (s *session) undo(a driver.Attempt, undo plan.UndoStep) error {
 	u := s.record.Upgrade
 	u.TrackUndo(undo.Task.Undoes, undo.Step)
-	a.Upgrade, a.Step, a.Task = u, undo.Step, undo.Task
+	a.Upgrade = u
+	a.Step = undo.Step
+	a.Task = undo.Task
 	err := s.retry(a, s.attempt)
 	if err == nil {
 		s.summary.Undone = append(s.summary.Undone, undo.Task.Undoes)
@@ -96,7 +98,7 @@ func (r *run) unwind(cause error) error {
 	}
 	like := r.attemptAt(plan.RunStep{})
 	like.Grace = min(r.Grace, lastGrace)
-	err := r.outlastSignal(func() error { return r.undoAll(like) })
+	err := r.continueAfterSignal(func() error { return r.undoAll(like) })
 	if err != nil && r.broken {
 		r.Progress.Emit(progress.EarlierError{Cause: cause})
 		return err
@@ -106,10 +108,11 @@ func (r *run) unwind(cause error) error {
 	return cause
 }
 
-// outlastSignal lets work go on for the grace after a signal, counted from its own start if the signal came earlier.
+// continueAfterSignal lets work go on for the grace after a signal, counted from its own start if the signal came earlier.
 // A second signal ends it, as does the loss of the lock.
-func (s *session) outlastSignal(do func() error) error {
-	outer, interruptOuter := s.work, s.interrupt
+func (s *session) continueAfterSignal(do func() error) error {
+	outer := s.work
+	interruptOuter := s.interrupt
 	work, interrupt := context.WithCancelCause(context.WithoutCancel(outer))
 	saving, giveUp := context.WithCancel(context.WithoutCancel(outer))
 	stopLease := context.AfterFunc(s.lease.Context(), func() { interrupt(context.Cause(s.lease.Context())) })
@@ -123,16 +126,27 @@ func (s *session) outlastSignal(do func() error) error {
 		case <-again:
 		case <-work.Done():
 		}
-		if interrupt(context.Cause(outer)); clock.Sleep(saving, lastGrace+saveAllowance) == nil {
+		interrupt(context.Cause(outer))
+		if clock.Sleep(saving, lastGrace+saveAllowance) == nil {
 			giveUp()
 		}
 	})
 	cleanup := s.cleanup
-	s.work, s.saving, s.cleanup = work, saving, func() { stopSignal(); giveUp(); cleanup() }
-	s.interrupt = func(cause error) { interrupt(cause); interruptOuter(cause) }
+	s.work = work
+	s.saving = saving
+	s.cleanup = func() {
+		stopSignal()
+		giveUp()
+		cleanup()
+	}
+	s.interrupt = func(cause error) {
+		interrupt(cause)
+		interruptOuter(cause)
+	}
 	err := do()
 	stopLease()
 	interrupt(nil)
-	s.work, s.interrupt = outer, interruptOuter
+	s.work = outer
+	s.interrupt = interruptOuter
 	return err
 }

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
@@ -39,8 +40,13 @@ type world struct {
 
 func newWorld() *world {
 	return &world{
-		stored: map[steps.Component][]byte{}, revisions: map[steps.Component]int{}, running: map[steps.Component]steps.ID{}, succeeded: map[steps.ID]bool{},
-		onCommit: func(*checkpoint.Record) {}, onLaunch: func(*process, driver.Attempt) {}, onSuccess: func(driver.Attempt) {},
+		stored:    map[steps.Component][]byte{},
+		revisions: map[steps.Component]int{},
+		running:   map[steps.Component]steps.ID{},
+		succeeded: map[steps.ID]bool{},
+		onCommit:  func(*checkpoint.Record) {},
+		onLaunch:  func(*process, driver.Attempt) {},
+		onSuccess: func(driver.Attempt) {},
 	}
 }
 
@@ -117,7 +123,15 @@ var errInjected = errors.New("injected")
 
 func (p *process) runner(tree *steps.Tree, ttl, wait time.Duration) *upgrade.Engine {
 	p.life, p.die = context.WithCancel(context.Background())
-	return upgrade.New(upgrade.Config{Settings: tree.Settings, Tree: tree, Store: p, Actor: checkpoint.Actor{User: p.user}, TTL: ttl, Wait: wait, Drivers: p})
+	return upgrade.New(upgrade.Config{
+		Settings: tree.Settings,
+		Tree:     tree,
+		Store:    p,
+		Actor:    checkpoint.Actor{User: p.user},
+		TTL:      ttl,
+		Wait:     wait,
+		Drivers:  p,
+	})
 }
 
 func (p *process) next(faults *[]fault) fault {
@@ -194,7 +208,10 @@ func (p *process) Save(ctx context.Context, r *checkpoint.Record, at store.Revis
 	case slow:
 		due := time.Now().Add(f.Delay)
 		if err := clock.Sleep(ctx, f.Delay); err != nil {
-			p.late.Go(func() { time.Sleep(time.Until(due)); _, _ = p.commit(p.name, data, at) })
+			p.late.Go(func() {
+				time.Sleep(time.Until(due))
+				_, _ = p.commit(p.name, data, at)
+			})
 			return "", p.fail(store.OpWrite, err)
 		}
 	case none:
@@ -205,14 +222,14 @@ func (p *process) Save(ctx context.Context, r *checkpoint.Record, at store.Revis
 
 func (p *process) Check(driver.Work) error { return nil }
 func (p *process) LintSettings() []string  { return nil }
-func (p *process) Preflight(context.Context, []driver.Attempt) ([]driver.Finding, error) {
+func (p *process) Preflight(context.Context, []driver.Attempt) ([]steps.Finding, error) {
 	return nil, nil
 }
-func (p *process) Lint(*steps.Release) []string                            { return nil }
-func (p *process) Preview(context.Context, driver.Attempt) (string, error) { return "", nil }
-func (p *process) Close()                                                  {}
+func (p *process) Lint(*steps.Release) []string                                     { return nil }
+func (p *process) Preview(context.Context, driver.Attempt) ([]change.Change, error) { return nil, nil }
+func (p *process) Close()                                                           {}
 
-func (p *process) CleanUp(context.Context, driver.Attempt, []steps.Step) ([]string, error) {
+func (p *process) CleanUp(context.Context, driver.Attempt, []steps.Step) ([]change.Change, error) {
 	return nil, nil
 }
 
@@ -220,16 +237,20 @@ func (p *process) Render(context.Context, *steps.Release, steps.Step, steps.Fact
 	return nil, nil
 }
 
-func (p *process) UpdateInventory(context.Context, driver.Stocktaking, inventory.Stock) error {
+func (p *process) UpdateInventory(context.Context, inventory.Moment, inventory.Input) error {
 	return nil
 }
 
-func (p *process) Dropped(context.Context, inventory.Stock) ([]*inventory.Drop, error) {
+func (p *process) Dropped(context.Context, inventory.Input) ([]*inventory.Drop, error) {
 	return nil, nil
 }
 
 func (p *process) Bind(lease *lock.Lease, _ driver.Work) error {
-	lease.OnExtend(func(e lock.Expiry) { p.mu.Lock(); defer p.mu.Unlock(); p.expiry = e })
+	lease.OnExtend(func(e lock.Expiry) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.expiry = e
+	})
 	return nil
 }
 
@@ -244,7 +265,8 @@ func (p *process) Run(_ context.Context, a driver.Attempt) driver.Result {
 	p.onLaunch(p, a)
 	p.running[p.name] = a.Step.ID
 	defer delete(p.running, p.name)
-	for end := time.Now().Add(p.stepTime); time.Now().Before(end); {
+	end := time.Now().Add(p.stepTime)
+	for time.Now().Before(end) {
 		pause := min(time.Until(end), time.Until(p.expiry.Kill))
 		p.mu.Unlock()
 		err := clock.Sleep(p.life, pause)
@@ -253,7 +275,8 @@ func (p *process) Run(_ context.Context, a driver.Attempt) driver.Result {
 			return driver.Result{Interruption: &lock.LostError{Why: "killed"}}
 		}
 	}
-	if p.passes--; p.passes < 0 && p.failures > 0 {
+	p.passes--
+	if p.passes < 0 && p.failures > 0 {
 		p.failures--
 		return driver.Result{Exit: 7, Failure: errInjected}
 	}

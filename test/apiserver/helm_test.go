@@ -377,14 +377,14 @@ func TestLaterStepsMayUseWhatAChartBrings(t *testing.T) {
 	harness.Equal(t, "what it looked up", s.Kubectl("get", "cm/sees", "-n", own, "-o", "jsonpath={.data.uid}"), field(s, "namespace/"+s.Namespace, ".metadata.uid"))
 }
 
-func TestPreflightWarnsOfAClaimThatAChartDrops(t *testing.T) {
+func TestAClaimThatAChartDropsIsKept(t *testing.T) {
 	s := shop(manifests(t))
 	s.Write("old/templates/claim.yaml", fmt.Sprintf(claim, ""))
 	s.Helm("helm3", "install", "shop", "old")
 	s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+"strict: true\n")
-	s.Step(3, "upgrade", "--to", "v1.1").Says("would delete PersistentVolumeClaim "+s.Namespace+"/data", "helm.sh/resource-policy=keep")
-	s.Kubectl("annotate", "pvc/data", "helm.sh/resource-policy=keep")
-	s.Step(0, "upgrade", "--to", "v1.1").Says("/data: kept")
+	kept := "PersistentVolumeClaim " + s.Namespace + "/data: kept, as a PersistentVolumeClaim is never deleted"
+	s.Step(0, "plan", "--to", "v1.1", "--diff").Says(kept)
+	s.Step(0, "upgrade", "--to", "v1.1").Says(kept)
 	harness.Equal(t, "its deletion", field(s, "pvc/data", ".metadata.deletionTimestamp"), "")
 }
 

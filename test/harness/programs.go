@@ -53,16 +53,3 @@ func fetched(t testing.TB, program string, find func() (string, error)) string {
 	Must(t, err)
 	return folder
 }
-
-// Tool builds a Go program that a test needs, at a fixed version, and returns its folder.
-func Tool(t testing.TB, module string) string {
-	t.Helper()
-	SkipIfShort(t, module)
-	dir := filepath.Join(Root(), "bin", "tools")
-	install := exec.Command("go", "install", module)
-	install.Env = append(os.Environ(), "GOBIN="+dir, "CGO_ENABLED=0")
-	if output, err := install.CombinedOutput(); err != nil {
-		t.Fatalf("go install %s: %v\n%s", module, err, output)
-	}
-	return dir
-}

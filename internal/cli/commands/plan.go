@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/plan"
@@ -47,14 +48,14 @@ func (o *planOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (
 	if obstacle != nil && !leavesAPlan(obstacle) {
 		return r, obstacle
 	}
-	var diffs map[steps.ID]string
+	var previews map[steps.ID][]change.Change
 	if o.diff {
-		diffs, err = engine.Previews(ctx, r.Plan)
+		previews, err = engine.Previews(ctx, r.Plan)
 		if err != nil {
 			return r, err
 		}
 	}
-	view := report.NewPlan(r.Record, r.Plan, diffs, f.Shell(r.Instance, r.Record))
+	view := report.NewPlan(r.Record, r.Plan, previews, f.Shell(r.Instance, r.Record))
 	drops, err := engine.Dropped(ctx, r.Record, r.Plan)
 	view.AddDropped(drops)
 	r.View = view

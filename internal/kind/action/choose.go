@@ -1,11 +1,13 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -48,68 +50,66 @@ func (c chosen) missing() error {
 	return nil
 }
 
-// choose finds the objects of each of the action's choices. With patient, a kind that is not served is given a moment to appear.
-func (j job) choose(ctx context.Context, patient bool) ([]chosen, error) {
-	for pace := kube.NewPace(); ; {
-		all, err := j.chooseOnce(ctx)
-		lags := apierrors.IsNotFound(err) || (patient && (errors.As(err, new(*kube.MisnamedError)) || slices.ContainsFunc(all, func(c chosen) bool { return !c.served() })))
-		if !lags || pace.Waited() > discoveryLag || pace.Rest(ctx) != nil {
-			return all, err
-		}
+// ref names the choice in a change.
+func (c chosen) ref() kube.Ref {
+	return kube.Ref{
+		Kind:      cmp.Or(c.resource.Kind, string(c.Kind)),
+		Namespace: c.resource.Scope(listedIn(c.Choice)),
+		Name:      c.Name,
+		Selector:  c.Selector,
 	}
 }
 
-func (j job) chooseOnce(ctx context.Context) ([]chosen, error) {
-	kinds, err := j.Kinds(ctx)
+// choose finds the objects of each of the action's choices. With patient, a kind that is not served is given a moment to appear.
+func (r request) choose(ctx context.Context, patient bool) (all []chosen, err error) {
+	kube.WhileLagging(ctx, time.Now(), func() bool {
+		all, err = r.chooseOnce(ctx)
+		unserved := errors.As(err, new(*kube.MisnamedError)) || slices.ContainsFunc(all, func(c chosen) bool { return !c.served() })
+		return apierrors.IsNotFound(err) || (patient && unserved)
+	})
+	return all, err
+}
+
+func (r request) chooseOnce(ctx context.Context) ([]chosen, error) {
+	kinds, err := r.Kinds(ctx)
 	if err != nil {
 		return nil, err
 	}
-	all := make([]chosen, len(j.Action.Choices()))
-	for i, choice := range j.Action.Choices() {
-		c := &all[i]
-		c.Choice = choice
-		if c.resource, err = kinds.Named(c.Kind); err == nil {
-			err = j.find(ctx, c)
+	all := make([]chosen, len(r.choices))
+	for i, choice := range r.choices {
+		c := chosen{Choice: choice}
+		c.resource, err = kinds.Named(c.Kind)
+		if err == nil {
+			c.objects, err = r.find(ctx, c)
 		}
 		if err != nil && !errors.Is(err, kube.ErrNotServed) {
 			return nil, fmt.Errorf("%s: %w", c, err)
 		}
+		all[i] = c
 	}
 	return all, nil
 }
 
-func (j job) find(ctx context.Context, c *chosen) error {
+func (r request) find(ctx context.Context, c chosen) ([]kube.Live, error) {
 	if c.Name != "" {
-		found, err := j.LookUp(ctx, c.resource, c.Namespace, []string{c.Name})
-		if found[c.Name] != nil {
-			c.objects = []kube.Live{{Resource: c.resource, Metadata: found[c.Name]}}
-		}
-		return err
+		return kube.Existing(r.LookUp(ctx, c.resource.Key(c.Namespace, c.Name)))
 	}
-	items, err := j.ListMetadata(ctx, c.resource, listedIn(c.Choice), c.Selector)
-	for i := range items {
-		// The settings may give the record the very labels that the component's objects have.
-		if o := (kube.Live{Resource: c.resource, Metadata: &items[i]}); !o.IsBookkeeping() {
-			c.objects = append(c.objects, o)
-		}
-	}
-	return err
+	items, err := r.ListMetadata(ctx, c.resource, listedIn(c.Choice), c.Selector)
+	// The settings may give the record the very labels that the component's objects have.
+	return slices.DeleteFunc(items, kube.Live.IsBookkeeping), err
 }
 
-// toChange lists the chosen objects, each once, unless one of them is or holds the record.
-func (j job) toChange(all []chosen) (objects []kube.Live, err error) {
-	_, deletes := j.Action.(*steps.Delete)
+// distinct lists the chosen objects, each once.
+func distinct(all []chosen) []kube.Live {
+	var objects []kube.Live
 	seen := map[types.UID]bool{}
 	for _, c := range all {
 		for _, o := range c.objects {
-			isRecord := o.Resource.Kind == "ConfigMap" && o.Namespace == j.Record.Namespace && o.Name == j.Record.Name
-			if isRecord || (deletes && o.Resource.Kind == "Namespace" && o.Name == j.Record.Namespace) {
-				return nil, fmt.Errorf("%s holds this component's own record", o.Ref())
-			}
 			if !seen[o.UID] {
-				seen[o.UID], objects = true, append(objects, o)
+				seen[o.UID] = true
+				objects = append(objects, o)
 			}
 		}
 	}
-	return objects, nil
+	return objects
 }

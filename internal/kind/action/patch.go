@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,40 +16,54 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
-	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
 type patcher struct {
-	job
+	request
 	*steps.Patch
 }
 
 func (patcher) verbs() []string { return []string{"patch"} }
 
-// targets finds the objects to patch. A selector may match none, since the patch may be what takes the label away.
-func (p patcher) targets(ctx context.Context, patient bool, none func(c chosen)) ([]kube.Live, error) {
+// targets finds the objects to patch, and says which choices match none. A selector may, since the patch may be what takes the label away.
+func (p patcher) targets(ctx context.Context, patient bool) (targets []kube.Live, absent []change.Change, err error) {
 	all, err := p.choose(ctx, patient && !p.Optional)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	released := p.Repeat && p.mayRelease()
 	for _, c := range all {
-		switch missing := c.missing(); {
-		case missing != nil && !p.Optional && (!c.served() || (c.Name != "" && !released)):
-			return nil, fmt.Errorf("%w; if that is fine, add optional: true", missing)
-		case missing != nil:
-			none(c)
-		case p.Body["status"] != nil && c.resource.HasStatus:
-			return nil, fmt.Errorf("%s: the server would ignore a patch of its status", c)
-		case p.Strategic && !kube.BuiltInGroup(c.resource.Group):
-			return nil, fmt.Errorf("%s: only built-in kinds take a strategic patch; use type: merge", c)
-		case c.resource.Kind == "Secret":
+		if err := p.check(c); err != nil {
+			return nil, nil, err
+		}
+		if c.missing() != nil {
+			absent = append(absent, change.Change{Object: c.ref(), Verb: change.Absent, Reason: "there is none to patch"})
+		}
+		if c.resource.Kind == "Secret" {
 			p.Mask.LearnPatch(p.Body)
 		}
 	}
-	return p.toChange(all)
+	return distinct(all), absent, nil
+}
+
+func (p patcher) check(c chosen) error {
+	missing := c.missing()
+	released := p.repeat && p.mayRelease()
+	switch {
+	case missing != nil && !p.Optional && (!c.served() || (c.Name != "" && !released)):
+		return fmt.Errorf("%w; if that is fine, add optional: true", missing)
+	case missing != nil:
+		return nil
+	case p.IsRecord(c.objects[0].Ref()):
+		return fmt.Errorf("%s holds this component's own record", c.objects[0].Ref())
+	case p.Body["status"] != nil && c.resource.HasStatus:
+		return fmt.Errorf("%s: the server would ignore a patch of its status", c)
+	case p.Strategic && !kube.BuiltInGroup(c.resource.Group):
+		return fmt.Errorf("%s: only built-in kinds take a strategic patch; use type: merge", c)
+	}
+	return nil
 }
 
 // mayRelease reports a patch of finalizers, with which an object that is being deleted goes.
@@ -58,16 +72,19 @@ func (p patcher) mayRelease() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(metadata)), func(key string) bool { return strings.HasSuffix(key, "finalizers") })
 }
 
-func (p patcher) send(ctx context.Context, o kube.Live, dryRun ...string) (*unstructured.Unstructured, error) {
-	body, _ := json.Marshal(p.Body) // It came from YAML that JSON can hold.
-	kind := types.MergePatchType
-	if p.Strategic {
-		kind = types.StrategicMergePatchType
+func (p patcher) send(ctx context.Context, o kube.Live, dry bool) (*unstructured.Unstructured, error) {
+	body, err := json.Marshal(p.Body)
+	if err != nil {
+		return nil, err
 	}
-	api := p.Objects(o.Resource, o.Namespace)
-	after, err := kube.Patch(ctx, api, o.Name, kind, body, metav1.PatchOptions{FieldManager: p.ActionManager(), FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun})
+	how := types.MergePatchType
+	if p.Strategic {
+		how = types.StrategicMergePatchType
+	}
+	options := metav1.PatchOptions{FieldManager: p.ActionManager(), FieldValidation: metav1.FieldValidationStrict, DryRun: kube.DryRun(dry)}
+	after, err := p.Client.Patch(ctx, o.Key(), how, body, options)
 	if err != nil && o.Resource.Kind == "Secret" {
-		live, _ := kube.Get(ctx, api, o.Name) // The refusal may repeat what it has now.
+		live, _ := p.Get(ctx, o.Key()) // The refusal may repeat what it has now.
 		p.Mask.Learn(live)
 	}
 	return after, withoutObject(err)
@@ -84,41 +101,46 @@ func withoutObject(err error) error {
 }
 
 func (p patcher) run(ctx context.Context) error {
-	targets, err := p.targets(ctx, true, func(c chosen) { p.Emit(progress.ObjectChanged{Object: c, Change: "there is none to patch"}) })
+	targets, absent, err := p.targets(ctx, true)
 	if err != nil {
 		return err
 	}
-	return p.Each(ctx, "patched", kube.Refs(targets), func(ctx context.Context, i int) error {
-		o := targets[i]
-		_, err := p.send(ctx, o)
+	for _, c := range absent {
+		p.Changed(c)
+	}
+	return kube.Each(ctx, p.Notices, change.Patched, targets, func(ctx context.Context, o kube.Live) error {
+		_, err := p.send(ctx, o, false)
 		named := slices.ContainsFunc(p.Chosen, func(c steps.Choice) bool { return c.Name == o.Name })
-		if kube.IsAbsent(err) && (p.Optional || !named || p.mayRelease()) {
+		if (p.Optional || !named || p.mayRelease()) && p.MeansAbsent(ctx, o.Key(), err) {
 			return nil
-		} else if err == nil && len(targets) <= kube.MaxListed {
-			p.Emit(progress.ObjectChanged{Object: o.Ref(), Change: "patched"})
+		}
+		if err == nil && len(targets) <= kube.MaxListed {
+			p.Changed(change.Change{Object: o.Ref(), Verb: change.Patched})
 		}
 		return err
 	})
 }
 
-func (p patcher) preview(ctx context.Context, out io.Writer) error {
-	targets, err := p.targets(ctx, false, func(c chosen) { fmt.Fprintf(out, "%s: there is none to patch\n", c) })
-	previews := make([]string, len(targets))
-	kube.Parallel(len(targets), func(i int) {
-		o := targets[i]
-		before, err := kube.Get(ctx, p.Objects(o.Resource, o.Namespace), o.Name)
-		after := before
-		if err == nil {
-			after, err = p.send(ctx, o, metav1.DryRunAll)
-		}
-		if p.Mask.Learn(before, after); err != nil {
-			previews[i] = fmt.Sprintf("%s: would fail: %v\n", o.Ref(), p.Mask.Error(err))
-		} else if hunks := p.Mask.Diff(kube.Stripped(before), kube.Stripped(after)); hunks != "" {
-			previews[i] = fmt.Sprintf("%s: patched\n%s", o.Ref(), hunks)
-		} else {
-			previews[i] = fmt.Sprintf("%s: unchanged\n", o.Ref())
-		}
-	})
-	fmt.Fprint(out, strings.Join(previews, ""))
-	return err
+func (p patcher) preview(ctx context.Context) ([]change.Change, error) {
+	targets, absent, err := p.targets(ctx, false)
+	changes := make([]change.Change, len(targets))
+	kube.Parallel(len(targets), func(i int) { changes[i] = p.previewOne(ctx, targets[i]) })
+	return append(absent, changes...), err
+}
+
+func (p patcher) previewOne(ctx context.Context, o kube.Live) change.Change {
+	before, err := p.Get(ctx, o.Key())
+	if err != nil {
+		return change.Failing(o.Ref(), err)
+	}
+	after, err := p.send(ctx, o, true)
+	p.Mask.Learn(before, after)
+	if err != nil {
+		return change.Failing(o.Ref(), err)
+	}
+	c := change.Change{Object: o.Ref(), Verb: change.Patched, Before: kube.WithoutServerFields(before), After: kube.WithoutServerFields(after)}
+	if reflect.DeepEqual(c.Before, c.After) {
+		c.Verb = change.Unchanged
+	}
+	return c
 }

@@ -11,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/pods"
 	"github.com/step-upgrade/step/internal/kube/readiness"
+	"github.com/step-upgrade/step/internal/kube/wait"
 )
 
 // This file finds out how many pods a workload asks for, and has.
@@ -27,11 +29,11 @@ func (s scaler) pathsOf(ctx context.Context, r kube.Resource) (scalePaths, error
 	case kube.BuiltInGroup(r.Group):
 		return paths, nil
 	}
-	definition, err := kube.Get(ctx, s.Definitions(), r.GroupResource().String())
+	definition, err := s.Get(ctx, r.Definition())
 	if definition == nil {
 		return paths, err // An aggregated API has no CRD.
 	}
-	for _, v := range versionsOf(definition) {
+	for _, v := range kube.MapsAt(definition.Object, "spec.versions") {
 		if v["name"] == r.Version {
 			at := func(name string) []string { return strings.Split(kube.Text(v, "subresources", "scale", name), ".")[1:] }
 			paths = scalePaths{at("specReplicasPath"), at("statusReplicasPath"), at("labelSelectorPath")}
@@ -46,58 +48,60 @@ func count(live *unstructured.Unstructured, path []string) (int64, bool) {
 }
 
 // look says whether an object's surplus pods are gone, and the rest are ready.
-func (s scaler) look(ctx context.Context, o *scaled, watch *kube.Watch) sighting {
-	live, err := watch.Get(ctx, o.Resource, o.Namespace, o.Name)
+func (s scaler) look(ctx context.Context, o *scaled, watch *wait.Watch) wait.Status {
+	live, err := watch.Get(ctx, o.Key())
 	if err != nil || live == nil {
-		return sighting{o.Ref(), nil, failedf("%v", cmp.Or(err, errors.New("was deleted while it was scaled")))}
+		return wait.Status{Object: o.Ref(), Verdict: readiness.Failedf("%v", cmp.Or(err, errors.New("was deleted while it was scaled")))}
 	}
-	seen := sighting{o.Ref(), live, readiness.Verdict{State: readiness.Ready}}
+	return wait.Status{Object: o.Ref(), Live: live, Verdict: s.judge(ctx, o, live, watch)}
+}
+
+func (s scaler) judge(ctx context.Context, o *scaled, live *unstructured.Unstructured, watch *wait.Watch) readiness.Verdict {
 	// An autoscaler may move a count that is not 0, which is then no fault.
 	wanted, _ := count(live, o.paths.spec)
 	counted, _ := count(live, o.paths.status)
 	observed, tracked := count(live, []string{"status", "observedGeneration"})
-	switch pods, err := podsOf(ctx, watch.List, o, live); {
+	left, err := podsOf(ctx, watch.List, o, live)
+	switch {
 	case err != nil:
-		seen.Verdict = failedf("cannot tell whether its pods are gone: %v", err)
+		return readiness.Failedf("cannot tell whether its pods are gone: %v", err)
 	case wanted != o.to && (wanted == 0 || o.to == 0):
-		seen.Verdict = failedf("something else has scaled it to %d; stop that first", wanted)
+		return readiness.Failedf("something else has scaled it to %d; stop that first", wanted)
 	case tracked && observed < o.live.GetGeneration() && o.Resource.HasStatus:
-		seen.Verdict = waitingf("its controller has not seen the change yet")
-	case int64(len(pods)) > wanted:
-		seen.Verdict = waitingf("%d pods are left, such as %s", len(pods), pods[0])
+		return readiness.Waitingf("its controller has not seen the change yet")
+	case int64(len(left)) > wanted:
+		return readiness.Waitingf("%d pods are left, such as %s", len(left), left[0])
 	case counted > wanted || (counted < wanted && !kube.BuiltInGroup(o.Resource.Group)):
-		seen.Verdict = waitingf("its status counts %d replicas, not %d", counted, wanted)
+		return readiness.Waitingf("its status counts %d replicas, not %d", counted, wanted)
 	case wanted > 0:
-		seen.Verdict = s.ready(o.Resource, o.live, live, watch.Waited(), o.from != o.to)
+		target := wait.Target{Key: o.Key(), Applied: o.live, Changed: o.from != o.to}
+		return target.Judge(s.Session, live, watch.Waited())
 	case !o.podless:
 		// The watch of its pods may lag behind its own, and a migration may be about to count on there being none.
-		pods, err = podsOf(ctx, s.list, o, live)
-		if o.podless = err == nil && len(pods) == 0; !o.podless {
-			seen.Verdict = waitingf("its pods have not been seen to be gone")
+		left, err = podsOf(ctx, s.List, o, live)
+		if err != nil || len(left) > 0 {
+			return readiness.Waitingf("its pods have not been seen to be gone")
 		}
+		o.podless = true
 	}
-	return seen
+	return readiness.Verdict{State: readiness.Ready}
 }
 
 type lister func(ctx context.Context, r kube.Resource, namespace, selector string) ([]unstructured.Unstructured, error)
 
-func (s scaler) list(ctx context.Context, r kube.Resource, namespace, selector string) ([]unstructured.Unstructured, error) {
-	return kube.List(ctx, s.Objects(r, namespace), selector)
-}
-
 // podsOf names a workload's pods that may still run. Its status leaves out those that are shutting down.
 func podsOf(ctx context.Context, list lister, o *scaled, live *unstructured.Unstructured) (names []string, err error) {
-	selector := kube.PodSelector(live)
+	selector := pods.Selector(live)
 	if len(o.paths.selector) > 0 {
 		selector = kube.Text(live.Object, o.paths.selector...)
 	}
 	if selector == "" {
 		return nil, nil
 	}
-	pods, err := list(ctx, kube.CoreResource("pods", "Pod"), o.Namespace, selector)
-	for i := range pods {
-		if phase := kube.Text(pods[i].Object, "status", "phase"); phase != "Succeeded" && phase != "Failed" && belongsTo(&pods[i], o) {
-			names = append(names, pods[i].GetName())
+	all, err := list(ctx, kube.Pods(), o.Namespace, selector)
+	for i := range all {
+		if !pods.HasEnded(&all[i]) && belongsTo(&all[i], o) {
+			names = append(names, all[i].GetName())
 		}
 	}
 	return names, err

@@ -6,24 +6,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube"
-	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/kube/wait"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
 var errNotScalable = errors.New("objects of this kind cannot be scaled")
 
 type scaler struct {
-	job
+	request
 	*steps.Scale
 }
 
@@ -44,7 +41,7 @@ func (s scaler) recall(live *unstructured.Unstructured, now int64) (count int64,
 	if json.Unmarshal([]byte(live.GetAnnotations()[kube.ReplicasStamp]), &m) != nil {
 		return now, false
 	}
-	if m.Upgrade == s.Upgrade.ID || (m.From == s.Upgrade.From.String() && m.Set == now) {
+	if m.Upgrade == s.upgrade.ID || (m.From == s.upgrade.From.String() && m.Set == now) {
 		return m.Replicas, true
 	}
 	return now, false
@@ -68,72 +65,75 @@ func (s scaler) targets(ctx context.Context, patient bool) ([]*scaled, error) {
 	}
 	paths := map[kube.Resource]scalePaths{}
 	for _, c := range all {
-		if missing := c.missing(); missing != nil && !s.Optional {
+		missing := c.missing()
+		switch {
+		case missing != nil && s.Optional:
+			continue
+		case missing != nil:
 			return nil, fmt.Errorf("%w; if that is fine, add optional: true", missing)
-		} else if missing == nil {
-			if paths[c.resource], err = s.pathsOf(ctx, c.resource); err != nil {
-				return nil, fmt.Errorf("%s: %w", c, err)
-			}
+		}
+		paths[c.resource], err = s.pathsOf(ctx, c.resource)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c, err)
 		}
 	}
-	objects, err := s.toChange(all)
-	targets := make([]*scaled, len(objects))
-	for i, o := range objects {
-		targets[i] = &scaled{Live: o, paths: paths[o.Resource]}
+	var targets []*scaled
+	for _, o := range distinct(all) {
+		targets = append(targets, &scaled{Live: o, paths: paths[o.Resource]})
 	}
-	return targets, err
+	return targets, nil
 }
 
 // plan reads an object, and works out its count and its stamp. An empty stamp is to be removed.
 func (s scaler) plan(ctx context.Context, o *scaled) (stamp string, err error) {
-	if o.live, err = kube.Get(ctx, s.Objects(o.Resource, o.Namespace), o.Name); err != nil || o.live == nil {
+	o.live, err = s.Get(ctx, o.Key())
+	if err != nil || o.live == nil {
 		return "", cmp.Or(err, errMissing)
 	}
-	var counted bool
-	if o.from, counted = count(o.live, o.paths.spec); !counted {
+	from, counted := count(o.live, o.paths.spec)
+	if !counted {
 		return "", fmt.Errorf("has no count at %s that could be kept", strings.Join(o.paths.spec, "."))
 	}
-	before, changed := s.recall(o.live, o.from)
-	if o.to, o.forgotten = s.Replicas, s.Previous && !changed; s.Previous {
+	before, changed := s.recall(o.live, from)
+	o.from = from
+	o.to = s.Replicas
+	if s.Previous {
 		o.to = before
 	}
+	o.forgotten = s.Previous && !changed
 	switch {
 	case o.forgotten && o.to == 0:
 		return "", errors.New("is at 0 replicas, and no Scale of this upgrade has kept an earlier count; scale it by hand, or give the count")
 	case s.Previous && o.to > 0:
 		return "", nil // A repeat then finds nothing to go back to, and leaves it as it is.
 	}
-	encoded, err := json.Marshal(memory{Replicas: before, Set: o.to, Upgrade: s.Upgrade.ID, From: s.Upgrade.From.String()})
+	encoded, err := json.Marshal(memory{Replicas: before, Set: o.to, Upgrade: s.upgrade.ID, From: s.upgrade.From.String()})
 	return string(encoded), err
 }
 
 // scale writes the count and the stamp together, and only to the state from which they were worked out.
 func (s scaler) scale(ctx context.Context, o *scaled) error {
-	for {
-		stamp, err := s.plan(ctx, o)
-		if err != nil || (o.from == o.to && o.live.GetAnnotations()[kube.ReplicasStamp] == stamp) {
-			return err
-		}
-		annotations := map[string]any{kube.ReplicasStamp: stamp}
-		if stamp == "" {
-			annotations[kube.ReplicasStamp] = nil
-		}
-		change := map[string]any{"metadata": map[string]any{"resourceVersion": o.live.GetResourceVersion(), "annotations": annotations}}
-		_ = unstructured.SetNestedField(change, o.to, o.paths.spec...) // The path is below spec.
-		body, _ := json.Marshal(change)
-		live, err := kube.Patch(ctx, s.Objects(o.Resource, o.Namespace), o.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: s.ActionManager()})
-		if !apierrors.IsConflict(err) {
-			o.live = live
-			return err
-		}
+	stamp, err := s.plan(ctx, o)
+	if err != nil || (o.from == o.to && o.live.GetAnnotations()[kube.ReplicasStamp] == stamp) {
+		return err
 	}
+	annotations := map[string]any{kube.ReplicasStamp: stamp}
+	if stamp == "" {
+		annotations[kube.ReplicasStamp] = nil
+	}
+	patch := map[string]any{"metadata": map[string]any{"resourceVersion": o.live.GetResourceVersion(), "annotations": annotations}}
+	if err := unstructured.SetNestedField(patch, o.to, o.paths.spec...); err != nil {
+		return err
+	}
+	o.live, err = s.MergePatch(ctx, o.Key(), s.ActionManager(), patch)
+	return err
 }
 
-func (o *scaled) change() string {
+func (o *scaled) change() change.Change {
 	if o.from == o.to {
-		return fmt.Sprintf("stays at %d", o.to)
+		return change.Change{Object: o.Ref(), Verb: change.Unchanged, Reason: fmt.Sprintf("stays at %d", o.to)}
 	}
-	return fmt.Sprintf("scaled from %d to %d", o.from, o.to)
+	return change.Change{Object: o.Ref(), Verb: change.Scaled, Reason: fmt.Sprintf("from %d to %d", o.from, o.to)}
 }
 
 func (s scaler) run(ctx context.Context) error {
@@ -141,45 +141,46 @@ func (s scaler) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	refs := make([]kube.Ref, len(targets))
-	for i, o := range targets {
-		refs[i] = o.Ref()
-	}
-	err = s.Each(ctx, "scaled", refs, func(ctx context.Context, i int) error {
-		err := s.scale(ctx, targets[i])
-		if o := targets[i]; err == nil && o.forgotten && !s.Repeat {
-			s.Warnf("%s %s, as no Scale of this upgrade has kept an earlier count on it", o.Ref(), o.change())
-		} else if err == nil {
-			s.Emit(progress.ObjectChanged{Object: o.Ref(), Change: o.change()})
+	err = kube.Each(ctx, s.Notices, change.Scaled, targets, func(ctx context.Context, o *scaled) error {
+		if err := kube.OnConflict(func() error { return s.scale(ctx, o) }); err != nil {
+			return err
 		}
-		return err
+		if o.forgotten && !s.repeat {
+			s.Warnf("%s %s, as no Scale of this upgrade has kept an earlier count on it", o.Ref(), o.change().Phrase())
+		} else {
+			s.Changed(o.change())
+		}
+		return nil
 	})
-	if err != nil || s.NoWait {
+	if err != nil || s.noWait {
 		return err
 	}
-	watch := s.Watch(ctx)
-	defer watch.Stop()
-	for _, o := range targets {
-		watch.Expect(o.Resource, o.Namespace)
-	}
-	return s.await(ctx, watch, func() ([]sighting, error) {
-		all := make([]sighting, len(targets))
+	return wait.For(ctx, s.Session, func(ctx context.Context, watch *wait.Watch) ([]wait.Status, error) {
+		if watch.First() {
+			for _, o := range targets {
+				watch.Expect(o.Key())
+			}
+		}
+		all := make([]wait.Status, len(targets))
 		kube.Parallel(len(targets), func(i int) { all[i] = s.look(ctx, targets[i], watch) })
 		return all, nil
 	})
 }
 
-func (s scaler) preview(ctx context.Context, out io.Writer) error {
+func (s scaler) preview(ctx context.Context) ([]change.Change, error) {
 	targets, err := s.targets(ctx, false)
+	var changes []change.Change
 	for _, o := range targets {
-		switch _, err := s.plan(ctx, o); {
+		_, fault := s.plan(ctx, o)
+		switch {
 		case o.forgotten:
-			fmt.Fprintf(out, "%s: scaled back to its count from before this upgrade; it has %d now\n", o.Ref(), o.from)
-		case err != nil:
-			fmt.Fprintf(out, "%s: would fail: %v\n", o.Ref(), s.Mask.Error(err))
+			reason := fmt.Sprintf("back to its count from before this upgrade; it has %d now", o.from)
+			changes = append(changes, change.Change{Object: o.Ref(), Verb: change.Scaled, Reason: reason})
+		case fault != nil:
+			changes = append(changes, change.Failing(o.Ref(), fault))
 		default:
-			fmt.Fprintf(out, "%s: %s\n", o.Ref(), o.change())
+			changes = append(changes, o.change())
 		}
 	}
-	return err
+	return changes, err
 }

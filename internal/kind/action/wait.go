@@ -1,36 +1,32 @@
 package action
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/readiness"
+	"github.com/step-upgrade/step/internal/kube/wait"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/steps/expression"
 )
 
 type waiter struct {
-	job
+	request
 	*steps.Wait
 }
 
 func (waiter) verbs() []string { return nil }
 
-// vigil is what a wait remembers between its looks.
-type vigil struct {
+// observer is what a Wait remembers between its looks.
+type observer struct {
 	waiter
 	kinds *kube.Kinds
 	// lacksKind is set when the kinds are to be asked for again.
@@ -39,31 +35,29 @@ type vigil struct {
 }
 
 type firstSight struct {
-	object *unstructured.Unstructured
+	wait.Target
 	waited time.Duration
 }
 
-func (w waiter) run(ctx context.Context) error {
-	v := &vigil{waiter: w, first: map[types.UID]firstSight{}}
-	watch := w.Watch(ctx)
-	defer watch.Stop()
-	return w.await(ctx, watch, func() ([]sighting, error) { return v.look(ctx, watch) })
-}
+func (w waiter) observer() *observer { return &observer{waiter: w, first: map[types.UID]firstSight{}} }
 
-func (w waiter) preview(ctx context.Context, out io.Writer) error {
-	watch := w.Watch(ctx)
+func (w waiter) run(ctx context.Context) error { return wait.For(ctx, w.Session, w.observer().look) }
+
+func (w waiter) preview(ctx context.Context) ([]change.Change, error) {
+	watch := wait.NewWatch(ctx, w.Client)
 	defer watch.Stop()
-	all, err := (&vigil{waiter: w, first: map[types.UID]firstSight{}}).look(ctx, watch)
+	all, err := w.observer().look(ctx, watch)
+	var changes []change.Change
 	for _, s := range all {
 		if s.State == readiness.Ready {
 			s.Why = "it is as awaited"
 		}
-		fmt.Fprintf(out, "%s: awaited; now, %s\n", s.what, w.Mask.Message(s.Why))
+		changes = append(changes, change.Change{Object: s.Object, Verb: change.Awaited, Reason: "now, " + s.Why})
 	}
-	return err
+	return changes, err
 }
 
-func (w *vigil) look(ctx context.Context, watch *kube.Watch) (all []sighting, err error) {
+func (w *observer) look(ctx context.Context, watch *wait.Watch) (all []wait.Status, err error) {
 	if w.kinds == nil || (w.lacksKind && watch.Timely()) {
 		if w.kinds, err = w.Kinds(ctx); err != nil {
 			return nil, err
@@ -73,99 +67,61 @@ func (w *vigil) look(ctx context.Context, watch *kube.Watch) (all []sighting, er
 	for _, choice := range w.Chosen {
 		c := chosen{Choice: choice}
 		var objects []unstructured.Unstructured
-		if c.resource, err = w.kinds.Named(c.Kind); err == nil {
+		c.resource, err = w.kinds.Named(c.Kind)
+		if err == nil {
 			objects, err = fetch(ctx, watch, c)
 		}
 		switch {
 		case err != nil && (!c.served() || apierrors.IsNotFound(err)): // An operator may yet bring the kind.
-			w.lacksKind, all = true, append(all, sighting{what: c, Verdict: waitingf("%v", err)})
+			w.lacksKind = true
+			all = append(all, wait.Status{Object: c.ref(), Verdict: readiness.Waitingf("%v", err)})
 		case err != nil:
 			return nil, fmt.Errorf("%s: %w", c, err)
 		case len(objects) == 0:
-			all = append(all, sighting{what: c, Verdict: waitingf("there is none")})
+			all = append(all, wait.Status{Object: c.ref(), Verdict: readiness.Waitingf("there is none")})
 		}
 		for i := range objects {
-			all = append(all, sighting{kube.RefOf(&objects[i]), &objects[i], w.judge(c.resource, &objects[i], watch.Waited())})
+			live := &objects[i]
+			all = append(all, wait.Status{Object: kube.RefOf(live), Live: live, Verdict: w.judge(c.resource, live, watch.Waited())})
 		}
 	}
 	return all, nil
 }
 
-func fetch(ctx context.Context, watch *kube.Watch, c chosen) ([]unstructured.Unstructured, error) {
+func fetch(ctx context.Context, watch *wait.Watch, c chosen) ([]unstructured.Unstructured, error) {
 	if c.Name == "" {
 		return watch.List(ctx, c.resource, listedIn(c.Choice), c.Selector)
 	}
-	live, err := watch.Get(ctx, c.resource, listedIn(c.Choice), c.Name)
+	live, err := watch.Get(ctx, c.resource.Key(listedIn(c.Choice), c.Name))
 	if live == nil {
 		return nil, err
 	}
 	return []unstructured.Unstructured{*live}, nil
 }
 
-func (w *vigil) judge(r kube.Resource, live *unstructured.Unstructured, waited time.Duration) readiness.Verdict {
+func (w *observer) judge(r kube.Resource, live *unstructured.Unstructured, waited time.Duration) readiness.Verdict {
 	w.Mask.Learn(live)
 	if w.FailIf != nil {
 		switch holds, err := w.FailIf.Holds(live.Object); {
 		case holds:
-			return failedf("failed: %s%s", w.FailIf, stateFor(w.FailIf, live))
+			return readiness.Failedf("failed: %s%s", w.FailIf, stateFor(w.FailIf, live))
 		case err != nil && !errors.Is(err, expression.ErrAbsent):
-			return failedf("%v", err)
+			return readiness.Failedf("%v", err)
 		}
 	}
 	if w.Until == nil {
 		first, seen := w.first[live.GetUID()]
 		if !seen {
-			first = firstSight{live, waited}
+			first = firstSight{wait.Target{Key: r.Key(live.GetNamespace(), live.GetName()), Applied: live}, waited}
 			w.first[live.GetUID()] = first
 		}
-		return w.ready(r, first.object, live, waited-first.waited, false)
+		return first.Judge(w.Session, live, waited-first.waited)
 	}
 	switch holds, err := w.Until.Holds(live.Object); {
 	case holds:
 		return readiness.Verdict{State: readiness.Ready}
 	case err != nil && !errors.Is(err, expression.ErrAbsent):
-		return failedf("%v", err)
+		return readiness.Failedf("%v", err)
 	}
-	return waitingf("%s is not true%s", w.Until, stateFor(w.Until, live))
-}
-
-var fieldOfObject = regexp.MustCompile(`\bobject((?:\.\??\w+)+)(\()?`)
-
-// stateFor shows the fields that an expression reads, but for a Secret's.
-func stateFor(condition *expression.Condition, live *unstructured.Unstructured) string {
-	const longest = 300
-	var facts []string
-	for _, m := range fieldOfObject.FindAllStringSubmatch(condition.String(), -1) {
-		path := strings.Split(strings.ReplaceAll(m[1], "?", ""), ".")[1:]
-		if m[2] != "" {
-			path = path[:len(path)-1] // That is a function.
-		}
-		text := "not set"
-		if value, found, _ := unstructured.NestedFieldNoCopy(live.Object, path...); found {
-			encoded, _ := json.Marshal(value) // It came from JSON.
-			// Cutting it short could leave half of a value, which no mask would know.
-			if text = string(encoded); len(text) > longest || live.GetKind() == "Secret" {
-				text = summary(value)
-			}
-		}
-		if fact := strings.Join(path, ".") + " is " + text; len(path) > 0 && !slices.Contains(facts, fact) {
-			facts = append(facts, fact)
-		}
-	}
-	if facts == nil {
-		return ""
-	}
-	return "; " + strings.Join(facts, ", ")
-}
-
-// summary stands for a field that is not shown. Of conditions, it has the types and their statuses.
-func summary(value any) string {
-	items, _ := value.([]any)
-	var conditions []string
-	for _, item := range items {
-		if condition, _ := item.(map[string]any); kube.Text(condition, "type") != "" {
-			conditions = append(conditions, kube.Text(condition, "type")+"="+kube.Text(condition, "status"))
-		}
-	}
-	return cmp.Or(strings.Join(conditions, " "), "set")
+	return readiness.Waitingf("%s is not true%s", w.Until, stateFor(w.Until, live))
 }

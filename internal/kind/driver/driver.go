@@ -1,16 +1,21 @@
-// Package driver checks, runs and previews steps. It has one driver for each kind of step, and
-// knows nothing of plans or of when checkpoints are saved.
+// Package driver says what a kind of step has to do: check, run and preview its steps. A driver knows nothing of plans,
+// of when checkpoints are saved, or of masking.
 package driver
 
 import (
 	"context"
+	"os"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/checkpoint/lock"
-	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/change"
+	"github.com/step-upgrade/step/internal/console"
+	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/cluster"
+	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/mask"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -19,98 +24,69 @@ type Driver interface {
 	// Check finds, before anything runs, whatever would keep these steps from running. It needs no cluster.
 	Check(release *steps.Release, list []steps.Step) error
 	// Preflight finds what is wrong with checked steps that have yet to run. Without a cluster, it finds what it can.
-	Preflight(ctx context.Context, list []Attempt) ([]Finding, error)
-	// Bind comes before Run. It ties all later work to a lease, so that none goes on past its expiry.
-	Bind(lease *lock.Lease) error
+	Preflight(ctx context.Context, list []Attempt) ([]steps.Finding, error)
 	// Run makes one attempt. It stops that, and returns, when ctx ends.
 	Run(ctx context.Context, a Attempt) Result
-	// Preview shows what Run would change, or is empty if it cannot tell. It is called for a plan's steps in order.
-	Preview(ctx context.Context, a Attempt) (string, error)
+	// Preview says what Run would change, as far as it can tell. It is called for a plan's steps in order, and only with a cluster.
+	Preview(ctx context.Context, a Attempt) ([]change.Change, error)
 }
 
-// linter is a driver that can tell what is allowed in a checked release, but is probably not meant.
-type linter interface {
-	Lint(release *steps.Release) []string
-	// LintSettings follows the checks of every release.
-	LintSettings() []string
+// Host is this machine, as steps see it.
+type Host struct {
+	Environ               []string
+	Stdin, Stdout, Stderr *os.File
+	// Console has the runner's own output, which goes to the same streams.
+	Console *console.Queue
+	// Enclose, if set, is called before an attempt's output begins, and what it returns once that has ended.
+	Enclose func(title string) (end func())
 }
 
-// cleaner is a driver that has work to do once a stage has succeeded. It says what it changed.
-type cleaner interface {
-	CleanUp(ctx context.Context, a Attempt, list []steps.Step) ([]string, error)
+// Options are what a command gives to the drivers.
+type Options struct {
+	Host
+	Settings *steps.Settings
+	Cluster  *cluster.Cluster // nil with a state file alone
+	// Record is the ConfigMap that holds the record. It is zero with a state file.
+	Record    types.NamespacedName
+	StateFile string
+	Grace     time.Duration
+	// Presence gives the file that scripts inherit, or nil.
+	Presence func() *process.Presence
 }
 
-// renderer is a driver whose steps describe objects.
-type renderer interface {
-	Render(ctx context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
+// Env is what all drivers of a component share.
+type Env struct {
+	Options
+	*kube.Notices
+	// Session is nil without a cluster. It sends nothing once the lock is lost.
+	Session *kube.Session
+	// Mask has to be shown each Secret and each value that a step uses.
+	Mask *mask.Masker
+	// Objects is what the steps that have been read bring to the cluster.
+	Objects *object.Index
 }
 
-// Attempt is one run of a step or a hook.
-type Attempt struct {
-	Upgrade  *checkpoint.Upgrade // nil in a sync
-	Applied  *checkpoint.Applied // nil before the first installation
-	Release  *steps.Release
-	Step     steps.Step // for a hook, the step that failed, if any
-	Task     progress.Task
-	Previous checkpoint.State
-	// ForceConflicts and Adopt are the flags of those names.
-	ForceConflicts, Adopt bool
-	// FollowsPrepare tells preflight that a prepare step runs before this one, and FollowsChange that a migrate or apply step does.
-	FollowsPrepare, FollowsChange bool
-	// WillPrepare tells the check hook that its run goes through prepare.
-	WillPrepare bool
-	// Grace, unless it is 0, stands in for that of the options.
-	Grace time.Duration
-	// SaveParts stores which parts of a running step are done, before it returns.
-	SaveParts func(done []steps.Digest) error
+// Parts reads the documents of a step that is written in step's own API group.
+func (e *Env) Parts(a Attempt) ([]steps.Part, error) {
+	e.Mask.LearnValues(a.Step.Uses(a.Scope()))
+	return a.Release.Parts(a.Step, a.Facts())
 }
 
-func (a Attempt) facts() steps.Facts {
-	switch {
-	case a.Upgrade != nil:
-		return a.Upgrade.Facts()
-	case a.Applied != nil:
-		return a.Applied.Facts()
+// CheckParts is [Driver.Check] for such steps.
+func (e *Env) CheckParts(release *steps.Release, list []steps.Step) error {
+	var problems steps.Problems
+	for _, step := range list {
+		_, err := e.Parts(Attempt{Release: release, Step: step})
+		problems.Add(err)
 	}
-	return steps.Facts{}
+	return problems.Err()
 }
 
-// checkKnown reports the placeholders that keep a step from starting.
-func (a Attempt) checkKnown() error { return a.Step.CheckKnown(a.Release.Scope(a.Step, a.facts())) }
-
-// Finding is something that preflight found. It is Fatal if no earlier step can settle it.
-type Finding struct {
-	*steps.Problem
-	Fatal bool
+// Work is what a command is about to do.
+type Work struct {
+	Release *steps.Release
+	Steps   []steps.Step
+	Hooks   bool
+	// ForReal is false for a command that only looks, and so can do without a cluster.
+	ForReal bool
 }
-
-// Result is how an attempt ended.
-type Result struct {
-	Exit    int
-	Failure error // nil on success
-	// Interruption is set when something other than the context stopped the attempt, such as Ctrl-C.
-	Interruption error
-	// InTime is set when a script exited before it was asked to, however long its leftovers then took.
-	InTime  bool
-	Outputs checkpoint.Outputs
-	// NotLaunched is set when nothing of the step has run.
-	NotLaunched bool
-	Logged      bool   // its last lines were kept
-	LogError    string // or why not, although the settings ask for that
-	// Helm is the revision that a Helm step has made, if any.
-	Helm checkpoint.HelmRevision
-	// Changes and Renewals are filled in by a sync, which reads each object first.
-	Changes  []string
-	Renewals []Renewal
-}
-
-// Renewal is when an object with a maximum age is next replaced, by the API server's clock.
-type Renewal struct {
-	Object string
-	Due    time.Time
-}
-
-// OutputError is the failure of a step that did its work, but whose outputs cannot be kept.
-type OutputError struct{ Cause error }
-
-func (e *OutputError) Error() string { return e.Cause.Error() }

@@ -23,8 +23,9 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/step-upgrade/step/internal/kind/manifest"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/steps/values"
 )
@@ -39,18 +40,13 @@ type content struct {
 	digest string
 	title  string
 	// crds are those of crds/ that are to be applied, and spared those that are left alone.
-	crds, spared []*manifest.Object
+	crds, spared []*object.Object
 	// asksCluster is set if rendering may depend on what the cluster has.
 	asksCluster bool
 }
 
 // missingError is a file that is not there, and that a prepare step may yet write.
 type missingError struct{ error }
-
-// unknownError is a value that only the run will know.
-type unknownError struct{ placeholder string }
-
-func (e unknownError) Error() string { return e.placeholder + " is not known until its step runs" }
 
 // values is a copy of the merged values.
 func (c *content) values() map[string]any { return runtime.DeepCopyJSON(c.merged) }
@@ -76,38 +72,36 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	if err := json.Unmarshal(config, &c.merged); err != nil {
 		return nil, fmt.Errorf("the values cannot be read: %w", err)
 	}
-	c.digest, c.title, c.asksCluster = digestOf(loaded, config), loaded.Name()+" "+loaded.Metadata.Version, asksCluster(loaded)
+	c.digest = digestOf(loaded, config)
+	c.title = loaded.Name() + " " + loaded.Metadata.Version
+	c.asksCluster = asksCluster(loaded)
 	if err := chartutil.ProcessDependencies(loaded, c.values()); err != nil {
 		return nil, fmt.Errorf("the chart cannot be rendered: %w", err)
 	}
 	var sources []steps.Source
 	for _, crd := range loaded.CRDObjects() {
-		sources = append(sources, steps.Source{Path: path.Clean(crd.Filename), Text: crd.File.Data})
+		sources = append(sources, steps.Source{Path: path.Clean(crd.Filename), Text: crd.File.Data, Rendered: true})
 	}
-	switch c.crds, err = a.Library.ParseChart(sources, a.Namespace, 1); {
-	case a.SkipCRDs:
-		c.crds, c.spared = nil, c.crds
+	c.crds, err = a.parse(sources, a.spec.Namespace, 1)
+	switch {
+	case a.spec.SkipCRDs:
+		c.spared = c.crds
+		c.crds = nil
 		return c, nil
-	case err != nil || a.Applier == nil || a.Adopt:
+	case err != nil || a.cluster == nil || a.step.Adopts():
 		return c, err
 	}
-	a.spareOthersCRDs(ctx, c)
-	return c, nil
-}
-
-// wanted adds the CRDs to a revision's objects, as one may have moved from templates/ to crds/.
-func (c *content) wanted(objects []*manifest.Object) []*manifest.Object {
-	return slices.Concat(objects, c.crds, c.spared)
+	return c, a.spareOthersCRDs(ctx, c)
 }
 
 func (a *attempt) source(ctx context.Context) (func() (*chart.Chart, error), error) {
-	if a.Remote() {
-		archive, err := a.fetch(ctx, address{a.HelmRelease.Chart, a.Repo, a.Version, a.PlainHTTP})
+	if a.spec.Remote() {
+		archive, err := a.fetch(ctx, address{a.spec.Chart, a.spec.Repo, a.spec.Version, a.spec.PlainHTTP})
 		return func() (*chart.Chart, error) { return loader.LoadArchive(bytes.NewReader(archive)) }, err
 	}
-	location := a.Step.Beside(a.HelmRelease.Chart)
+	location := a.step.Step.Beside(a.spec.Chart)
 	switch info, err := os.Stat(location); {
-	case errors.Is(err, fs.ErrNotExist) && a.Version != "" && !strings.HasPrefix(a.HelmRelease.Chart, "."):
+	case errors.Is(err, fs.ErrNotExist) && a.spec.Version != "" && !strings.HasPrefix(a.spec.Chart, "."):
 		return nil, missingError{fmt.Errorf(`there is no chart at %s; for one in a repository, give its name as "chart" and the URL as "repo"`, location)}
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, missingError{fmt.Errorf("there is no chart at %s", location)}
@@ -124,26 +118,28 @@ func (a *attempt) checkChart(c *chart.Chart) error {
 	for _, dependency := range c.Metadata.Dependencies {
 		required = append(required, dependency)
 	}
-	switch err := action.CheckDependencies(c, required); {
-	case a.Version != "" && strings.TrimPrefix(a.Version, "v") != strings.TrimPrefix(c.Metadata.Version, "v"):
-		return fmt.Errorf("the chart has the version %s, not %s", c.Metadata.Version, a.Version)
+	err := action.CheckDependencies(c, required)
+	switch {
+	case a.spec.Version != "" && strings.TrimPrefix(a.spec.Version, "v") != strings.TrimPrefix(c.Metadata.Version, "v"):
+		return fmt.Errorf("the chart has the version %s, not %s", c.Metadata.Version, a.spec.Version)
 	case c.Metadata.Type == "library":
 		return errors.New("library charts are not installable")
-	case err != nil && (a.Remote() || strings.HasSuffix(a.HelmRelease.Chart, "gz")):
+	case err != nil && (a.spec.Remote() || strings.HasSuffix(a.spec.Chart, "gz")):
 		return fmt.Errorf("the chart lacks dependencies: %w; package it again, with: helm package --dependency-update", err)
 	case err != nil:
-		return missingError{fmt.Errorf("the chart lacks dependencies: %w; run: helm dependency build %s", err, shellescape.Quote(a.Step.Beside(a.HelmRelease.Chart)))}
+		return missingError{fmt.Errorf("the chart lacks dependencies: %w; run: helm dependency build %s", err, shellescape.Quote(a.step.Step.Beside(a.spec.Chart)))}
 	}
 	return nil
 }
 
 // mergeValues joins the files and the step's own values as helm -f does. Nothing comes from an earlier revision.
 func (a *attempt) mergeValues() ([]byte, error) {
-	merged, replacer := map[string]any{}, values.Replacer{Scope: a.Scope}
-	for _, name := range a.ValuesFiles {
-		text, err := a.Step.ReadChartValues(name)
+	merged := map[string]any{}
+	replacer := values.Replacer{Scope: a.step.Scope()}
+	for _, name := range a.spec.ValuesFiles {
+		text, err := a.step.Step.ReadChartValues(name)
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, missingError{fmt.Errorf("valuesFiles: there is no file %s", a.Step.Beside(name))}
+			return nil, missingError{fmt.Errorf("valuesFiles: there is no file %s", a.step.Step.Beside(name))}
 		} else if err != nil {
 			return nil, err
 		}
@@ -152,14 +148,15 @@ func (a *attempt) mergeValues() ([]byte, error) {
 			file, err = replacer.Object(file)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", a.Step.Beside(name), err)
+			return nil, fmt.Errorf("%s: %w", a.step.Step.Beside(name), err)
 		}
 		merged = loader.MergeMaps(merged, file)
 	}
-	if a.Mask.LearnValues(replacer.Uses); replacer.Uses.Unknown() != nil {
-		return nil, unknownError{replacer.Uses.Unknown().Text}
+	a.Mask.LearnValues(replacer.Uses)
+	if unknown := replacer.Uses.Unknown(); unknown != nil {
+		return nil, driver.UnknownError{Placeholder: unknown}
 	}
-	return json.Marshal(loader.MergeMaps(merged, a.Values))
+	return json.Marshal(loader.MergeMaps(merged, a.spec.Values))
 }
 
 // loadValues ends the text with a newline. Without one, Helm's reader drops a last line whose length is a multiple of 4096.

@@ -26,28 +26,25 @@ type address struct {
 	plainHTTP            bool
 }
 
-func (r *Runner) helmSettings() *cli.EnvSettings {
-	if r.settings == nil {
-		r.settings = cli.New()
+func (d *Driver) helmSettings() *cli.EnvSettings {
+	if d.settings == nil {
+		d.settings = cli.New()
 	}
-	return r.settings
+	return d.settings
 }
 
 var turnedAway = regexp.MustCompile(`(?i)\b40[13]\b|unauthorized|credential`)
 
 // fetch returns a chart's archive. It is fetched once for a command, so what runs is what was checked.
-func (r *Runner) fetch(ctx context.Context, at address) ([]byte, error) {
-	if archive := r.fetched[at]; archive != nil {
+func (d *Driver) fetch(ctx context.Context, at address) ([]byte, error) {
+	if archive := d.fetched[at]; archive != nil {
 		return archive, nil
 	}
-	settings := r.helmSettings()
+	settings := d.helmSettings()
 	archive, err := kube.Abandonable(ctx, func() ([]byte, error) { return at.download(settings) })
 	switch {
 	case err == nil:
-		if r.fetched == nil {
-			r.fetched = map[address][]byte{}
-		}
-		r.fetched[at] = archive
+		d.fetched[at] = archive
 		return archive, nil
 	case !turnedAway.MatchString(err.Error()):
 	case registry.IsOCI(at.chart):
@@ -74,8 +71,14 @@ func (at address) download(settings *cli.EnvSettings) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	archive, err := web.Get(location, getter.WithURL(entry.URL), getter.WithBasicAuth(entry.Username, entry.Password), getter.WithPassCredentialsAll(entry.PassCredentialsAll),
-		getter.WithTLSClientConfig(entry.CertFile, entry.KeyFile, entry.CAFile), getter.WithInsecureSkipVerifyTLS(entry.InsecureSkipTLSVerify), getter.WithAcceptHeader("application/gzip,application/octet-stream"))
+	archive, err := web.Get(location,
+		getter.WithURL(entry.URL),
+		getter.WithBasicAuth(entry.Username, entry.Password),
+		getter.WithPassCredentialsAll(entry.PassCredentialsAll),
+		getter.WithTLSClientConfig(entry.CertFile, entry.KeyFile, entry.CAFile),
+		getter.WithInsecureSkipVerifyTLS(entry.InsecureSkipTLSVerify),
+		getter.WithAcceptHeader("application/gzip,application/octet-stream"),
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -101,6 +104,7 @@ func knownRepository(settings *cli.EnvSettings, url string) (*repo.Entry, error)
 }
 
 // lookUp finds the chart in its repository's index, which it reads afresh.
+// repo.FindChartInRepoURL would need a writable home folder for its cache, which a pod may lack.
 func (at address) lookUp(entry *repo.Entry) (string, error) {
 	entry.Name = "step"
 	repository, err := repo.NewChartRepository(entry, getter.Getters())

@@ -9,13 +9,13 @@ import (
 	"time"
 
 	release "helm.sh/helm/v4/pkg/release/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/step-upgrade/step/internal/kind/manifest"
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
-	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/kube/apply"
+	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/kube/wait"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -27,18 +27,15 @@ const ttlField = "ttlSecondsAfterFinished"
 // hook is one of a revision's, with its objects.
 type hook struct {
 	*release.Hook
-	objects []*manifest.Object
+	objects []*object.Object
 	// ttl is that of its Job, which gets it only once its outcome is on record.
 	ttl *int64
 }
 
-// runsOnce reports a kind whose objects do work, which is not to be repeated.
-func runsOnce(kind string) bool { return kind == "Job" || kind == "Pod" }
-
 // works reports a hook that is a Job or a Pod, or a list with one in it.
-func (h hook) works() bool {
-	return slices.ContainsFunc(h.objects, func(o *manifest.Object) bool { return runsOnce(o.GetKind()) })
-}
+func (h hook) works() bool { return slices.ContainsFunc(h.objects, runsOnce) }
+
+func (h hook) ref() kube.Ref { return kube.Ref{Kind: h.Kind, Name: h.Name} }
 
 func (h hook) has(policy release.HookDeletePolicy) bool {
 	return h.Kind != "CustomResourceDefinition" &&
@@ -46,7 +43,7 @@ func (h hook) has(policy release.HookDeletePolicy) bool {
 }
 
 func (a *attempt) readHook(r *release.Release, h *release.Hook) (hook, error) {
-	objects, err := a.Library.ParseChart([]steps.Source{{Path: h.Path, Text: []byte(h.Manifest + "\n"), Built: true}}, r.Namespace, renderedFor(r))
+	objects, err := a.parse([]steps.Source{rendered(h.Path, h.Manifest)}, r.Namespace, renderedFor(r))
 	read := hook{Hook: h, objects: objects}
 	for _, o := range objects {
 		if ttl, found, _ := unstructured.NestedInt64(o.Object, "spec", ttlField); found && o.GetKind() == "Job" {
@@ -62,11 +59,24 @@ func (a *attempt) hooksOf(r *release.Release, event release.HookEvent) (hooks []
 	for _, h := range r.Hooks {
 		if slices.Contains(h.Events, event) {
 			read, fault := a.readHook(r, h)
-			hooks, err = append(hooks, read), errors.Join(err, fault)
+			hooks = append(hooks, read)
+			err = errors.Join(err, fault)
 		}
 	}
 	slices.SortStableFunc(hooks, func(a, b hook) int { return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name)) })
 	return hooks, err
+}
+
+// hookObjects lists the objects of some events' hooks, of a revision that has been rendered.
+func (a *attempt) hookObjects(r *release.Release, events ...release.HookEvent) []*object.Object {
+	var objects []*object.Object
+	for _, event := range events {
+		hooks, _ := a.hooksOf(r, event) // Rendering has checked those that are to run.
+		for _, h := range hooks {
+			objects = append(objects, h.objects...)
+		}
+	}
+	return objects
 }
 
 func forgetRuns(r *release.Release, event release.HookEvent) {
@@ -86,7 +96,8 @@ func (a *attempt) throughPreHooks(ctx context.Context, r *release.Release, pre, 
 		return err
 	}
 	r.Labels[stageLabel] = string(post)
-	if forgetRuns(r, post); len(r.Hooks) == 0 {
+	forgetRuns(r, post)
+	if len(r.Hooks) == 0 {
 		return nil
 	}
 	return a.save(ctx, r)
@@ -111,55 +122,71 @@ func (a *attempt) runHooks(ctx context.Context, r *release.Release, event releas
 }
 
 func (a *attempt) runHook(ctx context.Context, r *release.Release, h hook) error {
-	if h.LastRun.Phase == release.HookPhaseSucceeded && h.works() {
-		a.Emit(progress.ObjectChanged{Object: kube.Ref{Kind: "hook " + h.Kind, Name: h.Name}, Change: "has completed in an earlier attempt"})
-		return nil
-	}
-	found, err := a.Applier.Find(ctx, h.objects)
-	if err != nil || (h.LastRun.Phase == release.HookPhaseSucceeded && len(found) == len(h.objects)) {
+	if done, err := a.hasRun(ctx, h); done || err != nil {
 		return err
 	}
-	// Helm runs install hooks only once, so charts count on a claim or a namespace among them staying.
-	holdsData := r.Version > 1 && stageOf(r) != release.HookPreUpgrade && stageOf(r) != release.HookPostUpgrade &&
-		slices.ContainsFunc(h.objects, func(o *manifest.Object) bool { return kube.Protected(o.GroupVersionKind().GroupKind()) })
-	if h.works() || (h.has(release.HookBeforeHookCreation) && !holdsData) {
-		if err = a.outlast(ctx, h.objects); err == nil {
-			err = a.deleteAll(ctx, h.objects, metav1.DeletePropagationBackground)
-		}
-	}
-	if h.LastRun = (release.HookExecution{}); err != nil {
+	err := a.makeRoom(ctx, h)
+	h.LastRun = release.HookExecution{}
+	if err != nil {
 		return err
 	}
-	if h.LastRun = (release.HookExecution{StartedAt: time.Now(), Phase: release.HookPhaseRunning}); h.works() {
+	h.LastRun = release.HookExecution{StartedAt: time.Now(), Phase: release.HookPhaseRunning}
+	if h.works() {
 		if err := a.save(ctx, r); err != nil {
 			return err
 		}
 	}
-	outcomes, err := a.Applier.Apply(ctx, a.forObjects(&manifest.Chart{Objects: h.objects, ClientSide: clientSide(r)}))
-	if err == nil && h.works() {
-		err = a.awaitHook(ctx, h, outcomes)
-	} else if err == nil {
-		h.end(release.HookPhaseSucceeded)
-	}
+	targets, err := applyAll(ctx, a.objectPass(apply.Applying, r, nil), h.objects)
 	if err != nil {
+		return err
+	}
+	if !h.works() {
+		h.end(release.HookPhaseSucceeded)
+	} else if err := a.awaitHook(ctx, h, targets); err != nil {
 		return err
 	}
 	return a.save(ctx, r)
 }
 
+// hasRun reports a hook that an earlier attempt has finished. One that does no work has to be there still, as later ones may need it.
+func (a *attempt) hasRun(ctx context.Context, h hook) (bool, error) {
+	if h.LastRun.Phase != release.HookPhaseSucceeded {
+		return false, nil
+	}
+	if h.works() {
+		a.Changed(change.Change{Object: h.ref(), Verb: change.Hook, Reason: "a hook that has completed in an earlier attempt"})
+		return true, nil
+	}
+	found, err := a.existing(ctx, h.objects)
+	return len(found) == len(h.objects), err
+}
+
+// makeRoom deletes what an earlier run of a hook has left.
+func (a *attempt) makeRoom(ctx context.Context, h hook) error {
+	if !h.works() && !h.has(release.HookBeforeHookCreation) {
+		return nil
+	}
+	if err := a.endJobs(ctx, h.objects, true); err != nil {
+		return err
+	}
+	return a.removeHook(ctx, slices.DeleteFunc(slices.Clone(h.objects), runsOnce))
+}
+
 func (h hook) end(phase release.HookPhase) {
-	h.LastRun.Phase, h.LastRun.CompletedAt = phase, time.Now()
+	h.LastRun.Phase = phase
+	h.LastRun.CompletedAt = time.Now()
 }
 
 // awaitHook notes how a Job or a Pod has ended. One whose end was not seen goes on counting as running.
-func (a *attempt) awaitHook(ctx context.Context, h hook, outcomes []*manifest.Outcome) error {
-	for _, o := range outcomes {
-		a.Emit(progress.ObjectChanged{Object: o.Ref, Change: "awaited, as a hook"})
+func (a *attempt) awaitHook(ctx context.Context, h hook, targets []wait.Target) error {
+	for _, t := range targets {
+		a.Changed(change.Change{Object: t.Key.Ref(), Verb: change.Awaited, Reason: "it is a hook"})
 	}
-	err := a.await(ctx, outcomes)
+	err := wait.Ready(ctx, a.cluster, targets)
 	if err == nil {
 		h.end(release.HookPhaseSucceeded)
-	} else if slices.ContainsFunc(outcomes, hasFailed) {
+	}
+	if waited, ok := errors.AsType[*wait.Error](err); ok && slices.ContainsFunc(waited.Open, func(s wait.Status) bool { return hasFailed(s.Live) }) {
 		h.end(release.HookPhaseFailed)
 	}
 	return err
@@ -167,11 +194,15 @@ func (a *attempt) awaitHook(ctx context.Context, h hook, outcomes []*manifest.Ou
 
 // cleanUp does what the policies of hooks that have ended ask for, the last hook first.
 func (a *attempt) cleanUp(ctx context.Context, hooks []hook) error {
+	policies := map[release.HookPhase]release.HookDeletePolicy{
+		release.HookPhaseSucceeded: release.HookSucceeded,
+		release.HookPhaseFailed:    release.HookFailed,
+	}
 	for _, h := range slices.Backward(hooks) {
-		policy, ended := map[release.HookPhase]release.HookDeletePolicy{release.HookPhaseSucceeded: release.HookSucceeded, release.HookPhaseFailed: release.HookFailed}[h.LastRun.Phase]
+		policy, ended := policies[h.LastRun.Phase]
 		var err error
 		if ended && h.has(policy) {
-			err = a.deleteAll(ctx, h.objects, metav1.DeletePropagationBackground)
+			err = a.removeHook(ctx, h.objects)
 		} else if ended && h.ttl != nil {
 			err = a.giveTTL(ctx, h)
 		}
@@ -183,12 +214,18 @@ func (a *attempt) cleanUp(ctx context.Context, hooks []hook) error {
 }
 
 func (a *attempt) giveTTL(ctx context.Context, h hook) error {
-	objects, err := a.existing(ctx, slices.DeleteFunc(slices.Clone(h.objects), func(o *manifest.Object) bool { return o.GetKind() != "Job" }))
-	for i := 0; err == nil && i < len(objects); i++ {
-		o, patch := objects[i], fmt.Appendf(nil, `{"spec":{%q:%d}}`, ttlField, *h.ttl)
-		if _, err = kube.Patch(ctx, a.Applier.Client.Objects(o.Resource, o.Namespace), o.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "helm"}); kube.IsAbsent(err) {
-			err = nil
+	for _, o := range h.objects {
+		if o.Kind() != object.Job {
+			continue
+		}
+		key, err := a.keyOf(ctx, o)
+		if err != nil {
+			return err
+		}
+		_, err = a.cluster.MergePatch(ctx, key, kube.HelmManager, map[string]any{"spec": map[string]int64{ttlField: *h.ttl}})
+		if err != nil && !a.cluster.MeansAbsent(ctx, key, err) {
+			return err
 		}
 	}
-	return err
+	return nil
 }

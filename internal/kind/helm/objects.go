@@ -2,31 +2,23 @@ package helm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/step-upgrade/step/internal/kind/manifest"
 	"github.com/step-upgrade/step/internal/kube"
-	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/kube/remove"
+	"github.com/step-upgrade/step/internal/kube/wait"
 )
 
 // This file decides which live objects are the release's to change or to delete.
 
-// What Helm notes on objects, and reads from them.
-const (
-	managedByLabel      = "app.kubernetes.io/managed-by"
-	nameAnnotation      = "meta.helm.sh/release-name"
-	namespaceAnnotation = "meta.helm.sh/release-namespace"
-	policyAnnotation    = "helm.sh/resource-policy"
-)
-
 // objectsIn lists the objects of some revisions, oldest first.
-func (a *attempt) objectsIn(revisions history) (all []*manifest.Object) {
+func (a *attempt) objectsIn(revisions history) []*object.Object {
+	var all []*object.Object
 	for _, r := range revisions {
 		objects, _ := a.objectsOf(r) // A failed revision may have failed for its faults.
 		all = append(all, objects...)
@@ -34,56 +26,59 @@ func (a *attempt) objectsIn(revisions history) (all []*manifest.Object) {
 	return all
 }
 
-// lookUp finds objects in whichever version their kinds are served now, in their order. One that does not exist is nil.
-func (a *attempt) lookUp(ctx context.Context, objects []*manifest.Object) ([]*kube.Live, error) {
+// find looks objects up in whichever version their kinds are served now, in their order. One that does not exist is nil.
+func (a *attempt) find(ctx context.Context, objects []*object.Object) ([]*kube.Live, error) {
 	if len(objects) == 0 {
 		return nil, nil
 	}
-	kinds, err := a.Applier.Kinds(ctx)
+	kinds, err := a.cluster.Kinds(ctx)
 	if err != nil {
 		return nil, err
 	}
-	type shelf struct {
-		resource  kube.Resource
-		namespace string
-	}
-	shelves, names := make([]shelf, len(objects)), map[shelf][]string{}
+	ids := make([]kube.ID, len(objects))
 	for i, o := range objects {
-		r, err := kinds.Of(o.GroupVersionKind().GroupKind())
-		if errors.Is(err, kube.ErrNotServed) {
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", kube.RefOf(o.Unstructured), err)
-		}
-		shelves[i] = shelf{r, r.Scope(o.GetNamespace())}
-		names[shelves[i]] = append(names[shelves[i]], o.GetName())
-	}
-	found := map[shelf]map[string]*kube.Metadata{}
-	for at, list := range names {
-		if found[at], err = a.Applier.LookUp(ctx, at.resource, at.namespace, slices.Compact(slices.Sorted(slices.Values(list)))); err != nil {
-			return nil, err
-		}
+		ids[i] = o.ID()
 	}
 	live := make([]*kube.Live, len(objects))
-	for i, o := range objects {
-		if metadata := found[shelves[i]][o.GetName()]; metadata != nil {
-			live[i] = &kube.Live{Resource: shelves[i].resource, Metadata: metadata}
+	for i, found := range a.cluster.Find(ctx, kinds, ids) {
+		if found.Err != nil {
+			return nil, fmt.Errorf("%s: %w", objects[i].Ref(), found.Err)
 		}
+		live[i] = found.Live
 	}
 	return live, nil
 }
 
+// existing has a target for each of the objects that exists, to be awaited as if it had just been applied.
+func (a *attempt) existing(ctx context.Context, objects []*object.Object) ([]wait.Target, error) {
+	live, err := a.find(ctx, objects)
+	var targets []wait.Target
+	for i, o := range live {
+		if o != nil {
+			targets = append(targets, wait.Target{Key: o.Key(), Want: objects[i].Unstructured})
+		}
+	}
+	return targets, err
+}
+
+func (a *attempt) release() types.NamespacedName {
+	return types.NamespacedName{Namespace: a.spec.Namespace, Name: a.spec.Release}
+}
+
 // otherRelease names the release that an object is marked with, unless that is this one or none.
 func (a *attempt) otherRelease(o *kube.Live) string {
-	if name, namespace := o.Annotations[nameAnnotation], o.Annotations[namespaceAnnotation]; name != "" && (name != a.HelmRelease.Release || namespace != a.Namespace) {
-		return fmt.Sprintf("the Helm release %s/%s", namespace, name)
+	if marked := kube.HelmReleaseOf(o); marked.Name != "" && marked != a.release() {
+		return "the Helm release " + marked.String()
 	}
 	return ""
 }
 
 // spareOthersCRDs leaves alone those that are among another release's templates.
-func (a *attempt) spareOthersCRDs(ctx context.Context, c *content) {
-	live, _ := a.lookUp(ctx, c.crds) // Applying them reports what cannot be read.
+func (a *attempt) spareOthersCRDs(ctx context.Context, c *content) error {
+	live, err := a.find(ctx, c.crds)
+	if apierrors.IsForbidden(err) {
+		return nil // Applying them names the missing right.
+	}
 	for i, o := range slices.Backward(live) {
 		if o != nil && a.otherRelease(o) != "" {
 			a.Warnf(`%s is not updated, as it belongs to %s; add crds: skip, or take it over with "# step: adopt"`, o.Ref(), a.otherRelease(o))
@@ -91,17 +86,18 @@ func (a *attempt) spareOthersCRDs(ctx context.Context, c *content) {
 			c.crds = slices.Delete(c.crds, i, i+1)
 		}
 	}
+	return err
 }
 
 // checkOwnership refuses objects that exist, and that the release has never had.
-func (a *attempt) checkOwnership(ctx context.Context, objects []*manifest.Object) error {
-	live, err := a.lookUp(ctx, objects)
+func (a *attempt) checkOwnership(ctx context.Context, objects []*object.Object) error {
+	live, err := a.find(ctx, objects)
 	if err != nil {
 		return err
 	}
-	had := map[kube.Ref]bool{}
+	had := map[kube.ID]bool{}
 	for _, o := range a.objectsIn(a.inEffect()) {
-		had[kube.RefOf(o.Unstructured)] = true
+		had[o.ID()] = true
 	}
 	var lines []string
 	for i, o := range live {
@@ -109,85 +105,62 @@ func (a *attempt) checkOwnership(ctx context.Context, objects []*manifest.Object
 		case o == nil:
 		case o.IsBookkeeping():
 			lines = append(lines, fmt.Sprintf("%s: holds a component's record or inventory", o.Ref()))
-		case a.Adopt:
+		case a.step.Adopts():
 		case a.otherRelease(o) != "":
 			lines = append(lines, fmt.Sprintf(`%s: belongs to %s (take it over with "# step: adopt")`, o.Ref(), a.otherRelease(o)))
-		case o.Annotations[nameAnnotation] == "" && !had[kube.RefOf(objects[i].Unstructured)]:
+		case kube.HelmReleaseOf(o).Name == "" && !had[objects[i].ID()]:
 			lines = append(lines, fmt.Sprintf(`%s: exists, and is not part of the release (take it over with "# step: adopt")`, o.Ref()))
 		}
 	}
 	return kube.Failure(ctx, lines)
 }
 
-// dropped finds those of the earlier objects that are to be deleted, the last first. It tells kept of the others that are not wanted.
-func (a *attempt) dropped(ctx context.Context, earlier, wanted []*manifest.Object, kept func(o kube.Ref, why string)) (doomed []kube.Live, err error) {
-	live, err := a.lookUp(ctx, slices.Concat(earlier, wanted))
+func (a *attempt) candidate(live *kube.Live, written *object.Object, cause remove.Cause) remove.Candidate {
+	return remove.Candidate{Live: *live, Cause: cause, Written: written.GetAnnotations(), Release: a.release()}
+}
+
+// dropped decides about those of the earlier objects that exist and are not wanted, the last first.
+func (a *attempt) dropped(ctx context.Context, earlier, wanted []*object.Object) ([]remove.Decision, error) {
+	isWanted := map[kube.ID]bool{}
+	for _, o := range wanted {
+		isWanted[o.ID()] = true
+	}
+	earlier = slices.DeleteFunc(slices.Clone(earlier), func(o *object.Object) bool { return isWanted[o.ID()] })
+	if len(earlier) == 0 {
+		return nil, nil
+	}
+	// One object may have two names, as with a kind that is served in two groups.
+	live, err := a.find(ctx, slices.Concat(earlier, wanted))
 	if err != nil {
 		return nil, err
 	}
-	settled := map[types.UID]bool{}
+	guard := remove.NewGuard(a.cluster)
+	var decisions []remove.Decision
+	seen := map[types.UID]bool{}
 	for i, o := range slices.Backward(live) {
-		if o == nil || settled[o.UID] {
+		if o == nil || seen[o.UID] {
 			continue
 		}
-		if settled[o.UID] = true; i >= len(earlier) {
-			continue
-		}
-		if why := a.whyKept(earlier[i], o); why != "" {
-			kept(o.Ref(), why)
-		} else {
-			doomed = append(doomed, *o)
+		seen[o.UID] = true
+		if i < len(earlier) {
+			decisions = append(decisions, guard.Decide(ctx, a.candidate(o, earlier[i], remove.LeftChart)))
 		}
 	}
-	return doomed, nil
+	return decisions, nil
 }
 
-func (a *attempt) whyKept(written *manifest.Object, o *kube.Live) string {
-	keeps := func(annotations map[string]string) bool {
-		return strings.EqualFold(strings.TrimSpace(annotations[policyAnnotation]), "keep")
-	}
-	switch {
-	case keeps(o.Annotations) || keeps(written.GetAnnotations()):
-		return "it is annotated " + policyAnnotation
-	case a.otherRelease(o) != "":
-		return a.otherRelease(o) + " owns it now"
-	case a.Applier.Applies(o):
-		return "a manifest of this component has it now"
-	case o.Annotations[nameAnnotation] == "" && !slices.ContainsFunc(o.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == "helm" }):
-		return "nothing shows that the release has made it"
-	case o.IsBookkeeping() || (o.Resource.Kind == "Namespace" && o.Name == a.RecordNamespace):
-		return "it holds a component's record"
-	}
-	return ""
-}
-
-func (a *attempt) sayKept(o kube.Ref, why string) {
-	a.Emit(progress.ObjectChanged{Object: o, Change: "kept, as " + why})
-}
-
-// remove deletes objects kind by kind, in their order.
-func (a *attempt) remove(ctx context.Context, doomed []kube.Live) error {
-	return a.Applier.DeleteByKind(ctx, doomed, func(context.Context, kube.Live) metav1.DeletionPropagation { return metav1.DeletePropagationBackground })
-}
-
-func (a *attempt) existing(ctx context.Context, objects []*manifest.Object) (found []kube.Live, err error) {
-	live, err := a.lookUp(ctx, objects)
-	for _, o := range live {
-		if o != nil {
-			found = append(found, *o)
-		}
-	}
-	return found, err
-}
-
-// deleteAll deletes those of some objects that exist, and waits until they are gone.
-func (a *attempt) deleteAll(ctx context.Context, objects []*manifest.Object, propagation metav1.DeletionPropagation) error {
-	found, err := a.existing(ctx, objects)
-	if err == nil {
-		err = a.Applier.DeleteByKind(ctx, found, func(context.Context, kube.Live) metav1.DeletionPropagation { return propagation })
-	}
+// removeHook deletes those of a hook's objects that exist and may go, and waits until they are gone.
+func (a *attempt) removeHook(ctx context.Context, objects []*object.Object) error {
+	live, err := a.find(ctx, objects)
 	if err != nil {
 		return err
 	}
-	return a.Applier.AwaitGone(ctx, found)
+	guard := remove.NewGuard(a.cluster)
+	var decisions []remove.Decision
+	for i, o := range live {
+		if o != nil {
+			decisions = append(decisions, guard.Decide(ctx, a.candidate(o, objects[i], remove.HookPolicy)))
+		}
+	}
+	return remove.AllAndWait(ctx, a.cluster, decisions)
 }

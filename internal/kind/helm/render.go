@@ -3,15 +3,12 @@ package helm
 import (
 	"context"
 	"errors"
-
 	"io"
-	"log"
+	"iter"
 	"log/slog"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
-	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -22,15 +19,14 @@ import (
 	anyrelease "helm.sh/helm/v4/pkg/release"
 	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"helm.sh/helm/v4/pkg/storage"
-	"helm.sh/helm/v4/pkg/storage/driver"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	helmdriver "helm.sh/helm/v4/pkg/storage/driver"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/step-upgrade/step/internal/kind/manifest"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/cluster"
+	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -39,72 +35,66 @@ import (
 // revision is a rendered one, with its objects.
 type revision struct {
 	*release.Release
-	objects []*manifest.Object
+	objects []*object.Object
 	// pre and post are the events of its hooks.
 	pre, post release.HookEvent
+}
+
+func newRevision(r *release.Release, installs bool) *revision {
+	if installs {
+		return &revision{Release: r, pre: release.HookPreInstall, post: release.HookPostInstall}
+	}
+	return &revision{Release: r, pre: release.HookPreUpgrade, post: release.HookPostUpgrade}
 }
 
 // nextRevision makes the revision that follows the history. For the same work it takes over the last one's manifest and hooks:
 // a second rendering would have other passwords and certificates, and its lookups would see a cluster that is half upgraded.
 func (a *attempt) nextRevision(ctx context.Context, c *content) (*revision, error) {
-	earlier := a.earlierAttempt(c)
+	earlier := a.attemptAt(a.work(c.digest))
 	if earlier == nil {
 		return a.render(ctx, c)
 	}
-	next := &revision{Release: new(*earlier), pre: release.HookPreUpgrade, post: release.HookPostUpgrade}
-	if stage := stageOf(earlier); stage == release.HookPreInstall || stage == release.HookPostInstall {
-		next.pre, next.post = release.HookPreInstall, release.HookPostInstall
-	}
-	next.Version, next.Info, next.Labels, next.Hooks = earlier.Version+1, new(*earlier.Info), maps.Clone(earlier.Labels), nil
-	next.Labels[revisionLabel], next.Info.LastDeployed = strconv.Itoa(next.Version), time.Now()
-	for _, h := range earlier.Hooks {
-		next.Hooks = append(next.Hooks, new(*h))
-	}
+	stage := stageOf(earlier)
+	next := newRevision(successorOf(earlier), stage == release.HookPreInstall || stage == release.HookPostInstall)
 	var err error
 	next.objects, err = a.objectsOf(next.Release)
 	return next, err
 }
 
+// successorOf is a copy of a revision, under the next number.
+func successorOf(r *release.Release) *release.Release {
+	next := new(*r)
+	next.Version++
+	next.Info = new(*r.Info)
+	next.Info.LastDeployed = time.Now()
+	next.Labels = maps.Clone(r.Labels)
+	next.Labels[revisionLabel] = strconv.Itoa(next.Version)
+	next.Hooks = nil
+	for _, h := range r.Hooks {
+		next.Hooks = append(next.Hooks, new(*h))
+	}
+	return next
+}
+
 func (a *attempt) render(ctx context.Context, c *content) (*revision, error) {
-	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
-	config.KubeClient, config.Releases = &fake.PrintingKubeClient{Out: io.Discard}, storage.Init(driver.NewMemory())
-	var err error
-	if config.Capabilities, err = a.capabilities(ctx, c); err != nil {
+	capabilities, err := a.capabilities(ctx, c)
+	if err != nil {
 		return nil, err
 	}
-	if a.Applier != nil {
-		config.RESTClientGetter = readOnly(ctx, a.Applier.Config)
+	config := action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
+	config.KubeClient = &fake.PrintingKubeClient{Out: io.Discard}
+	config.Releases = storage.Init(helmdriver.NewMemory())
+	config.Capabilities = capabilities
+	if a.cluster != nil {
+		config.RESTClientGetter = readOnly(ctx, a.cluster.Config)
 	}
-	next, installs := &revision{pre: release.HookPreUpgrade, post: release.HookPostUpgrade}, a.neverInstalled()
-	if installs {
-		next.pre, next.post = release.HookPreInstall, release.HookPostInstall
-	}
-	name, namespace, last := a.HelmRelease.Release, a.Namespace, a.last()
-	made, err := kube.Abandonable(ctx, func() (anyrelease.Releaser, error) {
-		chart, err := c.load()
-		switch {
-		case err != nil:
-			return nil, err
-		case installs:
-			install := action.NewInstall(config)
-			install.ReleaseName, install.Namespace, install.DryRunStrategy, install.SkipCRDs = name, namespace, action.DryRunServer, true
-			return install.RunWithContext(ctx, chart, c.values())
-		}
-		// Of the last revision, the next one takes only these.
-		if err := config.Releases.Create(&release.Release{
-			Name: name, Namespace: namespace, Version: last.Version, ApplyMethod: last.ApplyMethod,
-			Info: &release.Info{Status: status.StatusDeployed, FirstDeployed: last.Info.FirstDeployed},
-		}); err != nil {
-			return nil, err
-		}
-		upgrade := action.NewUpgrade(config)
-		upgrade.Namespace, upgrade.DryRunStrategy, upgrade.ResetValues = namespace, action.DryRunServer, true
-		return upgrade.RunWithContext(ctx, name, chart, c.values())
-	})
+	before := a.history
+	made, err := kube.Abandonable(ctx, func() (anyrelease.Releaser, error) { return dryRun(ctx, config, a.release(), c, before) })
 	if err != nil {
 		return nil, renderError{err}
 	}
-	if next.Release, _ = made.(*release.Release); last != nil {
+	next := newRevision(made.(*release.Release), a.neverInstalled())
+	if last := a.last(); last != nil {
 		next.Version = last.Version + 1
 	}
 	if next.objects, err = a.objectsOf(next.Release); err != nil {
@@ -118,6 +108,39 @@ func (a *attempt) render(ctx context.Context, c *content) (*revision, error) {
 	return next, nil
 }
 
+// dryRun has Helm's own install or upgrade make a revision.
+func dryRun(ctx context.Context, config *action.Configuration, name types.NamespacedName, c *content, before history) (anyrelease.Releaser, error) {
+	chart, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	if before.neverInstalled() {
+		install := action.NewInstall(config)
+		install.ReleaseName = name.Name
+		install.Namespace = name.Namespace
+		install.DryRunStrategy = action.DryRunServer
+		install.SkipCRDs = true
+		return install.RunWithContext(ctx, chart, c.values())
+	}
+	// Of the last revision, the next one takes only these.
+	last := before.last()
+	err = config.Releases.Create(&release.Release{
+		Name:        name.Name,
+		Namespace:   name.Namespace,
+		Version:     last.Version,
+		ApplyMethod: last.ApplyMethod,
+		Info:        &release.Info{Status: status.StatusDeployed, FirstDeployed: last.Info.FirstDeployed},
+	})
+	if err != nil {
+		return nil, err
+	}
+	upgrade := action.NewUpgrade(config)
+	upgrade.Namespace = name.Namespace
+	upgrade.DryRunStrategy = action.DryRunServer
+	upgrade.ResetValues = true
+	return upgrade.RunWithContext(ctx, name.Name, chart, c.values())
+}
+
 // renderError has Helm's own words.
 type renderError struct{ cause error }
 
@@ -126,53 +149,24 @@ func (e renderError) Error() string {
 }
 func (e renderError) Unwrap() error { return e.cause }
 
-var sourceComment = regexp.MustCompile(`^(?:---\n)?# Source: (.*)`)
-
-// objectsOf reads a revision's manifest, and marks the objects as its release's. With an error, it still returns those that have a name.
-func (a *attempt) objectsOf(r *release.Release) ([]*manifest.Object, error) {
-	documents := releaseutil.SplitManifests(r.Manifest)
-	keys := releaseutil.BySplitManifestsOrder(slices.Collect(maps.Keys(documents)))
-	sort.Sort(keys)
-	sources := make([]steps.Source, len(keys))
-	for i, key := range keys {
-		sources[i] = steps.Source{Path: "the manifest", Text: []byte(documents[key] + "\n"), Built: true}
-		if m := sourceComment.FindStringSubmatch(documents[key]); m != nil {
-			sources[i].Path = m[1]
-		}
-	}
-	objects, err := a.Library.ParseChart(sources, r.Namespace, renderedFor(r))
-	for _, o := range objects {
-		// Where these are no maps, err says so.
-		_ = unstructured.SetNestedField(o.Object, "Helm", "metadata", "labels", managedByLabel)
-		_ = unstructured.SetNestedField(o.Object, r.Name, "metadata", "annotations", nameAnnotation)
-		_ = unstructured.SetNestedField(o.Object, r.Namespace, "metadata", "annotations", namespaceAnnotation)
-	}
-	return objects, err
-}
-
 // capabilities are the cluster's, with the kinds that the release brings up to this step, which the cluster may not list yet.
 func (a *attempt) capabilities(ctx context.Context, c *content) (*common.Capabilities, error) {
 	all := common.DefaultCapabilities.Copy()
-	if a.Applier != nil {
-		server := a.Applier.Discovery
-		_, err := kube.Read(ctx, func(ctx context.Context) (*common.Capabilities, error) {
-			found, err := kube.Abandonable(ctx, func() (found common.Capabilities, err error) {
-				v, err := server.ServerVersion()
-				if err == nil {
-					found.KubeVersion = common.KubeVersion{Version: v.GitVersion, Major: v.Major, Minor: v.Minor}
-					found.APIVersions, err = action.GetVersionSet(server)
-				}
-				return found, err
-			})
-			all.KubeVersion, all.APIVersions = found.KubeVersion, found.APIVersions
-			return all, err
-		})
+	all.APIVersions = slices.Clone(all.APIVersions)
+	if a.cluster != nil {
+		server, err := a.cluster.ServerVersion(ctx)
 		if err != nil {
 			return nil, err
 		}
+		kinds, err := a.cluster.Kinds(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all.KubeVersion = common.KubeVersion{Version: server.GitVersion, Major: server.Major, Minor: server.Minor}
+		all.APIVersions = kinds.APIVersions()
 	}
-	all.APIVersions = slices.Clone(all.APIVersions)
-	for _, crd := range slices.Concat(c.crds, a.Library.CRDsBefore(a.Request.Request.Release, a.Step.ID)) {
+	earlier := slices.DeleteFunc(slices.Clone(a.step.Release.Steps), func(s steps.Step) bool { return s.ID.Compare(a.step.Step.ID) >= 0 })
+	for _, crd := range slices.AppendSeq(slices.Clone(c.crds), iter.Seq[*object.Object](a.Objects.Of(earlier))) {
 		for _, kind := range crd.Serves() {
 			all.APIVersions = append(all.APIVersions, kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
 		}
@@ -197,25 +191,4 @@ func readOnly(ctx context.Context, config *rest.Config) lookups {
 		return config.Transport.RoundTrip(r.WithContext(ctx))
 	})
 	return lookups{config: bound}
-}
-
-// RelayWarnings takes over the process's standard logger, which only Helm's library writes to.
-func (r *Runner) RelayWarnings() {
-	log.SetFlags(0)
-	log.SetOutput(warnings{r.Notices})
-}
-
-type warnings struct{ *kube.Notices }
-
-// quotedValue is how the library ends a warning with the value that it is about.
-var quotedValue = regexp.MustCompile(`(?s)[ .]*(Ignoring non-table value)? \(.*`)
-
-func (w warnings) Write(line []byte) (int, error) {
-	if text := strings.TrimSpace(string(line)); !strings.HasPrefix(text, "INFO ") {
-		for _, level := range []string{"warning: ", "Warning: ", "WARN ", "ERROR "} {
-			text = strings.TrimPrefix(text, level)
-		}
-		w.Warnf("Helm warns: %s", quotedValue.ReplaceAllString(text, ""))
-	}
-	return len(line), nil
 }

@@ -1,14 +1,17 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage"
-	"helm.sh/helm/v4/pkg/storage/driver"
+	helmdriver "helm.sh/helm/v4/pkg/storage/driver"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -17,7 +20,7 @@ import (
 	"github.com/step-upgrade/step/internal/kube"
 )
 
-// This file writes a release's revisions.
+// This file reads and writes a release's revisions.
 
 // secrets gives the requests of Helm's storage a context, which it lacks, and the patience of our own.
 type secrets struct {
@@ -46,21 +49,21 @@ func (s secrets) Delete(_ context.Context, name string, o metav1.DeleteOptions) 
 	return err
 }
 
-func (a *attempt) store(ctx context.Context) (*storage.Storage, error) {
-	core, err := typedcorev1.NewForConfig(a.Applier.Config)
+func (a *attempt) revisions(ctx context.Context) (*storage.Storage, error) {
+	core, err := typedcorev1.NewForConfig(a.cluster.Config)
 	if err != nil {
 		return nil, err
 	}
-	return storage.Init(driver.NewSecrets(secrets{core.Secrets(a.Namespace), ctx})), nil
+	return storage.Init(helmdriver.NewSecrets(secrets{core.Secrets(a.spec.Namespace), ctx})), nil
 }
 
 // create stores a new revision. It fails if someone else has made one since the history was read.
 func (a *attempt) create(ctx context.Context, r *release.Release) error {
-	store, err := a.store(ctx)
+	revisions, err := a.revisions(ctx)
 	if err == nil {
-		err = store.Create(r)
+		err = revisions.Create(r)
 	}
-	if errors.Is(err, driver.ErrReleaseExists) {
+	if errors.Is(err, helmdriver.ErrReleaseExists) {
 		return fmt.Errorf("revision %d was made by another request, or cannot be read; run the step again", r.Version)
 	} else if err != nil {
 		return fmt.Errorf("revision %d cannot be stored: %w", r.Version, err)
@@ -71,16 +74,16 @@ func (a *attempt) create(ctx context.Context, r *release.Release) error {
 }
 
 func (a *attempt) noteRevision(r *release.Release) {
-	a.Revision = checkpoint.HelmRevision{Namespace: a.Mask.Message(r.Namespace), Release: a.Mask.Message(r.Name), Revision: r.Version}
+	a.made = checkpoint.HelmRevision{Namespace: r.Namespace, Release: r.Name, Revision: r.Version}
 }
 
 func (a *attempt) save(ctx context.Context, r *release.Release) error {
-	store, err := a.store(ctx)
+	revisions, err := a.revisions(ctx)
 	if err == nil {
-		err = store.Update(r)
+		err = revisions.Update(r)
 	}
 	// A chart may hold its own namespace, and the revisions then go with it.
-	if err != nil && (!a.Uninstall || !kube.IsAbsent(err)) {
+	if err != nil && (!a.spec.Uninstall || kube.MissingObject(err) == nil) {
 		return fmt.Errorf("revision %d cannot be stored: %w", r.Version, err)
 	}
 	return nil
@@ -88,20 +91,67 @@ func (a *attempt) save(ctx context.Context, r *release.Release) error {
 
 // markFailed ends a revision that has stopped, so that it keeps nobody's helm out. If that cannot be written, the next attempt does it.
 func (a *attempt) markFailed(ctx context.Context, r *release.Release, cause error) {
-	ctx, cancel := a.Afterwards(ctx)
+	ctx, cancel := a.cluster.Afterwards(ctx)
 	defer cancel()
-	r.SetStatus(status.StatusFailed, fmt.Sprintf("Stopped in %s: %s", a.Step.ID, checkpoint.Brief(a.Mask.Message(cause.Error()))))
+	// The helm program prints this, so it is a way out of step that needs masking.
+	r.SetStatus(status.StatusFailed, fmt.Sprintf("Stopped in %s: %s", a.step.Step.ID, checkpoint.Brief(a.Mask.Message(cause.Error()))))
 	if err := a.save(ctx, r); err != nil {
 		a.Warnf("%s stays pending until the step runs again: %v", a.name(), err)
 	}
 }
 
-func (a *attempt) forget(ctx context.Context, revisions history) error {
-	store, err := a.store(ctx)
-	for i := 0; err == nil && i < len(revisions); i++ {
-		if _, err = store.Delete(revisions[i].Name, revisions[i].Version); errors.Is(err, driver.ErrReleaseNotFound) || kube.IsAbsent(err) {
-			err = nil
+func (a *attempt) forget(ctx context.Context, old history) error {
+	revisions, err := a.revisions(ctx)
+	if err != nil {
+		return err
+	}
+	for _, r := range old {
+		_, err := revisions.Delete(r.Name, r.Version)
+		if err != nil && !errors.Is(err, helmdriver.ErrReleaseNotFound) && kube.MissingObject(err) == nil {
+			return err
 		}
 	}
+	return nil
+}
+
+func (a *attempt) readHistory(ctx context.Context) (err error) {
+	if !slices.Contains([]string{"", "secret", "secrets"}, a.storage) {
+		return fmt.Errorf("HELM_DRIVER is %.20q, and step knows only the releases that are kept in Secrets", a.storage)
+	}
+	a.history, err = a.stored(ctx)
 	return err
+}
+
+func (a *attempt) stored(ctx context.Context) (history, error) {
+	revisions, err := a.revisions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := revisions.History(a.spec.Release)
+	if err != nil && !errors.Is(err, helmdriver.ErrReleaseNotFound) {
+		return nil, fmt.Errorf("its history cannot be read: %w", err)
+	}
+	var all history
+	for _, r := range found {
+		if r, known := r.(*release.Release); known && r.Info != nil {
+			all = append(all, r)
+		}
+	}
+	slices.SortFunc(all, func(a, b *release.Release) int { return cmp.Compare(a.Version, b.Version) })
+	return all, nil
+}
+
+// checkNotBusy refuses a release that someone else may be working on.
+func (a *attempt) checkNotBusy() error {
+	if a.state(a.runner) != busy || a.step.Adopts() {
+		return nil
+	}
+	last := a.last()
+	since := last.Info.LastDeployed
+	if last.Info.Status == status.StatusUninstalling {
+		since = last.Info.Deleted
+	}
+	age := max(0, a.cluster.Now().Sub(since)).Round(time.Second)
+	return fmt.Errorf(`revision %d has been %s for %s, and is not this component's. Someone may be running helm, so it is left alone. `+
+		`Run again once they are done or, if that helm is dead, take it over with --adopt`, last.Version, last.Info.Status, age)
 }

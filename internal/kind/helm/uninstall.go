@@ -2,12 +2,14 @@ package helm
 
 import (
 	"context"
-	"slices"
 
 	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/kube/remove"
 )
 
 // This file removes a release. Its last revision notes how far that is, and goes last.
@@ -15,7 +17,7 @@ import (
 func (a *attempt) uninstall(ctx context.Context) error {
 	last := a.last()
 	if last == nil {
-		a.say("already absent")
+		a.Changed(change.Change{Object: a.name(), Verb: change.Absent})
 		return nil
 	}
 	if last.Info.Status != status.StatusUninstalled {
@@ -26,21 +28,22 @@ func (a *attempt) uninstall(ctx context.Context) error {
 	if err := a.forget(ctx, a.history); err != nil {
 		return err
 	}
-	a.say("uninstalled")
+	a.Changed(change.Change{Object: a.name(), Verb: change.Uninstalled})
 	return nil
 }
 
 func (a *attempt) takeDown(ctx context.Context, last *release.Release) error {
-	objects, work := a.objectsIn(a.inEffect()), a.work("uninstall")
-	sameWork := mark(last, workLabel) == work
+	objects := a.objectsIn(a.inEffect())
+	work := a.work("uninstall")
+	sameWork := label(last, workLabel) == work
 	if err := a.awaitEarlierHooks(ctx, last, sameWork); err != nil {
 		return err
 	}
 	if !sameWork {
-		a.claim(last, work, release.HookPreDelete)
+		a.markAsOurs(last, work, release.HookPreDelete)
 		forgetRuns(last, release.HookPreDelete)
 		last.SetStatus(status.StatusUninstalling, "Deletion in progress")
-		last.Info.Deleted = a.Applier.Now()
+		last.Info.Deleted = a.cluster.Now()
 	}
 	if err := a.save(ctx, last); err != nil {
 		return err
@@ -48,25 +51,36 @@ func (a *attempt) takeDown(ctx context.Context, last *release.Release) error {
 	if err := a.throughPreHooks(ctx, last, release.HookPreDelete, release.HookPostDelete); err != nil {
 		return err
 	}
-	doomed, err := a.dropped(ctx, objects, nil, a.sayKept)
-	if err != nil {
+	if err := a.removeObjects(ctx, objects); err != nil {
 		return err
-	}
-	// Custom resources go while their operator still runs.
-	custom := func(o kube.Live) bool { return !kube.BuiltInGroup(o.Resource.Group) }
-	for _, batch := range [][]kube.Live{
-		slices.DeleteFunc(slices.Clone(doomed), func(o kube.Live) bool { return !custom(o) }), slices.DeleteFunc(doomed, custom),
-	} {
-		if err = a.remove(ctx, batch); err == nil && !a.Step.Options.NoWait {
-			err = a.Applier.AwaitGone(ctx, batch)
-		}
-		if err != nil {
-			return err
-		}
 	}
 	if err := a.runHooks(ctx, last, release.HookPostDelete); err != nil {
 		return err
 	}
 	last.SetStatus(status.StatusUninstalled, "Uninstallation complete")
 	return a.save(ctx, last)
+}
+
+// removeObjects has custom resources go first, while their operator still runs.
+func (a *attempt) removeObjects(ctx context.Context, objects []*object.Object) error {
+	decisions, err := a.dropped(ctx, objects, nil)
+	if err != nil {
+		return err
+	}
+	var custom, builtIn []remove.Decision
+	for _, d := range decisions {
+		if kube.BuiltInGroup(d.Resource.Group) {
+			builtIn = append(builtIn, d)
+		} else {
+			custom = append(custom, d)
+		}
+	}
+	removeAll := remove.AllAndWait
+	if a.step.Step.Options.NoWait {
+		removeAll = remove.All
+	}
+	if err := removeAll(ctx, a.cluster, custom); err != nil {
+		return err
+	}
+	return removeAll(ctx, a.cluster, builtIn)
 }

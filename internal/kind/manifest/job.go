@@ -3,47 +3,51 @@ package manifest
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
-	"github.com/step-upgrade/step/internal/kube/readiness"
+	"github.com/step-upgrade/step/internal/kube/apply"
+	"github.com/step-upgrade/step/internal/kube/job"
+	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/kube/remove"
 )
 
-// applyJob runs a Job once for each upgrade. Its stamp lets a resume wait for the Job that
+// runJob runs a Job once for each upgrade. Its stamp lets a resume wait for the Job that
 // a killed runner started, and keeps an earlier release's Job from counting.
-func (p *pass) applyJob(ctx context.Context, out *Outcome, want *unstructured.Unstructured) (err error) {
-	wanted := hash(want)
-	annotate(want, kube.HashStamp, wanted)
-	annotate(want, kube.RunStamp, p.Run)
-	live := out.before
-	if live == nil {
-		out.after, err = p.serverSideApply(ctx, out, want, p.dry())
+func (r *rollout) runJob(ctx context.Context, out *apply.Outcome, want *unstructured.Unstructured) error {
+	annotate(want, kube.HashStamp, object.Hash(want))
+	annotate(want, kube.RunStamp, r.stamp)
+	if err := r.pass.ReadBefore(ctx, out); err != nil {
 		return err
 	}
-
-	ours := live.GetAnnotations()[kube.RunStamp] == p.Run
-	propagation := metav1.DeletePropagationBackground
-	switch state := readiness.Job(live).State; {
-	case ours && (state == readiness.Ready || (state == readiness.Waiting && live.GetDeletionTimestamp() == nil && live.GetAnnotations()[kube.HashStamp] == wanted)):
-		out.Change, out.after = Awaited, live
-		return nil
-	case state != readiness.Waiting || p.dry():
-	case ours:
-		// Its manifest was fixed, as for an image that cannot be pulled. Its pods must be gone before new ones start.
-		propagation = metav1.DeletePropagationForeground
-	default:
-		err := p.until(ctx, out, "to finish its earlier run", func(live *unstructured.Unstructured) bool {
-			out.before = live
-			return live == nil || jobFinished(live)
-		})
+	if out.Before == nil {
+		return r.pass.Update(ctx, out, want)
+	}
+	originOf := func(live *unstructured.Unstructured) job.Origin { return origin(live, want) }
+	fate := job.FactsOf(out.Before, originOf(out.Before)).Fate()
+	if !r.pass.Dry() && (fate == job.Wait || fate == job.Stop) {
+		var err error
+		fate, out.Before, err = job.Settle(ctx, r.Session, out.Key, originOf)
 		if err != nil {
 			return err
 		}
 	}
-	return p.replace(ctx, out, want, propagation)
+	if fate == job.Follow {
+		out.Verb = change.Awaited
+		out.After = out.Before
+		return nil
+	}
+	return r.pass.Replace(ctx, out, want, remove.Rerun, fate.Propagation())
 }
 
-func jobFinished(job *unstructured.Unstructured) bool {
-	return readiness.Job(job).State != readiness.Waiting
+func origin(live, want *unstructured.Unstructured) job.Origin {
+	same := func(stamp string) bool { return live.GetAnnotations()[stamp] == want.GetAnnotations()[stamp] }
+	switch {
+	case !same(kube.RunStamp):
+		return job.Foreign
+	case !same(kube.HashStamp):
+		return job.Edited
+	}
+	return job.Same
 }

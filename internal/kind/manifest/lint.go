@@ -6,43 +6,48 @@ import (
 	"strings"
 
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-// Warnings lists what is allowed in a checked release, but is probably not meant.
-func (l *Library) Warnings(release *steps.Release) []string {
+// Lint lists what is allowed in a checked release, but is probably not meant.
+func (d *Driver) Lint(release *steps.Release) []string {
 	var warnings []string
-	warnf := func(o *Object, format string, args ...any) {
-		warnings = append(warnings, o.problem(format, args...).Error())
+	warnf := func(o *object.Object, format string, args ...any) {
+		warnings = append(warnings, o.Problemf(format, args...).Error())
 	}
 	scaled := map[kube.Ref]bool{}
-	for o := range l.objectsOf(release) {
+	for o := range d.Objects.Of(release.Steps) {
 		if o.GetKind() == "HorizontalPodAutoscaler" {
-			scaled[kube.Ref{Kind: kube.Text(o.Object, "spec", "scaleTargetRef", "kind"), Namespace: o.GetNamespace(), Name: kube.Text(o.Object, "spec", "scaleTargetRef", "name")}] = true
+			scaled[kube.Ref{
+				Kind:      kube.Text(o.Object, "spec", "scaleTargetRef", "kind"),
+				Namespace: o.GetNamespace(),
+				Name:      kube.Text(o.Object, "spec", "scaleTargetRef", "name"),
+			}] = true
 		}
 	}
-	versioned := l.versionedIn(release)
-	seen := map[identity]steps.ID{}
+	versioned := d.versionedIn(release)
+	seen := map[kube.ID]steps.ID{}
 	for _, step := range release.Steps {
-		objects := l.parsed[keyOf(step)]
+		objects := d.objectsOf(step)
 		for _, o := range objects {
-			if first, twice := seen[o.identity()]; twice && o.NameKnown() {
+			if first, twice := seen[o.ID()]; twice && o.NameKnown() {
 				warnf(o, "is also in %s; a manifest is the whole object, so each undoes the other's fields", first)
 			}
-			seen[o.identity()] = step.ID
+			seen[o.ID()] = step.ID
 		}
 		for _, o := range objects {
-			if protected(o.Unstructured) && (o.policy.recreate || o.policy.versioned || o.policy.maxAge > 0) {
+			if kube.Protected(o.ID().Kind) && (o.Policy.Recreate || o.Policy.Versioned || o.Policy.MaxAge > 0) {
 				warnf(o, "is never deleted, whatever its annotations say")
 			}
-			if o.GetAnnotations()[kube.AnnotationPrefix+"num-versions"] != "" && !o.policy.versioned {
+			if o.GetAnnotations()[kube.AnnotationPrefix+"num-versions"] != "" && !o.Policy.Versioned {
 				warnf(o, "has num-versions, which does nothing unless it is versioned")
 			}
-			if spec, _ := o.Object["spec"].(fields); spec["replicas"] != nil && scaled[kube.RefOf(o.Unstructured)] {
+			if spec, _ := o.Object["spec"].(fields); spec["replicas"] != nil && scaled[o.Ref()] {
 				warnf(o, "sets replicas, which will conflict with its HorizontalPodAutoscaler; leave the field out")
 			}
-			for _, ref := range l.references(o.Unstructured, versioned) {
-				if _, applied := seen[ref.to.identity()]; !applied {
+			for _, ref := range d.references(o.Unstructured, versioned) {
+				if _, applied := seen[ref.to.ID()]; !applied {
 					warnf(o, "refers to %s %s, whose new version comes only in a later step", ref.to.GetKind(), ref.to.GetName())
 				}
 			}
@@ -51,29 +56,32 @@ func (l *Library) Warnings(release *steps.Release) []string {
 	return warnings
 }
 
-// IdleRules warns of the rules in the settings that do nothing for any manifest that has been checked.
-func (l *Library) IdleRules() (warnings []string) {
+// LintSettings warns of the rules in the settings that do nothing for any manifest that has been checked.
+func (d *Driver) LintSettings() (warnings []string) {
 	warnf := func(line int, format string, args ...any) {
-		warnings = append(warnings, (&steps.Problem{Path: l.settings.Path, Line: line, Text: fmt.Sprintf(format, args...)}).Error())
+		warnings = append(warnings, (&steps.Problem{Path: d.Settings.Path, Line: line, Text: fmt.Sprintf(format, args...)}).Error())
 	}
-	ofKind := func(name steps.KindName) (found []*Object) {
-		for _, objects := range l.parsed {
-			found = append(found, slices.DeleteFunc(slices.Clone(objects), func(o *Object) bool { return !name.Matches(o.GroupVersionKind().GroupKind()) })...)
+	ofKind := func(name steps.KindName) (found []*object.Object) {
+		for o := range d.Objects.All() {
+			if name.Matches(o.ID().Kind) {
+				found = append(found, o)
+			}
 		}
 		return found
 	}
-	for _, rule := range l.settings.Ready {
+	for _, rule := range d.Settings.Ready {
 		if ofKind(rule.Kind) == nil {
 			warnf(rule.Line, "ready: no manifest has an object of the kind %q", rule.Kind)
 		}
 	}
-	for _, rule := range l.settings.References {
+	for _, rule := range d.Settings.References {
 		// The referring kind may be one that only a controller makes, and matter for pruning alone.
-		referrers, reaches := ofKind(rule.Kind), false
+		referrers := ofKind(rule.Kind)
+		reaches := false
 		for _, o := range referrers {
 			walk(o.Object, strings.Split(rule.Path, "."), func(string, fields, func(string)) { reaches = true })
 		}
-		if !slices.ContainsFunc(ofKind(rule.To), func(o *Object) bool { return o.policy.versioned }) {
+		if !slices.ContainsFunc(ofKind(rule.To), func(o *object.Object) bool { return o.Policy.Versioned }) {
 			warnf(rule.Line, "references: no manifest has a versioned object of the kind %q", rule.To)
 		} else if referrers != nil && !reaches {
 			warnf(rule.Line, "references: no %s in the manifests has a name at %s", rule.Kind, rule.Path)

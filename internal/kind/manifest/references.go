@@ -6,40 +6,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
 )
-
-// workload is a built-in kind that holds a pod's spec.
-type workload struct{ apiVersion, kind, podSpec string }
-
-func workloads() []workload {
-	const template = "spec.template.spec"
-	return []workload{
-		{"v1", "Pod", "spec"}, {"v1", "ReplicationController", template},
-		{"apps/v1", "Deployment", template}, {"apps/v1", "ReplicaSet", template}, {"apps/v1", "StatefulSet", template}, {"apps/v1", "DaemonSet", template},
-		{"batch/v1", "Job", template}, {"batch/v1", "CronJob", "spec.jobTemplate." + template},
-	}
-}
-
-func (w workload) gvk() schema.GroupVersionKind {
-	return schema.FromAPIVersionAndKind(w.apiVersion, w.kind)
-}
-
-func workloadOf(u *unstructured.Unstructured) (workload, bool) {
-	if isCustom(u) {
-		return workload{}, false
-	}
-	return workloadNamed(u.GetKind())
-}
-
-func workloadNamed(kind string) (workload, bool) {
-	for _, w := range workloads() {
-		if w.kind == kind {
-			return w, true
-		}
-	}
-	return workload{}, false
-}
 
 // podReferences lists, by the kind that they name, the paths within a pod's spec.
 func podReferences() map[string][]string {
@@ -60,17 +29,17 @@ func podReferences() map[string][]string {
 }
 
 // rules lists the paths at which objects of a kind refer to others.
-func (l *Library) rules(kind schema.GroupKind) []steps.Reference {
+func (d *Driver) rules(kind schema.GroupKind) []steps.Reference {
 	var rules []steps.Reference
-	for _, rule := range l.settings.References {
+	for _, rule := range d.Settings.References {
 		if rule.Kind.Matches(kind) {
 			rules = append(rules, rule)
 		}
 	}
-	if w, found := workloadNamed(kind.Kind); found {
+	if w, found := object.WorkloadNamed(kind.Kind); found {
 		for to, paths := range podReferences() {
 			for _, path := range paths {
-				rules = append(rules, steps.Reference{Path: w.podSpec + "." + path, To: steps.KindName(to)})
+				rules = append(rules, steps.Reference{Path: w.PodSpec + "." + path, To: steps.KindName(to)})
 			}
 		}
 	}
@@ -78,12 +47,12 @@ func (l *Library) rules(kind schema.GroupKind) []steps.Reference {
 }
 
 // versionedSet holds a release's versioned objects, by name.
-type versionedSet map[string][]*Object
+type versionedSet map[string][]*object.Object
 
-func (l *Library) versionedIn(release *steps.Release) versionedSet {
+func (d *Driver) versionedIn(release *steps.Release) versionedSet {
 	set := versionedSet{}
-	for o := range l.objectsOf(release) {
-		if o.policy.versioned {
+	for o := range d.Objects.Of(release.Steps) {
+		if o.Policy.Versioned {
 			set[o.GetName()] = append(set[o.GetName()], o)
 		}
 	}
@@ -92,17 +61,17 @@ func (l *Library) versionedIn(release *steps.Release) versionedSet {
 
 // reference is one field that names a versioned object.
 type reference struct {
-	to  *Object
+	to  *object.Object
 	set func(name string)
 }
 
 // references finds the fields of u that name versioned objects.
-func (l *Library) references(u *unstructured.Unstructured, versioned versionedSet) []reference {
+func (d *Driver) references(u *unstructured.Unstructured, versioned versionedSet) []reference {
 	if len(versioned) == 0 {
 		return nil
 	}
 	var found []reference
-	for _, rule := range l.rules(u.GroupVersionKind().GroupKind()) {
+	for _, rule := range d.rules(u.GroupVersionKind().GroupKind()) {
 		walk(u.Object, strings.Split(rule.Path, "."), func(name string, siblings fields, set func(string)) {
 			namespace, _ := siblings["namespace"].(string)
 			if namespace == "" {
@@ -110,7 +79,7 @@ func (l *Library) references(u *unstructured.Unstructured, versioned versionedSe
 			}
 			kind, typed := siblings["kind"].(string)
 			for _, to := range versioned[name] {
-				if rule.To.Matches(to.GroupVersionKind().GroupKind()) && (!typed || kind == to.GetKind()) && (to.GetNamespace() == namespace || l.unscoped[to]) {
+				if rule.To.Matches(to.GroupVersionKind().GroupKind()) && (!typed || kind == to.GetKind()) && (to.GetNamespace() == namespace || d.unscoped[to]) {
 					found = append(found, reference{to: to, set: set})
 					return
 				}
@@ -131,7 +100,8 @@ func walk(parent fields, path []string, visit func(value string, siblings fields
 		if child, isMap := value.(fields); isMap && len(path) > 1 {
 			walk(child, path[1:], visit)
 		}
-		switch text, isText := value.(string); {
+		text, isText := value.(string)
+		switch {
 		case !isText || len(path) > 1:
 		case each:
 			visit(text, nil, func(name string) { values[i] = name })

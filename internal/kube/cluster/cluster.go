@@ -36,7 +36,9 @@ type Kubeconfig struct {
 // path must not quietly aim an upgrade at the CI cluster.
 func Load(path string, sink progress.Sink) (*Kubeconfig, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = path, nil, false
+	rules.ExplicitPath = path
+	rules.MigrationRules = nil
+	rules.WarnIfAllMissing = false
 	source := strings.Join(rules.GetLoadingPrecedence(), string(filepath.ListSeparator))
 	config, err := rules.Load()
 	if err != nil {

@@ -25,7 +25,8 @@ func newLink(config *rest.Config) *link {
 	if config.BearerTokenFile != "" {
 		// By default the file is read again only once a minute, even after a 401.
 		config.Wrap(transport.ResettableTokenSourceWrapTransport(transport.NewCachedFileTokenSource(config.BearerTokenFile)))
-		config.BearerToken, config.BearerTokenFile = "", ""
+		config.BearerToken = ""
+		config.BearerTokenFile = ""
 	}
 	return l
 }
@@ -37,7 +38,8 @@ type RoundTripper func(*http.Request) (*http.Response, error)
 func (f RoundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 func (l *link) outermost(next http.RoundTripper, hasPlugin bool) http.RoundTripper {
-	if inner := next; hasPlugin {
+	inner := next
+	if hasPlugin {
 		next = RoundTripper(func(request *http.Request) (*http.Response, error) { return abandonable(inner, request) })
 	}
 	return RoundTripper(func(request *http.Request) (*http.Response, error) {

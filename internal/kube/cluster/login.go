@@ -61,7 +61,9 @@ func (l *login) use(t tokens) error {
 	address := fmt.Sprintf("%p/%d", l, len(l.known))
 	provider, err := rest.GetAuthProvider(address, &api.AuthProviderConfig{Name: l.provider, Config: maps.Clone(t)}, l)
 	if err == nil {
-		l.current, l.tokens, l.known[fingerprint(t)] = provider, maps.Clone(t), true
+		l.current = provider
+		l.tokens = maps.Clone(t)
+		l.known[fingerprint(t)] = true
 	}
 	return err
 }
@@ -106,7 +108,8 @@ func (l *login) catchUp() {
 		if theirs == nil {
 			continue // It may be half written.
 		}
-		if l.files[path] = info.ModTime(); !l.known[fingerprint(theirs)] && l.use(theirs) == nil {
+		l.files[path] = info.ModTime()
+		if !l.known[fingerprint(theirs)] && l.use(theirs) == nil {
 			l.passOn(path)
 		}
 	}
@@ -129,7 +132,8 @@ func (l *login) tokensIn(path string) tokens {
 func (l *login) Persist(renewed tokens) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tokens, l.known[fingerprint(renewed)] = maps.Clone(renewed), true
+	l.tokens = maps.Clone(renewed)
+	l.known[fingerprint(renewed)] = true
 	l.passOn("")
 	return nil
 }

@@ -33,13 +33,14 @@ func builtIn(kind string) func(Subject) Verdict {
 
 // enough waits until a controller has seen the object, and counts that many pods in a field of the status.
 func enough(s Subject, field string, want int64) Verdict {
-	switch have := number(s.Live, "status", field); {
+	have := number(s.Live, "status", field)
+	switch {
 	case s.Live.GetDeletionTimestamp() != nil:
 		return byKstatus(s.Live)
 	case number(s.Live, "status", "observedGeneration") < s.Live.GetGeneration():
-		return waitingf("its controller has not seen the change yet")
+		return Waitingf("its controller has not seen the change yet")
 	case have < want:
-		return waitingf("%s: %d/%d", field, have, want)
+		return Waitingf("%s: %d/%d", field, have, want)
 	}
 	return Verdict{State: Ready}
 }
@@ -48,13 +49,17 @@ func deployment(s Subject) Verdict {
 	if isSet(s.Want, "spec", "paused") {
 		return Verdict{Ready, "its manifest pauses it, so its rollout was not awaited"}
 	}
-	live, conditions := s.Live, conditionsOf(s.Live)
+	live := s.Live
+	conditions := conditionsOf(s.Live)
 	// A deadline that had passed before the apply is an earlier attempt's. This one gets a whole deadline of its own.
 	deadline := time.Duration(number(live, "spec", "progressDeadlineSeconds")) * time.Second
 	if now := conditions["Progressing"]; now.reason == "ProgressDeadlineExceeded" && now == conditionsOf(s.Applied)["Progressing"] && s.Waited < deadline {
 		live = live.DeepCopy()
 		list, _, _ := unstructured.NestedSlice(live.Object, "status", "conditions")
-		list = slices.DeleteFunc(list, func(entry any) bool { fields, _ := entry.(map[string]any); return fields["type"] == "Progressing" })
+		list = slices.DeleteFunc(list, func(entry any) bool {
+			fields, _ := entry.(map[string]any)
+			return fields["type"] == "Progressing"
+		})
 		_ = unstructured.SetNestedSlice(live.Object, list, "status", "conditions") // It was there a moment ago.
 	}
 	verdict := byKstatus(live)
@@ -75,7 +80,8 @@ func updatesOnDelete(u *unstructured.Unstructured) bool {
 }
 
 func statefulSet(s Subject) Verdict {
-	replicas, counted := number(s.Live, "spec", "replicas"), "readyReplicas"
+	replicas := number(s.Live, "spec", "replicas")
+	counted := "readyReplicas"
 	if number(s.Live, "spec", "minReadySeconds") > 0 {
 		counted = "availableReplicas"
 	}
@@ -83,10 +89,11 @@ func statefulSet(s Subject) Verdict {
 	if verdict.State == Ready && replicas > 0 {
 		verdict = enough(s, counted, replicas)
 	}
-	switch outdated := number(s.Live, "status", "updatedReplicas") < replicas; {
+	outdated := number(s.Live, "status", "updatedReplicas") < replicas
+	switch {
 	case verdict.State != Ready:
 	case number(s.Live, "status", "replicas") > replicas:
-		return waitingf("it has pods left to end")
+		return Waitingf("it has pods left to end")
 	case outdated && updatesOnDelete(s.Live):
 		verdict.Why = onDeleteCaveat
 	}
@@ -107,15 +114,16 @@ func daemonSet(s Subject) Verdict {
 
 // Job says whether a Job has completed or failed.
 func Job(live *unstructured.Unstructured) Verdict {
-	switch conditions := conditionsOf(live); {
+	conditions := conditionsOf(live)
+	switch {
 	case conditions["Complete"].isTrue():
 		return Verdict{State: Ready}
 	case conditions["Failed"].isTrue():
 		return failed(conditions["Failed"].message)
 	case isSet(live, "spec", "suspend"):
-		return waitingf("suspended, so it has not run")
+		return Waitingf("suspended, so it has not run")
 	}
-	return waitingf("not complete")
+	return Waitingf("not complete")
 }
 
 func job(s Subject) Verdict {
@@ -127,36 +135,38 @@ func job(s Subject) Verdict {
 }
 
 func pod(s Subject) Verdict {
-	switch phase := text(s.Live, "status", "phase"); {
+	phase := text(s.Live, "status", "phase")
+	switch {
 	case phase == "Succeeded":
 		return Verdict{State: Ready}
 	case phase == "Failed":
 		return Verdict{Failed, "failed"}
 	case text(s.Live, "spec", "restartPolicy") != "Always":
-		return waitingf("not complete")
+		return Waitingf("not complete")
 	}
 	// A pod that cannot be scheduled may get a new node, and one that crashes may find what it needs next time.
 	if verdict := byKstatus(s.Live); verdict.State != Failed {
 		return verdict
 	}
-	return waitingf("not ready")
+	return Waitingf("not ready")
 }
 
 // quota waits for a changed limit to take effect. Admission goes by the status.
 func quota(s Subject) Verdict {
 	want, _, _ := unstructured.NestedStringMap(s.Live.Object, "spec", "hard")
 	if have, _, _ := unstructured.NestedStringMap(s.Live.Object, "status", "hard"); len(have) > 0 && !maps.Equal(have, want) {
-		return waitingf("its new limits are not in effect yet")
+		return Waitingf("its new limits are not in effect yet")
 	}
 	return Verdict{State: Ready}
 }
 
 func apiService(s Subject) Verdict {
-	switch available := conditionsOf(s.Live)["Available"]; {
+	available := conditionsOf(s.Live)["Available"]
+	switch {
 	case available.isTrue():
 		return Verdict{State: Ready}
 	case available.exists():
-		return waitingf("%s", available)
+		return Waitingf("%s", available)
 	}
-	return waitingf("no status yet")
+	return Waitingf("no status yet")
 }

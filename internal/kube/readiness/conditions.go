@@ -37,7 +37,8 @@ func conditionsOf(u *unstructured.Unstructured) map[string]condition {
 		if field("type") != "" {
 			name = field("type")
 		}
-		if generation, _ := generationOf(fields["observedGeneration"]); field("status") != "" {
+		generation, _ := generationOf(fields["observedGeneration"])
+		if field("status") != "" {
 			conditions[name] = condition{name, field("status"), field("reason"), field("message"), field("lastUpdateTime"), generation}
 		}
 	}

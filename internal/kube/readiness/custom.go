@@ -21,32 +21,32 @@ func custom(s Subject) Verdict {
 	}
 	switch {
 	case s.Live.GetDeletionTimestamp() != nil:
-		return waitingf("it is being deleted")
+		return Waitingf("it is being deleted")
 	case isSet(s.Want, "spec", "suspend") || isSet(s.Want, "spec", "paused"):
 		return Verdict{Ready, "its manifest suspends it, so it was not awaited"}
 	case len(status) == 0 && s.HasStatus && s.Waited < statusGrace:
-		return waitingf("no status yet")
+		return Waitingf("no status yet")
 	case tracksGeneration && observed < wanted:
-		return waitingf("its status is for generation %d, not %d", observed, wanted)
+		return Waitingf("its status is for generation %d, not %d", observed, wanted)
 	}
 
 	conditions := conditionsOf(s.Live)
 	for _, c := range deciding(conditions, s.Live.GetKind()) {
 		tracksGeneration = tracksGeneration || c.generation > 0
 		if c.generation > 0 && c.generation < wanted {
-			return waitingf("its condition %s is for generation %d, not %d", c.name, c.generation, wanted)
+			return Waitingf("its condition %s is for generation %d, not %d", c.name, c.generation, wanted)
 		}
 	}
 	// Nothing says which generation this status is about, and it is the one from before the change.
 	if !tracksGeneration && s.Changed && len(status) > 0 && s.Waited < statusGrace && reflect.DeepEqual(s.Live.Object["status"], s.Applied.Object["status"]) {
-		return waitingf("its status has not changed yet")
+		return Waitingf("its status has not changed yet")
 	}
 	if verdict := byConditions(conditions, s.Live.GetKind(), wanted); verdict.State != Ready {
 		return verdict
 	}
 	for _, field := range []string{"ready", "readyToUse"} {
 		if status[field] == false {
-			return waitingf("status.%s is false", field)
+			return Waitingf("status.%s is false", field)
 		}
 	}
 	// Phases mean something else to each operator, so they decide nothing.
@@ -85,12 +85,12 @@ func byConditions(conditions map[string]condition, kind string, generation int64
 	}
 	for _, name := range []string{"Reconciling", "NotReady"} {
 		if holds(conditions[name]) {
-			return waitingf("%s", conditions[name])
+			return Waitingf("%s", conditions[name])
 		}
 	}
 	for _, c := range deciding(conditions, kind) {
 		if !c.isTrue() {
-			return waitingf("%s", c)
+			return Waitingf("%s", c)
 		}
 	}
 	return Verdict{State: Ready}

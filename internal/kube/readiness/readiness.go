@@ -29,10 +29,17 @@ type Verdict struct {
 	Why   string
 }
 
-func waitingf(format string, args ...any) Verdict {
+// Waitingf is the verdict on an object that is not ready yet.
+func Waitingf(format string, args ...any) Verdict {
 	return Verdict{Waiting, fmt.Sprintf(format, args...)}
 }
-func failed(why string) Verdict { return Verdict{Failed, "failed: " + why} }
+
+// Failedf is the verdict on an object that will not become ready.
+func Failedf(format string, args ...any) Verdict {
+	return Verdict{Failed, fmt.Sprintf(format, args...)}
+}
+
+func failed(why string) Verdict { return Failedf("failed: %s", why) }
 
 // Subject is an object that has been applied, and is being waited for.
 type Subject struct {
@@ -48,7 +55,8 @@ type Subject struct {
 
 // Judge says how far an object is.
 func Judge(s Subject) Verdict {
-	switch judge := builtIn(s.Live.GroupVersionKind().GroupKind().String()); {
+	judge := builtIn(s.Live.GroupVersionKind().GroupKind().String())
+	switch {
 	case s.Rule != nil:
 		return byRule(s.Rule, s.Live)
 	case judge != nil:
@@ -72,24 +80,25 @@ func byRule(rule *steps.ReadyRule, live *unstructured.Unstructured) Verdict {
 	case holds:
 		return Verdict{State: Ready}
 	case err == nil:
-		return waitingf("%s is false", rule.When)
+		return Waitingf("%s is false", rule.When)
 	case errors.Is(err, expression.ErrAbsent):
-		return waitingf("%s reads something that is %v", rule.When, err)
+		return Waitingf("%s reads something that is %v", rule.When, err)
 	default:
 		return failed(err.Error())
 	}
 }
 
 func byKstatus(live *unstructured.Unstructured) Verdict {
-	switch result, err := status.Compute(live); {
+	result, err := status.Compute(live)
+	switch {
 	case err != nil:
-		return waitingf("%v", err)
+		return Waitingf("%v", err)
 	case result.Status == status.CurrentStatus:
 		return Verdict{State: Ready}
 	case result.Status == status.FailedStatus:
 		return failed(result.Message)
 	default:
-		return waitingf("%s", result.Message)
+		return Waitingf("%s", result.Message)
 	}
 }
 

@@ -1,0 +1,113 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kube/apply"
+	"github.com/step-upgrade/step/internal/kube/cluster"
+	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/steps/values"
+)
+
+// Attempt is one run of a step or a hook.
+type Attempt struct {
+	Upgrade  *checkpoint.Upgrade // nil in a sync
+	Applied  *checkpoint.Applied // nil before the first installation
+	Release  *steps.Release
+	Step     steps.Step // for a hook, the step that failed, if any
+	Task     progress.Task
+	Previous checkpoint.State
+	// ForceConflicts and Adopt are the flags of those names.
+	ForceConflicts, Adopt bool
+	// FollowsPrepare tells preflight that a prepare step runs before this one, and FollowsChange that a migrate or apply step does.
+	FollowsPrepare, FollowsChange bool
+	// WillPrepare tells the check hook that its run goes through prepare.
+	WillPrepare bool
+	// Grace, unless it is 0, stands in for that of the options.
+	Grace time.Duration
+	// SaveParts stores which parts of a running step are done, before it returns.
+	SaveParts func(done []steps.Digest) error
+	// Given stands in for the facts of a record, where a step is only rendered.
+	Given steps.Facts
+}
+
+// Facts are what placeholders stand for, beside values.
+func (a Attempt) Facts() steps.Facts {
+	switch {
+	case a.Upgrade != nil:
+		return a.Upgrade.Facts()
+	case a.Applied != nil:
+		return a.Applied.Facts()
+	}
+	return a.Given
+}
+
+// Scope is all that the step's placeholders may stand for.
+func (a Attempt) Scope() values.Scope { return a.Release.Scope(a.Step, a.Facts()) }
+
+// Stamp is the same for every attempt at one step of one upgrade, so that a resume knows its own Jobs. It is empty outside an upgrade.
+func (a Attempt) Stamp() string {
+	if a.Upgrade == nil {
+		return ""
+	}
+	// The round makes a Job run again when a person, or a moved target, reopens its step.
+	step := a.Upgrade.Step(a.Step.ID)
+	return fmt.Sprintf("%s/%s/%d", a.Upgrade.ID, step.OriginalID(), step.Round)
+}
+
+// Adopts reports whether the step may take objects over.
+func (a Attempt) Adopts() bool { return a.Upgrade != nil && (a.Adopt || a.Step.Options.Adopt) }
+
+// ApplyOptions are those that follow from an attempt's step and flags.
+func (e *Env) ApplyOptions(a Attempt, mode apply.Mode, manager string) apply.Options {
+	options := apply.Options{
+		Step:         a.Step.ID,
+		FieldManager: manager,
+		Force:        a.ForceConflicts || a.Step.Options.Force != "",
+		Adopt:        a.Adopts(),
+		AdoptFrom:    slices.Clip(a.Step.Options.AdoptFrom),
+		Release:      e.Objects.Of(a.Release.Steps),
+	}
+	if a.Upgrade == nil {
+		options.Force = a.Step.Options.Force == steps.ForceAlways
+		options.ForceRemedy = `"# step: force-conflicts always"`
+		options.Compare = true
+	} else if mode.Forecasts() {
+		options.Pending = a.pendingActions()
+	}
+	return options
+}
+
+// pendingActions are those that are yet to run before the step.
+func (a Attempt) pendingActions() []steps.Action {
+	var actions []steps.Action
+	for _, step := range a.Release.Steps {
+		if step.Kind != steps.Actions || step.ID.Compare(a.Step.ID) >= 0 || a.Upgrade.Step(step.ID).State.Settled() {
+			continue
+		}
+		parts, _ := a.Release.Parts(step, a.Facts()) // Its own check reports its faults.
+		for _, part := range parts {
+			actions = append(actions, part.Action)
+		}
+	}
+	return actions
+}
+
+// forecastTimeout bounds a look ahead at one step, which has no lock whose loss would end it.
+const forecastTimeout = 2 * time.Minute
+
+// LimitForecast makes the context for the preflight or the preview of the step.
+func (a Attempt) LimitForecast(ctx context.Context) (context.Context, context.CancelFunc) {
+	cause := &cluster.Error{Doing: "read the objects of " + string(a.Step.ID), Cause: context.DeadlineExceeded}
+	return context.WithTimeoutCause(ctx, forecastTimeout, cause)
+}
+
+// UnknownError is a placeholder whose value only the run will know.
+type UnknownError struct{ Placeholder *values.Placeholder }
+
+func (e UnknownError) Error() string { return e.Placeholder.Text + " is not known until its step runs" }

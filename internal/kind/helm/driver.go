@@ -1,0 +1,118 @@
+// Package helm is the driver of Helm steps. It makes ordinary Helm releases in a way that survives a kill after any write.
+//
+// Helm's library loads, fetches and renders charts, and stores revisions. Its own install and upgrade are
+// used only as dry runs: they go on writing after they are cancelled, pass over writes that fail, and
+// delete a hook's Job while it runs. So this package sends every write itself, in Helm's order.
+package helm
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/cli"
+
+	"github.com/step-upgrade/step/internal/change"
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Driver implements [driver.Driver].
+type Driver struct {
+	*driver.Env
+	// runner is the same for two runs only if they need the same lock.
+	runner string
+	// storage is the variable HELM_DRIVER.
+	storage string
+
+	settings *cli.EnvSettings
+	fetched  map[address][]byte
+}
+
+// New makes the driver.
+func New(env *driver.Env) *Driver {
+	record := env.Record.String()
+	if env.StateFile != "" {
+		host, _ := os.Hostname() // Without it, the path alone has to do.
+		record = fmt.Sprint(host, ":", steps.RealPath(env.StateFile), ":", env.Settings.Name)
+	}
+	d := &Driver{Env: env, runner: shortHash(record), fetched: map[address][]byte{}}
+	for _, entry := range env.Environ {
+		if value, found := strings.CutPrefix(entry, "HELM_DRIVER="); found {
+			d.storage = value
+		}
+	}
+	return d
+}
+
+// attempt is one go at a Helm step.
+type attempt struct {
+	*Driver
+	step driver.Attempt
+	spec *steps.HelmRelease
+	line int
+	// cluster is nil where a step is only checked or rendered without one.
+	cluster *kube.Session
+
+	history
+	made checkpoint.HelmRevision // zero until it has made one
+}
+
+// begin reads a step. Its error is a [driver.UnknownError] if that has a placeholder whose value is not known yet.
+func (d *Driver) begin(step driver.Attempt) (*attempt, error) {
+	d.relayWarnings()
+	parts, err := d.Parts(step)
+	if err != nil {
+		return nil, err
+	}
+	if parts[0].Unknown != nil {
+		return nil, driver.UnknownError{Placeholder: parts[0].Unknown}
+	}
+	a := &attempt{Driver: d, step: step, spec: parts[0].Action.(*steps.HelmRelease), line: parts[0].Line}
+	if step.Upgrade != nil && d.Session != nil {
+		a.cluster = d.Session
+	}
+	return a, nil
+}
+
+// name is how the log calls the release.
+func (a *attempt) name() kube.Ref {
+	return kube.Ref{Kind: "Helm release", Namespace: a.spec.Namespace, Name: a.spec.Release}
+}
+
+func (a *attempt) say(verb change.Verb, format string, args ...any) {
+	a.Changed(change.Change{Object: a.name(), Verb: verb, Reason: fmt.Sprintf(format, args...)})
+}
+
+// Check implements [driver.Driver].
+func (d *Driver) Check(release *steps.Release, list []steps.Step) error {
+	return d.CheckParts(release, list)
+}
+
+// Run installs, upgrades or removes a release, going on from wherever an earlier attempt stopped.
+func (d *Driver) Run(ctx context.Context, step driver.Attempt) driver.Result {
+	a, err := d.begin(step)
+	if err != nil {
+		return driver.Result{Failure: err, NotLaunched: true}
+	}
+	if err := a.run(d.About(ctx, a.name(), false)); err != nil {
+		return driver.Result{Failure: fmt.Errorf("%s: %w", a.name(), err), Helm: a.made}
+	}
+	return driver.Result{Helm: a.made}
+}
+
+func (a *attempt) run(ctx context.Context) error {
+	if err := a.readHistory(ctx); err != nil {
+		return err
+	}
+	if err := a.checkNotBusy(); err != nil {
+		return err
+	}
+	if a.spec.Uninstall {
+		return a.uninstall(ctx)
+	}
+	return a.deploy(ctx)
+}

@@ -1,0 +1,90 @@
+package kind
+
+import (
+	"github.com/hashicorp/go-multierror"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/step-upgrade/step/internal/change"
+	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kube/pods"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file masks all that the drivers hand back. Their log lines are masked by their sink.
+
+// maxLogBytes is how much of one container's lines is shown.
+const maxLogBytes = 64 << 10
+
+func (s *Set) masked(text string) string { return s.env.Mask.Message(text) }
+
+// maskedError keeps the faults in users' files apart, each with its place.
+func (s *Set) maskedError(err error) error {
+	switch err := err.(type) { //nolint:errorlint // What is wrapped keeps the words around it.
+	case *steps.Problem:
+		return s.maskedProblem(err)
+	case *multierror.Error:
+		var problems steps.Problems
+		for _, one := range err.Errors {
+			problems.Add(s.maskedError(one))
+		}
+		return problems.Err()
+	}
+	return s.env.Mask.Error(err)
+}
+
+func (s *Set) maskedProblem(p *steps.Problem) *steps.Problem {
+	return &steps.Problem{Path: p.Path, Line: p.Line, Text: s.masked(p.Text)}
+}
+
+func (s *Set) maskedFindings(findings []steps.Finding) []steps.Finding {
+	for i := range findings {
+		findings[i].Problem = s.maskedProblem(findings[i].Problem)
+	}
+	return findings
+}
+
+func (s *Set) maskedResult(r driver.Result) driver.Result {
+	r.Failure = s.env.Mask.Error(r.Failure)
+	r.LogError = s.masked(r.LogError)
+	r.Helm.Namespace = s.masked(r.Helm.Namespace)
+	r.Helm.Release = s.masked(r.Helm.Release)
+	r.Changes = s.maskedHistory(r.Changes)
+	for i := range r.Renewals {
+		r.Renewals[i].Object = s.masked(r.Renewals[i].Object)
+	}
+	return r
+}
+
+// maskedHistory is for changes that go into the record, where not even a name may show a value.
+func (s *Set) maskedHistory(changes []change.Change) []change.Change {
+	for i := range changes {
+		changes[i].Object.Namespace = s.masked(changes[i].Object.Namespace)
+		changes[i].Object.Name = s.masked(changes[i].Object.Name)
+	}
+	return s.maskedPreview(changes)
+}
+
+// maskedPreview turns the forms of each object into a diff, which shows all but the values of Secrets.
+func (s *Set) maskedPreview(changes []change.Change) []change.Change {
+	for i, c := range changes {
+		c.Reason = s.masked(c.Reason)
+		c.Diff = s.env.Mask.Diff(c.Before, c.After)
+		c.Before = nil
+		c.After = nil
+		changes[i] = c
+	}
+	return changes
+}
+
+func (s *Set) maskedObject(u *unstructured.Unstructured, showSecrets bool) *unstructured.Unstructured {
+	if showSecrets {
+		return u.DeepCopy()
+	}
+	return s.env.Mask.Object(u)
+}
+
+// maskedLines masks before it cuts, as half of a value would not be known.
+func (s *Set) maskedLines(last pods.LastLines) pods.LastLines {
+	text := s.masked(last.Text)
+	return pods.LastLines{Pod: s.masked(last.Pod), Container: last.Container, Text: text[max(0, len(text)-maxLogBytes):]}
+}

@@ -1,0 +1,171 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+)
+
+// This file finds out which of many objects exist.
+
+// Metadata is an object without its content.
+type Metadata = metav1.PartialObjectMetadata
+
+// Live is one object that was found in the cluster.
+type Live struct {
+	Resource Resource
+	*Metadata
+}
+
+// LiveOf is the metadata of an object that has been read whole.
+func LiveOf(r Resource, o metav1.Object) Live {
+	return Live{Resource: r, Metadata: meta.AsPartialObjectMetadata(o)}
+}
+
+// Key is its address.
+func (l Live) Key() Key { return l.Resource.Key(l.Namespace, l.Name) }
+
+// Ref names it.
+func (l Live) Ref() Ref { return l.Key().Ref() }
+
+// IsBookkeeping reports the ConfigMap of any component's record or inventory.
+func (l Live) IsBookkeeping() bool {
+	labelled := l.Labels[store.RecordLabel] != "" || l.Labels[InventoryLabel] != ""
+	return labelled && l.Resource.Kind == "ConfigMap" && strings.HasPrefix(l.Name, "step-")
+}
+
+// Found is the answer about one object. With neither field set, it is absent.
+type Found struct {
+	Live *Live
+	Err  error
+}
+
+// Existing lists the objects that were found, unless one could not be read.
+func Existing(found []Found) ([]Live, error) {
+	var objects []Live
+	for _, f := range found {
+		if f.Err != nil {
+			return nil, f.Err
+		}
+		if f.Live != nil {
+			objects = append(objects, *f.Live)
+		}
+	}
+	return objects, nil
+}
+
+// ManyObjects is the number of objects from which one list is cheaper than a request for each.
+const ManyObjects = 20
+
+// LookUp reads the metadata of objects, with one list for many of a kind and namespace. Its answers are in the order of the keys.
+func (c *Client) LookUp(ctx context.Context, keys ...Key) []Found {
+	batches := map[Key][]int{} // by their keys without a name
+	for i, key := range keys {
+		key.Name = ""
+		batches[key] = append(batches[key], i)
+	}
+	found := make([]Found, len(keys))
+	var single []int
+	for batch, members := range batches {
+		if len(members) < ManyObjects {
+			single = append(single, members...)
+			continue
+		}
+		items, err := c.ListMetadata(ctx, batch.Resource, batch.Namespace, "")
+		if apierrors.IsForbidden(err) {
+			single = append(single, members...)
+			continue
+		}
+		if c.MeansAbsent(ctx, batch, err) {
+			continue
+		}
+		byName := make(map[string]*Live, len(items))
+		for i := range items {
+			byName[items[i].Name] = &items[i]
+		}
+		for _, i := range members {
+			found[i] = Found{Live: byName[keys[i].Name], Err: err}
+		}
+	}
+	Parallel(len(single), func(n int) { found[single[n]] = c.lookUpOne(ctx, keys[single[n]]) })
+	return found
+}
+
+func (c *Client) lookUpOne(ctx context.Context, key Key) Found {
+	metadata, err := Read(ctx, func(ctx context.Context) (*Metadata, error) {
+		return c.metadataOf(key.Resource, key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	})
+	switch {
+	case c.MeansAbsent(ctx, key, err):
+		return Found{}
+	case err != nil:
+		return Found{Err: err}
+	}
+	return Found{Live: &Live{Resource: key.Resource, Metadata: metadata}}
+}
+
+// ID names an object in whichever version its kind is served. The namespace of a kind that has none is ignored.
+type ID struct {
+	Kind            schema.GroupKind
+	Namespace, Name string
+}
+
+// Find is [Client.LookUp] for objects whose kinds may not be served. Of such a kind, there are none.
+func (c *Client) Find(ctx context.Context, kinds *Kinds, ids []ID) []Found {
+	found := make([]Found, len(ids))
+	var keys []Key
+	var places []int
+	for i, id := range ids {
+		r, err := kinds.Of(id.Kind)
+		if err == nil {
+			keys = append(keys, r.Key(id.Namespace, id.Name))
+			places = append(places, i)
+		} else if !errors.Is(err, ErrNotServed) {
+			found[i].Err = fmt.Errorf("%s: %w", id.Kind, err)
+		}
+	}
+	for n, answer := range c.LookUp(ctx, keys...) {
+		found[places[n]] = answer
+	}
+	return found
+}
+
+// MeansAbsent reports whether a request about an object has failed because there is none: the API server has said so
+// about that very object, or no longer serves its kind. A proxy's 404, or one about a namespace, shows neither.
+func (c *Client) MeansAbsent(ctx context.Context, key Key, err error) bool {
+	if !apierrors.IsNotFound(err) {
+		return false
+	}
+	if missing := MissingObject(err); missing != nil {
+		return missing.Name == key.Name && (missing.Kind != "namespaces" || key.Resource.Kind == "Namespace")
+	}
+	if BuiltInGroup(key.Resource.Group) {
+		return false
+	}
+	kinds, err := c.Kinds(ctx)
+	if err != nil {
+		return false // The caller reports the 404.
+	}
+	_, err = kinds.Of(key.Resource.GroupKind())
+	return errors.Is(err, ErrNotServed)
+}
+
+// MissingObject is the object that the API server itself says does not exist, or nil for any other error.
+func MissingObject(err error) *metav1.StatusDetails {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
+		return nil
+	}
+	if details := status.ErrStatus.Details; details != nil && details.Name != "" {
+		return details
+	}
+	return nil
+}

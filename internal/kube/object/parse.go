@@ -1,0 +1,126 @@
+package object
+
+import (
+	"cmp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/mask"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// Parser reads objects.
+type Parser struct {
+	// Namespace is for those that name none.
+	Namespace string
+	// Mask is shown each Secret.
+	Mask *mask.Masker
+	// Edit, if set, may change each object before it is checked.
+	Edit func(o *Object, source steps.Source) error
+}
+
+// Parse reports every bad document by file and line. With an error, it still returns every object that has a name.
+func (p Parser) Parse(sources []steps.Source) ([]*Object, error) {
+	r := &reader{Parser: p}
+	for _, source := range sources {
+		documents, err := source.Documents()
+		r.problems.Add(err)
+		for _, d := range documents {
+			r.document(d.JSON, source, d.Line)
+		}
+	}
+	return r.objects, r.problems.Err()
+}
+
+type reader struct {
+	Parser
+	objects  []*Object
+	problems steps.Problems
+}
+
+// document takes one document: nothing, an object, or a list of them.
+func (r *reader) document(data []byte, source steps.Source, line int) {
+	var content any
+	if err := utiljson.Unmarshal(data, &content); err != nil {
+		r.problems.Addf(source.Path, line, "is not a Kubernetes object")
+		return
+	}
+	r.item(content, source, line)
+}
+
+func (r *reader) item(content any, source steps.Source, line int) {
+	switch content := content.(type) {
+	case nil:
+	case []any:
+		for _, item := range content {
+			r.item(item, source, line)
+		}
+	case fields:
+		if isList(content) {
+			r.list(content, source, line)
+		} else if len(content) > 0 {
+			r.object(&Object{Unstructured: &unstructured.Unstructured{Object: content}, Path: source.Path, Line: line}, source)
+		}
+	default:
+		r.problems.Addf(source.Path, line, "is not a Kubernetes object")
+	}
+}
+
+func isList(content fields) bool {
+	_, hasItems := content["items"]
+	kind := kube.Text(content, "kind")
+	return kind == "List" || (hasItems && strings.HasSuffix(kind, "List"))
+}
+
+func (r *reader) list(content fields, source steps.Source, line int) {
+	kind := kube.Text(content, "kind")
+	items, isList := content["items"].([]any)
+	if !isList && content["items"] != nil {
+		r.problems.Addf(source.Path, line, "the items of a %s must be a list", kind)
+	}
+	for _, item := range items {
+		// The items of a ConfigMapList need not say what they are.
+		if typed, isMap := item.(fields); isMap && kind != "List" && typed["kind"] == nil {
+			typed["apiVersion"] = kube.Text(content, "apiVersion")
+			typed["kind"] = strings.TrimSuffix(kind, "List")
+		}
+		r.item(item, source, line)
+	}
+}
+
+func (r *reader) object(o *Object, source steps.Source) {
+	if o.GroupVersionKind().Group == steps.ActionGroup {
+		r.problems.Addf(o.Path, o.Line, "is an action, which needs a file of its own directly in the stage's folder")
+		return
+	}
+	o.written = o.GetKind() + " " + cmp.Or(o.GetName(), o.GetGenerateName())
+	faults := r.complete(o, source)
+	r.Mask.Learn(o.Unstructured)
+	named := o.GetKind() != "" && o.GetName() != ""
+	for _, fault := range faults {
+		if named {
+			r.problems.Add(o.Problemf("%v", fault))
+		} else {
+			r.problems.Addf(o.Path, o.Line, "%v", fault)
+		}
+	}
+	if o.GetName() != "" {
+		r.objects = append(r.objects, o)
+	}
+}
+
+func (r *reader) complete(o *Object, source steps.Source) []error {
+	if r.Edit != nil {
+		if err := r.Edit(o, source); err != nil {
+			return []error{err}
+		}
+	}
+	faults := o.normalize(r.Namespace)
+	if o.Unknown != nil && o.GetKind() != "" && o.GetName() != "" {
+		return nil // It is checked once all of it is known.
+	}
+	return faults
+}

@@ -1,0 +1,72 @@
+// Package pods finds a workload's pods, and what is wrong with them, as far as the runner may see them.
+package pods
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/step-upgrade/step/internal/kube"
+)
+
+// Selector is the selector of a workload's pods, or "" if it has none in the usual form.
+func Selector(live *unstructured.Unstructured) string {
+	entries, _, _ := unstructured.NestedMap(live.Object, "spec", "selector")
+	if live.GetKind() == "ReplicationController" {
+		entries = map[string]any{"matchLabels": entries}
+	}
+	var selector metav1.LabelSelector
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(entries, &selector) // A selector of another shape stays empty.
+	matching, err := metav1.LabelSelectorAsSelector(&selector)
+	if err != nil {
+		return ""
+	}
+	return matching.String()
+}
+
+// HasEnded reports a pod that will not run again.
+func HasEnded(pod *unstructured.Unstructured) bool {
+	phase := corev1.PodPhase(kube.Text(pod.Object, "status", "phase"))
+	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
+}
+
+// AtWork reports whether a Pod, or one of a workload's, has a container that runs now, or has just ended well.
+func AtWork(ctx context.Context, c *kube.Client, live *unstructured.Unstructured) (bool, error) {
+	pods, err := newest(ctx, c, live)
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		runs := slices.ContainsFunc(containersOf(pod.Status), func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
+		return runs || pod.Status.Phase == corev1.PodSucceeded
+	}), err
+}
+
+func containersOf(pod corev1.PodStatus) []corev1.ContainerStatus {
+	return slices.Concat(pod.InitContainerStatuses, pod.ContainerStatuses)
+}
+
+// newest lists up to 100 of an object's pods, newest first.
+func newest(ctx context.Context, c *kube.Client, live *unstructured.Unstructured) ([]corev1.Pod, error) {
+	items := []unstructured.Unstructured{*live}
+	if live.GetKind() != "Pod" {
+		selector := Selector(live)
+		if selector == "" {
+			return nil, nil
+		}
+		list, err := c.Objects(kube.Pods(), live.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: 100})
+		if err != nil {
+			return nil, err
+		}
+		items = list.Items
+	}
+	pods := make([]corev1.Pod, len(items))
+	for i, item := range items {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &pods[i]); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	return pods, nil
+}
