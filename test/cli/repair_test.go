@@ -74,6 +74,7 @@ func TestOutputsSetByHandReachLaterSteps(t *testing.T) {
 // In every phase and step state, every command that status or a refusal offers works when pasted
 // into a bare shell.
 func TestEveryOfferWorks(t *testing.T) {
+	harness.SkipIfShort(t, "hundreds of runs of the binary")
 	failing := func(name, args string) func(*harness.Site) {
 		return func(s *harness.Site) {
 			s.Write("fail-"+name, "")
