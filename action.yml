@@ -40,7 +40,7 @@ inputs:
   force-conflicts:
     description: '"true" lets manifests take fields from other managers.'
   adopt:
-    description: '"true" lets manifests take whole objects over from kubectl and Helm.'
+    description: '"true" lets steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release.'
   through:
     description: '"true" upgrades to every release of the tree on the way.'
   now:

@@ -13,7 +13,9 @@ type Approval struct {
 	Stamp
 	// Covers identifies the target, and the content of those steps.
 	Covers steps.Digest `json:"covers"`
-	Extra  Extra        `json:",embed"`
+	// Charts are the remote charts of those steps, as far as they had been fetched.
+	Charts []steps.Digest `json:"charts,omitempty"`
+	Extra  Extra          `json:",embed"`
 }
 
 // covered leaves the steps' names out, as a step may be renamed.
@@ -30,7 +32,10 @@ func (u *Upgrade) covered(from steps.ID) steps.Digest {
 
 // LacksApproval reports a step that has yet to run, and may not until a person has agreed to the upgrade as it is now.
 func (u *Upgrade) LacksApproval(s *Step) bool {
-	return s.Approve != "" && !s.State.Settled() && (s.Approval == nil || s.Approval.Covers != u.covered(s.ID))
+	if s.Approve == "" || s.State.Settled() {
+		return false
+	}
+	return s.Approval == nil || s.Approval.Covers != u.covered(s.ID) || !u.hasCharts(s.ID, s.Approval.Charts)
 }
 
 // AwaitedApproval is the step whose turn it is, if that lacks its approval. Else it is nil.
@@ -43,7 +48,7 @@ func (u *Upgrade) AwaitedApproval() *Step {
 
 // Approve records a person's agreement.
 func (r *Record) Approve(id steps.ID, reason string, stamp Stamp) {
-	r.Upgrade.Step(id).Approval = &Approval{Stamp: stamp, Covers: r.Upgrade.covered(id)}
+	r.Upgrade.Step(id).Approval = &Approval{Stamp: stamp, Covers: r.Upgrade.covered(id), Charts: r.Upgrade.chartsFrom(id)}
 	r.Log(stamp, Event{Kind: EventApproved, Step: id, Reason: reason})
 }
 

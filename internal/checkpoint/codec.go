@@ -26,7 +26,7 @@ const (
 type Feature string
 
 // knownFeatures lists the features that this build can act on.
-func knownFeatures() []Feature { return []Feature{FeatureUndo} }
+func knownFeatures() []Feature { return []Feature{FeatureUndo, FeatureCharts} }
 
 // maxSize leaves room for the ConfigMap's other keys under Kubernetes' limit of 1 MiB.
 const maxSize = 1000 << 10
@@ -60,9 +60,12 @@ func dialect() json.Options {
 // Encode returns the stored form. It drops the oldest history, and nothing else, to make that fit.
 func Encode(r *Record) ([]byte, error) {
 	fitted := *r
-	fitted.Needs = slices.DeleteFunc(slices.Clone(r.Needs), func(f Feature) bool { return f == FeatureUndo })
+	fitted.Needs = slices.DeleteFunc(slices.Clone(r.Needs), func(f Feature) bool { return slices.Contains(knownFeatures(), f) })
 	if len(r.Upgrade.InEffect()) > 0 {
 		fitted.Needs = append(fitted.Needs, FeatureUndo)
+	}
+	if r.Upgrade.approvesCharts() {
+		fitted.Needs = append(fitted.Needs, FeatureCharts)
 	}
 	fitted.Format = plainFormat
 	if len(fitted.Needs) > 0 {

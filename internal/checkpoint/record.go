@@ -211,6 +211,8 @@ type Step struct {
 	UndoneBy steps.ID  `json:"undoneBy,omitempty"`
 	Approve  string    `json:"approve,omitempty"`
 	Approval *Approval `json:"approval,omitempty"` // never changed once set
+	// Chart is the digest of a Helm step's remote chart, as it was last fetched.
+	Chart steps.Digest `json:"chart,omitempty"`
 	// Helm is the revision that a Helm step's last attempt made.
 	Helm  HelmRevision `json:"helm,omitzero"`
 	Extra Extra        `json:",embed"`

@@ -17,7 +17,7 @@ func (s *Step) reset(state State, why Why) {
 	next := Step{
 		ID: s.ID, FirstID: s.FirstID, Kind: s.Kind, Digest: s.Digest, LastDigest: s.LastDigest, Own: s.Own, Extra: s.Extra,
 		State: state, Why: why, Once: s.Once && s.Doubt == "", Attempts: s.Attempts, Round: s.Round,
-		UndoneBy: s.UndoneBy, Approve: s.Approve, Approval: s.Approval,
+		UndoneBy: s.UndoneBy, Approve: s.Approve, Approval: s.Approval, Chart: s.Chart,
 	}
 	if s.ID.Stage() == steps.Prepare {
 		next.Outputs = s.Outputs // See standingOutputs.
@@ -33,6 +33,9 @@ func (u *Upgrade) Track(step steps.Step) *Step {
 	s := u.Step(step.ID)
 	// An attempt that stopped ran as "once", whatever the file says now.
 	s.Once = step.Options.Once || s.NeedsResolve()
+	if s.KnownDigest() != step.Digest {
+		s.Chart = "" // It may name another chart now.
+	}
 	s.Digest = step.Digest
 	s.LastDigest = ""
 	s.Kind = step.Kind

@@ -17,6 +17,7 @@ import (
 	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/cli/commands"
 	"github.com/step-upgrade/step/internal/cli/factory"
+	"github.com/step-upgrade/step/internal/kind/helm/renderer"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/trial"
 )
@@ -34,6 +35,9 @@ type Process struct {
 func Main(p Process) int {
 	if p.Args[0] == process.SupervisorName {
 		return process.Supervise(p.Args[1:])
+	}
+	if p.Args[0] == renderer.ProcessName {
+		return serveCharts(p)
 	}
 	if os.Getpid() == 1 {
 		code, err := process.RunAsInit()
@@ -74,6 +78,14 @@ func Main(p Process) int {
 		fmt.Fprintf(p.Stderr, "Warning: %v\n", err)
 	}
 	return code
+}
+
+func serveCharts(p Process) int {
+	if err := renderer.Serve(p.Stdin, p.Stdout); err != nil {
+		fmt.Fprintf(p.Stderr, "%s: %v\n", renderer.ProcessName, err)
+		return exitUsage
+	}
+	return 0
 }
 
 // detect is the one place that knows which CI systems there are.

@@ -20,9 +20,9 @@ type entry struct {
 
 // drivers makes one for each kind. Preflight goes in this order: charts come first, as only rendering them shows
 // which kinds they bring for the other steps.
-func drivers(env *driver.Env, manifests *manifest.Driver, scripts *script.Driver) []entry {
+func drivers(env *driver.Env, charts *helm.Driver, manifests *manifest.Driver, scripts *script.Driver) []entry {
 	return []entry{
-		{steps.Helm, helm.New(env)},
+		{steps.Helm, charts},
 		{steps.Actions, action.New(env)},
 		{steps.Manifest, manifests},
 		{steps.Script, scripts},

@@ -15,6 +15,7 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kind/helm"
 	"github.com/step-upgrade/step/internal/kind/manifest"
 	"github.com/step-upgrade/step/internal/kind/script"
 	"github.com/step-upgrade/step/internal/kube"
@@ -30,6 +31,7 @@ type Set struct {
 	drivers   []entry
 	scripts   *script.Driver
 	manifests *manifest.Driver
+	charts    *helm.Driver
 
 	progress progress.Sink // not masked
 	logs     store.LogStore
@@ -49,11 +51,11 @@ func New(o driver.Options, sink progress.Sink, logs store.LogStore) *Set {
 		Mask:    masker,
 		Objects: object.NewIndex(),
 	}
-	s := &Set{env: env, scripts: script.New(env), manifests: manifest.New(env), progress: sink, logs: logs}
+	s := &Set{env: env, scripts: script.New(env), manifests: manifest.New(env), charts: helm.New(env), progress: sink, logs: logs}
 	if o.Cluster != nil {
 		env.Session, s.unconnected = s.connect()
 	}
-	s.drivers = drivers(env, s.manifests, s.scripts)
+	s.drivers = drivers(env, s.charts, s.manifests, s.scripts)
 	return s
 }
 
@@ -193,4 +195,7 @@ func (s *Set) CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) 
 }
 
 // Close ends the processes and removes the files that the drivers made.
-func (s *Set) Close() { s.scripts.Close() }
+func (s *Set) Close() {
+	s.scripts.Close()
+	s.charts.Close()
+}

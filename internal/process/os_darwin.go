@@ -23,3 +23,6 @@ func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgi
 func hasChildren() bool { return false }
 
 func processes() []process { return nil }
+
+// Resident is not known without /proc.
+func Resident(int) (bytes int, known bool) { return 0, false }

@@ -55,3 +55,17 @@ func processes() []process {
 	}
 	return list
 }
+
+// Resident is how many bytes of memory a child has in use, if /proc tells.
+func Resident(pid int) (bytes int, known bool) {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return 0, false
+	}
+	stat, err := p.Stat()
+	// In the /proc of another pid namespace, the number means another process.
+	if err != nil || stat.PPID != os.Getpid() {
+		return 0, false
+	}
+	return stat.ResidentMemory(), true
+}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -17,7 +18,10 @@ import (
 
 // This file reads a Helm step.
 
-const maxReleaseName = 53
+const (
+	maxReleaseName = 53
+	maxLimitFactor = 100
+)
 
 // HelmRelease installs, upgrades or removes one release of a chart. Its paths are relative to its file.
 type HelmRelease struct {
@@ -26,7 +30,9 @@ type HelmRelease struct {
 	ValuesFiles          []string
 	Values               map[string]any
 
-	CreateNamespace, Uninstall, SkipCRDs, PlainHTTP bool
+	CreateNamespace, Uninstall, SkipCRDs, PlainHTTP, ClientSide bool
+	// LimitFactor multiplies the limits on rendering the chart.
+	LimitFactor int
 }
 
 // Choices implements [Action].
@@ -36,7 +42,7 @@ func (*HelmRelease) Choices() []Choice { return nil }
 func (h *HelmRelease) Remote() bool { return h.Repo != "" || strings.Contains(h.Chart, "://") }
 
 func readHelm(namespace string) (Action, shape) {
-	h := &HelmRelease{Namespace: namespace}
+	h := &HelmRelease{Namespace: namespace, LimitFactor: 1}
 	return h, h.consistent(actionShape(h.fields(), "release"))
 }
 
@@ -63,11 +69,25 @@ func (h *HelmRelease) fields() map[string]shape {
 		"createNamespace": boolean(&h.CreateNamespace).about("Create the namespace if it is missing."),
 		"uninstall":       boolean(&h.Uninstall).about("Remove the release, if it exists."),
 		"plainHTTP":       boolean(&h.PlainHTTP).about("Reach an oci:// registry without TLS."),
+		"serverSide": oneOf(map[string]func(){
+			"false": func() { h.ClientSide = true },
+			"true":  nil,
+		}).about("With false, objects are applied client-side, as by Helm 3. Otherwise a release keeps the method that it has."),
+		"renderLimitFactor": scalar(h.setLimitFactor).about("Multiplies the limits on the time, memory and output of rendering the chart. Default: 1."),
 		"crds": oneOf(map[string]func(){
 			"skip":  func() { h.SkipCRDs = true },
 			"apply": nil,
 		}).about(`With "skip", the chart's crds/ is left alone.`),
 	}
+}
+
+func (h *HelmRelease) setLimitFactor(text string) error {
+	factor, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || factor < 1 || factor > maxLimitFactor {
+		return fmt.Errorf("expected a whole number from 1 to %d", maxLimitFactor)
+	}
+	h.LimitFactor = factor
+	return nil
 }
 
 // consistent adds the checks that take several keys. It goes by which are given, as a placeholder may hide a value.

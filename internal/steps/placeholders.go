@@ -30,6 +30,10 @@ type Facts struct {
 // Scope is what a step's placeholders stand for.
 func (r *Release) Scope(step Step, facts Facts) values.Scope {
 	scope := values.Scope{Values: r.values, Facts: map[values.Fact]string{values.Release: r.Name}}
+	if step.Kind == Helm {
+		scope.Values = r.chartValues
+		scope.HasNulls = true
+	}
 	maps.Copy(scope.Facts, facts.Versions)
 	if r.settings.Cluster() != "" {
 		scope.Facts[values.Cluster] = r.settings.Cluster()

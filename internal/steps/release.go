@@ -32,6 +32,7 @@ type Release struct {
 
 	defaults     []valuesPath
 	values       *values.Value // merged; nil if there are none
+	chartValues  *values.Value // the same, with their nulls
 	valuesFiles  []string
 	valuesJSON   []byte
 	valuesUnread bool   // a file of values has a fault, which has been reported

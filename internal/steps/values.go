@@ -148,6 +148,7 @@ func (l *loader) readValues(r *Release) {
 		r.valuesFiles = append(r.valuesFiles, file.Path)
 		if file.Values != nil && !r.valuesUnread {
 			r.values = values.Merge(r.values, file.Values)
+			r.chartValues = values.MergeWithNulls(r.chartValues, file.Values)
 		}
 	}
 }

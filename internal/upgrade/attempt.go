@@ -134,6 +134,7 @@ func (s *session) attempt(a driver.Attempt) error {
 			outcome.Doubt = checkpoint.BadOutputs
 		}
 	}
+	u.Step(id).NoteChart(result.Chart)
 	s.record.End(id, outcome, s.locker.Stamp())
 	if result.NotLaunched && enters {
 		u.DropEffect(id)

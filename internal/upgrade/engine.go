@@ -35,6 +35,7 @@ type Config struct {
 	Logs        store.LogStore
 	Cluster     *cluster.Cluster // nil with a state file alone
 	ClusterName string
+	Assumed     driver.Assumed
 	// StateFile is the store's path, if it is a file. Prepare is never taken to have edited it.
 	StateFile string
 
@@ -63,6 +64,7 @@ type Drivers interface {
 	Lint(release *steps.Release) []string
 	LintSettings() []string
 	Preflight(ctx context.Context, list []driver.Attempt) ([]steps.Finding, error)
+	FetchChart(ctx context.Context, a driver.Attempt) (steps.Digest, error)
 	Bind(lease *lock.Lease, w driver.Work) error
 	Run(ctx context.Context, a driver.Attempt) driver.Result
 	Preview(ctx context.Context, a driver.Attempt) ([]change.Change, error)
@@ -117,6 +119,7 @@ func (e *Engine) makeDrivers() {
 		Host:      e.Host,
 		Settings:  e.Settings,
 		Cluster:   e.Cluster,
+		Assumed:   e.Assumed,
 		Record:    record,
 		StateFile: e.StateFile,
 		Grace:     e.Grace,

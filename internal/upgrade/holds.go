@@ -48,6 +48,9 @@ func (r *run) passWindow() error {
 
 // passApproval lets a step start that a person has agreed to, as the upgrade is now.
 func (r *run) passApproval(id steps.ID) error {
+	if err := r.noteChartsFrom(id); err != nil {
+		return err
+	}
 	s := r.upgrade.Step(id)
 	if !r.upgrade.LacksApproval(s) {
 		return nil

@@ -57,7 +57,7 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 	for _, a := range list {
 		e.checked[checkedAs(a)] = true
 	}
-	return nil
+	return e.noteCheckedCharts(ctx, p)
 }
 
 func sortFindings(findings []steps.Finding) (fatal, doubtful []string) {

@@ -229,6 +229,8 @@ func (p *process) Lint(*steps.Release) []string                                 
 func (p *process) Preview(context.Context, driver.Attempt) ([]change.Change, error) { return nil, nil }
 func (p *process) Close()                                                           {}
 
+func (p *process) FetchChart(context.Context, driver.Attempt) (steps.Digest, error) { return "", nil }
+
 func (p *process) CleanUp(context.Context, driver.Attempt, []steps.Step) ([]change.Change, error) {
 	return nil, nil
 }

@@ -70,7 +70,7 @@ spec:
       description: '"true" lets manifests take fields from other managers.'
       default: ""
     - name: adopt
-      description: '"true" lets manifests take whole objects over from kubectl and Helm.'
+      description: '"true" lets steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release.'
       default: ""
     - name: through
       description: '"true" upgrades to every release of the tree on the way.'

@@ -1,12 +1,17 @@
 package apiserver_test
 
 import (
+	"encoding/pem"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
 
@@ -94,7 +99,7 @@ func TestABadChartStopsTheRunBeforeItsFirstStep(t *testing.T) {
 		"a missing dependency": {"Chart.yaml", "{apiVersion: v2, name: shop, version: 2.0.0, dependencies: [{name: db, version: 1.0.0}]}",
 			"missing in charts/ directory: db; run: helm dependency build upgrades/v1.1/chart"},
 		"a required value":   {"templates/bad.yaml", `{{ required "set a host" .Values.host }}`, "execution error at (shop/templates/bad.yaml:1:3): set a host"},
-		"its schema":         {"values.schema.json", `{"properties": {"greeting": {"type": "integer"}}}`, "values don't meet the specifications of the schema"},
+		"its schema":         {"values.schema.json", `{"properties": {"greeting": {"type": "integer"}}}`, "values don't meet the specifications of the schema(s) in the following chart(s): shop: - at"},
 		"another Kubernetes": {"Chart.yaml", "{apiVersion: v2, name: shop, version: 2.0.0, kubeVersion: <1.20.0}", "chart requires kubeVersion: <1.20.0"},
 		"a removed kind":     {"templates/bad.yaml", "{apiVersion: policy/v1beta1, kind: PodDisruptionBudget, metadata: {name: a}}", "use policy/v1"},
 		"a broken CRD":       {"crds/bad.yaml", "a: [", "shop/crds/bad.yaml:1"},
@@ -135,5 +140,69 @@ func TestAnEditedChartIsDriftOnceItsStepIsDone(t *testing.T) {
 		s.Step(3, "upgrade").Says("changed", "apply/10-shop.yaml")
 		s.Step(0, "resolve", "apply/10-shop.yaml", "--redo", "--reason", "edited")
 		s.Step(1, "upgrade").Says([]string{"revision 2 is deployed", "revision 3 is deployed"}[i])
+	}
+}
+
+// fromURL has the step fetch the chart's second version from a server of the test's.
+func fromURL(s *harness.Site, options string, server *httptest.Server) {
+	s.T.Cleanup(server.Close)
+	s.Write(shopStep, options+action("Helm", "release: shop, version: 2.0.0, chart: '"+server.URL+"/shop-2.0.0.tgz'"))
+}
+
+func TestFetchingIsTriedAgainAfterAPassingError(t *testing.T) {
+	s := packaged(t)
+	var requests, status atomic.Int64
+	files := http.FileServer(http.Dir(s.Path("charts")))
+	fromURL(s, "", httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if requests.Add(1) == 1 {
+			w.WriteHeader(int(status.Load()))
+			return
+		}
+		files.ServeHTTP(w, r)
+	})))
+	status.Store(http.StatusNotFound)
+	s.Step(3, "upgrade", "--to", "v1.1").Says("404 Not Found").Omits("trying again")
+	status.Store(http.StatusServiceUnavailable)
+	requests.Store(0)
+	s.Step(0, "upgrade", "--to", "v1.1").Says("503 Service Unavailable; trying again")
+	harness.Equal(t, "the requests", requests.Load(), 2)
+	isAt(s, 2)
+}
+
+func TestAChartFromAServerWithAPrivateCA(t *testing.T) {
+	if runtime.GOOS == "darwin" {
+		t.Skip("macOS takes certificates only from its keychain")
+	}
+	s := packaged(t)
+	private := httptest.NewUnstartedServer(http.FileServer(http.Dir(s.Path("charts"))))
+	private.Config.ErrorLog = log.New(io.Discard, "", 0)
+	private.StartTLS()
+	fromURL(s, "", private)
+	s.Step(3, "upgrade", "--to", "v1.1").Says("unknown authority", "set SSL_CERT_FILE").Omits("trying again")
+	s.Write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: private.Certificate().Raw})))
+	s.With("SSL_CERT_FILE="+s.Path("ca.pem")).Step(0, "upgrade", "--to", "v1.1")
+	isAt(s, 2)
+}
+
+func TestAnApprovalIsOfTheChartThatWasFetched(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string]string{"with preflight": "", "without": "# step: no-preflight\n"} {
+		t.Run(name, func(t *testing.T) {
+			s := packaged(t)
+			fromURL(s, "# step: approve the diff\n"+options, httptest.NewServer(http.FileServer(http.Dir(s.Path("charts")))))
+			publish := func() { s.Helm("helm4", "package", shopChart, "--destination", "charts") }
+			s.Step(6, "upgrade", "--to", "v1.1")
+			s.Step(0, "approve", "--reason", "read")
+			s.Write(shopChart+"/values.yaml", "greeting: unread\n")
+			publish()
+			s.Step(6, "upgrade").Says("has been published again", "is void")
+			harness.Equal(t, "ConfigMaps", versions(s), "")
+
+			s.Step(0, "approve", "--reason", "read again")
+			harness.Must(t, os.Chtimes(s.Path(shopChart+"/values.yaml"), time.Time{}, time.Unix(1e9, 0)))
+			publish()
+			s.Step(0, "upgrade").Omits("WRN")
+			harness.Equal(t, "the greeting", field(s, "cm/app", ".data.greeting"), "unread")
+		})
 	}
 }

@@ -27,9 +27,9 @@ func TestAStepSharesAReleaseWithTheHelmPrograms(t *testing.T) {
 		t.Run(installer+" and then "+later, func(t *testing.T) {
 			s := shop(manifests(t))
 			s.Helm(installer, "install", "shop", "old", "--set", "greeting=theirs", "--labels", "team=web")
-			s.Step(0, "plan", "--to", "v1.1", "--diff").Says("Helm release "+s.Namespace+"/shop: revision 2, of the chart shop 2.0.0",
+			s.Step(0, "plan", "--to", "v1.1", "--diff", "--adopt").Says("Helm release "+s.Namespace+"/shop: revision 2, of the chart shop 2.0.0",
 				"/old: deleted", "/new: created", "-  greeting: theirs", "+  greeting: hello", "CustomResourceDefinition notes.")
-			s.Step(0, "upgrade", "--to", "v1.1").Says("revision 2 is deployed").Omits("WRN")
+			s.Step(0, "upgrade", "--to", "v1.1", "--adopt").Says("revision 2 is deployed").Omits("WRN")
 			isAt(s, 2)
 			harness.Equal(t, "a value that only the installation had", field(s, "cm/app", ".data.greeting"), "hello")
 			s.Step(0, "status").Says("Helm release " + s.Namespace + "/shop, revision 2")
@@ -181,12 +181,13 @@ func TestAFailedInstallationGoesOn(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		meanwhile func(s *harness.Site)
-		sameKey   bool
+		// Whether the pre-install hook's key, and the one that each rendering makes, are still the first.
+		sameEarly, sameLate bool
 	}{
-		"as it is":          {func(*harness.Site) {}, true},
-		"with other values": {func(s *harness.Site) { s.Write(shopStep, helmStep(", values: {greeting: fixed}")) }, false},
-		"when redone":       {func(s *harness.Site) { s.Step(0, "resolve", "apply/10-shop.yaml", "--redo", "--reason", "afresh") }, false},
-		"once uninstalled":  {func(s *harness.Site) { s.Helm("helm3", "uninstall", "shop", "--keep-history") }, false},
+		"as it is":          {func(*harness.Site) {}, true, true},
+		"with other values": {func(s *harness.Site) { s.Write(shopStep, helmStep(", values: {greeting: fixed}")) }, true, false},
+		"when redone":       {func(s *harness.Site) { s.Step(0, "resolve", "apply/10-shop.yaml", "--redo", "--reason", "afresh") }, true, false},
+		"once uninstalled":  {func(s *harness.Site) { s.Helm("helm3", "uninstall", "shop", "--keep-history") }, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, runs := failingInstall(t)
@@ -194,8 +195,11 @@ func TestAFailedInstallationGoesOn(t *testing.T) {
 			c.meanwhile(s)
 			s.Step(0, "upgrade").Says("/listed: awaited")
 			harness.Equal(t, "the Jobs that ran", runs.String(), "listed=1 load=2")
-			harness.Equal(t, "the hook's key", field(s, "secret/early", ".data.key"), field(s, "secret/late", ".data.key"))
-			harness.Equal(t, "whether the key is the first", field(s, "secret/late", ".data.key") == key, c.sameKey)
+			early := field(s, "secret/early", ".data.key")
+			late := field(s, "secret/late", ".data.key")
+			harness.Equal(t, "whether the hook's key is the first", early == key, c.sameEarly)
+			harness.Equal(t, "whether the other key is the first", late == key, c.sameLate)
+			harness.Equal(t, "whether they are of one rendering", early == late, c.sameEarly == c.sameLate)
 			harness.Equal(t, "the claim", field(s, "pvc/data", ".metadata.uid}{.metadata.deletionTimestamp"), uid)
 		})
 	}

@@ -78,7 +78,7 @@ func params() []param {
 		{Name: "reason", in: runs, Description: "Why, for the history."},
 		{Name: "go-back", in: runs, Description: `"true" allows going back to a superseded revision. Needs reason.`},
 		{Name: "force-conflicts", in: runs, Description: `"true" lets manifests take fields from other managers.`},
-		{Name: "adopt", in: runs, Description: `"true" lets manifests take whole objects over from kubectl and Helm.`},
+		{Name: "adopt", in: runs, Description: `"true" lets steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release.`},
 		{Name: "through", in: runs, Description: `"true" upgrades to every release of the tree on the way.`},
 		{Name: "now", in: runs, Description: `"true" starts although the window is closed. Needs reason.`},
 		{Name: "stop-after", in: runs, Description: "The id of a step after which to stop, without recording the version."},

@@ -2,14 +2,18 @@ package commands
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
@@ -20,11 +24,11 @@ import (
 func renderCommand() Command {
 	return Command{
 		Use:         "render",
-		Short:       "Print a release's manifests and charts as they would be applied, without a cluster",
+		Short:       "Print a release's manifests and charts as they would be applied",
 		Group:       GroupSetUp,
 		Options:     &renderOptions{},
-		Examples:    []string{"render --to v1.1 --cluster-name prod"},
-		SharedFlags: treeFlags(),
+		Examples:    []string{"render --to v1.1 --cluster-name prod", "render --kube-version 1.34 --api-versions monitoring.coreos.com/v1"},
+		SharedFlags: treeFlags("context", "kubeconfig"),
 	}
 }
 
@@ -33,13 +37,53 @@ type renderOptions struct {
 	from        version.Version
 	outputs     []string
 	showSecrets bool
+	assumed     driver.Assumed
 }
 
 func (o *renderOptions) AddFlags(set *pflag.FlagSet) {
 	flags.AddTarget(set, &o.to, "the version (default: configVersion, else the tree's last release)")
 	set.Var(flags.Parsed("version", &o.from, version.Parse), "from", "the version for ${upgrade.from}")
 	set.Var(flags.Repeated("key=value", &o.outputs), "set", "an output for ${outputs.key}; may be repeated")
+	set.Var(flags.Parsed("version", &o.assumed.KubeVersion, parseKubeVersion), "kube-version",
+		"the Kubernetes that charts are rendered for (default: that of the cluster that --context or --kubeconfig names)")
+	set.Var(flags.Func("list", o.addAPIVersions), "api-versions", "more APIs that charts see, as group/version or group/version/Kind; may be repeated")
 	flags.AddSwitch(set, &o.showSecrets, "show-secrets", "do not mask the values of Secrets")
+}
+
+func parseKubeVersion(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if _, err := utilversion.ParseGeneric(text); err != nil {
+		return "", errors.New("expected a version of Kubernetes, such as 1.34 or v1.34.3")
+	}
+	return text, nil
+}
+
+func (o *renderOptions) addAPIVersions(list string) error {
+	o.assumed.APIVersions = append(o.assumed.APIVersions, strings.Fields(strings.ReplaceAll(list, ",", " "))...)
+	return nil
+}
+
+// connect gives the instance a cluster only if a flag names one, and there is a chart to render for it.
+func (o *renderOptions) connect(ctx context.Context, f *factory.Factory, instance *factory.Instance, to version.Version) error {
+	if o.assumed.KubeVersion != "" || (f.Flags.Kubeconfig == "" && f.Flags.Context == "") {
+		return nil
+	}
+	release, _ := instance.Tree.Read(to.Release()) // The engine reads it again, and reports its faults.
+	if release == nil || !slices.ContainsFunc(release.Steps, func(s steps.Step) bool { return s.Kind == steps.Helm }) {
+		return nil
+	}
+	kubeconfig, err := f.Kubeconfig()
+	if err != nil {
+		return err
+	}
+	if err := instance.Connect(kubeconfig, f.Flags.Context); err != nil {
+		return err
+	}
+	// Unlike the drivers' requests, this one does not wait for a server that is away.
+	if _, err := instance.Cluster.Version(ctx); err != nil {
+		return &cluster.Error{Doing: "ask the cluster for its version", Cause: err}
+	}
+	return nil
 }
 
 func (o *renderOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
@@ -54,6 +98,10 @@ func (o *renderOptions) Run(ctx context.Context, f *factory.Factory, _ []string)
 	}
 	to, err := o.target(instance)
 	if err != nil {
+		return Result{}, err
+	}
+	instance.Assumed = o.assumed
+	if err := o.connect(ctx, f, instance, to); err != nil {
 		return Result{}, err
 	}
 	engine := f.Engine(instance)

@@ -23,6 +23,7 @@ func (f *Factory) EngineConfig(instance *Instance) upgrade.Config {
 		Logs:        instance.Store,
 		Cluster:     instance.Cluster,
 		ClusterName: instance.ClusterName,
+		Assumed:     instance.Assumed,
 		StateFile:   f.Flags.StateFile,
 		Reading:     f.Reading,
 		Actor:       f.CI.Actor(),

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
@@ -32,6 +33,7 @@ type Instance struct {
 	ClusterName string
 	Cluster     *cluster.Cluster // nil with --state-file alone
 	Store       RecordStore
+	Assumed     driver.Assumed
 }
 
 // Connect gives the instance its cluster, and a store in that cluster unless it has one. It sends nothing.

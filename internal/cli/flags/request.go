@@ -21,7 +21,7 @@ func AddRequest(set *pflag.FlagSet, request *plan.Request) {
 	AddSwitch(set, &request.Install, "install", "allow a first installation, where there is no record")
 	AddSwitch(set, &request.Resume, "resume", "let prepare accept a partial upgrade to the same release")
 	AddSwitch(set, &request.ForceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
-	AddSwitch(set, &request.Adopt, "adopt", "let manifests take whole objects over from kubectl and Helm, in this run")
+	AddSwitch(set, &request.Adopt, "adopt", "let steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release, in this run")
 	AddSwitch(set, &request.GoBack, "go-back", "allow going back to a superseded revision, on record; needs --reason")
 	AddSwitch(set, &request.Now, "now", "start although the window is closed, on record; needs --reason")
 	if request.Verb == plan.Upgrade {

@@ -41,11 +41,19 @@ type Host struct {
 	Enclose func(title string) (end func())
 }
 
+// Assumed is what a person has said about the cluster for which charts are rendered.
+type Assumed struct {
+	// KubeVersion counts only without a cluster. APIVersions are added to the others.
+	KubeVersion string
+	APIVersions []string
+}
+
 // Options are what a command gives to the drivers.
 type Options struct {
 	Host
 	Settings *steps.Settings
 	Cluster  *cluster.Cluster // nil with a state file alone
+	Assumed  Assumed
 	// Record is the ConfigMap that holds the record. It is zero with a state file.
 	Record    types.NamespacedName
 	StateFile string

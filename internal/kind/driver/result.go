@@ -5,6 +5,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 // Result is how an attempt ended.
@@ -24,6 +25,8 @@ type Result struct {
 	LogError string // or why not, although the settings ask for that
 	// Helm is the revision that a Helm step has made, if any.
 	Helm checkpoint.HelmRevision
+	// Chart is the digest of the remote chart that a Helm step has fetched, if any.
+	Chart steps.Digest
 	// Changes and Renewals are filled in by a sync, which reads each object first.
 	Changes  []change.Change
 	Renewals []Renewal

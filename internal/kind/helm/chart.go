@@ -18,6 +18,7 @@ import (
 	"helm.sh/helm/v4/pkg/action"
 	anychart "helm.sh/helm/v4/pkg/chart"
 	"helm.sh/helm/v4/pkg/chart/common"
+	valuesutil "helm.sh/helm/v4/pkg/chart/common/util"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
@@ -32,9 +33,10 @@ import (
 
 // This file loads a step's chart and its values.
 
-// content is a chart with its values. Helm's library edits both as it works, so each use gets its own copy.
+// content is a chart with its values.
 type content struct {
-	load   func() (*chart.Chart, error)
+	// chart lacks the subcharts that the values turn off. Its Raw files are as they were read.
+	chart  *chart.Chart
 	merged map[string]any
 	// digest is the same for the same chart and values, however the step's file or its checkout are written.
 	digest string
@@ -43,21 +45,27 @@ type content struct {
 	crds, spared []*object.Object
 	// asksCluster is set if rendering may depend on what the cluster has.
 	asksCluster bool
+	// asksIfUpgrade is set if an upgrade may have other objects than an installation.
+	asksIfUpgrade bool
 }
 
 // missingError is a file that is not there, and that a prepare step may yet write.
 type missingError struct{ error }
 
-// values is a copy of the merged values.
+// values is a copy of the merged values, as Helm's library edits them.
 func (c *content) values() map[string]any { return runtime.DeepCopyJSON(c.merged) }
 
+// withDefaults is the values as the templates see them.
+func (c *content) withDefaults() (map[string]any, error) {
+	return valuesutil.CoalesceValues(c.chart, c.values())
+}
+
 func (a *attempt) loadContent(ctx context.Context) (*content, error) {
-	c := &content{}
-	var err error
-	if c.load, err = a.source(ctx); err != nil {
+	load, err := a.source(ctx)
+	if err != nil {
 		return nil, err
 	}
-	loaded, err := kube.Abandonable(ctx, c.load)
+	loaded, err := kube.Abandonable(ctx, load)
 	if err != nil {
 		return nil, fmt.Errorf("the chart cannot be loaded: %w", err)
 	}
@@ -68,13 +76,18 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	if err != nil {
 		return nil, err
 	}
+	c := &content{chart: loaded}
 	// As from a file, all numbers become floats.
 	if err := json.Unmarshal(config, &c.merged); err != nil {
 		return nil, fmt.Errorf("the values cannot be read: %w", err)
 	}
 	c.digest = digestOf(loaded, config)
+	if a.spec.ClientSide {
+		c.digest = shortHash(c.digest, "client-side")
+	}
 	c.title = loaded.Name() + " " + loaded.Metadata.Version
 	c.asksCluster = asksCluster(loaded)
+	c.asksIfUpgrade = mentions(loaded, "IsUpgrade", "IsInstall")
 	if err := chartutil.ProcessDependencies(loaded, c.values()); err != nil {
 		return nil, fmt.Errorf("the chart cannot be rendered: %w", err)
 	}
@@ -96,8 +109,8 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 
 func (a *attempt) source(ctx context.Context) (func() (*chart.Chart, error), error) {
 	if a.spec.Remote() {
-		archive, err := a.fetch(ctx, address{a.spec.Chart, a.spec.Repo, a.spec.Version, a.spec.PlainHTTP})
-		return func() (*chart.Chart, error) { return loader.LoadArchive(bytes.NewReader(archive)) }, err
+		remote, err := a.fetch(ctx, a.address())
+		return func() (*chart.Chart, error) { return loader.LoadArchive(bytes.NewReader(remote.archive)) }, err
 	}
 	location := a.step.Step.Beside(a.spec.Chart)
 	switch info, err := os.Stat(location); {
@@ -188,7 +201,5 @@ func shortHash(parts ...string) string {
 }
 
 func asksCluster(c *chart.Chart) bool {
-	return c.Metadata.KubeVersion != "" || slices.ContainsFunc(c.Dependencies(), asksCluster) || slices.ContainsFunc(c.Templates, func(f *common.File) bool {
-		return bytes.Contains(f.Data, []byte("lookup")) || bytes.Contains(f.Data, []byte(".Capabilities"))
-	})
+	return c.Metadata.KubeVersion != "" || mentions(c, "lookup", ".Capabilities")
 }

@@ -35,10 +35,13 @@ func (a *attempt) deploy(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := a.checkKeepsValues(c); err != nil {
+		return err
+	}
 	if err := a.endLastRevision(ctx, earlier != nil); err != nil {
 		return err
 	}
-	if err := a.applyPrerequisites(ctx, c); err != nil {
+	if err := a.applyCRDs(ctx, c); err != nil {
 		return err
 	}
 	next, err := a.nextRevision(ctx, c)
@@ -47,6 +50,11 @@ func (a *attempt) deploy(ctx context.Context) error {
 	}
 	if err := a.checkOwnership(ctx, next.objects); err != nil {
 		return err
+	}
+	if a.spec.CreateNamespace && a.last() == nil {
+		if err := a.createNamespace(ctx, next); err != nil {
+			return fmt.Errorf("its namespace cannot be created: %w", err)
+		}
 	}
 
 	next.SetStatus(status.StatusPendingUpgrade, "Preparing upgrade")
@@ -59,11 +67,12 @@ func (a *attempt) deploy(ctx context.Context) error {
 		return err
 	}
 	a.say(change.NewRevision, "revision %d, of the chart %s, is %s", next.Version, c.title, next.Info.Status)
+	a.trim(ctx)
 	if err := a.rollOut(ctx, c, next, before); err != nil {
 		a.markFailed(ctx, next.Release, err)
 		return err
 	}
-	return a.tidy(ctx)
+	return a.supersede(ctx)
 }
 
 // awaitDeployed finishes the step for a revision that has succeeded, unless some of its objects are gone.
@@ -78,7 +87,7 @@ func (a *attempt) awaitDeployed(ctx context.Context, r *release.Release) (whole 
 	if err := a.awaitReady(ctx, targets); err != nil {
 		return true, err
 	}
-	return true, a.tidy(ctx)
+	return true, a.supersede(ctx)
 }
 
 // endLastRevision ends one that was left unfinished, once its hooks have stopped running.
@@ -101,18 +110,13 @@ func (a *attempt) endLastRevision(ctx context.Context, sameWork bool) error {
 		return err
 	case unfinished:
 		a.say(change.NewRevision, "revision %d was left %s, and is marked as failed", last.Version, last.Info.Status)
-		last.SetStatus(status.StatusFailed, "Interrupted; "+string(a.step.Step.ID)+" went on from here")
+		last.SetStatus(status.StatusFailed, interruptedMark+string(a.step.Step.ID)+" went on from here")
 	}
 	return a.save(ctx, last)
 }
 
-// applyPrerequisites makes what has to be there before the release: its namespace and its CRDs.
-func (a *attempt) applyPrerequisites(ctx context.Context, c *content) error {
-	if a.spec.CreateNamespace && a.last() == nil {
-		if err := a.createNamespace(ctx); err != nil {
-			return fmt.Errorf("its namespace cannot be created: %w", err)
-		}
-	}
+// applyCRDs comes before rendering, as the chart may look their objects up.
+func (a *attempt) applyCRDs(ctx context.Context, c *content) error {
 	_, err := applyAll(ctx, a.crdPass(apply.Applying), c.crds)
 	return err
 }
@@ -125,12 +129,18 @@ func (a *attempt) namespaceObject() *unstructured.Unstructured {
 	return namespace
 }
 
-func (a *attempt) createNamespace(ctx context.Context) error {
+func (a *attempt) createNamespace(ctx context.Context, next *revision) error {
 	// A runner that may not read namespaces may still be allowed to create one.
 	if live, _ := a.cluster.Get(ctx, kube.Namespaces().Key("", a.spec.Namespace)); live != nil {
 		return nil
 	}
-	_, err := a.cluster.Create(ctx, kube.Namespaces(), a.namespaceObject(), metav1.CreateOptions{FieldManager: kube.HelmManager})
+	namespace := a.namespaceObject()
+	// If the chart has it too, it is the release's from the start, so that the next attempt does not take it for someone else's.
+	if own := a.ownNamespace(next.objects); own != nil {
+		namespace = own.DeepCopy()
+		namespace.SetNamespace("")
+	}
+	_, err := a.cluster.Create(ctx, kube.Namespaces(), namespace, metav1.CreateOptions{FieldManager: kube.HelmManager})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -163,7 +173,7 @@ func (a *attempt) replaceObjects(ctx context.Context, c *content, next *revision
 	if err := a.clearJobs(ctx, before.last(), next.objects); err != nil {
 		return err
 	}
-	old := a.objectsIn(before)
+	old := a.objectsIn(before.applied())
 	targets, err := applyAll(ctx, a.objectPass(apply.Applying, next.Release, old), next.objects)
 	if err != nil {
 		return err
@@ -197,25 +207,4 @@ func (a *attempt) checkStillLast(ctx context.Context, r *release.Release) error 
 		return errors.New("someone else has changed the release while the step ran")
 	}
 	return err
-}
-
-// tidy follows the deployed revision, so that a release never is without one. It supersedes the earlier, and trims the history as helm does.
-func (a *attempt) tidy(ctx context.Context) error {
-	older := a.history[:len(a.history)-1]
-	for _, r := range older {
-		if r.Info.Status != status.StatusDeployed {
-			continue
-		}
-		r.Info.Status = status.StatusSuperseded
-		if err := a.save(ctx, r); err != nil {
-			return err
-		}
-	}
-	if keep := a.helmSettings().MaxHistory; keep > 0 && len(a.history) > keep {
-		if err := a.forget(ctx, older[:len(a.history)-keep]); err != nil {
-			a.Warnf("%s keeps more than %d revisions: %v", a.name(), keep, err)
-		}
-	}
-	a.say(change.NewRevision, "revision %d is deployed", a.last().Version)
-	return nil
 }

@@ -12,10 +12,12 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/cli"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kind/helm/renderer"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -29,7 +31,10 @@ type Driver struct {
 	storage string
 
 	settings *cli.EnvSettings
-	fetched  map[address][]byte
+	fetched  map[address]fetchedChart
+	renderer renderer.Renderer
+	// firstSteps has, for each Helm release, the path of the first step that was checked for it.
+	firstSteps map[types.NamespacedName]string
 }
 
 // New makes the driver.
@@ -39,7 +44,13 @@ func New(env *driver.Env) *Driver {
 		host, _ := os.Hostname() // Without it, the path alone has to do.
 		record = fmt.Sprint(host, ":", steps.RealPath(env.StateFile), ":", env.Settings.Name)
 	}
-	d := &Driver{Env: env, runner: shortHash(record), fetched: map[address][]byte{}}
+	d := &Driver{
+		Env:        env,
+		runner:     shortHash(record),
+		fetched:    map[address]fetchedChart{},
+		renderer:   renderer.Renderer{Warnings: warnings{env.Notices}},
+		firstSteps: map[types.NamespacedName]string{},
+	}
 	for _, entry := range env.Environ {
 		if value, found := strings.CutPrefix(entry, "HELM_DRIVER="); found {
 			d.storage = value
@@ -47,6 +58,9 @@ func New(env *driver.Env) *Driver {
 	}
 	return d
 }
+
+// Close ends the process that renders charts.
+func (d *Driver) Close() { d.renderer.Close() }
 
 // attempt is one go at a Helm step.
 type attempt struct {
@@ -98,10 +112,11 @@ func (d *Driver) Run(ctx context.Context, step driver.Attempt) driver.Result {
 	if err != nil {
 		return driver.Result{Failure: err, NotLaunched: true}
 	}
-	if err := a.run(d.About(ctx, a.name(), false)); err != nil {
-		return driver.Result{Failure: fmt.Errorf("%s: %w", a.name(), err), Helm: a.made}
+	err = a.run(d.About(ctx, a.name(), false))
+	if err != nil {
+		err = fmt.Errorf("%s: %w", a.name(), err)
 	}
-	return driver.Result{Helm: a.made}
+	return driver.Result{Failure: err, Helm: a.made, Chart: d.fetched[a.address()].digest}
 }
 
 func (a *attempt) run(ctx context.Context) error {

@@ -1,21 +1,26 @@
 package helm
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"strings"
+	"time"
 
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/cli"
 	"helm.sh/helm/v4/pkg/getter"
 	"helm.sh/helm/v4/pkg/registry"
 	"helm.sh/helm/v4/pkg/repo/v1"
 
+	"github.com/step-upgrade/step/internal/clock"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 // This file fetches remote charts, with the credentials that the Helm program keeps.
@@ -33,26 +38,65 @@ func (d *Driver) helmSettings() *cli.EnvSettings {
 	return d.settings
 }
 
-var turnedAway = regexp.MustCompile(`(?i)\b40[13]\b|unauthorized|credential`)
+func (a *attempt) address() address {
+	return address{a.spec.Chart, a.spec.Repo, a.spec.Version, a.spec.PlainHTTP}
+}
 
-// fetch returns a chart's archive. It is fetched once for a command, so what runs is what was checked.
-func (d *Driver) fetch(ctx context.Context, at address) ([]byte, error) {
-	if archive := d.fetched[at]; archive != nil {
-		return archive, nil
+// fetchedChart is an archive, with the digest of its files. Packing the same files again does not change that.
+type fetchedChart struct {
+	archive []byte
+	digest  steps.Digest
+}
+
+// FetchChart returns the digest of a step's remote chart. It is empty if the step has none, or is not known yet.
+func (d *Driver) FetchChart(ctx context.Context, step driver.Attempt) (steps.Digest, error) {
+	a, err := d.begin(step)
+	if errors.As(err, new(driver.UnknownError)) {
+		return "", nil
 	}
+	if err != nil || a.spec.Uninstall || !a.spec.Remote() {
+		return "", err
+	}
+	chart, err := d.fetch(ctx, a.address())
+	return chart.digest, err
+}
+
+// fetch asks once for a command, so what runs is what was checked.
+func (d *Driver) fetch(ctx context.Context, at address) (fetchedChart, error) {
+	if chart, known := d.fetched[at]; known {
+		return chart, nil
+	}
+	archive, err := d.downloadPatiently(ctx, at)
+	if err != nil {
+		return fetchedChart{}, fmt.Errorf("the chart cannot be fetched: %w", at.withRemedy(err, d.helmSettings()))
+	}
+	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
+	if err != nil {
+		return fetchedChart{}, fmt.Errorf("the chart cannot be loaded: %w", err)
+	}
+	d.fetched[at] = fetchedChart{archive: archive, digest: steps.Digest(digestOf(loaded, nil))}
+	return d.fetched[at], nil
+}
+
+const (
+	fetchTries      = 5
+	firstFetchPause = 500 * time.Millisecond
+)
+
+func (d *Driver) downloadPatiently(ctx context.Context, at address) ([]byte, error) {
 	settings := d.helmSettings()
-	archive, err := kube.Abandonable(ctx, func() ([]byte, error) { return at.download(settings) })
-	switch {
-	case err == nil:
-		d.fetched[at] = archive
-		return archive, nil
-	case !turnedAway.MatchString(err.Error()):
-	case registry.IsOCI(at.chart):
-		err = fmt.Errorf("%w; log in with helm registry login, which writes %s", err, settings.RegistryConfig)
-	default:
-		err = fmt.Errorf("%w; give the password to helm repo add, which writes %s", err, settings.RepositoryConfig)
+	pause := firstFetchPause
+	for tries := 1; ; tries++ {
+		archive, err := kube.Abandonable(ctx, func() ([]byte, error) { return at.download(settings) })
+		if err == nil || ctx.Err() != nil || tries == fetchTries || !mayPass(err) {
+			return archive, err
+		}
+		d.Warnf("the chart %s cannot be fetched: %v; trying again in %s", at.chart, err, pause)
+		if clock.Sleep(ctx, pause) != nil {
+			return nil, err
+		}
+		pause *= 2
 	}
-	return nil, fmt.Errorf("the chart cannot be fetched: %w", err)
 }
 
 func (at address) download(settings *cli.EnvSettings) ([]byte, error) {

@@ -60,7 +60,7 @@ func (a *attempt) preview(ctx context.Context) ([]change.Change, error) {
 	if err := a.readHistory(ctx); err != nil {
 		return nil, err
 	}
-	old := a.objectsIn(a.inEffect())
+	old := a.objectsIn(a.inEffect().applied())
 	if a.spec.Uninstall && a.last() == nil {
 		return []change.Change{{Object: a.name(), Verb: change.Absent}}, nil
 	}
@@ -97,34 +97,6 @@ func (a *attempt) withDropped(ctx context.Context, changes []change.Change, old,
 		changes = append(changes, d.Change())
 	}
 	return changes, err
-}
-
-// Render lists the objects of a first installation, in their order and with its hooks, as far as that can be told without a cluster.
-func (d *Driver) Render(ctx context.Context, step driver.Attempt) ([]*object.Object, error) {
-	a, err := d.begin(step)
-	var objects []*object.Object
-	if err == nil {
-		objects, err = a.firstInstallation(ctx)
-	}
-	if unknown, ok := errors.AsType[driver.UnknownError](err); ok {
-		d.Warnf("%s is left out, as %s is not known; --set, --from and --cluster-name give what only a run knows", step.Step.ID, unknown.Placeholder.Text)
-		return nil, nil
-	}
-	if err != nil && a != nil && ctx.Err() == nil {
-		return nil, a.problem(err)
-	}
-	return objects, err
-}
-
-func (a *attempt) firstInstallation(ctx context.Context) ([]*object.Object, error) {
-	if a.spec.Uninstall {
-		return nil, nil
-	}
-	c, next, err := a.forecast(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return slices.Concat(c.crds, a.hookObjects(next.Release, next.pre), next.objects, a.hookObjects(next.Release, next.post)), nil
 }
 
 // problem places an error in the step's file.

@@ -112,11 +112,19 @@ func (a *attempt) runHooks(ctx context.Context, r *release.Release, event releas
 	for i, h := range hooks {
 		if err := a.runHook(ctx, r, h); err != nil {
 			// A Job that may still run needs the hooks before it.
-			if h.LastRun.Phase == release.HookPhaseFailed && a.save(ctx, r) == nil {
-				err = errors.Join(err, a.cleanUp(ctx, hooks[:i+1]))
+			if h.LastRun.Phase == release.HookPhaseFailed {
+				err = errors.Join(err, a.cleanUpAfterFailure(ctx, r, hooks[:i+1]))
 			}
 			return fmt.Errorf("a %s hook did not succeed: %w", event, err)
 		}
+	}
+	return a.cleanUp(ctx, hooks)
+}
+
+// cleanUpAfterFailure deletes nothing until the failure is on record.
+func (a *attempt) cleanUpAfterFailure(ctx context.Context, r *release.Release, hooks []hook) error {
+	if err := a.save(ctx, r); err != nil {
+		return err
 	}
 	return a.cleanUp(ctx, hooks)
 }

@@ -91,9 +91,18 @@ func (a *attempt) spareOthersCRDs(ctx context.Context, c *content) error {
 
 // checkOwnership refuses objects that exist, and that the release has never had.
 func (a *attempt) checkOwnership(ctx context.Context, objects []*object.Object) error {
-	live, err := a.find(ctx, objects)
+	lines, err := a.notOurs(ctx, objects)
 	if err != nil {
 		return err
+	}
+	return kube.Failure(ctx, lines)
+}
+
+// notOurs has a line for each such object.
+func (a *attempt) notOurs(ctx context.Context, objects []*object.Object) ([]string, error) {
+	live, err := a.find(ctx, objects)
+	if err != nil {
+		return nil, err
 	}
 	had := map[kube.ID]bool{}
 	for _, o := range a.objectsIn(a.inEffect()) {
@@ -112,7 +121,7 @@ func (a *attempt) checkOwnership(ctx context.Context, objects []*object.Object) 
 			lines = append(lines, fmt.Sprintf(`%s: exists, and is not part of the release (take it over with "# step: adopt")`, o.Ref()))
 		}
 	}
-	return kube.Failure(ctx, lines)
+	return lines, nil
 }
 
 func (a *attempt) candidate(live *kube.Live, written *object.Object, cause remove.Cause) remove.Candidate {

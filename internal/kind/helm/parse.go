@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"sort"
+	"strings"
 
 	release "helm.sh/helm/v4/pkg/release/v1"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
@@ -20,13 +21,14 @@ import (
 
 const managedByLabel = "app.kubernetes.io/managed-by"
 
+// rendered ends the text with a newline only if it has none, as Helm's reader does. One more would join a final |+ block.
 func rendered(path, text string) steps.Source {
-	return steps.Source{Path: path, Text: []byte(text + "\n"), Built: true, Rendered: true}
+	return steps.Source{Path: path, Text: []byte(strings.TrimSuffix(text, "\n") + "\n"), Built: true, Rendered: true}
 }
 
 // parse reads objects as Helm would take them: of two with one name, the later counts. With an error, it still returns every object that has a name.
 func (d *Driver) parse(sources []steps.Source, namespace string, revision int) ([]*object.Object, error) {
-	parser := object.Parser{Namespace: namespace, Mask: d.Mask}
+	parser := object.Parser{Namespace: namespace, Mask: d.Mask, KeepsStringData: true}
 	// One that asks for a generated name gets a name by which it can be found again.
 	parser.Edit = func(o *object.Object, _ steps.Source) error {
 		if prefix := o.GetGenerateName(); o.GetName() == "" && prefix != "" {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -39,8 +40,13 @@ type preflight struct {
 	findings []steps.Finding
 }
 
+var lineBreak = regexp.MustCompile(`\s*\n\s*`)
+
+// add makes one line of an error, as a refusal has one for each finding. It masks first, while a value still has its own line breaks.
 func (p *preflight) add(fatal bool, err error) {
-	p.findings = append(p.findings, steps.Finding{Problem: p.problem(err), Fatal: fatal})
+	problem := p.problem(err)
+	problem.Text = lineBreak.ReplaceAllString(strings.TrimSpace(p.Mask.Message(problem.Text)), " ")
+	p.findings = append(p.findings, steps.Finding{Problem: problem, Fatal: fatal})
 }
 
 func (p *preflight) wouldFail(err error) {
@@ -57,6 +63,7 @@ func (p *preflight) run(ctx context.Context) {
 	if !offline {
 		p.checkRelease(ctx)
 	}
+	first := p.isFirstStep()
 	if p.spec.Uninstall || (p.spec.Remote() && offline) {
 		return
 	}
@@ -71,9 +78,29 @@ func (p *preflight) run(ctx context.Context) {
 		p.Warnf("%s: without a cluster, %v", p.step.Step.Path, err)
 	case err != nil:
 		p.add(true, err)
-	case !offline:
+	case offline:
+		p.refuse(checkFits(next.Release))
+	default:
+		p.refuse(checkFits(next.Release))
 		p.checkObjects(ctx, c, next)
 	}
+	if c != nil && first {
+		p.refuse(p.checkKeepsValues(c))
+	}
+}
+
+func (p *preflight) refuse(err error) {
+	if err != nil {
+		p.add(true, fmt.Errorf("%s: %w", p.name(), err))
+	}
+}
+
+// isFirstStep reports whether the step meets its Helm release as that is now, and not as an earlier step of the command leaves it.
+func (p *preflight) isFirstStep() bool {
+	if p.firstSteps[p.release()] == "" {
+		p.firstSteps[p.release()] = p.step.Step.Path
+	}
+	return p.firstSteps[p.release()] == p.step.Step.Path
 }
 
 func (p *preflight) checkRelease(ctx context.Context) {
@@ -95,15 +122,18 @@ func (p *preflight) checkRelease(ctx context.Context) {
 }
 
 func (p *preflight) checkObjects(ctx context.Context, c *content, next *revision) {
-	unowned := p.checkOwnership(ctx, next.objects)
-	p.wouldFail(unowned)
+	unowned, err := p.notOurs(ctx, next.objects)
+	p.wouldFail(err)
+	for _, line := range unowned {
+		p.wouldFail(errors.New(line))
+	}
 	// A hook may well be there to clear the way.
 	mayClear := slices.ContainsFunc(p.hookObjects(next.Release, next.pre), runsOnce)
-	tryObjects := p.step.FollowsChange && !mayClear && unowned == nil
+	tryObjects := p.step.FollowsChange && !mayClear && err == nil && len(unowned) == 0
 	found := slices.Concat(
 		p.crdPass(apply.Checking).Preflight(ctx, c.crds, p.step.FollowsChange),
 		p.objectPass(apply.Checking, next.Release, nil).Preflight(ctx, p.hookObjects(next.Release, next.pre, next.post), false),
-		p.objectPass(apply.Checking, next.Release, p.objectsIn(p.inEffect())).Preflight(ctx, next.objects, tryObjects),
+		p.objectPass(apply.Checking, next.Release, p.objectsIn(p.inEffect().applied())).Preflight(ctx, next.objects, tryObjects),
 	)
 	for _, finding := range found {
 		p.add(finding.Fatal, finding.Problem)

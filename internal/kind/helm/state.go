@@ -38,6 +38,16 @@ func (h history) inEffect() history {
 	return h
 }
 
+// applied leaves out the revisions of a step that have stopped in the hooks before their objects.
+func (h history) applied() history {
+	return slices.DeleteFunc(slices.Clone(h), func(r *release.Release) bool {
+		stage := stageOf(r)
+		before := label(r, workLabel) != "" && (stage == release.HookPreInstall || stage == release.HookPreUpgrade)
+		// Without any hook, a revision is not stored again as it moves on to its objects.
+		return before && len(r.Hooks) > 0
+	})
+}
+
 // neverInstalled reports a release whose installation has not been finished, so that its install hooks may still be owed.
 // One that the Helm program has left as failed is upgraded, as that program would do.
 func (h history) neverInstalled() bool {

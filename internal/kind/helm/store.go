@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	status "helm.sh/helm/v4/pkg/release/common"
@@ -49,12 +50,34 @@ func (s secrets) Delete(_ context.Context, name string, o metav1.DeleteOptions) 
 	return err
 }
 
-func (a *attempt) revisions(ctx context.Context) (*storage.Storage, error) {
+// listing notes the Secrets that Helm's storage has listed, as that leaves out without a word those that it cannot decode.
+type listing struct {
+	secrets
+	listed []corev1.Secret
+}
+
+func (l *listing) List(ctx context.Context, o metav1.ListOptions) (*corev1.SecretList, error) {
+	list, err := l.secrets.List(ctx, o)
+	if err == nil {
+		l.listed = list.Items
+	}
+	return list, err
+}
+
+func (a *attempt) secrets(ctx context.Context) (secrets, error) {
 	core, err := typedcorev1.NewForConfig(a.cluster.Config)
+	if err != nil {
+		return secrets{}, err
+	}
+	return secrets{core.Secrets(a.spec.Namespace), ctx}, nil
+}
+
+func (a *attempt) revisions(ctx context.Context) (*storage.Storage, error) {
+	client, err := a.secrets(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return storage.Init(helmdriver.NewSecrets(secrets{core.Secrets(a.spec.Namespace), ctx})), nil
+	return storage.Init(helmdriver.NewSecrets(client)), nil
 }
 
 // create stores a new revision. It fails if someone else has made one since the history was read.
@@ -64,7 +87,7 @@ func (a *attempt) create(ctx context.Context, r *release.Release) error {
 		err = revisions.Create(r)
 	}
 	if errors.Is(err, helmdriver.ErrReleaseExists) {
-		return fmt.Errorf("revision %d was made by another request, or cannot be read; run the step again", r.Version)
+		return fmt.Errorf("revision %d was made by another request; run the step again", r.Version)
 	} else if err != nil {
 		return fmt.Errorf("revision %d cannot be stored: %w", r.Version, err)
 	}
@@ -123,11 +146,12 @@ func (a *attempt) readHistory(ctx context.Context) (err error) {
 }
 
 func (a *attempt) stored(ctx context.Context) (history, error) {
-	revisions, err := a.revisions(ctx)
+	client, err := a.secrets(ctx)
 	if err != nil {
 		return nil, err
 	}
-	found, err := revisions.History(a.spec.Release)
+	source := &listing{secrets: client}
+	found, err := storage.Init(helmdriver.NewSecrets(source)).History(a.spec.Release)
 	if err != nil && !errors.Is(err, helmdriver.ErrReleaseNotFound) {
 		return nil, fmt.Errorf("its history cannot be read: %w", err)
 	}
@@ -138,7 +162,30 @@ func (a *attempt) stored(ctx context.Context) (history, error) {
 		}
 	}
 	slices.SortFunc(all, func(a, b *release.Release) int { return cmp.Compare(a.Version, b.Version) })
-	return all, nil
+	return all, all.checkWhole(source.listed)
+}
+
+// checkWhole refuses a history that lacks a revision whose objects may be in the cluster. Going on could install the
+// release a second time, with new passwords. A revision from before the last that succeeded does not matter.
+func (h history) checkWhole(stored []corev1.Secret) error {
+	since := 0
+	for _, r := range h {
+		if r.Info.Status == status.StatusDeployed || r.Info.Status == status.StatusUninstalled {
+			since = r.Version
+		}
+	}
+	var latest error
+	for _, secret := range stored {
+		version, err := strconv.Atoi(secret.Labels["version"])
+		if err != nil {
+			continue // Helm has not written it.
+		}
+		if version > since && !slices.ContainsFunc(h, func(r *release.Release) bool { return r.Version == version }) {
+			since = version
+			latest = fmt.Errorf("revision %d cannot be read; restore the Secret %s, or delete it to go on from the revision before", version, secret.Name)
+		}
+	}
+	return latest
 }
 
 // checkNotBusy refuses a release that someone else may be working on.

@@ -32,7 +32,7 @@ type Options struct {
 	// Adopt takes objects over from their installers, and from the managers in AdoptFrom. Those in TakeFrom need no asking.
 	Adopt               bool
 	AdoptFrom, TakeFrom []string
-	// ClientSide has objects patched as Helm 3 does. Earlier are then the forms that they may have now, oldest first.
+	// ClientSide has objects patched as Helm 3 does. Earlier are the forms that they may have now, oldest first.
 	ClientSide bool
 	Earlier    []*object.Object
 	// Compare reads each object first, to tell what changed.
@@ -81,7 +81,7 @@ type Pass struct {
 	Strategy Strategy
 
 	guard            *remove.Guard
-	earlier          map[kube.ID][]*unstructured.Unstructured
+	earlier          map[kube.ID][]*object.Object
 	began, waveBegan time.Time
 	last             []pods.LastLines
 }
@@ -94,12 +94,12 @@ func New(s *kube.Session, mode Mode, options Options) *Pass {
 		Options: options,
 		Mode:    mode,
 		guard:   remove.NewGuard(s),
-		earlier: map[kube.ID][]*unstructured.Unstructured{},
+		earlier: map[kube.ID][]*object.Object{},
 		began:   time.Now(),
 	}
 	p.Strategy = inOrder{p}
 	for _, o := range options.Earlier {
-		p.earlier[o.ID()] = append(p.earlier[o.ID()], o.Unstructured)
+		p.earlier[o.ID()] = append(p.earlier[o.ID()], o)
 	}
 	return p
 }

@@ -17,7 +17,11 @@ const maxRounds = 8
 // write applies want by the pass's method, and returns the server's answer.
 func (p *Pass) write(ctx context.Context, out *Outcome, want *unstructured.Unstructured, dry bool) (*unstructured.Unstructured, error) {
 	if p.ClientSide {
-		return p.patchThreeWay(ctx, out, want, dry)
+		return p.patchClientSide(ctx, out, want, dry)
+	}
+	want, err := p.withLeftStrings(ctx, out, want)
+	if err != nil {
+		return nil, err
 	}
 	return p.serverSideApply(ctx, out, want, dry)
 }

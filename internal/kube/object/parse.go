@@ -18,6 +18,8 @@ type Parser struct {
 	Namespace string
 	// Mask is shown each Secret.
 	Mask *mask.Masker
+	// KeepsStringData has a Secret sent as it was written, as Helm does.
+	KeepsStringData bool
 	// Edit, if set, may change each object before it is checked.
 	Edit func(o *Object, source steps.Source) error
 }
@@ -117,6 +119,9 @@ func (r *reader) complete(o *Object, source steps.Source) []error {
 		if err := r.Edit(o, source); err != nil {
 			return []error{err}
 		}
+	}
+	if r.KeepsStringData {
+		o.sections = sectionsOf(o.Unstructured)
 	}
 	faults := o.normalize(r.Namespace)
 	if o.Unknown != nil && o.GetKind() != "" && o.GetName() != "" {

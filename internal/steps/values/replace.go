@@ -15,6 +15,8 @@ type Scope struct {
 	Values  *Value
 	Facts   map[Fact]string
 	Outputs map[string]string // by [OutputKey]
+	// HasNulls is set if a null is a value, and not the lack of one.
+	HasNulls bool
 }
 
 // Use is a placeholder that was met. Its Value is nil if that is not known yet.
@@ -35,11 +37,12 @@ func (u Uses) Unknown() *Placeholder {
 }
 
 // Fingerprint is the same for two lists only if they give the same results. It holds the values, so it is only fit to be digested or compared.
+// The nulls within a map are left out, as they are from the digests in stored records.
 func (u Uses) Fingerprint() string {
 	var lines []string
 	for _, use := range u {
 		if use.Value != nil {
-			lines = append(lines, use.Text+" "+strconv.Quote(use.Value.text)+string(use.Value.JSON()))
+			lines = append(lines, use.Text+" "+strconv.Quote(use.Value.text)+string(Merge(nil, use.Value).JSON()))
 		}
 	}
 	slices.Sort(lines)
@@ -58,7 +61,7 @@ func (s Scope) Look(p Placeholder) (Use, error) {
 	known := false
 	switch p.Source {
 	case FromValues:
-		use.Value = s.Values.At(p.Path...)
+		use.Value = s.find(p)
 		if use.Value == nil {
 			return use, &UnsetError{p}
 		}
@@ -131,6 +134,9 @@ func (r *Replacer) within(text string, write func(use Use, before string) string
 		use, err := r.use(match)
 		if err == nil && use.Value != nil && !use.Value.isScalar() && inText(out.String()) {
 			err = &Fault{use.Placeholder, match + " is a list or a map, so it cannot stand within text"}
+		}
+		if err == nil && use.Value != nil && use.Value.tag == nullTag {
+			err = &UnsetError{use.Placeholder}
 		}
 		if err != nil {
 			return "", err
