@@ -1,0 +1,5 @@
+//go:build soak
+
+package apiserver_test
+
+const helmSequences = 200
