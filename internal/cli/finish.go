@@ -65,10 +65,13 @@ func finish(ctx context.Context, f *factory.Factory, r commands.Result, err erro
 	stderr := f.Output.Printer(f.Output.Stderr, flags.FormatText, e.shell)
 	e.printProblem(f, stderr)
 	log := f.Output.Console.Writer(f.Output.ScriptStream(f.Flags.Output))
+	code := e.exitCode()
+	// Later tasks would take a missing result for an empty one, such as "not held".
 	if err := f.CI.Report(log, e.outcome(f)); err != nil {
-		stderr.Linef("Warning: %v", err)
+		stderr.Linef("Error: the command has ended, but its results for the CI system could not be written: %v.", err)
+		code = cmp.Or(code, exitFailed)
 	}
-	return flush(ctx, f.Output, e.exitCode(), stderr)
+	return flush(ctx, f.Output, code, stderr)
 }
 
 // completeView adds what a view's JSON has about the command as a whole.

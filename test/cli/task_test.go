@@ -28,3 +28,11 @@ func TestANewerTaskIsRefusedBeforeAnythingIsDone(t *testing.T) {
 	s.Ran()
 	s.Shell(0, "[ -e phase ] && [ ! -e state.json ]")
 }
+
+func TestAResultThatIsNotWrittenFailsTheTask(t *testing.T) {
+	s := harness.FileSite(t)
+	s.Scripts("v1.0/apply/10-a.sh")
+	s.With(tekton.VarResultPrefix+"HELD=absent/held").Step(1, tekton.LevelArgument(), "upgrade", "--to", "v1.0", "--install").Says("results for the CI system could not be written")
+	s.With(tekton.VarResultPrefix+"HELD=held").Step(0, tekton.LevelArgument(), "upgrade", "--to", "v1.0")
+	s.Ran("apply/10-a.sh")
+}
