@@ -65,7 +65,7 @@ const (
 	Stop
 )
 
-// Fate never stops a Job that is seen to be at work, and never repeats this very work once it is complete.
+// Fate never stops a Job that may be at work, and never repeats this very work once it is complete.
 func (f Facts) Fate() Fate {
 	switch {
 	case f.Origin == Same && f.State == readiness.Ready:
@@ -74,9 +74,9 @@ func (f Facts) Fate() Fate {
 		return Replace
 	case f.Origin == Same && !f.Deleting:
 		return Follow
-	case f.Origin == Foreign || f.Activity == Working:
+	case f.Origin == Foreign || f.Activity != Idle:
 		return Wait
-	case f.Origin == Abandoned && (f.Activity == Unknown || f.Age < startAllowance):
+	case f.Origin == Abandoned && f.Age < startAllowance:
 		return Wait
 	}
 	return Stop

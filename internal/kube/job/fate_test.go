@@ -26,7 +26,7 @@ func TestAJobsFate(t *testing.T) {
 		"this work, deleted and idle":     {job.Facts{Origin: job.Same, Deleting: true, Activity: job.Idle}, job.Stop},
 
 		"edited, and cannot pull its image": {job.Facts{Origin: job.Edited, Activity: job.Idle}, job.Stop},
-		"edited, with pods that are hidden": {job.Facts{Origin: job.Edited, Activity: job.Unknown}, job.Stop},
+		"edited, with pods that are hidden": {job.Facts{Origin: job.Edited, Activity: job.Unknown}, job.Wait},
 		"edited, and at work":               {job.Facts{Origin: job.Edited, Activity: job.Working, Age: old}, job.Wait},
 		"edited since it completed":         {job.Facts{Origin: job.Edited, State: readiness.Ready}, job.Replace},
 		"edited since it failed":            {job.Facts{Origin: job.Edited, State: readiness.Failed}, job.Replace},

@@ -55,11 +55,18 @@ func fateNow(ctx context.Context, s *kube.Session, live *unstructured.Unstructur
 	}
 	working, err := pods.AtWork(ctx, s.Client, live)
 	switch {
+	case apierrors.IsForbidden(err) && hasNoPods(live):
+		return Stop
 	case apierrors.IsForbidden(err):
 		s.Warnf("to see whether %s is at work, the runner needs to list pods there", kube.RefOf(live))
-		return facts.Fate()
+		return Wait
 	case err != nil || working:
 		return Wait // After an error, the next look asks again.
 	}
 	return Stop
+}
+
+func hasNoPods(job *unstructured.Unstructured) bool {
+	active, _, _ := unstructured.NestedInt64(job.Object, "status", "active")
+	return active == 0
 }

@@ -34,13 +34,23 @@ func HasEnded(pod *unstructured.Unstructured) bool {
 	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
 }
 
-// AtWork reports whether a Pod, or one of a workload's, has a container that runs now, or has just ended well.
+// AtWork reports whether a Pod, or one of a workload's, has a container that runs now, or has just ended well and has no successor that waits.
 func AtWork(ctx context.Context, c *kube.Client, live *unstructured.Unstructured) (bool, error) {
 	pods, err := newest(ctx, c, live)
-	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		runs := slices.ContainsFunc(containersOf(pod.Status), func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
-		return runs || pod.Status.Phase == corev1.PodSucceeded
-	}), err
+	inPhase := func(phase corev1.PodPhase) bool {
+		return slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == phase })
+	}
+	return slices.ContainsFunc(pods, works) || (inPhase(corev1.PodSucceeded) && !inPhase(corev1.PodPending)), err
+}
+
+// works leaves out sidecars, which run whether or not the rest can start.
+func works(pod corev1.Pod) bool {
+	return slices.ContainsFunc(containersOf(pod.Status), func(status corev1.ContainerStatus) bool {
+		sidecar := slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+			return c.Name == status.Name && c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+		})
+		return status.State.Running != nil && !sidecar
+	})
 }
 
 func containersOf(pod corev1.PodStatus) []corev1.ContainerStatus {
