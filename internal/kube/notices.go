@@ -57,7 +57,7 @@ var digits = regexp.MustCompile(`[0-9]+`)
 // Retrying says, once for each kind of fault, that a request is sent again.
 func (s Subject) Retrying(err error) {
 	if s.Notices != nil && s.first(digits.ReplaceAllString(err.Error(), "")) {
-		s.Emit(progress.ObjectRetried{Object: s.object, Why: err.Error()})
+		s.Emit(progress.ObjectRetried{Object: s.object, Why: err.Error(), Briefly: s.dry})
 	}
 }
 

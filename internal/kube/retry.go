@@ -24,6 +24,10 @@ const (
 	RetryPause = 500 * time.Millisecond
 	// dryTries is how often a dry run sends a request that something behind the API server keeps failing.
 	dryTries = 2
+	// dryPatience is how long a dry run tries to reach the API server itself.
+	dryPatience = 10 * time.Second
+	// quotaTries is finite, as a stale write to a quota gets the same answer for ever.
+	quotaTries = 10
 )
 
 var errAggregatedDown = errors.New("the aggregated API that serves this kind is not available")
@@ -42,6 +46,7 @@ func Read[T any](ctx context.Context, request func(context.Context) (T, error)) 
 func repeat[T any](ctx context.Context, passing func(error) bool, request func(context.Context) (T, error)) (T, error) {
 	var earlier error
 	about := SubjectOf(ctx)
+	start := time.Now()
 	for tries := 1; ; tries++ {
 		limited, cancel := context.WithTimeout(ctx, requestTimeout)
 		result, err := request(limited)
@@ -51,7 +56,10 @@ func repeat[T any](ctx context.Context, passing func(error) bool, request func(c
 			return result, earlier // It says more than that time has run out.
 		case err == nil || ctx.Err() != nil:
 			return result, err
-		case serverAway(err):
+		case serverAway(err) && (!about.dry || apierrors.IsTooManyRequests(err) || time.Since(start) < dryPatience):
+			about.Retrying(err)
+		case lostQuotaRace(err) && tries < quotaTries:
+			about.Retrying(err)
 		case !passing(err) || (about.dry && tries >= dryTries):
 			return result, err
 		case !about.dry:
@@ -66,6 +74,13 @@ func repeat[T any](ctx context.Context, passing func(error) bool, request func(c
 			return result, err
 		}
 	}
+}
+
+// lostQuotaRace reports a write whose admission could not count it in a quota, as another API server was doing the same.
+func lostQuotaRace(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	details := ok && status.ErrStatus.Details != nil
+	return details && apierrors.IsConflict(err) && status.ErrStatus.Details.Kind == Quotas().Resource
 }
 
 // OnConflict repeats a read and the write that depends on it, while someone else writes in between. It gives up after about 15 s.
@@ -85,12 +100,12 @@ func isStale(err error) bool {
 	return (apierrors.IsConflict(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict)) || apierrors.IsAlreadyExists(err)
 }
 
-// CacheLag is how long after a change, such as a new CRD, the server may still answer as before it.
-const CacheLag = 5 * time.Second
+// cacheLag is how long after a change, such as a new CRD, the server may still answer as before it.
+const cacheLag = 5 * time.Second
 
-// WhileLagging repeats try while it says that the server has not caught up, until [CacheLag] after a change.
+// WhileLagging repeats try while it says that the server has not caught up, until cacheLag after a change.
 func WhileLagging(ctx context.Context, changed time.Time, try func() (lags bool)) {
-	for try() && time.Since(changed) <= CacheLag {
+	for try() && time.Since(changed) <= cacheLag {
 		if clock.Sleep(ctx, RetryPause/2) != nil {
 			return
 		}
@@ -110,7 +125,7 @@ func serverAway(err error) bool {
 	return transport || utilnet.IsProbableEOF(err) || apierrors.IsTooManyRequests(err) || apierrors.IsUnauthorized(err)
 }
 
-var webhookAway = regexp.MustCompile(`failed calling webhook|conversion webhook for .* failed|etcdserver: (leader changed|request timed out)`)
+var webhookAway = regexp.MustCompile(`failed calling webhook|conversion webhook for .* failed|etcdserver: (leader changed|request timed out)|raft proposal dropped`)
 
 // backendAway reports a fault of a proxy, a webhook or an aggregated API, which may still be starting.
 func backendAway(err error) bool {

@@ -42,13 +42,17 @@ func (e ObjectInTheWay) line() line {
 	return info("object-wait", "waiting for %s %s", e.Object, e.Until)
 }
 
-// ObjectRetried is a request that failed in a way that may pass, and is sent again until the step's timeout.
+// ObjectRetried is a request that failed in a way that may pass, and is sent again: until the step's timeout, or briefly for a look ahead.
 type ObjectRetried struct {
-	Object change.Object
-	Why    string
+	Object  change.Object
+	Why     string
+	Briefly bool
 }
 
 func (e ObjectRetried) line() line {
+	if e.Briefly {
+		return warn("object-retry", "%s: %s; trying again for a short while", e.Object, e.Why)
+	}
 	return warn("object-retry", "%s: %s; trying again until the step's timeout", e.Object, e.Why)
 }
 

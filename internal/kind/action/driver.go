@@ -67,6 +67,9 @@ func (d *Driver) action(a driver.Attempt, part steps.Part) action {
 	panic(fmt.Sprintf("there is no code to run a %T", part.Action))
 }
 
+// subject is what a retry names if its request is about no one object.
+func subject(a driver.Attempt) kube.Ref { return kube.Ref{Kind: "step", Name: string(a.Step.ID)} }
+
 // Check implements [driver.Driver].
 func (d *Driver) Check(release *steps.Release, list []steps.Step) error {
 	return d.CheckParts(release, list)
@@ -95,7 +98,7 @@ func (d *Driver) Run(ctx context.Context, a driver.Attempt) driver.Result {
 			d.Emit(progress.PartDone{Path: a.Step.Path, Line: part.Line})
 		} else if err := a.SaveParts(slices.Clip(done)); err != nil {
 			return driver.Result{Failure: err}
-		} else if err := d.action(a, part).run(ctx); err != nil {
+		} else if err := d.action(a, part).run(d.About(ctx, subject(a), false)); err != nil {
 			return driver.Result{Failure: err}
 		}
 		done = append(done, part.Digest)
@@ -116,7 +119,7 @@ func (d *Driver) Preview(ctx context.Context, a driver.Attempt) ([]change.Change
 			changes = append(changes, change.NotYetKnown(kube.Ref{}, unknown))
 			continue
 		}
-		more, err := d.action(a, part).preview(d.About(ctx, kube.Ref{}, true))
+		more, err := d.action(a, part).preview(d.About(ctx, subject(a), true))
 		changes = append(changes, more...)
 		if errors.Is(err, kube.ErrNotServed) || errors.Is(err, errMissing) {
 			changes = append(changes, change.NotYetKnown(kube.Ref{}, err))

@@ -15,7 +15,7 @@ func (d *Driver) Preflight(ctx context.Context, list []driver.Attempt) ([]steps.
 	if d.Session == nil || list[0].Upgrade == nil {
 		return nil, nil
 	}
-	ctx, cancel := list[0].LimitForecast(ctx)
+	ctx, cancel := list[0].LimitForecast(d.About(ctx, subject(list[0]), true))
 	defer cancel()
 	kinds, err := d.Session.Kinds(ctx)
 	if err != nil {
