@@ -29,6 +29,8 @@ type Client struct {
 
 	rights map[right]bool // asked for by one goroutine at a time
 
+	latest latestKinds
+
 	mu     sync.Mutex
 	served map[schema.GroupVersion]*servedVersion
 }

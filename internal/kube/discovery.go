@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,6 +102,29 @@ func (c *Client) Kinds(ctx context.Context) (*Kinds, error) {
 	return Read(ctx, func(ctx context.Context) (*Kinds, error) { return Abandonable(ctx, c.allKinds) })
 }
 
+// latestKinds is the last answer to [Client.kindsSince], and when it was asked for.
+type latestKinds struct {
+	sync.Mutex
+	kinds *Kinds
+	asked time.Time
+}
+
+// kindsSince lets callers that wait together share one answer, as long as it was asked for after the given time.
+func (c *Client) kindsSince(ctx context.Context, since time.Time) (*Kinds, error) {
+	c.latest.Lock()
+	defer c.latest.Unlock()
+	if c.latest.asked.After(since) {
+		return c.latest.kinds, nil
+	}
+	asked := time.Now()
+	kinds, err := c.Kinds(ctx)
+	if err == nil {
+		c.latest.kinds = kinds
+		c.latest.asked = asked
+	}
+	return kinds, err
+}
+
 func (c *Client) allKinds() (*Kinds, error) {
 	groups, lists, err := c.discovery.ServerGroupsAndResources()
 	failed, partly := discovery.GroupDiscoveryFailedErrorGroups(err)
@@ -127,6 +151,10 @@ func (c *Client) allKinds() (*Kinds, error) {
 				add(v)
 			}
 		}
+	}
+	// client-go takes a 404 for the core group as an answer, and its objects would then count as absent.
+	if _, err := k.Of(ConfigMaps().GroupKind()); err != nil {
+		return nil, errors.New("the list of the cluster's kinds lacks the core group, as if a proxy had answered")
 	}
 	return k, nil
 }

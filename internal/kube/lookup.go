@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -150,7 +151,7 @@ func (c *Client) MeansAbsent(ctx context.Context, key Key, err error) bool {
 	if BuiltInGroup(key.Resource.Group) {
 		return false
 	}
-	kinds, err := c.Kinds(ctx)
+	kinds, err := c.kindsSince(ctx, time.Now())
 	if err != nil {
 		return false // The caller reports the 404.
 	}
