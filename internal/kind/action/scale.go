@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/kube/wait"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -32,13 +34,41 @@ type memory struct {
 	Set      int64                `json:"set"`      // by its last Scale
 	Upgrade  checkpoint.UpgradeID `json:"upgrade"`
 	From     string               `json:"from"` // the version that the upgrade leaves
+	// HeldClaims is set while a StatefulSet has "whenScaled: Retain" in place of its own Delete.
+	HeldClaims bool `json:"heldClaims,omitempty"`
+}
+
+// memoryOf is zero for an object that has none that can be read.
+func memoryOf(live *unstructured.Unstructured) memory {
+	var m memory
+	if json.Unmarshal([]byte(live.GetAnnotations()[kube.ReplicasStamp]), &m) != nil {
+		return memory{}
+	}
+	return m
+}
+
+func whenScaledPath() []string {
+	return []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"}
+}
+
+// claimPolicy is what whenScaled has to be with a StatefulSet's new count, or empty to leave it. While the count is
+// below the one from before, Delete would take the claims of the missing pods.
+func (o *scaled) claimPolicy(before int64) appsv1.PersistentVolumeClaimRetentionPolicyType {
+	deletes := kube.Text(o.live.Object, whenScaledPath()...) == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+	switch {
+	case object.KindOf(o.live) != object.StatefulSet || (!deletes && !memoryOf(o.live).HeldClaims):
+		return ""
+	case o.to < max(before, o.from):
+		return appsv1.RetainPersistentVolumeClaimRetentionPolicyType
+	}
+	return appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
 // recall finds the count from before this upgrade, if a Scale has changed it since. An upgrade from the same version
 // that was aborted counts too, as long as the object still stands as that one left it.
 func (s scaler) recall(live *unstructured.Unstructured, now int64) (count int64, changed bool) {
-	var m memory
-	if json.Unmarshal([]byte(live.GetAnnotations()[kube.ReplicasStamp]), &m) != nil {
+	m := memoryOf(live)
+	if m.Upgrade == "" {
 		return now, false
 	}
 	if m.Upgrade == s.upgrade.ID || (m.From == s.upgrade.From.String() && m.Set == now) {
@@ -50,8 +80,9 @@ func (s scaler) recall(live *unstructured.Unstructured, now int64) (count int64,
 // scaled is one object of a Scale.
 type scaled struct {
 	kube.Live
-	paths    scalePaths
-	from, to int64
+	paths      scalePaths
+	from, to   int64
+	whenScaled appsv1.PersistentVolumeClaimRetentionPolicyType
 	// forgotten is set if it is to go back, and nothing says where to.
 	forgotten bool
 	live      *unstructured.Unstructured
@@ -101,13 +132,15 @@ func (s scaler) plan(ctx context.Context, o *scaled) (stamp string, err error) {
 		o.to = before
 	}
 	o.forgotten = s.Previous && !changed
+	o.whenScaled = o.claimPolicy(before)
+	held := o.whenScaled == appsv1.RetainPersistentVolumeClaimRetentionPolicyType
 	switch {
 	case o.forgotten && o.to == 0:
 		return "", errors.New("is at 0 replicas, and no Scale of this upgrade has kept an earlier count; scale it by hand, or give the count")
-	case s.Previous && o.to > 0:
+	case s.Previous && o.to > 0 && !held:
 		return "", nil // A repeat then finds nothing to go back to, and leaves it as it is.
 	}
-	encoded, err := json.Marshal(memory{Replicas: before, Set: o.to, Upgrade: s.upgrade.ID, From: s.upgrade.From.String()})
+	encoded, err := json.Marshal(memory{Replicas: before, Set: o.to, Upgrade: s.upgrade.ID, From: s.upgrade.From.String(), HeldClaims: held})
 	return string(encoded), err
 }
 
@@ -125,6 +158,11 @@ func (s scaler) scale(ctx context.Context, o *scaled) error {
 	if err := unstructured.SetNestedField(patch, o.to, o.paths.spec...); err != nil {
 		return err
 	}
+	if o.whenScaled != "" {
+		if err := unstructured.SetNestedField(patch, string(o.whenScaled), whenScaledPath()...); err != nil {
+			return err
+		}
+	}
 	o.live, err = s.MergePatch(ctx, o.Key(), s.ActionManager(), patch)
 	return err
 }
@@ -133,7 +171,11 @@ func (o *scaled) change() change.Change {
 	if o.from == o.to {
 		return change.Change{Object: o.Ref(), Verb: change.Unchanged, Reason: fmt.Sprintf("stays at %d", o.to)}
 	}
-	return change.Change{Object: o.Ref(), Verb: change.Scaled, Reason: fmt.Sprintf("from %d to %d", o.from, o.to)}
+	reason := fmt.Sprintf("from %d to %d", o.from, o.to)
+	if o.whenScaled == appsv1.RetainPersistentVolumeClaimRetentionPolicyType {
+		reason += ", and its claims are kept despite whenScaled: Delete"
+	}
+	return change.Change{Object: o.Ref(), Verb: change.Scaled, Reason: reason}
 }
 
 func (s scaler) run(ctx context.Context) error {
