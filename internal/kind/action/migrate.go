@@ -14,6 +14,7 @@ import (
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/crd"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -54,24 +55,13 @@ func (d definition) retires(apiVersion string) bool {
 	return name != d.storage && name != d.resource.Version && slices.Contains(d.stored, name)
 }
 
-func (m migrator) read(ctx context.Context) (d definition, err error) {
-	d.Unstructured, err = m.Get(ctx, kube.Definitions().Key("", m.CRD))
-	if err != nil || d.Unstructured == nil {
-		return d, cmp.Or(err, fmt.Errorf("the CRD %s %w", m.CRD, errMissing))
+func (m migrator) read(ctx context.Context) (definition, error) {
+	found, err := m.Get(ctx, kube.Definitions().Key("", m.CRD))
+	if err != nil || found == nil {
+		return definition{}, cmp.Or(err, fmt.Errorf("the CRD %s %w", m.CRD, errMissing))
 	}
-	spec := func(path ...string) string { return kube.Text(d.Object, append([]string{"spec"}, path...)...) }
-	d.stored, _, _ = unstructured.NestedStringSlice(d.Object, "status", "storedVersions")
-	d.resource = kube.Resource{Kind: spec("names", "kind"), Namespaced: spec("scope") == "Namespaced"}
-	d.resource.Group = spec("group")
-	d.resource.Resource = spec("names", "plural")
-	for _, v := range kube.MapsAt(d.Object, "spec.versions") {
-		if v["storage"] == true {
-			d.storage = kube.Text(v, "name")
-		}
-		if v["served"] == true && (v["storage"] == true || d.resource.Version == "") {
-			d.resource.Version = kube.Text(v, "name")
-		}
-	}
+	live := crd.Definition{Unstructured: found}
+	d := definition{Unstructured: found, storage: live.Storage().Name, stored: live.Stored(), resource: live.Resource(live.Readable().Name)}
 	if d.resource.Version == "" && !d.migrated() {
 		return d, fmt.Errorf("the CRD %s serves no version, so its objects cannot be read", m.CRD)
 	}
@@ -126,6 +116,9 @@ func (m migrator) rewrite(ctx context.Context, d definition, o kube.Live) error 
 		err := m.PatchMetadata(ctx, o.Key(), m.ActionManager(), patch)
 		if m.MeansAbsent(ctx, o.Key(), err) {
 			return nil
+		}
+		if kube.MissingObject(err) != nil {
+			return fmt.Errorf("is still stored, but %w; create that namespace again", err)
 		}
 		if !apierrors.IsConflict(err) {
 			return err
