@@ -33,9 +33,13 @@ const pruneIsOff = `step.yaml does not have "prune: true"`
 
 // dropped finds them. It forgets the entries of those that are gone.
 func (s *survey) dropped(ctx context.Context) ([]*Drop, error) {
+	drops, err := s.droppedReleases(ctx)
+	if err != nil {
+		return nil, err
+	}
 	keys, wanted := s.unwanted()
 	if keys == nil {
-		return nil, nil
+		return drops, nil
 	}
 	listedBy, err := s.peersObjects(ctx)
 	if err != nil {
@@ -44,7 +48,7 @@ func (s *survey) dropped(ctx context.Context) ([]*Drop, error) {
 	guard := remove.NewGuard(s.Session)
 	halted := s.halted()
 	found := s.lookUp(ctx, keys)
-	var drops []*Drop
+	charts := slices.DeleteFunc(slices.Clone(s.input.Release.Steps), func(step steps.Step) bool { return step.Kind != steps.Helm })
 	for _, k := range keys {
 		if err := found[k].err; err != nil {
 			return nil, fmt.Errorf("%s has left the manifests, and cannot be read: %w", k.ref(), err)
@@ -56,7 +60,8 @@ func (s *survey) dropped(ctx context.Context) ([]*Drop, error) {
 			delete(s.entries, k)
 		}
 		for _, o := range objects {
-			candidate := remove.Candidate{Live: o, Cause: remove.LeftManifests, AppliedUID: e.UID, Peer: listedBy[o.UID]}
+			heir, _ := s.Manifests.Objects.StepWith(charts, o)
+			candidate := remove.Candidate{Live: o, Cause: remove.LeftManifests, AppliedUID: e.UID, Peer: listedBy[o.UID], WantedBy: heir.ID}
 			drops = append(drops, s.decide(ctx, guard, e, candidate, halted))
 		}
 	}
@@ -76,6 +81,9 @@ func (s *survey) unwanted() (keys []key, wantedUIDs map[types.UID]bool) {
 		}
 	}
 	for _, e := range s.sorted() {
+		if e.isRelease() {
+			continue
+		}
 		if stages[e.key] == "" {
 			keys = append(keys, e.key)
 		} else if stages[e.key] != steps.Apply {

@@ -30,7 +30,13 @@ type key struct {
 }
 
 func (k key) groupKind() schema.GroupKind { return schema.GroupKind{Group: k.Group, Kind: k.Kind} }
-func (k key) ref() kube.Ref               { return kube.Ref{Kind: k.Kind, Namespace: k.Namespace, Name: k.Name} }
+
+func (k key) ref() kube.Ref {
+	if k.isRelease() {
+		return kube.Ref{Kind: "Helm release", Namespace: k.Namespace, Name: k.Name}
+	}
+	return kube.Ref{Kind: k.Kind, Namespace: k.Namespace, Name: k.Name}
+}
 
 func (k key) id() kube.ID { return kube.ID{Kind: k.groupKind(), Namespace: k.Namespace, Name: k.Name} }
 

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,13 +20,23 @@ func (s *survey) prune(ctx context.Context, drops []*Drop) error {
 	var versions []*Drop
 	for _, d := range drops {
 		rank := manifest.DeletionRank(d.entry.groupKind())
-		if d.Delete && d.entry.Versioned {
+		switch {
+		case !d.Delete || d.entry.isRelease():
+		case d.entry.Versioned:
 			versions = append(versions, d)
-		} else if d.Delete {
+		default:
 			waves[rank] = append(waves[rank], d.decision)
 		}
 	}
+	// Custom resources have the rank 0. They go before the charts, one of which may have their operator.
 	deleted := map[types.UID]bool{}
+	if err := s.remove(ctx, waves[0], deleted); err != nil {
+		return err
+	}
+	delete(waves, 0)
+	if err := s.uninstall(ctx, drops); err != nil {
+		return err
+	}
 	for _, rank := range slices.Sorted(maps.Keys(waves)) {
 		if err := s.remove(ctx, waves[rank], deleted); err != nil {
 			return err
@@ -52,6 +63,8 @@ func (s *survey) remove(ctx context.Context, decisions []remove.Decision, delete
 	for _, d := range decisions {
 		deleted[d.UID] = true
 	}
+	// Those of one kind are deleted together.
+	slices.SortStableFunc(decisions, func(a, b remove.Decision) int { return cmp.Compare(a.Resource.String(), b.Resource.String()) })
 	return remove.AllAndWait(ctx, s.Session, decisions)
 }
 
@@ -60,6 +73,7 @@ func (s *survey) pruneVersions(ctx context.Context, versions []*Drop, deleted ma
 	for len(versions) > 0 {
 		var unused []remove.Decision
 		usage := s.Manifests.Usage()
+		usage.IgnoresTerminating = true // The rollout has replaced them, and the version is not looked at again in this upgrade.
 		for _, d := range versions {
 			user, err := usage.UserOf(ctx, d.decision.Live, deleted)
 			d.Delete = err == nil && user == nil

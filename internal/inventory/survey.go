@@ -74,6 +74,7 @@ func (s *survey) readUpgrade(ctx context.Context) error {
 			s.Warnf("the tree has no folder for %s, so objects that only it had are not known, and are not pruned", applied.Version.Release())
 		}
 	}
+	s.seedReleases()
 	return s.readTarget()
 }
 
@@ -133,6 +134,7 @@ func (s *survey) spare(step listedStep, why string) {
 
 // seed lists those of an applied release's objects that exist, whoever made them.
 func (s *survey) seed(ctx context.Context, applied Input) {
+	s.addReleases(applied)
 	readable := applied.Release.Readable()
 	var keys []key
 	listedBy := map[key]steps.ID{}
@@ -186,7 +188,9 @@ func (s *survey) noteUIDs(ctx context.Context) {
 	// A done step may now stand for other objects than it applied, as after a change of manifestNamespace.
 	incomplete := map[steps.ID]bool{}
 	for _, step := range earlier {
-		i := slices.IndexFunc(step.keys, func(k key) bool { return len(found[s.scoped(k)].objects) == 0 && !job.RunsOnce(k.groupKind()) })
+		i := slices.IndexFunc(step.keys, func(k key) bool {
+			return len(found[s.scoped(k)].objects) == 0 && !job.RunsOnce(k.groupKind()) && !s.deletedAfter(step.ID, s.scoped(k))
+		})
 		if i >= 0 {
 			incomplete[step.ID] = true
 			s.spare(step, fmt.Sprintf("%s is done, but its %s was not found", step.ID, s.scoped(step.keys[i]).ref()))
@@ -202,6 +206,33 @@ func (s *survey) noteUIDs(ctx context.Context) {
 			s.noteUID(e, s.Manifests.Applied(step.ID)[k.id()], found[e.key].objects)
 		}
 	}
+}
+
+// deletedAfter reports whether a later step of the target may have deleted an object.
+func (s *survey) deletedAfter(id steps.ID, k key) bool {
+	for _, step := range s.input.Release.Steps {
+		if step.Kind != steps.Actions || step.ID.Compare(id) <= 0 {
+			continue
+		}
+		parts, _ := s.input.Release.Parts(step, s.input.facts()) // It has run, so it has no fault.
+		for _, part := range parts {
+			if deletion, deletes := part.Action.(*steps.Delete); deletes && s.chooses(deletion.Chosen, k) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// chooses knows the short names of kinds too.
+func (s *survey) chooses(choices steps.Chosen, k key) bool {
+	choices = slices.Clone(choices)
+	for i, c := range choices {
+		if r, err := s.kinds.Named(c.Kind); err == nil {
+			choices[i].Kind = steps.KindName(r.GroupKind().String())
+		}
+	}
+	return choices.MayMatch(k.groupKind(), k.Namespace, k.Name)
 }
 
 func (s *survey) noteUID(e *entry, applied types.UID, live []kube.Live) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kind/helm"
 	"github.com/step-upgrade/step/internal/kind/manifest"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/progress"
@@ -15,6 +16,7 @@ import (
 type Tracker struct {
 	*kube.Session
 	Manifests *manifest.Driver
+	Charts    *helm.Driver
 	Store     Store
 }
 
@@ -54,7 +56,7 @@ func isListed(step steps.Step) bool {
 }
 
 func hasListed(release *steps.Release) bool {
-	return release != nil && slices.ContainsFunc(release.Steps, isListed)
+	return release != nil && release.AppliesObjects()
 }
 
 // Moment is when a command updates the inventory.
@@ -120,6 +122,7 @@ func (s *survey) beforeApply(ctx context.Context) error {
 			s.add(s.scoped(k), step.ID)
 		}
 	}
+	s.addReleases(s.input)
 	if err := s.save(ctx, s.Store); err != nil || !s.Settings.Prune {
 		return err
 	}
@@ -140,6 +143,7 @@ func (s *survey) afterApply(ctx context.Context) error {
 		return err
 	}
 	s.noteUIDs(ctx)
+	s.addReleases(s.input)
 	if err := s.save(ctx, s.Store); err != nil {
 		return err
 	}

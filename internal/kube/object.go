@@ -42,6 +42,8 @@ const (
 	// HashStamp and RunStamp are on versioned objects and Jobs.
 	HashStamp = AnnotationPrefix + "hash"
 	RunStamp  = AnnotationPrefix + "run"
+	// WrittenStamp is the hash of a Job as its manifest has it, before its references are pointed at versions.
+	WrittenStamp = AnnotationPrefix + "written"
 	// ReplicasStamp is where a Scale action keeps the count that it has changed.
 	ReplicasStamp = AnnotationPrefix + "replicas-before"
 )
@@ -84,6 +86,7 @@ func StripServerFields(u *unstructured.Unstructured) {
 		"deployment.kubernetes.io/revision",
 		HashStamp,
 		RunStamp,
+		WrittenStamp,
 		ReplicasStamp,
 	} {
 		unstructured.RemoveNestedField(u.Object, "metadata", "annotations", key)

@@ -74,3 +74,12 @@ func Definitions() Resource {
 
 // Definition is the address of the CRD of a custom resource.
 func (r Resource) Definition() Key { return Definitions().Key("", r.GroupResource().String()) }
+
+// Autoscalers is the resource of HorizontalPodAutoscalers.
+func Autoscalers() Resource {
+	return Resource{
+		GroupVersionResource: schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"},
+		Kind:                 "HorizontalPodAutoscaler",
+		Namespaced:           true,
+	}
+}

@@ -2,6 +2,9 @@ package steps
 
 import (
 	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/step-upgrade/step/internal/steps/expression"
 	"github.com/step-upgrade/step/internal/steps/values"
@@ -51,6 +54,14 @@ type Chosen []Choice
 
 // Choices implements [Action].
 func (c Chosen) Choices() []Choice { return c }
+
+// MayMatch reports whether one of the choices names an object, or has a selector for its kind and namespace. One that has no namespace matches in any.
+func (c Chosen) MayMatch(kind schema.GroupKind, namespace, name string) bool {
+	return slices.ContainsFunc(c, func(c Choice) bool {
+		inNamespace := namespace == "" || c.Namespace == "" || c.Namespace == AllNamespaces || c.Namespace == namespace
+		return c.Kind.Matches(kind) && inNamespace && (c.Name == "" || c.Name == name)
+	})
+}
 
 // The actions.
 type (

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/step-upgrade/step/internal/steps/document"
 	"github.com/step-upgrade/step/internal/steps/expression"
@@ -140,7 +139,7 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 			a := new(MigrateStorage)
 			return a, actionShape(map[string]shape{"crd": scalar(func(value string) error {
 				a.CRD = strings.TrimSpace(value)
-				if !strings.Contains(a.CRD, ".") || validation.IsDNS1123Subdomain(a.CRD) != nil {
+				if !isCRDName(a.CRD) {
 					return errors.New("expected a CRD's name, such as widgets.example.com")
 				}
 				return nil
@@ -199,4 +198,22 @@ func condition(field **expression.Condition) shape {
 			return err
 		}).read(d, n)
 	}}
+}
+
+// HelmRelease reads a Helm step. It is nil for any other step, for one with a fault, and while its name or namespace is not known.
+func (r *Release) HelmRelease(s Step, facts Facts) *HelmRelease {
+	if s.Kind != Helm {
+		return nil
+	}
+	parts, err := r.Parts(s, facts)
+	if err != nil || len(parts) != 1 {
+		return nil
+	}
+	h := parts[0].Action.(*HelmRelease)
+	roots, _ := document.Parse(s.text) // It has just been parsed.
+	nameDepends := values.Mentioned([]byte(entryOf(roots[0], "release").Value + entryOf(roots[0], "namespace").Value))
+	if parts[0].Unknown != nil && nameDepends {
+		return nil
+	}
+	return h
 }

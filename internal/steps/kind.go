@@ -41,7 +41,7 @@ type definition struct {
 
 func definitions() []definition {
 	const timeout = 10 * time.Minute
-	applying := []string{"force-conflicts", "no-wait", "adopt"}
+	applying := []string{"force-conflicts", "no-wait", "adopt", "drops-fields"}
 	return []definition{
 		{kind: Manifest, title: "a manifest", Traits: Traits{Timeout: timeout, Options: applying, Declarative: true, NeedsCluster: true}},
 		{kind: Actions, title: "an action", Traits: Traits{Timeout: timeout, Options: []string{"no-wait"}, NeedsCluster: true}},

@@ -3,11 +3,13 @@ package steps
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/text/unicode/norm"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/step-upgrade/step/internal/steps/values"
 	"github.com/step-upgrade/step/internal/version"
@@ -46,6 +48,8 @@ type Options struct {
 	Adopt       bool
 	AdoptFrom   []string
 	NoPreflight bool
+	// DropsFields names the CRDs whose new schemas are meant to lose or reject what stored objects have.
+	DropsFields []string
 	// EveryUpgrade has a migration run in patches too.
 	EveryUpgrade bool
 	// Inputs are globs, relative to the file, of other files that the step reads.
@@ -90,6 +94,7 @@ func (o *Options) setters() map[string]func(value string) error {
 			return nil
 		},
 		"every-upgrade": flag(&o.EveryUpgrade),
+		"drops-fields":  o.addDropsFields,
 		"inputs": func(value string) error {
 			globs, err := parseGlobs(value)
 			o.Inputs = append(o.Inputs, globs...)
@@ -148,6 +153,19 @@ func (o *Options) setters() map[string]func(value string) error {
 			return nil
 		},
 	}
+}
+
+func (o *Options) addDropsFields(value string) error {
+	names := strings.Fields(strings.ReplaceAll(value, ",", " "))
+	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !isCRDName(name) }) {
+		return errors.New("needs the names of CRDs, such as widgets.example.com")
+	}
+	o.DropsFields = append(o.DropsFields, names...)
+	return nil
+}
+
+func isCRDName(name string) bool {
+	return strings.Contains(name, ".") && validation.IsDNS1123Subdomain(name) == nil
 }
 
 // ParseDuration reads a duration that is not negative, in any letter case and with any spaces.

@@ -46,7 +46,7 @@ func (e *Engine) noteChart(ctx context.Context, p *plan.Plan, u *checkpoint.Upgr
 	if step.Kind != steps.Helm || recorded == nil {
 		return nil
 	}
-	a := attemptFor(p, step)
+	a := e.attemptFor(p, step)
 	a.Upgrade = u
 	digest, err := e.Drivers.FetchChart(ctx, a)
 	if err != nil && recorded.Chart != "" {

@@ -137,7 +137,7 @@ func (e *Engine) Previews(ctx context.Context, p *plan.Plan) (map[steps.ID][]cha
 	}
 	previews := map[steps.ID][]change.Change{}
 	for _, step := range p.Steps(plan.Run) {
-		preview, err := e.Drivers.Preview(ctx, attemptFor(p, step))
+		preview, err := e.Drivers.Preview(ctx, e.attemptFor(p, step))
 		if err != nil {
 			return nil, err
 		}

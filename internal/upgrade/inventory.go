@@ -12,12 +12,14 @@ import (
 // This file says when the inventory is looked at.
 
 func (e *Engine) inventoryInput(release *steps.Release, applied *checkpoint.Applied, u *checkpoint.Upgrade) inventory.Input {
-	return inventory.Input{Release: release, Upgrade: u, Applied: applied, Fresh: applied == nil && !u.Started, ReadApplied: func() (folder *steps.Release) {
-		if applied != nil {
-			folder, _ = e.Tree.Read(applied.Version.Release()) // None of its steps is to run.
+	in := inventory.Input{Release: release, Upgrade: u, Applied: applied, Fresh: applied == nil && !u.Started}
+	in.ReadApplied = func() *steps.Release {
+		if applied == nil {
+			return nil
 		}
-		return folder
-	}}
+		return e.folderOf(applied.Version)
+	}
+	return in
 }
 
 // Dropped says what a plan would do with the objects that its target no longer has.

@@ -8,6 +8,7 @@ import (
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
 )
 
 // checkedStep is a step in one form, which has passed preflight.
@@ -31,7 +32,7 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 	followsPrepare := false
 	followsChange := false
 	for _, step := range p.Steps(plan.Run, plan.Later) {
-		a := attemptFor(p, step)
+		a := e.attemptFor(p, step)
 		a.FollowsPrepare = followsPrepare
 		a.FollowsChange = followsChange
 		if !e.checked[checkedAs(a)] {
@@ -71,8 +72,18 @@ func sortFindings(findings []steps.Finding) (fatal, doubtful []string) {
 	return fatal, doubtful
 }
 
-func attemptFor(p *plan.Plan, step steps.Step) driver.Attempt {
-	return driver.Attempt{Upgrade: p.Upgrade, Release: p.Release, Step: step, ForceConflicts: p.Request.ForceConflicts, Adopt: p.Request.Adopt}
+func (e *Engine) attemptFor(p *plan.Plan, step steps.Step) driver.Attempt {
+	a := driver.Attempt{Upgrade: p.Upgrade, Release: p.Release, Step: step, ForceConflicts: p.Request.ForceConflicts, Adopt: p.Request.Adopt}
+	if p.Upgrade != nil && !p.Upgrade.From.Version.IsZero() {
+		a.ReadApplied = func() *steps.Release { return e.folderOf(p.Upgrade.From.Version) }
+	}
+	return a
+}
+
+// folderOf reads the release of a version that is not to run, however faulty it is. It is nil if the tree has none.
+func (e *Engine) folderOf(v version.Version) *steps.Release {
+	folder, _ := e.Tree.Read(v.Release())
+	return folder
 }
 
 // Validate checks all of a release that can be checked without a cluster or a record. It leaves out the scripts

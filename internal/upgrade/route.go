@@ -62,7 +62,8 @@ func (e *Engine) checkAhead(ctx context.Context, first *plan.Plan, forReal bool)
 		}
 		var attempts []driver.Attempt
 		for _, step := range list {
-			a := attemptFor(p, step)
+			a := e.attemptFor(p, step)
+			a.FollowsUpgrade = true
 			a.FollowsPrepare = list[0].ID.Stage() == steps.Prepare && step.ID != list[0].ID
 			attempts = append(attempts, a)
 		}

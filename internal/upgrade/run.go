@@ -224,7 +224,7 @@ func (r *run) conclude() {
 }
 
 func (r *run) attemptAt(a plan.RunStep) driver.Attempt {
-	attempt := attemptFor(r.plan, a.Step)
+	attempt := r.attemptFor(r.plan, a.Step)
 	attempt.Upgrade = r.upgrade
 	attempt.Applied = r.record.Applied
 	attempt.Task = a.Task

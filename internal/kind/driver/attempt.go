@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube/apply"
 	"github.com/step-upgrade/step/internal/kube/cluster"
@@ -26,12 +28,16 @@ type Attempt struct {
 	ForceConflicts, Adopt bool
 	// FollowsPrepare tells preflight that a prepare step runs before this one, and FollowsChange that a migrate or apply step does.
 	FollowsPrepare, FollowsChange bool
+	// FollowsUpgrade tells it that an earlier upgrade of a route does.
+	FollowsUpgrade bool
 	// WillPrepare tells the check hook that its run goes through prepare.
 	WillPrepare bool
 	// Grace, unless it is 0, stands in for that of the options.
 	Grace time.Duration
 	// SaveParts stores which parts of a running step are done, before it returns.
 	SaveParts func(done []steps.Digest) error
+	// ReadApplied, if set, reads the folder of the applied release, however faulty, or returns nil.
+	ReadApplied func() *steps.Release
 	// Given stands in for the facts of a record, where a step is only rendered.
 	Given steps.Facts
 }
@@ -57,6 +63,9 @@ func (a Attempt) Stamp() string {
 	}
 	// The round makes a Job run again when a person, or a moved target, reopens its step.
 	step := a.Upgrade.Step(a.Step.ID)
+	if step == nil {
+		return fmt.Sprintf("%s/%s", a.Upgrade.ID, a.Step.ID) // Only the applied release has it.
+	}
 	return fmt.Sprintf("%s/%s/%d", a.Upgrade.ID, step.OriginalID(), step.Round)
 }
 
@@ -72,6 +81,9 @@ func (e *Env) ApplyOptions(a Attempt, mode apply.Mode, manager string) apply.Opt
 		Adopt:        a.Adopts(),
 		AdoptFrom:    slices.Clip(a.Step.Options.AdoptFrom),
 		Release:      e.Objects.Of(a.Release.Steps),
+		First:        !a.FollowsPrepare && !a.FollowsChange && !a.FollowsUpgrade,
+		DropsFields:  a.Step.Options.DropsFields,
+		HelmReleases: a.helmReleases,
 	}
 	if a.Upgrade == nil {
 		options.Force = a.Step.Options.Force == steps.ForceAlways
@@ -81,6 +93,23 @@ func (e *Env) ApplyOptions(a Attempt, mode apply.Mode, manager string) apply.Opt
 		options.Pending = a.pendingActions()
 	}
 	return options
+}
+
+// Unskipped lists the release's steps, but for those that the upgrade leaves out.
+func (a Attempt) Unskipped() []steps.Step {
+	return slices.DeleteFunc(slices.Clone(a.Release.Steps), func(s steps.Step) bool {
+		return a.Upgrade != nil && a.Upgrade.Step(s.ID) != nil && a.Upgrade.Step(s.ID).State == checkpoint.Skipped
+	})
+}
+
+func (a Attempt) helmReleases() []types.NamespacedName {
+	var names []types.NamespacedName
+	for _, step := range a.Release.Steps {
+		if h := a.Release.HelmRelease(step, a.Facts()); h != nil {
+			names = append(names, types.NamespacedName{Namespace: h.Namespace, Name: h.Release})
+		}
+	}
+	return names
 }
 
 // pendingActions are those that are yet to run before the step.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	release "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
@@ -15,6 +16,7 @@ import (
 
 func (a *attempt) applyOptions(mode apply.Mode) apply.Options {
 	options := a.ApplyOptions(a.step, mode, kube.HelmManager)
+	options.Rewrites = func(live *unstructured.Unstructured) bool { return kube.HelmReleaseOf(live) == a.release() }
 	if options.Adopt {
 		options.AdoptFrom = append(options.AdoptFrom, a.cluster.Manager)
 	}

@@ -182,6 +182,9 @@ func (a *attempt) replaceObjects(ctx context.Context, c *content, next *revision
 	if err != nil {
 		return err
 	}
+	if err := a.handOver(ctx, dropped); err != nil {
+		return err
+	}
 	if err := remove.All(ctx, a.cluster, dropped); err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kind/helm/renderer"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/remove"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -70,6 +71,8 @@ type attempt struct {
 	line int
 	// cluster is nil where a step is only checked or rendered without one.
 	cluster *kube.Session
+
+	hookGuard *remove.Guard // nil until a hook is to be deleted
 
 	history
 	made checkpoint.HelmRevision // zero until it has made one

@@ -33,9 +33,7 @@ func (a *attempt) forecast(ctx context.Context) (*content, *revision, error) {
 	if err == nil {
 		brought = slices.Concat(brought, next.objects, a.hookObjects(next.Release, next.pre, next.post))
 	}
-	a.Objects.Note(a.step.Step, slices.DeleteFunc(brought, func(o *object.Object) bool {
-		return !slices.Contains([]object.Kind{object.Definition, object.APIService, object.Namespace}, o.Kind())
-	}))
+	a.Objects.Note(a.step.Step, brought)
 	return c, next, err
 }
 

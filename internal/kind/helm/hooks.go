@@ -191,6 +191,7 @@ func (a *attempt) awaitHook(ctx context.Context, h hook, targets []wait.Target) 
 		a.Changed(change.Change{Object: t.Key.Ref(), Verb: change.Awaited, Reason: "it is a hook"})
 	}
 	err := wait.Ready(ctx, a.cluster, targets)
+	a.hookGuard = nil // It may have made claims.
 	if err == nil {
 		h.end(release.HookPhaseSucceeded)
 	}
@@ -208,14 +209,16 @@ func (a *attempt) cleanUp(ctx context.Context, hooks []hook) error {
 	}
 	for _, h := range slices.Backward(hooks) {
 		policy, ended := policies[h.LastRun.Phase]
-		var err error
 		if ended && h.has(policy) {
-			err = a.removeHook(ctx, h.objects)
-		} else if ended && h.ttl != nil {
-			err = a.giveTTL(ctx, h)
+			if err := a.removeHook(ctx, h.objects); err != nil {
+				return err
+			}
 		}
-		if err != nil {
-			return err
+		// One with a policy to delete it may have been kept.
+		if ended && h.ttl != nil {
+			if err := a.giveTTL(ctx, h); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -223,7 +226,7 @@ func (a *attempt) cleanUp(ctx context.Context, hooks []hook) error {
 
 func (a *attempt) giveTTL(ctx context.Context, h hook) error {
 	for _, o := range h.objects {
-		if o.Kind() != object.Job {
+		if o.GetKind() != "Job" {
 			continue
 		}
 		key, err := a.keyOf(ctx, o)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/kube"
@@ -54,9 +53,15 @@ func (a *attempt) existing(ctx context.Context, objects []*object.Object) ([]wai
 	live, err := a.find(ctx, objects)
 	var targets []wait.Target
 	for i, o := range live {
-		if o != nil {
-			targets = append(targets, wait.Target{Key: o.Key(), Want: objects[i].Unstructured})
+		if o == nil {
+			continue
 		}
+		target := wait.Target{Key: o.Key(), Want: objects[i].Unstructured}
+		// A rule for its readiness is written for the chart's version, which need not be the preferred one.
+		if key, err := a.keyOf(ctx, objects[i]); err == nil {
+			target.Key = key
+		}
+		targets = append(targets, target)
 	}
 	return targets, err
 }
@@ -71,22 +76,6 @@ func (a *attempt) otherRelease(o *kube.Live) string {
 		return "the Helm release " + marked.String()
 	}
 	return ""
-}
-
-// spareOthersCRDs leaves alone those that are among another release's templates.
-func (a *attempt) spareOthersCRDs(ctx context.Context, c *content) error {
-	live, err := a.find(ctx, c.crds)
-	if apierrors.IsForbidden(err) {
-		return nil // Applying them names the missing right.
-	}
-	for i, o := range slices.Backward(live) {
-		if o != nil && a.otherRelease(o) != "" {
-			a.Warnf(`%s is not updated, as it belongs to %s; add crds: skip, or take it over with "# step: adopt"`, o.Ref(), a.otherRelease(o))
-			c.spared = append(c.spared, c.crds[i])
-			c.crds = slices.Delete(c.crds, i, i+1)
-		}
-	}
-	return err
 }
 
 // checkOwnership refuses objects that exist, and that the release has never had.
@@ -115,6 +104,7 @@ func (a *attempt) notOurs(ctx context.Context, objects []*object.Object) ([]stri
 		case o.IsBookkeeping():
 			lines = append(lines, fmt.Sprintf("%s: holds a component's record or inventory", o.Ref()))
 		case a.step.Adopts():
+		case a.otherRelease(o) != "" && a.inherits(o):
 		case a.otherRelease(o) != "":
 			lines = append(lines, fmt.Sprintf(`%s: belongs to %s (take it over with "# step: adopt")`, o.Ref(), a.otherRelease(o)))
 		case kube.HelmReleaseOf(o).Name == "" && !had[objects[i].ID()]:
@@ -125,7 +115,8 @@ func (a *attempt) notOurs(ctx context.Context, objects []*object.Object) ([]stri
 }
 
 func (a *attempt) candidate(live *kube.Live, written *object.Object, cause remove.Cause) remove.Candidate {
-	return remove.Candidate{Live: *live, Cause: cause, Written: written.GetAnnotations(), Release: a.release()}
+	heir, _ := a.heirOf(*live)
+	return remove.Candidate{Live: *live, Cause: cause, Written: written.GetAnnotations(), Release: a.release(), WantedBy: heir.ID}
 }
 
 // dropped decides about those of the earlier objects that exist and are not wanted, the last first.
@@ -164,11 +155,13 @@ func (a *attempt) removeHook(ctx context.Context, objects []*object.Object) erro
 	if err != nil {
 		return err
 	}
-	guard := remove.NewGuard(a.cluster)
+	if a.hookGuard == nil {
+		a.hookGuard = remove.NewGuard(a.cluster)
+	}
 	var decisions []remove.Decision
 	for i, o := range live {
 		if o != nil {
-			decisions = append(decisions, guard.Decide(ctx, a.candidate(o, objects[i], remove.HookPolicy)))
+			decisions = append(decisions, a.hookGuard.Decide(ctx, a.candidate(o, objects[i], remove.HookPolicy)))
 		}
 	}
 	return remove.AllAndWait(ctx, a.cluster, decisions)

@@ -130,10 +130,12 @@ func (p *preflight) checkObjects(ctx context.Context, c *content, next *revision
 	// A hook may well be there to clear the way.
 	mayClear := slices.ContainsFunc(p.hookObjects(next.Release, next.pre), runsOnce)
 	tryObjects := p.step.FollowsChange && !mayClear && err == nil && len(unowned) == 0
+	objects := p.objectPass(apply.Checking, next.Release, p.objectsIn(p.inEffect().applied()))
+	objects.First = objects.First && !mayClear
 	found := slices.Concat(
 		p.crdPass(apply.Checking).Preflight(ctx, c.crds, p.step.FollowsChange),
 		p.objectPass(apply.Checking, next.Release, nil).Preflight(ctx, p.hookObjects(next.Release, next.pre, next.post), false),
-		p.objectPass(apply.Checking, next.Release, p.objectsIn(p.inEffect().applied())).Preflight(ctx, next.objects, tryObjects),
+		objects.Preflight(ctx, next.objects, tryObjects),
 	)
 	for _, finding := range found {
 		p.add(finding.Fatal, finding.Problem)

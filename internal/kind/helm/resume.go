@@ -19,7 +19,8 @@ import (
 
 // This file picks up the Jobs that an earlier attempt, or someone's helm, has left behind.
 
-func runsOnce(o *object.Object) bool { return job.RunsOnce(o.ID().Kind) }
+// runsOnce goes by the kind's name alone, as Helm does, so that a Job of a batch scheduler counts too.
+func runsOnce(o *object.Object) bool { return o.GetKind() == "Job" || o.GetKind() == "Pod" }
 
 // readJobs reads those of some objects that are Jobs or Pods. One that does not exist is nil.
 func (a *attempt) readJobs(ctx context.Context, objects []*object.Object) ([]*unstructured.Unstructured, error) {

@@ -31,9 +31,13 @@ func (h history) inEffect() history {
 	}
 	// A Helm that was killed at its very end has superseded one revision, and not deployed the next.
 	for i, r := range slices.Backward(h) {
-		if r.Info.Status == status.StatusSuperseded {
-			return h[i:]
+		if r.Info.Status != status.StatusSuperseded {
+			continue
 		}
+		if h.last().Info.Status == status.StatusUninstalling {
+			return h[len(h)-1:] // It was the deployed one.
+		}
+		return h[i:]
 	}
 	return h
 }

@@ -67,6 +67,8 @@ func TestAReleasesStateFromItsHistory(t *testing.T) {
 		"superseded, superseded, pending-upgrade":              {busy, "23", false, false},
 		"superseded work=this, deployed work=this copied":      {deployed, "2", false, false},
 
+		"superseded, uninstalling":                            {busy, "2", false, false},
+		"deployed, uninstalling":                              {busy, "12", false, false},
 		"uninstalling runner=us work=this stage=pre-delete":   {interrupted, "1", false, false},
 		"uninstalling runner=us work=this stage=post-upgrade": {busy, "1", false, false},
 	} {

@@ -67,6 +67,9 @@ func (a *attempt) removeObjects(ctx context.Context, objects []*object.Object) e
 	if err != nil {
 		return err
 	}
+	if err := a.handOver(ctx, decisions); err != nil {
+		return err
+	}
 	var custom, builtIn []remove.Decision
 	for _, d := range decisions {
 		if kube.BuiltInGroup(d.Resource.Group) {

@@ -10,6 +10,7 @@ import (
 	"github.com/step-upgrade/step/internal/kube/apply"
 	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/kube/readiness"
 	"github.com/step-upgrade/step/internal/kube/remove"
 )
 
@@ -17,6 +18,7 @@ import (
 // a killed runner started, and keeps an earlier release's Job from counting.
 func (r *rollout) runJob(ctx context.Context, out *apply.Outcome, want *unstructured.Unstructured) error {
 	annotate(want, kube.HashStamp, object.Hash(want))
+	annotate(want, kube.WrittenStamp, object.Hash(out.Object.Unstructured))
 	annotate(want, kube.RunStamp, r.stamp)
 	if err := r.pass.ReadBefore(ctx, out); err != nil {
 		return err
@@ -46,8 +48,10 @@ func origin(live, want *unstructured.Unstructured) job.Origin {
 	switch {
 	case !same(kube.RunStamp):
 		return job.Foreign
-	case !same(kube.HashStamp):
-		return job.Edited
+	case same(kube.HashStamp):
+		return job.Same
+	case job.State(live) == readiness.Ready && (same(kube.WrittenStamp) || live.GetAnnotations()[kube.WrittenStamp] == ""):
+		return job.Same // What it refers to has a new version, as for its age. That is no reason to repeat its work.
 	}
-	return job.Same
+	return job.Edited
 }

@@ -18,13 +18,7 @@ func (d *Driver) Lint(release *steps.Release) []string {
 	}
 	scaled := map[kube.Ref]bool{}
 	for o := range d.Objects.Of(release.Steps) {
-		if o.GetKind() == "HorizontalPodAutoscaler" {
-			scaled[kube.Ref{
-				Kind:      kube.Text(o.Object, "spec", "scaleTargetRef", "kind"),
-				Namespace: o.GetNamespace(),
-				Name:      kube.Text(o.Object, "spec", "scaleTargetRef", "name"),
-			}] = true
-		}
+		scaled[object.ScaleTarget(o.Unstructured)] = true
 	}
 	versioned := d.versionedIn(release)
 	seen := map[kube.ID]steps.ID{}

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/mask"
@@ -109,4 +110,28 @@ func decodePlaceholders(u *unstructured.Unstructured) {
 			unstructured.RemoveNestedField(u.Object, "data", key)
 		}
 	}
+}
+
+// appliedObjects reads the manifests of the applied release's apply/, as far as the tree has them.
+func (d *Driver) appliedObjects(a driver.Attempt) map[kube.ID]*object.Object {
+	if a.ReadApplied == nil {
+		return nil
+	}
+	folder := a.ReadApplied()
+	if folder == nil || folder.Dir == a.Release.Dir {
+		return nil
+	}
+	// A reader of its own, as this is asked for while the target's objects are in use.
+	reader := New(&driver.Env{Options: d.Options, Mask: d.Mask, Objects: object.NewIndex()})
+	byID := map[kube.ID]*object.Object{}
+	for _, step := range folder.Readable() {
+		if step.ID.Stage() != steps.Apply {
+			continue
+		}
+		objects, _ := reader.Read(folder, step, steps.Facts{}) // With a fault, its fields are only warned of.
+		for _, o := range objects {
+			byID[o.ID()] = o
+		}
+	}
+	return byID
 }

@@ -1,14 +1,17 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
 	"github.com/step-upgrade/step/internal/kube/object"
 )
@@ -39,6 +42,15 @@ func (d *Driver) newRollout(ctx context.Context, a driver.Attempt, mode apply.Mo
 	}
 	options := d.ApplyOptions(a, mode, d.Session.Manager)
 	options.TakeFrom = []string{apply.KubectlApply}
+	options.Rewrites = func(live *unstructured.Unstructured) bool {
+		return d.Session.Applies(live) && d.Objects.Of(a.Unskipped()).Has(func(o *object.Object) bool {
+			return o.GetName() == live.GetName() && o.Kind() == object.KindOf(live) && cmp.Or(live.GetNamespace(), o.GetNamespace()) == o.GetNamespace()
+		})
+	}
+	if a.Upgrade != nil {
+		previous := sync.OnceValue(func() map[kube.ID]*object.Object { return d.appliedObjects(a) })
+		options.Previous = func(id kube.ID) *object.Object { return previous()[id] }
+	}
 	r := &rollout{
 		Driver:    d,
 		pass:      apply.New(d.Session, mode, options),

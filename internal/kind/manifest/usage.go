@@ -3,6 +3,7 @@ package manifest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +21,9 @@ import (
 // Usage finds the versions of objects, and what uses them. It lists each kind and namespace once.
 type Usage struct {
 	*Driver
+	// IgnoresTerminating leaves out the users that are being deleted.
+	IgnoresTerminating bool
+
 	versions *versionCache
 	listed   map[kube.Key][]unstructured.Unstructured // by their keys without a name
 	kinds    *kube.Kinds
@@ -53,7 +57,8 @@ func (u *Usage) UserOf(ctx context.Context, version kube.Live, deleted map[types
 		byUID[user.GetUID()] = user
 	}
 	for _, user := range users {
-		if user.GetUID() != version.UID && !leaving(user, byUID, deleted) && uses(user, version.Name) {
+		ignored := user.GetUID() == version.UID || (u.IgnoresTerminating && user.GetDeletionTimestamp() != nil)
+		if !ignored && !leaving(user, byUID, deleted) && uses(user, version.Name) {
 			return new(kube.RefOf(user)), nil
 		}
 	}
@@ -70,11 +75,8 @@ func leaving(o *unstructured.Unstructured, byUID map[types.UID]*unstructured.Uns
 		if owner == nil {
 			return false
 		}
-		if deleted[owner.UID] {
-			return true
-		}
-		if byUID[owner.UID] == nil {
-			return o.GetDeletionTimestamp() != nil // The owner in between has gone already.
+		if deleted[owner.UID] || byUID[owner.UID] == nil {
+			return deleted[owner.UID]
 		}
 		o = byUID[owner.UID]
 	}
@@ -153,6 +155,10 @@ func (u *Usage) declaredReferrers(ctx context.Context, to schema.GroupKind) ([]k
 		}
 		found, err := u.kinds.Listable(rule.Kind)
 		if errors.Is(err, kube.ErrNotServed) {
+			// With a slip in the name, the versions that the real kind uses would go.
+			if _, err := u.kinds.Named(rule.Kind); errors.As(err, new(*kube.MisnamedError)) {
+				return nil, fmt.Errorf("%s:%d: references: %w", u.Settings.Path, rule.Line, err)
+			}
 			u.Warnf("%s:%d: references: the cluster serves no kind %q, so nothing of that kind keeps an old version from being pruned", u.Settings.Path, rule.Line, rule.Kind)
 		} else if err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/crd"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -25,10 +26,7 @@ func (p *Pass) actedOn(o *object.Object) bool {
 		case *steps.Scale, *steps.Wait:
 			return false
 		}
-		return slices.ContainsFunc(action.Choices(), func(c steps.Choice) bool {
-			inNamespace := c.Namespace == "" || c.Namespace == steps.AllNamespaces || c.Namespace == o.GetNamespace()
-			return c.Kind.Matches(o.GroupVersionKind().GroupKind()) && inNamespace && (c.Name == "" || c.Name == o.GetName())
-		})
+		return steps.Chosen(action.Choices()).MayMatch(o.ID().Kind, o.GetNamespace(), o.GetName())
 	})
 }
 
@@ -41,17 +39,14 @@ func (p *Pass) dropsStoredVersion(ctx context.Context, o *object.Object) string 
 	if live == nil {
 		return ""
 	}
-	stored, _, _ := unstructured.NestedStringSlice(live.Object, "status", "storedVersions")
-	versions := kube.MapsAt(o.Object, "spec.versions")
-	stored = slices.DeleteFunc(stored, func(name string) bool {
-		return slices.ContainsFunc(versions, func(v fields) bool { return v["name"] == name })
-	})
+	now := crd.Definition{Unstructured: live}
+	next := crd.Definition{Unstructured: o.Unstructured}
+	stored := slices.DeleteFunc(now.Stored(), func(name string) bool { return next.Version(name).Name != "" })
 	if len(stored) == 0 {
 		return ""
 	}
 	why := fmt.Sprintf("it drops %s, in which objects may still be stored. ", strings.Join(stored, " and "))
-	stillWritten := func(v fields) bool { return v["storage"] == true && slices.Contains(stored, kube.Text(v, "name")) }
-	if slices.ContainsFunc(kube.MapsAt(live.Object, "spec.versions"), stillWritten) {
+	if slices.Contains(stored, now.Storage().Name) {
 		return why + "First apply a CRD that has both versions and stores the new one, and then add " + migrationOf(o.Unstructured)
 	}
 	return why + "Before it, add " + migrationOf(o.Unstructured)

@@ -94,8 +94,12 @@ func (p *Pass) adoptable(o *object.Object, live *unstructured.Unstructured) map[
 	return p.settingsBy(o, live, p.takesFrom)
 }
 
-// adopt takes over the fields of the managers that this pass takes from, and reports whether there were any.
-func (p *Pass) adopt(ctx context.Context, out *Outcome, dry bool) (adopted bool, err error) {
+// fieldFinder lists some of an object's fields, by the index of the entries that own them.
+type fieldFinder func(live *unstructured.Unstructured) map[int]*fieldpath.Set
+
+// adopt takes over the fields of the managers that this pass takes from, and those that more lists, which may be nil.
+// It reports whether there were any.
+func (p *Pass) adopt(ctx context.Context, out *Outcome, dry bool, more fieldFinder) (adopted bool, err error) {
 	err = kube.OnConflict(func() error {
 		live, err := p.Get(ctx, out.Key)
 		if err == nil && live != nil && p.Adopt && !dry && len(live.GetManagedFields()) == 0 {
@@ -104,7 +108,11 @@ func (p *Pass) adopt(ctx context.Context, out *Outcome, dry bool) (adopted bool,
 		if err != nil || live == nil {
 			return err
 		}
-		taken := p.adoptable(out.Object, live)
+		adoptable := p.adoptable(out.Object, live)
+		taken := adoptable
+		if more != nil {
+			taken = joined(adoptable, more(live))
+		}
 		switch {
 		case len(taken) == 0:
 			return nil
@@ -118,7 +126,7 @@ func (p *Pass) adopt(ctx context.Context, out *Outcome, dry bool) (adopted bool,
 		if err != nil {
 			return fmt.Errorf("cannot take it over: %w", err)
 		}
-		out.noteAdopted(live, taken)
+		out.noteAdopted(live, adoptable)
 		adopted = true
 		return nil
 	})

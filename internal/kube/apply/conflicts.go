@@ -8,12 +8,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/object"
 )
 
 // This file deals with fields that another manager owns.
@@ -54,9 +56,26 @@ func (p *Pass) conflictError(conflicts []conflict) error {
 	return fmt.Errorf("%s (drop the field, or take it with %s)", owned, remedy)
 }
 
-// foreign leaves out the conflicts that this pass may overrule.
-func (p *Pass) foreign(conflicts []conflict) []conflict {
-	return slices.DeleteFunc(conflicts, func(c conflict) bool { return p.takesFrom(c.owner) || c.owner == p.ActionManager() })
+// foreign leaves out the conflicts that this pass may overrule: with the managers that it takes from, and with the component's other steps.
+func (p *Pass) foreign(ctx context.Context, out *Outcome, conflicts []conflict) []conflict {
+	byOwnChart := sync.OnceValue(func() bool { return p.ofOwnChart(ctx, out) })
+	return slices.DeleteFunc(conflicts, func(c conflict) bool {
+		return p.takesFrom(c.owner) || c.owner == p.Manager || c.owner == p.ActionManager() || (c.owner == kube.HelmManager && byOwnChart())
+	})
+}
+
+// ofOwnChart reports an object that one of the release's Helm steps has made. A CRD from crds/ does not say which chart it is from.
+func (p *Pass) ofOwnChart(ctx context.Context, out *Outcome) bool {
+	found := p.LookUp(ctx, out.Key)[0]
+	if found.Live == nil || p.HelmReleases == nil {
+		return false // The conflict stands.
+	}
+	own := p.HelmReleases()
+	marked := kube.HelmReleaseOf(found.Live)
+	if marked.Name == "" {
+		return out.Object.Kind() == object.Definition && len(own) > 0
+	}
+	return slices.Contains(own, marked)
 }
 
 // overrule applies want past the conflicts that are not foreign. Forcing would also take a field that
@@ -78,7 +97,7 @@ func (p *Pass) overrule(ctx context.Context, out *Outcome, want *unstructured.Un
 		pinned := want.DeepCopy()
 		pinned.SetResourceVersion(live.GetResourceVersion())
 		applied, err = p.send(ctx, out, pinned, dry, false)
-		if conflicts := conflictsOf(err); len(conflicts) > 0 && len(p.foreign(conflicts)) == 0 {
+		if conflicts := conflictsOf(err); len(conflicts) > 0 && len(p.foreign(ctx, out, conflicts)) == 0 {
 			applied, err = p.send(ctx, out, pinned, dry, true)
 		}
 		return err

@@ -3,7 +3,6 @@ package apply
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -31,9 +30,11 @@ var bookkeeping = regexp.MustCompile(`^\.metadata\.(labels|annotations)($|\.(met
 
 // findLeftovers notes an applied object's leftovers. In a preview, it also takes out those that adoption would remove.
 func (p *Pass) findLeftovers(ctx context.Context, out *Outcome) {
+	var going map[int]*fieldpath.Set
 	if p.Mode == Previewing && out.Before != nil {
 		out.noteAdopted(out.Before, p.adoptable(out.Object, out.Before))
-		if after, _ := p.without(ctx, out, out.Before, p.adoptable(out.Object, out.After)); after != nil {
+		going = p.shared(out.Object, out.After, p.ownFields(out.Before))
+		if after, _ := p.without(ctx, out, out.Before, joined(p.adoptable(out.Object, out.After), going)); after != nil {
 			out.After = after
 		}
 	}
@@ -45,6 +46,11 @@ func (p *Pass) findLeftovers(ctx context.Context, out *Outcome) {
 		return
 	}
 	left := p.settingsBy(out.Object, out.Applied, isInstaller)
+	for i, set := range going {
+		if left[i] != nil {
+			left[i] = left[i].Difference(set)
+		}
+	}
 	after, dropped := p.without(ctx, out, stored, left)
 	for _, path := range dropped {
 		// The server fills its defaults in again. Those are no settings.
@@ -105,7 +111,6 @@ func (p *Pass) without(ctx context.Context, out *Outcome, stored *unstructured.U
 
 // warnOfInstallers says what installers still own, and what taking objects from Helm means.
 func (p *Pass) warnOfInstallers(outcomes []*Outcome) {
-	const shownPaths = 3
 	count := 0
 	for _, o := range outcomes {
 		if paths := o.leftovers.paths; len(paths) > 0 {
@@ -113,11 +118,7 @@ func (p *Pass) warnOfInstallers(outcomes []*Outcome) {
 			if count > kube.MaxListed {
 				continue
 			}
-			list := strings.Join(paths[:min(len(paths), shownPaths)], ", ")
-			if len(paths) > shownPaths {
-				list += fmt.Sprintf(" and %d more", len(paths)-shownPaths)
-			}
-			p.Warnf(`%s keeps %s, which the manifest lacks and "%s" owns; to remove what it lacks, use %s`, o.Ref, list, strings.Join(o.leftovers.owners, `" or "`), howToAdopt)
+			p.Warnf(`%s keeps %s, which the manifest lacks and "%s" owns; to remove what it lacks, use %s`, o.Ref, someOf(paths), strings.Join(o.leftovers.owners, `" or "`), howToAdopt)
 		}
 	}
 	if count > kube.MaxListed {

@@ -56,11 +56,11 @@ func (p *Pass) fail(out *Outcome, err error) {
 // Await waits until each applied object is ready or one has failed, and sets the error of every one that is not ready.
 func (p *Pass) Await(ctx context.Context, outcomes []*Outcome) {
 	var targets []wait.Target
-	byRef := map[kube.Ref]*Outcome{}
+	byKey := map[kube.Key]*Outcome{}
 	for _, o := range outcomes {
 		if !o.failed() {
 			targets = append(targets, o.Target())
-			byRef[o.Ref] = o
+			byKey[o.Key] = o
 		}
 	}
 	if len(targets) == 0 {
@@ -69,7 +69,7 @@ func (p *Pass) Await(ctx context.Context, outcomes []*Outcome) {
 	// It has no other kind of error, as it turns a failed read into that object's failure.
 	if waited, ok := errors.AsType[*wait.Error](wait.Ready(ctx, p.Session, targets)); ok {
 		for _, status := range waited.Open {
-			byRef[status.Object].Err = errors.New(status.Problem())
+			byKey[status.Key].Err = errors.New(status.Problem())
 		}
 		p.last = append(p.last, waited.Last...)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
@@ -41,6 +42,15 @@ type Options struct {
 	Release object.Set
 	// Pending are the actions that are yet to run before the step. A forecast leaves to them what they may settle.
 	Pending []steps.Action
+	// First is set for preflight if nothing runs before the step, so that what it finds in the cluster is final.
+	First bool
+	// DropsFields names the CRDs that may harm their stored objects. Rewrites reports a stored object that the release applies again.
+	DropsFields []string
+	Rewrites    func(live *unstructured.Unstructured) bool
+	// Previous, if set, finds an object in the manifests of the applied release.
+	Previous func(kube.ID) *object.Object
+	// HelmReleases lists those that the release's own steps make.
+	HelmReleases func() []types.NamespacedName
 }
 
 // Mode is what a pass is for.
@@ -80,6 +90,8 @@ type Pass struct {
 	// Strategy applies the objects in the order given, kind by kind, unless it is replaced.
 	Strategy Strategy
 
+	objects          []*object.Object
+	autoscalers      autoscalers
 	guard            *remove.Guard
 	earlier          map[kube.ID][]*object.Object
 	began, waveBegan time.Time
@@ -125,6 +137,7 @@ func (inOrder) Verbs(*object.Object) []string { return []string{"get"} }
 // Apply goes wave by wave. After a failure the rest is only tried out, so that all faults are reported,
 // but no workload starts without what it needs. [Pass.Err] sums the outcomes up.
 func (p *Pass) Apply(ctx context.Context, objects []*object.Object) []*Outcome {
+	p.objects = objects
 	var outcomes []*Outcome
 	for len(objects) > 0 && ctx.Err() == nil {
 		wave, rest, err := p.Strategy.NextWave(ctx, objects, outcomes)
@@ -215,6 +228,14 @@ func (p *Pass) applyOne(ctx context.Context, out *Outcome) error {
 		if err := p.ReadBefore(ctx, out); err != nil {
 			return err
 		}
+	}
+	if p.Mode != Checking {
+		if err := p.checkStored(ctx, o); err != nil {
+			return err
+		}
+	}
+	if err := p.keepCount(ctx, out, want); err != nil {
+		return err
 	}
 	if err := p.Strategy.Write(ctx, out, want); err != nil {
 		return err

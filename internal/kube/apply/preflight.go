@@ -74,6 +74,12 @@ func (c *preflight) mayBeWritten(ctx context.Context, o *object.Object) bool {
 		c.add(o, false, dropped)
 		return false
 	}
+	if missing == "" && c.First {
+		if err := c.checkStored(ctx, o); err != nil {
+			c.add(o, errors.As(err, new(*harmError)), err.Error())
+			return false
+		}
+	}
 	return missing == ""
 }
 

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/step-upgrade/step/internal/kube"
 )
@@ -35,9 +36,12 @@ func (p *Pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 		}
 		return p.send(ctx, out, want, dry, p.Force)
 	}
+	shared := func(live *unstructured.Unstructured) map[int]*fieldpath.Set {
+		return p.shared(out.Object, live, p.ownFields(live))
+	}
 	// Adopting first makes it one change, so that no pod starts with both the old fields and the new.
 	if p.Adopt && !dry {
-		if _, err := p.adopt(ctx, out, dry); err != nil {
+		if _, err := p.adopt(ctx, out, dry, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -49,11 +53,11 @@ func (p *Pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 		var failure error
 		switch {
 		case len(conflicts) > 0:
-			if foreign := p.foreign(conflicts); len(foreign) > 0 {
+			if foreign := p.foreign(ctx, out, conflicts); len(foreign) > 0 {
 				return nil, p.conflictError(foreign)
 			}
 			if !dry {
-				_, failure = p.adopt(ctx, out, dry)
+				_, failure = p.adopt(ctx, out, dry, nil)
 			}
 			overruling = true
 		case retiredIn(err) != "":
@@ -64,11 +68,11 @@ func (p *Pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 			failure = p.switchStrategy(ctx, out, want, strategy)
 		case refusedByServer(err) && (!dry || !immutable(err)):
 			// A field that the manifest has dropped may clash with a new one.
-			again, failure = p.adopt(ctx, out, dry)
+			again, failure = p.adopt(ctx, out, dry, func(live *unstructured.Unstructured) map[int]*fieldpath.Set { return p.injected(live, want, err) })
 		case err != nil:
 			return nil, err
-		case !dry && len(p.adoptable(out.Object, live)) > 0:
-			again, failure = p.adopt(ctx, out, dry)
+		case !dry && len(p.adoptable(out.Object, live))+len(shared(live)) > 0:
+			again, failure = p.adopt(ctx, out, dry, shared)
 		default:
 			return p.dropStaleAccount(ctx, out, want, live, dry)
 		}

@@ -52,6 +52,21 @@ func (x *Index) Of(list []steps.Step) Set {
 	}
 }
 
+// StepWith finds the first of some steps that has an object.
+func (x *Index) StepWith(list []steps.Step, live kube.Live) (steps.Step, bool) {
+	for _, step := range list {
+		objects, _ := x.OfStep(step)
+		if slices.ContainsFunc(objects, func(o *Object) bool { return o.GetName() == live.Name && o.names(live) }) {
+			return step, true
+		}
+	}
+	return steps.Step{}, false
+}
+
+func (o *Object) names(live kube.Live) bool {
+	return o.ID().Kind == live.Resource.GroupKind() && live.Resource.Key(o.GetNamespace(), o.GetName()) == live.Key()
+}
+
 // All is the objects of every step that has been read, of any release.
 func (x *Index) All() Set {
 	return Set(slices.Values(slices.Concat(slices.Collect(maps.Values(x.byStep))...)))

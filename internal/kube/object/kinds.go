@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -112,4 +113,16 @@ func Misspelt(kind schema.GroupVersionKind) string {
 		return ""
 	}
 	return fmt.Sprintf("%s has no such kind; it is in %s", kind.GroupVersion(), slices.Max(homes))
+}
+
+// ScaleTarget is the workload that an autoscaler scales, and zero for any other object. It knows KEDA's kind too.
+func ScaleTarget(u *unstructured.Unstructured) kube.Ref {
+	if u.GetKind() != "HorizontalPodAutoscaler" && KindOf(u) != "ScaledObject.keda.sh" {
+		return kube.Ref{}
+	}
+	return kube.Ref{
+		Kind:      cmp.Or(kube.Text(u.Object, "spec", "scaleTargetRef", "kind"), "Deployment"),
+		Namespace: u.GetNamespace(),
+		Name:      kube.Text(u.Object, "spec", "scaleTargetRef", "name"),
+	}
 }

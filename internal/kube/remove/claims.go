@@ -20,28 +20,38 @@ type claimOwners struct {
 	err  error
 }
 
-// claimRisk says how deleting an object could take a claim with it, or is empty.
-func (g *Guard) claimRisk(ctx context.Context, o kube.Live) string {
+// risk is how deleting an object could take a claim with it. It is zero if there is none.
+type risk struct {
+	how string
+	// unseen is set if it only cannot be ruled out.
+	unseen bool
+}
+
+func unseenRisk(err error) risk {
+	return risk{how: fmt.Sprintf("may own a volume claim: %v", err), unseen: true}
+}
+
+func (g *Guard) claimRisk(ctx context.Context, o kube.Live) risk {
 	if o.Resource.GroupResource().String() == "statefulsets.apps" {
 		// Its controller may be about to make it the owner.
 		live, err := g.session.Get(ctx, o.Key())
 		if err != nil {
-			return fmt.Sprintf("may own a volume claim: %v", err)
+			return unseenRisk(err)
 		}
 		if live != nil && kube.Text(live.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete" {
-			return "has its volume claims deleted with it"
+			return risk{how: "has its volume claims deleted with it"}
 		}
 	}
 	owners := g.ownersIn(ctx, o.Namespace)
 	switch {
 	case owners.uids[o.UID] && o.Resource.Namespaced:
-		return "owns a volume claim"
+		return risk{how: "owns a volume claim"}
 	case owners.uids[o.UID]:
-		return "owns a volume claim, a volume or a namespace"
+		return risk{how: "owns a volume claim, a volume or a namespace"}
 	case owners.err != nil && !kube.BuiltInGroup(o.Resource.Group):
-		return fmt.Sprintf("may own a volume claim: %v", owners.err)
+		return unseenRisk(owners.err)
 	}
-	return ""
+	return risk{}
 }
 
 func (g *Guard) ownersIn(ctx context.Context, namespace string) claimOwners {
@@ -84,9 +94,15 @@ func findClaimOwners(ctx context.Context, c *kube.Client, namespace string) clai
 }
 
 func lookUpOwner(ctx context.Context, c *kube.Client, namespace string, ref metav1.OwnerReference) kube.Found {
-	r, err := c.Resource(ctx, schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	r, err := c.Resource(ctx, kind)
+	if err == nil {
+		return c.LookUp(ctx, r.Key(namespace, ref.Name))[0]
+	}
+	// The reference may name a version that is gone, or a kind that is.
+	kinds, err := c.Kinds(ctx)
 	if err != nil {
 		return kube.Found{Err: err}
 	}
-	return c.LookUp(ctx, r.Key(namespace, ref.Name))[0]
+	return c.Find(ctx, kinds, []kube.ID{{Kind: kind.GroupKind(), Namespace: namespace, Name: ref.Name}})[0]
 }

@@ -59,9 +59,13 @@ func (g *Guard) Decide(ctx context.Context, o Candidate) Decision {
 	d := Decision{Live: o.Live, cause: o.Cause, Keep: WhyKeep(o, g.session.Component)}
 	mayCascade := o.Propagation != metav1.DeletePropagationOrphan && !kube.Protected(o.Resource.GroupKind())
 	if d.Keep.Why == "" && mayCascade {
-		o.ClaimRisk = g.claimRisk(ctx, o.Live)
-		d.claimRisk = o.ClaimRisk
-		d.Keep = WhyKeep(o, g.session.Component)
+		found := g.claimRisk(ctx, o.Live)
+		d.claimRisk = found.how
+		// A chart does not come back to what it has kept, so a mere doubt must not keep an object for good.
+		if !found.unseen || o.Cause != LeftChart {
+			o.ClaimRisk = found.how
+			d.Keep = WhyKeep(o, g.session.Component)
+		}
 	}
 	switch {
 	case d.Keep.Why != "":

@@ -36,6 +36,8 @@ type Candidate struct {
 	Written map[string]string
 	// Release is the Helm release whose step would delete it, if one does.
 	Release types.NamespacedName
+	// WantedBy is another step of the target that has it.
+	WantedBy steps.ID
 	// AppliedUID is the UID that the inventory has for it, if any. Peer is another component whose inventory has it.
 	AppliedUID types.UID
 	Peer       steps.Component
@@ -71,6 +73,7 @@ func reasons() []reason {
 		// A Job that stayed in the way of the next would have its old outcome taken for the new one.
 		{why: annotated, causes: []Cause{LeftManifests, LeftChart, OldVersion, HookPolicy, Replaced}},
 		{why: ownedByAnother, causes: []Cause{LeftManifests, LeftChart, OldVersion, HookPolicy}},
+		{why: stillWanted, causes: []Cause{LeftManifests, LeftChart, HookPolicy}},
 		// For the other causes the object goes, and what belongs to it stays.
 		{why: takesClaim, causes: []Cause{LeftManifests, LeftChart}, forNow: true},
 	}
@@ -173,7 +176,8 @@ func otherOwner(o Candidate, self kube.Component) string {
 	}
 	deployers := []string{"kustomize-controller", "argocd-controller", "argocd-application-controller"}
 	if o.Release.Name == "" {
-		deployers = append(deployers, "helm-controller") // On a chart's object, it only shows who upgraded the release before.
+		// A hook is marked with no release. On a chart's own object, these only show who has upgraded it.
+		deployers = append(deployers, "helm-controller", kube.HelmManager)
 	}
 	for _, e := range o.ManagedFields {
 		peer, isComponent := strings.CutPrefix(e.Manager, kube.ManagerPrefix)
@@ -184,6 +188,13 @@ func otherOwner(o Candidate, self kube.Component) string {
 		case slices.Contains(deployers, e.Manager):
 			return e.Manager
 		}
+	}
+	return ""
+}
+
+func stillWanted(o Candidate, _ kube.Component) string {
+	if o.WantedBy != "" {
+		return fmt.Sprintf("%s has it now", o.WantedBy)
 	}
 	return ""
 }

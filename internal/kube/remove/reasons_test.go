@@ -103,6 +103,8 @@ func TestReasonsToKeep(t *testing.T) {
 		},
 		"used by a cluster":    {metadata: "{ownerReferences: [{kind: Cluster, name: a}]}", keptFor: "manifests", why: "Cluster a owns it now"},
 		"a peer's by its list": {edit: func(o *remove.Candidate) { o.Peer = "db" }, keptFor: unlessOurs, why: "the component db owns it now"},
+		"in another step":      {edit: func(o *remove.Candidate) { o.WantedBy = "apply/20.yaml" }, keptFor: "manifests chart hook", why: "apply/20.yaml has it now"},
+		"a hook by now":        {metadata: "{managedFields: [{manager: helm}]}", keptFor: "manifests version", why: "helm owns it now"},
 		"applied by a peer": {
 			metadata: "{managedFields: [{manager: step-db, operation: Apply}]}",
 			keptFor:  unlessOurs,

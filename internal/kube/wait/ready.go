@@ -48,9 +48,9 @@ func (t *Target) read(ctx context.Context, s *kube.Session, watch *Watch) Status
 	live, err := watch.Get(s.About(ctx, t.Key.Ref(), false), t.Key)
 	switch {
 	case err != nil:
-		return Status{Object: t.Key.Ref(), Verdict: readiness.Failedf("%v", err)}
+		return Status{Object: t.Key.Ref(), Key: t.Key, Verdict: readiness.Failedf("%v", err)}
 	case live == nil:
-		return Status{Object: t.Key.Ref(), Verdict: readiness.Failedf("was deleted before it was ready")}
+		return Status{Object: t.Key.Ref(), Key: t.Key, Verdict: readiness.Failedf("was deleted before it was ready")}
 	case t.Applied == nil:
 		t.Applied = live
 	}
@@ -58,7 +58,7 @@ func (t *Target) read(ctx context.Context, s *kube.Session, watch *Watch) Status
 }
 
 func (t *Target) status(s *kube.Session, live *unstructured.Unstructured, waited time.Duration) Status {
-	return Status{Object: t.Key.Ref(), Live: live, Verdict: t.Judge(s, live, waited)}
+	return Status{Object: t.Key.Ref(), Key: t.Key, Live: live, Verdict: t.Judge(s, live, waited)}
 }
 
 // Judge says how far the target is, given how it is now.

@@ -24,6 +24,8 @@ const (
 // Status is how one object, or one choice that matches none, stands at one look.
 type Status struct {
 	Object kube.Ref
+	// Key is set by [Ready].
+	Key kube.Key
 	readiness.Verdict
 	// Live, if set, has its pods looked at when it is not ready.
 	Live *unstructured.Unstructured
@@ -132,10 +134,10 @@ func (w *waiter) inspect(ctx context.Context, s Status, withLines bool) pods.Ins
 
 // catchLines is for a Job that restarts its containers. It deletes their pods as it fails, so their lines are taken as they come.
 func (w *waiter) catchLines(ctx context.Context, open []Status) {
-	for _, s := range open[:min(len(open), kube.MaxListed)] {
-		if s.Live == nil || kube.Text(s.Live.Object, "spec", "template", "spec", "restartPolicy") != "OnFailure" {
-			continue
-		}
+	restarting := slices.DeleteFunc(slices.Clone(open), func(s Status) bool {
+		return s.Live == nil || kube.Text(s.Live.Object, "spec", "template", "spec", "restartPolicy") != "OnFailure"
+	})
+	for _, s := range restarting[:min(len(restarting), kube.MaxListed)] {
 		if w.watch.Timely() || s.Live.GetResourceVersion() != w.versions[s.Object] {
 			w.versions[s.Object] = s.Live.GetResourceVersion()
 			w.inspect(ctx, s, true)
