@@ -54,6 +54,7 @@ e2e: build
 
 soak: build
 	$(with_servers) go test -tags soak -count=1 -timeout 45m -v ./test/soak
+	$(with_servers) go test -tags soak -count=1 -parallel 4 -timeout 90m -run Generated -v ./test/apiserver
 
 # The Pipeline's row comes last, as the lab would slow the others down. Both parts run, even if a row is not met.
 bench: build

@@ -202,6 +202,23 @@ func TestVersionsAndTheirReferrers(t *testing.T) {
 	harness.Equal(t, "versions", versions(s), "conf-ver-3")
 }
 
+func TestASlipInAReferrersKindPrunesNoVersion(t *testing.T) {
+	s := manifests(t)
+	settings := s.Read("upgrades/step.yaml")
+	write := func(kind, value string) {
+		s.Write("upgrades/step.yaml", settings+"references: [{kind: "+kind+", path: metadata.labels.conf, to: ConfigMap}]\n")
+		s.Write(appStep, object("ConfigMap", "conf", "versioned: true, num-versions: 1", "data: {a: "+value+"}"))
+	}
+	write("Ingres", "one")
+	s.Step(0, "upgrade", "--to", "v1.1")
+	write("Ingres", "two")
+	s.Step(0, "upgrade", "--to", "v1.1.1").Says("old versions were kept", "did you mean Ingress")
+	harness.Equal(t, "versions", versions(s), "conf-ver-1 conf-ver-2")
+	write("NotInstalled", "two")
+	s.Step(0, "upgrade", "--to", "v1.1.2").Says(`serves no kind "NotInstalled"`)
+	harness.Equal(t, "versions", versions(s), "conf-ver-2")
+}
+
 func TestRenewalByAge(t *testing.T) {
 	s := manifests(t)
 	s.Write("upgrades/v1.1/apply/10-all.yaml", deployment("app", "conf")+
