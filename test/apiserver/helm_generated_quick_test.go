@@ -2,4 +2,4 @@
 
 package apiserver_test
 
-const helmSequences = 12
+const helmSequences = 8

@@ -52,6 +52,7 @@ func TestALaterHopMayDropValuesThatTheFirstHasKept(t *testing.T) {
 const installOnlySecret = `apiVersion: v1
 kind: Secret
 metadata: {name: db}
+data: { {{- if .Release.IsInstall }}dropped: b25l{{ end -}} }
 stringData:
   user: app
   {{- if .Release.IsInstall }}
@@ -76,7 +77,7 @@ func TestAPasswordThatOnlyTheInstallationRendersStays(t *testing.T) {
 		"by a step, client-side": {byStep(", serverSide: false"), "Update"},
 		"with the key owned as data": {func(s *harness.Site) {
 			byStep("")(s)
-			s.Kubectl("patch", "secret/db", "--type=json", "-p", `[{"op": "move", "from": "/metadata/managedFields/0/fieldsV1/f:stringData", "path": "/metadata/managedFields/0/fieldsV1/f:data"}]`)
+			s.Kubectl("patch", "secret/db", "--type=json", "-p", `[{"op": "add", "path": "/metadata/managedFields/0/fieldsV1/f:data/f:password", "value": {}}]`)
 		}, "Apply"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -88,6 +89,7 @@ func TestAPasswordThatOnlyTheInstallationRendersStays(t *testing.T) {
 			s.Step(0, "upgrade", "--to", "v1.1.1")
 			s.Step(0, "upgrade", "--to", "v1.1.2")
 			harness.Equal(t, "the password", field(s, "secret/db", ".data.password"), password)
+			harness.Equal(t, "a key that has left data", field(s, "secret/db", ".data.dropped"), "")
 			harness.Equal(t, "the method", s.Kubectl("get", "secret/db", "--show-managed-fields", "-o", "jsonpath={.metadata.managedFields[*].operation}"), c.method)
 		})
 	}

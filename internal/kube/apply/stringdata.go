@@ -21,7 +21,7 @@ func (p *Pass) withLeftStrings(ctx context.Context, out *Outcome, want *unstruct
 	sent := out.Object.AsSent(want)
 	var left []string
 	for _, form := range p.earlier[out.Object.ID()] {
-		for key := range form.StringData() {
+		for _, key := range form.StringKeys() {
 			if _, wanted, _ := unstructured.NestedFieldNoCopy(want.Object, "data", key); !wanted {
 				left = append(left, key)
 			}
@@ -33,6 +33,9 @@ func (p *Pass) withLeftStrings(ctx context.Context, out *Outcome, want *unstruct
 	live, err := p.Get(ctx, out.Key)
 	if err != nil || live == nil {
 		return sent, err
+	}
+	if sent.Object["stringData"] == nil {
+		sent.Object["stringData"] = fields{} // It may have been written as null.
 	}
 	for _, key := range left {
 		value, err := base64.StdEncoding.DecodeString(kube.Text(live.Object, "data", key))

@@ -30,8 +30,8 @@ type Object struct {
 	// LeavesBundle is set if it has an empty caBundle, for another to fill in.
 	LeavesBundle bool
 
-	written  string          // its kind and name as the file has them
-	sections *secretSections // nil unless it is sent with its stringData
+	written  string // its kind and name as the file has them
+	sections fields // nil unless it is sent with its stringData
 }
 
 // Kind is its kind, with its group.
