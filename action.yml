@@ -55,6 +55,8 @@ inputs:
     description: How long the lock outlives a silent runner. Default is 2m.
   diff:
     description: '"true" makes plan show what manifests, charts and actions would change.'
+  show-secrets:
+    description: '"true" makes that diff show Secrets and the values from the input "values". They are then in the job''s log.'
   all:
     description: '"true" makes status and check read every component.'
   stuck-for:

@@ -26,7 +26,7 @@ const (
 type Feature string
 
 // knownFeatures lists the features that this build can act on.
-func knownFeatures() []Feature { return []Feature{FeatureUndo, FeatureCharts} }
+func knownFeatures() []Feature { return []Feature{FeatureUndo, FeatureCharts, FeatureSalt} }
 
 // maxSize leaves room for the ConfigMap's other keys under Kubernetes' limit of 1 MiB.
 const maxSize = 1000 << 10
@@ -66,6 +66,9 @@ func Encode(r *Record) ([]byte, error) {
 	}
 	if r.Upgrade.approvesCharts() {
 		fitted.Needs = append(fitted.Needs, FeatureCharts)
+	}
+	if r.Upgrade.isSalted() {
+		fitted.Needs = append(fitted.Needs, FeatureSalt)
 	}
 	fitted.Format = plainFormat
 	if len(fitted.Needs) > 0 {

@@ -17,6 +17,10 @@ func (s *Set) showLastLines(a driver.Attempt, result *driver.Result) {
 	keep := s.env.Settings.KeepLog
 	var tail []byte
 	if failure, ok := errors.AsType[*wait.Error](result.Failure); ok {
+		if len(failure.Last) > 0 && s.learnt.unread != nil {
+			s.env.Warnf("the last lines of containers are not shown, as they cannot be masked: %v", s.learnt.unread)
+			failure.Last = nil
+		}
 		for _, last := range failure.Last {
 			last = s.maskedLines(last)
 			lines := strings.Split(strings.TrimSuffix(last.Text, "\n"), "\n")

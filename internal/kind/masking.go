@@ -3,10 +3,13 @@ package kind
 import (
 	"github.com/hashicorp/go-multierror"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/pods"
+	"github.com/step-upgrade/step/internal/mask"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -16,6 +19,13 @@ import (
 const maxLogBytes = 64 << 10
 
 func (s *Set) masked(text string) string { return s.env.Mask.Message(text) }
+
+func (s *Set) maskedAll(texts []string) []string {
+	for i, text := range texts {
+		texts[i] = s.masked(text)
+	}
+	return texts
+}
 
 // maskedError keeps the faults in users' files apart, each with its place.
 func (s *Set) maskedError(err error) error {
@@ -33,6 +43,7 @@ func (s *Set) maskedError(err error) error {
 }
 
 func (s *Set) maskedProblem(p *steps.Problem) *steps.Problem {
+	defer s.env.Mask.Enter(s.stepAt(p.Path))()
 	return &steps.Problem{Path: p.Path, Line: p.Line, Text: s.masked(p.Text)}
 }
 
@@ -55,25 +66,47 @@ func (s *Set) maskedResult(r driver.Result) driver.Result {
 	return r
 }
 
-// maskedHistory is for changes that go into the record, where not even a name may show a value.
+// maskedHistory is for changes that go into the record, where not even a name may show a Secret's value.
 func (s *Set) maskedHistory(changes []change.Change) []change.Change {
 	for i := range changes {
 		changes[i].Object.Namespace = s.masked(changes[i].Object.Namespace)
 		changes[i].Object.Name = s.masked(changes[i].Object.Name)
 	}
-	return s.maskedPreview(changes)
+	return s.maskedPreview(changes, false)
 }
 
-// maskedPreview turns the forms of each object into a diff, which shows all but the values of Secrets.
-func (s *Set) maskedPreview(changes []change.Change) []change.Change {
+// maskedPreview turns the forms of each object into a diff.
+func (s *Set) maskedPreview(changes []change.Change, showSecrets bool) []change.Change {
+	diff := s.env.Mask.Diff
+	if showSecrets {
+		diff = mask.PlainDiff
+	}
 	for i, c := range changes {
 		c.Reason = s.masked(c.Reason)
-		c.Diff = s.env.Mask.Diff(c.Before, c.After)
+		c.Diff = diff(withoutHash(c.Before), withoutHash(c.After))
 		c.Before = nil
 		c.After = nil
 		changes[i] = c
 	}
 	return changes
+}
+
+// withoutHash leaves out the stamp of a Job or a version, against which the masked rest of it could be guessed.
+func withoutHash(content map[string]any) map[string]any {
+	if kube.Text(content, "metadata", "annotations", kube.HashStamp) == "" {
+		return content
+	}
+	content = runtime.DeepCopyJSON(content)
+	unstructured.RemoveNestedField(content, "metadata", "annotations", kube.HashStamp)
+	return content
+}
+
+// maskedTail is for a script's last lines, which status shows. Nil stays nil.
+func (s *Set) maskedTail(tail []byte) []byte {
+	if len(tail) == 0 {
+		return tail
+	}
+	return []byte(s.masked(string(tail)))
 }
 
 func (s *Set) maskedObject(u *unstructured.Unstructured, showSecrets bool) *unstructured.Unstructured {

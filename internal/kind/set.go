@@ -33,6 +33,7 @@ type Set struct {
 	manifests *manifest.Driver
 	charts    *helm.Driver
 
+	learnt   learnt
 	progress progress.Sink // not masked
 	logs     store.LogStore
 	lease    atomic.Pointer[lock.Lease] // nil until it is bound
@@ -52,6 +53,7 @@ func New(o driver.Options, sink progress.Sink, logs store.LogStore) *Set {
 		Objects: object.NewIndex(),
 	}
 	s := &Set{env: env, scripts: script.New(env), manifests: manifest.New(env), charts: helm.New(env), progress: sink, logs: logs}
+	s.learnt = learnt{releases: map[*steps.Release]bool{}, stored: map[string]bool{}}
 	if o.Cluster != nil {
 		env.Session, s.unconnected = s.connect()
 	}
@@ -78,6 +80,7 @@ func byKind(list []steps.Step) [][]steps.Step {
 
 // Check finds, before anything runs, whatever would keep the work from being done.
 func (s *Set) Check(w driver.Work) error {
+	s.learnRelease(w.Release)
 	var problems steps.Problems
 	problems.Add(s.unconnected)
 	if w.Hooks {
@@ -94,13 +97,14 @@ func (s *Set) Check(w driver.Work) error {
 }
 
 // Lint lists what is allowed in a checked release, but is probably not meant.
-func (s *Set) Lint(release *steps.Release) []string { return s.manifests.Lint(release) }
+func (s *Set) Lint(release *steps.Release) []string { return s.maskedAll(s.manifests.Lint(release)) }
 
 // LintSettings lists the settings that do nothing for any release that has been checked.
 func (s *Set) LintSettings() []string { return s.manifests.LintSettings() }
 
 // Preflight checks attempts that are yet to be made, but for steps that have no-preflight.
 func (s *Set) Preflight(ctx context.Context, list []driver.Attempt) ([]steps.Finding, error) {
+	s.learnBeforePreflight(ctx, list)
 	var findings []steps.Finding
 	var errs []error
 	for _, d := range s.drivers {
@@ -129,9 +133,11 @@ func (s *Set) Run(ctx context.Context, a driver.Attempt) driver.Result {
 	if s.env.Enclose != nil {
 		defer s.env.Enclose(a.Task.String())()
 	}
+	defer s.env.Mask.Enter(a.Step.Path)()
 	var result driver.Result
 	if a.Task.Hook != "" || a.Step.Kind == steps.Script {
 		result = s.scripts.Run(ctx, a)
+		result.Tail = s.maskedTail(result.Tail)
 	} else {
 		result = s.runInCluster(ctx, a)
 	}
@@ -145,6 +151,7 @@ func (s *Set) runInCluster(ctx context.Context, a driver.Attempt) driver.Result 
 	if err := a.Step.CheckKnown(a.Scope()); err != nil {
 		return driver.Result{Failure: err, NotLaunched: true}
 	}
+	s.learnAll(ctx, a)
 	result := s.driverOf(a.Step.Kind).Run(ctx, a)
 	if result.Failure != nil && !result.NotLaunched {
 		s.showLastLines(a, &result)
@@ -157,6 +164,8 @@ func (s *Set) Preview(ctx context.Context, a driver.Attempt) ([]change.Change, e
 	if s.unconnected != nil {
 		return nil, s.unconnected
 	}
+	defer s.env.Mask.Enter(a.Step.Path)()
+	s.learnAll(ctx, a)
 	ctx, cancel := a.LimitForecast(ctx)
 	defer cancel()
 	changes, err := s.driverOf(a.Step.Kind).Preview(ctx, a)
@@ -164,7 +173,7 @@ func (s *Set) Preview(ctx context.Context, a driver.Attempt) ([]change.Change, e
 	if err != nil {
 		return nil, s.maskedError(err)
 	}
-	return s.maskedPreview(changes), nil
+	return s.maskedPreview(changes, a.ShowSecrets), nil
 }
 
 // Render shows the objects that a step would apply, as far as that can be told without a cluster. Only some kinds of step have any.
@@ -173,9 +182,15 @@ func (s *Set) Render(ctx context.Context, release *steps.Release, step steps.Ste
 	if !renders {
 		return nil, nil
 	}
-	objects, err := r.Render(ctx, driver.Attempt{Release: release, Step: step, Given: facts})
+	defer s.env.Mask.Enter(step.Path)()
+	s.learnRelease(release)
+	a := driver.Attempt{Release: release, Step: step, Given: facts}
+	objects, err := r.Render(ctx, a)
 	if err != nil {
 		return nil, s.maskedError(err)
+	}
+	if !showSecrets {
+		s.learnLaterCharts(ctx, a)
 	}
 	unscoped := s.env.Objects.Of(release.Steps).Unscoped()
 	shown := make([]*unstructured.Unstructured, len(objects))

@@ -59,6 +59,9 @@ func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
 				problems.Add(valuesProblem(s.Path, root, err))
 			}
 			digest := digestSources([]Source{{Text: written.JSON()}, {Text: []byte(d.replacer.Uses.Fingerprint())}})
+			if s.Kind == Actions { // No other kind has its parts on record.
+				digest = r.salter.digest(digest, r.setOf(d.replacer.Uses))
+			}
 			parts = append(parts, Part{Action: action, Line: root.Line, Digest: digest, Unknown: d.replacer.Uses.Unknown()})
 		}
 	}

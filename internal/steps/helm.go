@@ -167,6 +167,9 @@ func (s Step) ReadChartValues(name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkDensity(s.Beside(name), text); err != nil {
+		return nil, err
+	}
 	roots, err := document.Parse(text)
 	if err != nil {
 		return nil, problemIn(s.Beside(name), err)
@@ -180,6 +183,9 @@ func (s Step) ReadChartValues(name string) ([]byte, error) {
 
 // findChartFiles makes a local chart and the files of its values part of a step's digest. The step's driver reports their faults.
 func (l *loader) findChartFiles(r *Release, s *Step) {
+	if r.overflows() {
+		return
+	}
 	parts, err := r.Parts(*s, Facts{})
 	if err != nil || len(parts) != 1 {
 		return

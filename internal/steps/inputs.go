@@ -127,8 +127,8 @@ func (s Step) hasInputs() bool { return len(s.Options.Inputs)+len(s.chartFiles) 
 
 // withInputs joins the digest of a step's own content with those of its values and inputs.
 func (s Step) withInputs(content Digest) (Digest, inputs, error) {
-	if s.valuesDigest != "" {
-		content = digestOfAll(map[string]Digest{"": content, "values": s.valuesDigest})
+	if s.UsesValues() {
+		content = digestOfAll(map[string]Digest{"": content, "values": s.values.digest})
 	}
 	if !s.hasInputs() {
 		return content, inputs{}, nil

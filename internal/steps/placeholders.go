@@ -48,10 +48,10 @@ func (r *Release) Scope(step Step, facts Facts) values.Scope {
 func (s Step) Replaces() bool { return s.replaces }
 
 // UsesValues reports whether any values are part of its digest.
-func (s Step) UsesValues() bool { return s.valuesDigest != "" }
+func (s Step) UsesValues() bool { return s.values.digest != "" }
 
 // SameValues reports whether two readings of a step use the same values.
-func (s Step) SameValues(other Step) bool { return s.valuesDigest == other.valuesDigest }
+func (s Step) SameValues(other Step) bool { return s.values.digest == other.values.digest }
 
 // place is a line of a file.
 type place struct {
@@ -63,6 +63,14 @@ type place struct {
 type mention struct {
 	values.Use
 	place
+	names bool // it is part of an object's name, an image reference or a chart's version
+}
+
+// scalarAt is a key or a scalar of a step.
+type scalarAt struct {
+	text string
+	place
+	isCEL, names bool
 }
 
 func (m mention) isOutput() bool { return m.Source == values.FromOutputs }
@@ -104,51 +112,78 @@ func (s Step) CheckKnown(scope values.Scope) error {
 
 // findPlaceholders checks and notes the placeholders of an action or a manifest step.
 func (l *loader) findPlaceholders(r *Release, s *Step, sources []Source) {
+	replaced := s.Kind != Manifest || l.settings.ReplacesInManifests()
 	for _, source := range sources {
 		if !values.Mentioned(source.Text) && (!source.Built || s.build.withPlaceholders == nil) {
 			continue
 		}
-		eachScalar(source, s.Kind, func(text string, at place, isCEL bool) {
-			if !values.Mentioned([]byte(text)) {
-				return
+		roots := rootsOf(source, s.Kind)
+		for _, scalar := range scalarsOf(source, roots, s.Kind) {
+			switch {
+			case !replaced:
+				r.unreplaced = cmp.Or(r.unreplaced, scalar.path)
+			case r.overflows():
+				s.faulty = true
+			case l.expand(r, s, scalar.place, r.values.Expansion(scalar.text)):
+				l.notePlaceholders(r, s, source, scalar)
 			}
-			if s.Kind == Manifest && !l.settings.ReplacesInManifests() {
-				r.unreplaced = cmp.Or(r.unreplaced, at.path)
-				return
-			}
-			replacer := values.Replacer{Scope: r.Scope(*s, Facts{})}
-			_, err := replacer.Scalar(text)
-			s.replaces = true
-			if isCEL && s.Kind == Actions {
-				replacer.Uses = nil
-				_, err = replacer.Expression(text)
-			}
-			locate := func(p values.Placeholder) place { return s.locate(source, at, text, p.Text) }
-			for _, use := range replacer.Uses {
-				s.mentions = append(s.mentions, mention{use, locate(use.Placeholder)})
-			}
-			if unset, ok := errors.AsType[*values.UnsetError](err); ok && !r.valuesUnread {
-				l.problems.Addf(locate(unset.Placeholder).path, locate(unset.Placeholder).line, "%s", r.explainUnset(unset.Placeholder))
-			} else if fault, ok := errors.AsType[*values.Fault](err); ok {
-				l.problems.Addf(locate(fault.Placeholder).path, locate(fault.Placeholder).line, "%v", fault)
-			}
-			s.faulty = s.faulty || err != nil
-		})
-	}
-	// The versions are left out: a target that moves runs apply/ again anyway, and must not disturb a done migration.
-	var fixed values.Uses
-	for _, m := range s.mentions {
-		if m.Source == values.FromValues || m.IsFact(values.Cluster) {
-			fixed = append(fixed, m.Use)
+		}
+		if replaced {
+			l.expandAliases(r, s, source, roots)
 		}
 	}
-	s.useValues(fixed.Fingerprint())
+	var uses values.Uses
+	for _, m := range s.mentions {
+		uses = append(uses, m.Use)
+	}
+	s.values = r.setOf(uses)
 }
 
-func (s *Step) useValues(fingerprint string) {
-	if fingerprint != "" {
-		s.valuesDigest = digestSources([]Source{{Text: []byte(fingerprint)}})
+func (l *loader) notePlaceholders(r *Release, s *Step, source Source, scalar scalarAt) {
+	replacer := values.Replacer{Scope: r.Scope(*s, Facts{})}
+	var err error
+	if scalar.isCEL && s.Kind == Actions {
+		_, err = replacer.Expression(scalar.text)
+	} else {
+		_, err = replacer.Scalar(scalar.text)
 	}
+	s.replaces = true
+	locate := func(p values.Placeholder) place { return s.locate(source, scalar.place, scalar.text, p.Text) }
+	for _, use := range replacer.Uses {
+		s.mentions = append(s.mentions, mention{use, locate(use.Placeholder), scalar.names})
+	}
+	unset, isUnset := errors.AsType[*values.UnsetError](err)
+	fault, isFault := errors.AsType[*values.Fault](err)
+	switch {
+	case err == nil || (isUnset && r.valuesUnread):
+	case isUnset:
+		l.problems.Addf(locate(unset.Placeholder).path, locate(unset.Placeholder).line, "%s", r.explainUnset(unset.Placeholder))
+	case isFault:
+		l.problems.Addf(locate(fault.Placeholder).path, locate(fault.Placeholder).line, "%v", fault)
+	default:
+		l.problems.Addf(scalar.path, scalar.line, "%v", err)
+	}
+	s.faulty = s.faulty || err != nil
+}
+
+// setOf leaves the versions out: a target that moves runs apply/ again anyway, and must not disturb a done migration.
+func (r *Release) setOf(uses values.Uses) valueSet {
+	var fixed values.Uses
+	given := false
+	for _, use := range uses {
+		if use.Source == values.FromValues || use.IsFact(values.Cluster) {
+			fixed = append(fixed, use)
+		}
+		given = given || (use.Source == values.FromValues && r.values.At(use.Path...).Given())
+	}
+	return newValueSet([]byte(fixed.Fingerprint()), given)
+}
+
+func newValueSet(fingerprint []byte, given bool) valueSet {
+	if len(fingerprint) == 0 {
+		return valueSet{}
+	}
+	return valueSet{digestSources([]Source{{Text: fingerprint}}), given}
 }
 
 func (r *Release) explainUnset(p values.Placeholder) string {
@@ -196,36 +231,47 @@ func rootsOf(source Source, kind Kind) []*yaml.Node {
 	return roots
 }
 
-// eachScalar visits the keys and scalars of a source that may have placeholders, but not its comments.
-func eachScalar(source Source, kind Kind, visit func(text string, at place, isCEL bool)) {
-	for _, root := range rootsOf(source, kind) {
+// scalarsOf lists the keys and scalars of a source that have placeholders. Its comments do not count.
+func scalarsOf(source Source, roots []*yaml.Node, kind Kind) (found []scalarAt) {
+	for _, root := range roots {
+		naming := namingNodes(root, kind)
 		document.Walk(root, func(n *yaml.Node) {
-			if n.Kind != yaml.ScalarNode || !strings.Contains(n.Value, "${") {
+			if n.Kind != yaml.ScalarNode || !values.Mentioned([]byte(n.Value)) {
 				return
 			}
 			at := place{source.Path, n.Line}
 			if n.Style&yaml.LiteralStyle != 0 {
 				at.line++
 			}
-			visit(n.Value, at, n == entryOf(root, "until") || n == entryOf(root, "failIf"))
+			isCEL := n == entryOf(root, "until") || n == entryOf(root, "failIf")
+			found = append(found, scalarAt{text: n.Value, place: at, isCEL: isCEL, names: naming[n]})
 		})
 		if !source.Built || entryOf(root, "kind").Value != "Secret" {
 			continue
 		}
 		// kustomize has encoded what its secretGenerator was given.
 		for pair := range slices.Chunk(entryOf(root, "data").Content, 2) {
-			if plain, err := base64.StdEncoding.DecodeString(pair[len(pair)-1].Value); err == nil {
-				visit(string(plain), place{path: source.Path}, false)
+			if plain, err := base64.StdEncoding.DecodeString(pair[len(pair)-1].Value); err == nil && values.Mentioned(plain) {
+				found = append(found, scalarAt{text: string(plain), place: place{path: source.Path}})
 			}
 		}
 	}
+	return found
 }
 
 // findScriptValues counts all values as used by a script that names their file, unless its "values" option says which.
 func (l *loader) findScriptValues(r *Release, s *Step, line int) {
+	s.scriptValues = s.Options.Values
 	var fingerprint []byte
+	size := 0
 	for _, path := range s.Options.Values {
 		value := r.values.At(path...)
+		size += value.Size()
+		if size > values.MaxSize {
+			s.faulty = true
+			l.problems.Addf(s.Path, line, `option "values": these pass %s`, values.Limit)
+			return
+		}
 		if value == nil && path != nil && !r.valuesUnread {
 			s.faulty = true
 			l.problems.Addf(s.Path, line, `option "values": %s`, r.explainUnset(values.Placeholder{Text: strings.Join(path, "."), Path: path}))
@@ -242,9 +288,11 @@ func (l *loader) findScriptValues(r *Release, s *Step, line int) {
 		paths := append(slices.Collect(maps.Values(read.files)), s.Path)
 		if inSettings || slices.ContainsFunc(paths, namesFile) {
 			fingerprint = r.ValuesJSON()
+			s.scriptValues = [][]string{{}}
 		}
 	}
-	s.useValues(string(fingerprint))
+	given := slices.ContainsFunc(s.scriptValues, func(path []string) bool { return r.values.At(path...).Given() })
+	s.values = newValueSet(fingerprint, given)
 }
 
 // placeholderWarnings names the placeholders that will not do what they look like.

@@ -105,7 +105,8 @@ func (l *loader) read(r *Release, s *Step, earlier []Step) {
 		l.findScriptValues(r, s, lines["values"])
 	}
 	s.inputsLine = lines["inputs"]
-	s.Digest, s.inputs, err = s.withInputs(s.content)
+	s.unsalted, s.inputs, err = s.withInputs(s.content)
+	s.Digest = s.unsalted
 	l.problems.Add(err)
 	// A prepare step may yet write them. They are checked again once it has run.
 	if s.ID.Stage() == Prepare || len(earlier) == 0 || earlier[0].ID.Stage() != Prepare {

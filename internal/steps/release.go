@@ -37,6 +37,9 @@ type Release struct {
 	valuesJSON   []byte
 	valuesUnread bool   // a file of values has a fault, which has been reported
 	unreplaced   string // a manifest whose placeholders are only text
+	expanded     int    // the size of the values that its steps take in
+
+	salter *Salter // nil unless its digests are those of a record
 }
 
 // Step finds a step by its id.

@@ -59,6 +59,7 @@ type Settings struct {
 	Given []ValuesFile
 
 	values  []valuesPath // nil unless the settings have the key
+	public  pathSet      // the values that are not masked
 	window  *yaml.Node
 	caller  Caller
 	cluster Template // clusterName as it was written
@@ -283,6 +284,7 @@ func (s *Settings) fields() map[string]shape {
 		}).about("Delete the objects that leave the manifests of apply/."),
 		"values": valuesPaths(func() string { return s.Path }, &s.values).
 			about("Files of values, merged in order. With this key, placeholders in manifests are replaced."),
+		"public":     list(s.publicPath).about("Paths of values that are not secret. They are shown in logs and diffs, unless they reach a Secret."),
 		"window":     s.keepWindow().about("When an upgrade may begin to change the cluster."),
 		"ready":      list(s.readyRule).about("When objects of a kind are ready, or have failed, in CEL."),
 		"test":       s.test().about("Settings of step test."),

@@ -92,16 +92,19 @@ type Step struct {
 	inputsLine int
 	chartFiles []string // globs of the inputs that a Helm step has without naming them in an option
 
-	text         []byte    // of an action step
-	mentions     []mention // its placeholders
-	valuesDigest Digest    // of the values that it uses, if any
+	unsalted Digest // its digest, before a [Salter] has had it
+
+	text         []byte     // of an action step
+	mentions     []mention  // its placeholders
+	scriptValues [][]string // the paths of the values that a script reads
+	values       valueSet
 	replaces     bool
 	faulty       bool // one of its placeholders is, which has been reported
 }
 
 // OwnDigest is the digest of a step without its inputs and values. It is empty for a step that has neither.
 func (s Step) OwnDigest() Digest {
-	if !s.hasInputs() && s.valuesDigest == "" {
+	if !s.hasInputs() && !s.UsesValues() {
 		return ""
 	}
 	return s.content
@@ -127,7 +130,7 @@ func (s Step) Verify() error {
 	if err == nil {
 		now, _, err = s.withInputs(now)
 	}
-	if err == nil && now != s.Digest {
+	if err == nil && now != s.unsalted {
 		return s.changed()
 	}
 	return err

@@ -92,7 +92,9 @@ func Open(dir string, settings *Settings) (*Tree, error) {
 			}
 		case isCommon:
 			t.common = append(t.common, e)
-			if path, _ := findFile(e.path, "release"); path != "" {
+			path, err := findFile(e.path, "release")
+			l.problems.Add(err)
+			if path != "" {
 				l.problems.Addf(path, 0, "is not read; each release needs its own")
 			}
 		case distance(e.name, "common") <= 1 || slices.Contains(Stages(), Stage(e.name)):

@@ -21,7 +21,11 @@ import (
 
 // This file reads the files of values, and merges them for a release.
 
-const maxValuesSize = 8 << 20
+const (
+	maxValuesSize = 8 << 20
+	// maxSeparators bounds the nodes of a file before it is parsed, as each takes a hundred times the memory of its text.
+	maxSeparators = 500_000
+)
 
 // ValuesFile is one file of values.
 type ValuesFile struct {
@@ -48,7 +52,7 @@ func ReadGivenValues(path string) (ValuesFile, error) {
 	if info, err := f.Stat(); err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0 && len(bytes.TrimSpace(text)) == 0 {
 		return ValuesFile{}, &Problem{Path: path, Text: "is a pipe that gave no values; did the command behind it fail?"}
 	}
-	return parseValues(path, text)
+	return parseValues(path, text, values.GivenFromYAML)
 }
 
 func readValues(path string) (ValuesFile, error) {
@@ -56,11 +60,26 @@ func readValues(path string) (ValuesFile, error) {
 	if err != nil {
 		return ValuesFile{}, err
 	}
-	return parseValues(path, text)
+	return parseValues(path, text, values.FromYAML)
 }
 
-func parseValues(path string, text []byte) (ValuesFile, error) {
+// checkDensity refuses a file of values that is too much to parse.
+func checkDensity(path string, text []byte) error {
+	count := 0
+	for _, separator := range []string{"\n", ",", "[", "{", "- "} {
+		count += bytes.Count(text, []byte(separator))
+	}
+	if count > maxSeparators {
+		return &Problem{Path: path, Text: "is past the limit of 500,000 lines, commas and brackets"}
+	}
+	return nil
+}
+
+func parseValues(path string, text []byte, read func(*yaml.Node) (*values.Value, error)) (ValuesFile, error) {
 	file := ValuesFile{Path: path, Text: text}
+	if err := checkDensity(path, text); err != nil {
+		return file, err
+	}
 	root, err := document.ParseOne(text)
 	if err != nil {
 		return file, problemIn(path, err)
@@ -69,7 +88,7 @@ func parseValues(path string, text []byte) (ValuesFile, error) {
 		return file, nil
 	}
 	document.Walk(root, keepAsTyped)
-	if file.Values, err = values.FromYAML(root); err != nil {
+	if file.Values, err = read(root); err != nil {
 		return file, valuesProblem(path, root, err)
 	}
 	switch {
@@ -144,8 +163,14 @@ func (l *loader) readValues(r *Release) {
 		files = append(files, file)
 		r.valuesUnread = r.valuesUnread || err != nil
 	}
+	size := 0
 	for _, file := range append(files, l.settings.Given...) {
 		r.valuesFiles = append(r.valuesFiles, file.Path)
+		size += file.Values.Size()
+		if size > values.MaxSize && !r.valuesUnread {
+			l.problems.Addf(file.Path, 0, "with this file, the release's values pass %s", values.Limit)
+			r.valuesUnread = true
+		}
 		if file.Values != nil && !r.valuesUnread {
 			r.values = values.Merge(r.values, file.Values)
 			r.chartValues = values.MergeWithNulls(r.chartValues, file.Values)

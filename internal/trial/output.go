@@ -14,6 +14,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 // This file reads what runs print.
@@ -71,15 +72,33 @@ func (sb *sandbox) logSize() int64 {
 
 // lines reads the end of a part of the log.
 func (sb *sandbox) lines(from, to int64) (lines []string) {
-	from = max(from, to-maxTail)
-	text, _ := io.ReadAll(io.NewSectionReader(sb.log, from, to-from))
-	for line := range strings.Lines(string(text)) {
+	start := max(from, to-maxTail)
+	read, _ := io.ReadAll(io.NewSectionReader(sb.log, start, to-start))
+	text := string(read)
+	if start > from {
+		_, text, _ = strings.Cut(text, "\n") // The first line may begin within a value, which no mask would know.
+	}
+	for line := range strings.Lines(text) {
 		line = strings.TrimRight(line, "\r\n \t")
 		if line != "" {
 			lines = append(lines, line)
 		}
 	}
 	return lines
+}
+
+// learnGivenValues keeps the values of --values out of the report. Those of the tree are shown there, as in a diff.
+func (sb *sandbox) learnGivenValues() error {
+	release, err := sb.Tree.Read(sb.To.Version.Release())
+	if err != nil || release == nil {
+		return err
+	}
+	used := release.UsedValues()
+	for step, list := range used {
+		used[step] = slices.DeleteFunc(list, func(v steps.UsedValue) bool { return !v.Given })
+	}
+	sb.mask.LearnValues(used)
+	return nil
 }
 
 // shown makes a run's words fit for the report.

@@ -73,6 +73,9 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 }
 
 func (t *tester) test(ctx context.Context) (err error) {
+	if err := t.learnGivenValues(); err != nil {
+		return err
+	}
 	if err := t.start(ctx); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 // ReadRelease reads a release, or returns nil if the tree has no folder for it. To the faults of its files it
 // adds what a run would have found next, so that one round of fixes is enough.
 func (e *Engine) ReadRelease(v version.Release) (*steps.Release, error) {
-	release, err := e.Tree.Read(v)
+	release, err := e.read(e.Tree, v)
 	if err == nil || release == nil {
 		return release, err
 	}
@@ -46,6 +46,7 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 		return nil, err
 	}
 	target := hops[0].To.Version.Release()
+	e.aimAt(record, hops[0].To)
 	release, err := e.ReadRelease(target)
 	if err != nil {
 		return nil, err
@@ -74,6 +75,7 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 func (e *Engine) decideSync(record *checkpoint.Record, request plan.SyncRequest) (p *plan.Plan, err error) {
 	in := plan.Input{Tree: e.Tree, Record: record}
 	if record.Phase() == checkpoint.Current {
+		e.aimAt(record, record.Applied.Target)
 		if in.Release, err = e.ReadRelease(record.Applied.Version.Release()); err != nil {
 			return nil, err
 		}
@@ -131,13 +133,15 @@ func (e *Engine) Plan(ctx context.Context, request plan.Request) (Summary, error
 }
 
 // Previews shows what each of a plan's steps would change, where its driver can tell.
-func (e *Engine) Previews(ctx context.Context, p *plan.Plan) (map[steps.ID][]change.Change, error) {
+func (e *Engine) Previews(ctx context.Context, p *plan.Plan, showSecrets bool) (map[steps.ID][]change.Change, error) {
 	if e.Cluster == nil {
 		return nil, plan.Usagef("--diff asks the cluster, and with --state-file there is none unless --kubeconfig or --context names one")
 	}
 	previews := map[steps.ID][]change.Change{}
 	for _, step := range p.Steps(plan.Run) {
-		preview, err := e.Drivers.Preview(ctx, e.attemptFor(p, step))
+		a := e.attemptFor(p, step)
+		a.ShowSecrets = showSecrets
+		preview, err := e.Drivers.Preview(ctx, a)
 		if err != nil {
 			return nil, err
 		}

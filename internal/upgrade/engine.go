@@ -91,6 +91,7 @@ type Engine struct {
 	// worked is how long it has held the lock, which does not count as waiting.
 	worked time.Duration
 
+	salter  *steps.Salter
 	seen    *checkoutCache
 	warned  map[string]bool
 	checked map[checkedStep]bool
@@ -99,6 +100,7 @@ type Engine struct {
 // New assembles an engine. It starts nothing and sends nothing. Close it when done.
 func New(c Config) *Engine {
 	e := &Engine{Config: c, wantPresence: c.Drivers == nil, warned: map[string]bool{}, checked: map[checkedStep]bool{}}
+	e.salter = steps.NewSalter()
 	e.locker = &lock.Locker{
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
 		Gone: func(p checkpoint.Presence) bool { return process.Gone(p.BootID, p.File) },

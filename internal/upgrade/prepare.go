@@ -103,7 +103,7 @@ func (r *run) abandonReplay() {
 	restored.RestorePrepare(r.earlier)
 	release := r.plan.Release
 	if tree, err := r.Tree.Reopen(r.Settings); err == nil {
-		if now, _ := tree.Read(release.Version); now != nil {
+		if now, _ := r.read(tree, release.Version); now != nil {
 			release = now
 		}
 	}

@@ -34,6 +34,7 @@ func (e *Engine) releaseAtHand(v version.Version) (*steps.Release, error) {
 
 // Baseline records the version that the cluster runs, or corrects a wrong or a corrupt record.
 func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Summary, error) {
+	e.salter.Follow(request.To.Version.Release(), nil) // A baseline keeps no digest of the record.
 	release, err := e.releaseAtHand(request.To.Version)
 	if err != nil {
 		return Summary{}, err
@@ -86,6 +87,7 @@ func (e *Engine) Resolve(ctx context.Context, request plan.ResolveRequest) (Summ
 	var release *steps.Release
 	summary, err := e.change(ctx, func(record *checkpoint.Record) (needed bool, err error) {
 		if record.Upgrade != nil {
+			e.aimAt(record, record.Upgrade.To)
 			// But for --accept, the release serves only to know a step that the record lacks, however faulty it is.
 			if release, err = e.releaseAtHand(record.Upgrade.To.Version); err != nil && request.Choice == plan.Accept {
 				return false, err

@@ -42,7 +42,7 @@ func (e *Engine) planAhead(record *checkpoint.Record, first *plan.Plan, hops []p
 	last := first
 	for _, hop := range hops {
 		record = plan.AsIfApplied(record, last)
-		release, _ := e.Tree.Read(hop.To.Version.Release()) // It has just been read.
+		release, _ := e.read(e.Tree, hop.To.Version.Release()) // It has just been read.
 		next, err := plan.Decide(plan.Input{Tree: e.Tree, Release: release, Record: record}, hop)
 		if err != nil {
 			return err

@@ -30,7 +30,8 @@ func (e *Engine) Undo(ctx context.Context, request plan.UndoRequest) (Summary, e
 		}
 		// A fault in another step must not keep the cluster as it is.
 		var faults error
-		release, faults = e.Tree.Read(record.Upgrade.To.Version.Release())
+		e.aimAt(record, record.Upgrade.To)
+		release, faults = e.read(e.Tree, record.Upgrade.To.Version.Release())
 		undos, err := plan.Undos(release, record)
 		if err == nil {
 			err = plan.CheckUndoValues(record, undos, len(e.Settings.Given) > 0, release.ValuesJSON() != nil)

@@ -95,10 +95,10 @@ func TestAChangedValueIsDriftOnlyWhereItWasUsed(t *testing.T) {
 }
 
 func TestNoValueReachesTheRecordOrALog(t *testing.T) {
-	s := valued(t, "{name: Tenant_Name, password: hunter2!, label: not a label, port: 99999}")
-	hidden := []string{"Tenant_Name", "hunter2", "aHVudGVy", "not a label", "99999"}
+	s := valued(t, "{key: Tenant Key, password: hunter2!, label: not a label, port: 99999}")
+	hidden := []string{"Tenant Key", "hunter2", "aHVudGVy", "not a label", "99999"}
 	for says, manifest := range map[string]string{
-		"${values.name}":  object("ConfigMap", `"${values.name}"`, "", ""),
+		"${values.key}":   object("ConfigMap", "a", "", `data: {"${values.key}": a}`),
 		"${values.label}": action("Patch", `objects: [{kind: cm, name: probe}], patch: {metadata: {labels: {a: "${values.label}"}}}`),
 		"${values.port}":  object("Service", "s", "", `spec: {ports: [{port: "${values.port}"}]}`),
 		"***":             object("Secret", "s", "", `stringData: {url: "db://me:${values.password}@db"}`) + labelled("a", `a: "${values.password}"`),

@@ -99,6 +99,7 @@ func params() []param {
 			Description: "How many clusters may be upgraded at the same time. Default is all. Needs the rights of step generate tekton --allow-at-once.",
 		},
 		{Name: "diff", in: action, Description: `"true" makes plan show what manifests, charts and actions would change.`},
+		{Name: "show-secrets", in: action, Description: `"true" makes that diff show Secrets and the values from the input "values". They are then in the job's log.`},
 		{Name: "all", in: action, Description: `"true" makes status and check read every component.`},
 		{Name: "stuck-for", in: commands, Description: "Lets an open upgrade pass check until it has been stopped for this long."},
 		{Name: "all-contexts", in: commands, Description: `"true" makes status and check read every context of the kubeconfig.`},

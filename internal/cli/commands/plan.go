@@ -28,13 +28,15 @@ func planCommand() Command {
 }
 
 type planOptions struct {
-	request plan.Request
-	diff    bool
+	request     plan.Request
+	diff        bool
+	showSecrets bool
 }
 
 func (o *planOptions) AddFlags(set *pflag.FlagSet) {
 	flags.AddRequest(set, &o.request)
 	flags.AddSwitch(set, &o.diff, "diff", "show what manifests, charts and actions would change, by server-side dry run")
+	flags.AddSwitch(set, &o.showSecrets, "show-secrets", "with --diff, do not mask Secrets and the values from --values")
 }
 
 func (o *planOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
@@ -50,7 +52,7 @@ func (o *planOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (
 	}
 	var previews map[steps.ID][]change.Change
 	if o.diff {
-		previews, err = engine.Previews(ctx, r.Plan)
+		previews, err = engine.Previews(ctx, r.Plan, o.showSecrets)
 		if err != nil {
 			return r, err
 		}

@@ -47,7 +47,7 @@ func (o *renderOptions) AddFlags(set *pflag.FlagSet) {
 	set.Var(flags.Parsed("version", &o.assumed.KubeVersion, parseKubeVersion), "kube-version",
 		"the Kubernetes that charts are rendered for (default: that of the cluster that --context or --kubeconfig names)")
 	set.Var(flags.Func("list", o.addAPIVersions), "api-versions", "more APIs that charts see, as group/version or group/version/Kind; may be repeated")
-	flags.AddSwitch(set, &o.showSecrets, "show-secrets", "do not mask the values of Secrets")
+	flags.AddSwitch(set, &o.showSecrets, "show-secrets", "do not mask Secrets and the values from --values")
 }
 
 func parseKubeVersion(text string) (string, error) {

@@ -38,6 +38,8 @@ type Attempt struct {
 	SaveParts func(done []steps.Digest) error
 	// ReadApplied, if set, reads the folder of the applied release, however faulty, or returns nil.
 	ReadApplied func() *steps.Release
+	// ShowSecrets has the diffs of a preview left unmasked.
+	ShowSecrets bool
 	// Given stands in for the facts of a record, where a step is only rendered.
 	Given steps.Facts
 }

@@ -68,7 +68,7 @@ type Env struct {
 	*kube.Notices
 	// Session is nil without a cluster. It sends nothing once the lock is lost.
 	Session *kube.Session
-	// Mask has to be shown each Secret and each value that a step uses.
+	// Mask has to be shown each Secret that a step reads or writes. It knows the steps' values already.
 	Mask *mask.Masker
 	// Objects is what the steps that have been read bring to the cluster.
 	Objects *object.Index
@@ -76,7 +76,6 @@ type Env struct {
 
 // Parts reads the documents of a step that is written in step's own API group.
 func (e *Env) Parts(a Attempt) ([]steps.Part, error) {
-	e.Mask.LearnValues(a.Step.Uses(a.Scope()))
 	return a.Release.Parts(a.Step, a.Facts())
 }
 

@@ -69,6 +69,7 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the chart cannot be loaded: %w", err)
 	}
+	a.Mask.LearnName(loaded.Metadata.Version)
 	if err := a.checkChart(loaded); err != nil {
 		return nil, err
 	}
@@ -165,7 +166,6 @@ func (a *attempt) mergeValues() ([]byte, error) {
 		}
 		merged = loader.MergeMaps(merged, file)
 	}
-	a.Mask.LearnValues(replacer.Uses)
 	if unknown := replacer.Uses.Unknown(); unknown != nil {
 		return nil, driver.UnknownError{Placeholder: unknown}
 	}

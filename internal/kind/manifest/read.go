@@ -33,7 +33,6 @@ func (d *Driver) Read(release *steps.Release, step steps.Step, facts steps.Facts
 		if known && fingerprint == d.readWith[step.Path] {
 			return objects, nil
 		}
-		d.Mask.LearnValues(uses)
 		parser.Edit = func(o *object.Object, source steps.Source) error { return d.replacePlaceholders(o, source, scope) }
 	}
 	sources, err := step.Sources()

@@ -40,13 +40,15 @@ func (u Uses) Unknown() *Placeholder {
 // The nulls within a map are left out, as they are from the digests in stored records.
 func (u Uses) Fingerprint() string {
 	var lines []string
+	listed := map[string]bool{}
 	for _, use := range u {
-		if use.Value != nil {
+		if use.Value != nil && !listed[use.Text] {
+			listed[use.Text] = true
 			lines = append(lines, use.Text+" "+strconv.Quote(use.Value.text)+string(Merge(nil, use.Value).JSON()))
 		}
 	}
 	slices.Sort(lines)
-	return strings.Join(slices.Compact(lines), "")
+	return strings.Join(lines, "")
 }
 
 // UnsetError is a value that no file sets.
@@ -187,6 +189,8 @@ func (r *Replacer) node(node any) (any, error) {
 	return node, nil
 }
 
+const maxExpression = 1 << 20
+
 var (
 	// celQuoted matches strings and comments. Its group is the quote of a string that is not closed.
 	celQuoted = regexp.MustCompile(`"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*|(?s:(["']).*)`)
@@ -196,6 +200,9 @@ var (
 // Expression replaces the placeholders in CEL. Each becomes a literal, or part of the string in which it stands, and never code.
 // One whose value is not known yet becomes a dummy, so that the rest can be checked.
 func (r *Replacer) Expression(text string) (string, error) {
+	if r.Values.Expansion(text) > maxExpression {
+		return "", errors.New("its placeholders expand past the limit of 1 MiB for an expression")
+	}
 	endsInString := func(before string) bool {
 		return slices.ContainsFunc(celQuoted.FindAllStringSubmatch(before, -1), func(m []string) bool { return m[1] != "" })
 	}

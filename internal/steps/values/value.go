@@ -26,6 +26,8 @@ type Value struct {
 
 	items   []*Value
 	entries map[string]*Value
+
+	given bool // some of it comes from the caller
 }
 
 // tag is a value's YAML type.
@@ -46,20 +48,49 @@ func Text(text string) *Value { return &Value{tag: textTag, text: text, plain: t
 
 // FromYAML reads a parsed node, whose aliases are known to be within bounds.
 func FromYAML(n *yaml.Node) (*Value, error) {
+	return reader{anchored: map[*yaml.Node]*Value{}}.read(n)
+}
+
+// GivenFromYAML is [FromYAML] for values that come from the caller.
+func GivenFromYAML(n *yaml.Node) (*Value, error) {
+	return reader{anchored: map[*yaml.Node]*Value{}, given: true}.read(n)
+}
+
+// reader makes one value for an anchor and all its aliases, so that they take no memory.
+type reader struct {
+	anchored map[*yaml.Node]*Value
+	given    bool
+}
+
+func (r reader) read(n *yaml.Node) (*Value, error) {
+	n = cmp.Or(n.Alias, n)
+	if v := r.anchored[n]; v != nil {
+		return v, nil
+	}
+	v, err := r.convert(n)
+	if err != nil {
+		return nil, err
+	}
+	v.given = r.given
+	if n.Anchor != "" {
+		r.anchored[n] = v
+	}
+	return v, nil
+}
+
+func (r reader) convert(n *yaml.Node) (*Value, error) {
 	switch {
-	case n.Kind == yaml.AliasNode:
-		return FromYAML(n.Alias)
 	case !strings.HasPrefix(n.ShortTag(), "!!"):
 		return nil, &document.Error{Line: n.Line, Text: "has a YAML tag, which is not read; put a value that begins with ! in quotes"}
 	case n.Kind == yaml.MappingNode:
-		return mapFromYAML(n)
+		return r.readMap(n)
 	case n.Kind == yaml.ScalarNode:
 		return scalarFromYAML(n), nil
 	}
 	list := &Value{tag: listTag, items: make([]*Value, len(n.Content))}
 	for i, item := range n.Content {
 		var err error
-		if list.items[i], err = FromYAML(item); err != nil {
+		if list.items[i], err = r.read(item); err != nil {
 			return nil, err
 		}
 	}
@@ -90,13 +121,13 @@ func scalarFromYAML(n *yaml.Node) *Value {
 	return Text(n.Value)
 }
 
-func mapFromYAML(n *yaml.Node) (*Value, error) {
+func (r reader) readMap(n *yaml.Node) (*Value, error) {
 	m := &Value{tag: mapTag, entries: map[string]*Value{}}
 	lines := map[string]int{}
 	var merged []*Value
 	for pair := range slices.Chunk(n.Content, 2) {
 		key := cmp.Or(pair[0].Alias, pair[0])
-		value, err := FromYAML(pair[1])
+		value, err := r.read(pair[1])
 		switch {
 		case err != nil:
 			return nil, err
@@ -132,7 +163,7 @@ func Merge(base, over *Value) *Value {
 	if !over.IsMap() {
 		return over
 	}
-	merged := &Value{tag: mapTag, entries: map[string]*Value{}}
+	merged := &Value{tag: mapTag, entries: map[string]*Value{}, given: base.Given() || over.given}
 	if base != nil {
 		maps.Copy(merged.entries, base.entries)
 	}
@@ -216,18 +247,4 @@ func (v *Value) YAML(line int) *yaml.Node {
 		n.Kind = map[tag]yaml.Kind{mapTag: yaml.MappingNode, listTag: yaml.SequenceNode}[v.tag]
 	}
 	return n
-}
-
-// Texts lists the text and the numbers within the value, as they were typed.
-func (v *Value) Texts() (texts []string) {
-	if v.tag == textTag || v.tag == intTag || v.tag == floatTag {
-		return []string{v.text}
-	}
-	for _, item := range v.items {
-		texts = append(texts, item.Texts()...)
-	}
-	for _, key := range v.Keys() {
-		texts = append(texts, v.entries[key].Texts()...)
-	}
-	return texts
 }
