@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"path/filepath"
+	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -44,7 +45,7 @@ func (l *leak) quoted(value any) string {
 	return string(text)
 }
 
-func (l *leak) spelling() string {
+func (l *leak) spellings() string {
 	inYAML, err := yaml.Marshal(map[string]string{"password": l.secret})
 	harness.Must(l.T, err)
 	lines := strings.Split(strings.TrimSpace(l.secret), "\n")
@@ -56,8 +57,9 @@ func (l *leak) spelling() string {
 		string(inYAML),
 		base64.StdEncoding.EncodeToString([]byte("user:"[l.random.IntN(3):] + l.secret + "@db")),
 	}
-	// The padding puts it where the record cuts a long message.
-	return "it says " + strings.Repeat(".", l.random.IntN(200)) + " " + all[l.random.IntN(len(all))]
+	l.random.Shuffle(len(all), reflect.Swapper(all))
+	// The padding puts the first where the record cuts a long message.
+	return "it says " + strings.Repeat(".", l.random.IntN(200)) + " " + strings.Join(all, " or ")
 }
 
 func (l *leak) chart(step, name, template string) {
@@ -185,7 +187,7 @@ func newLeak(t *testing.T, seed int) *leak {
 	l := &leak{Site: valued(t, ""), random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	l.secret = harness.AwkwardSecret(l.random.IntN)
 	l.written = strconv.QuoteToASCII(l.secret) // YAML has all of Go's escapes.
-	l.said = l.spelling()
+	l.said = l.spellings()
 	l.Write("upgrades/step.yaml", l.Read("upgrades/step.yaml")+"keepLog: 40\n")
 	l.Write("upgrades/v1.1/apply/01-probes.yaml", object("ConfigMap", "probe", "", ""))
 	_, err := server.Client.CoreV1().ConfigMaps(l.Namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "denied"}}, metav1.CreateOptions{})
