@@ -38,7 +38,7 @@ func (d dice) templates(group string) map[string]string {
 		"secret":   d.secret(),
 		"web":      d.web(),
 		"note":     d.note(group),
-		"extra":    "{apiVersion: v1, kind: ConfigMap, metadata: {name: extra, annotations: {" + d.pick("", "helm.sh/resource-policy: keep") + "}}}",
+		"extra":    "{apiVersion: v1, kind: ConfigMap, metadata: {" + d.pick("name: extra", "name: kept, annotations: {helm.sh/resource-policy: keep}") + "}}",
 		"token":    d.hook("{apiVersion: v1, kind: Secret, metadata: {name: token, annotations: {%s}}, stringData: {made: 'in {{ .Release.Revision }}'}}"),
 		"task":     d.hook(generatedJob("task", "%s")),
 	}
@@ -80,7 +80,7 @@ func (d dice) note(group string) string {
 
 func (d dice) hook(template string) string {
 	return fmt.Sprintf(template, fmt.Sprintf("helm.sh/hook: '%s', helm.sh/hook-weight: '%d', helm.sh/hook-delete-policy: '%s'",
-		d.pick("pre-install", "pre-install,pre-upgrade", "pre-upgrade", "post-install", "post-upgrade", "post-install,post-upgrade"),
+		d.pick("pre-install", "pre-install,pre-upgrade", "pre-upgrade", "post-install", "post-upgrade", "post-install,post-upgrade", "pre-delete,post-delete", "pre-upgrade,post-upgrade"),
 		d.IntN(3),
 		d.pick("before-hook-creation", "before-hook-creation,hook-succeeded")))
 }

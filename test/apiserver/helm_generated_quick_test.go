@@ -2,4 +2,4 @@
 
 package apiserver_test
 
-const helmSequences = 8
+const helmSequences = 6

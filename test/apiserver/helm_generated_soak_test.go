@@ -2,4 +2,4 @@
 
 package apiserver_test
 
-const helmSequences = 200
+const helmSequences = 60

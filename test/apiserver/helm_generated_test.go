@@ -2,6 +2,7 @@ package apiserver_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -27,8 +28,8 @@ import (
 
 // TestGeneratedHelmSequences takes a release through the same events twice, once with the helm program and once with
 // step, and compares the objects, values and history after each. It allows no difference. So it draws nothing from the
-// manual's table of differences: a revision that fails past its objects is followed by its fix, and an installation
-// does not fail before them.
+// manual's table of differences: a revision that fails past its objects is followed by its fix, an installation
+// does not fail before them, and an object that is to be kept says so in every revision.
 func TestGeneratedHelmSequences(t *testing.T) {
 	t.Parallel()
 	const events = 6
@@ -37,6 +38,11 @@ func TestGeneratedHelmSequences(t *testing.T) {
 			w := newTwins(t, seed)
 			for range events {
 				w.nextEvent()
+				w.compare()
+			}
+			if !w.failed {
+				w.uninstallForGood()
+				w.compare()
 			}
 		})
 	}
@@ -120,6 +126,9 @@ func (w *twins) nextEvent() {
 		w.editFromOutside()
 		w.upgrade()
 	}
+}
+
+func (w *twins) compare() {
 	if diff := cmp.Diff(w.stateOf(w.helm), w.stateOf(w.step)); diff != "" {
 		w.t.Fatalf("the two differ (-helm +step):\n%s", diff)
 	}
@@ -166,9 +175,14 @@ func (w *twins) succeeded() {
 
 func (w *twins) installWithHelm() {
 	w.writeChart("")
-	w.t.Log("helm installs both")
+	withHelm3 := !w.serverSide && w.oneIn(2)
+	w.t.Logf("helm installs both; it is Helm 3: %t", withHelm3)
 	for _, s := range w.both() {
-		w.helmUpgrade(s).Exits(0)
+		if withHelm3 {
+			s.Helm("helm3", "install", "shop", shopChart, "-f", "upgrades/v1.1/shop.yaml")
+		} else {
+			w.helmUpgrade(s).Exits(0)
+		}
 	}
 	w.succeeded()
 }
@@ -218,6 +232,14 @@ func (w *twins) uninstall() {
 	}
 	w.good = nil
 	w.reinstalls = true
+}
+
+func (w *twins) uninstallForGood() {
+	w.t.Log("each uninstalls its own")
+	theirs := w.helm.StartHelm("helm4", "uninstall", "shop")
+	w.step.Write(shopStep, action("Helm", "release: shop, uninstall: true"))
+	w.step.Step(0, "upgrade", "--to", fmt.Sprint("v1.1.", w.upgrades))
+	theirs.Exits(0)
 }
 
 func (w *twins) resources() map[string]schema.GroupVersionResource {
@@ -271,7 +293,9 @@ func (w *twins) stateOf(s *harness.Site) twinState {
 		}
 	}
 	stored, err := helmdriver.NewSecrets(server.Client.CoreV1().Secrets(s.Namespace)).Query(map[string]string{"owner": "helm"})
-	harness.Must(w.t, err)
+	if !errors.Is(err, helmdriver.ErrReleaseNotFound) {
+		harness.Must(w.t, err)
+	}
 	for _, one := range stored {
 		r := one.(*release.Release)
 		state.Revisions[r.Version] = twinRevision{Status: r.Info.Status.String(), Method: r.ApplyMethod, Manifest: r.Manifest, Values: r.Config}
