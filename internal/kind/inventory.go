@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/inventory"
-	"github.com/step-upgrade/step/internal/kind/helm"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -44,7 +43,7 @@ func (s *Set) withInventory(ctx context.Context, forPruning bool, use func(conte
 	limited, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 	defer cancel()
 
-	tracker := &inventory.Tracker{Session: env.Session, Manifests: s.manifests, Charts: s.driverOf(steps.Helm).(*helm.Driver), Store: s.inventoryStore()}
+	tracker := &inventory.Tracker{Session: env.Session, Manifests: s.manifests, Charts: s.charts, Store: s.inventoryStore()}
 	err := use(env.About(limited, kube.Ref{Kind: "the", Name: "inventory"}, !needed), tracker)
 	if err == nil || needed {
 		return s.maskedError(err)

@@ -91,13 +91,14 @@ func (s *Set) maskedPreview(changes []change.Change, showSecrets bool) []change.
 	return changes
 }
 
-// withoutHash leaves out the stamp of a Job or a version, against which the masked rest of it could be guessed.
+// withoutHash leaves out the stamps of a Job or a version, against which the masked rest of it could be guessed.
 func withoutHash(content map[string]any) map[string]any {
 	if kube.Text(content, "metadata", "annotations", kube.HashStamp) == "" {
 		return content
 	}
 	content = runtime.DeepCopyJSON(content)
 	unstructured.RemoveNestedField(content, "metadata", "annotations", kube.HashStamp)
+	unstructured.RemoveNestedField(content, "metadata", "annotations", kube.WrittenStamp)
 	return content
 }
 

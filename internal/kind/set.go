@@ -112,10 +112,10 @@ func (s *Set) Preflight(ctx context.Context, list []driver.Attempt) ([]steps.Fin
 		if len(own) > 0 {
 			found, err := d.Preflight(ctx, own)
 			findings = append(findings, found...)
-			errs = append(errs, err)
+			errs = append(errs, s.maskedError(err))
 		}
 	}
-	return s.maskedFindings(findings), s.maskedError(errors.Join(errs...))
+	return s.maskedFindings(findings), errors.Join(errs...)
 }
 
 // Bind comes before Run. It ties all later work to a lease, so that none goes on past its expiry.

@@ -105,8 +105,7 @@ func (a *attempt) save(ctx context.Context, r *release.Release) error {
 	if err == nil {
 		err = revisions.Update(r)
 	}
-	// A chart may hold its own namespace, and the revisions then go with it.
-	if err != nil && (!a.spec.Uninstall || kube.MissingObject(err) == nil) {
+	if err != nil {
 		return fmt.Errorf("revision %d cannot be stored: %w", r.Version, err)
 	}
 	return nil
