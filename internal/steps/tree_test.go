@@ -158,6 +158,7 @@ func TestFaultsAndLimits(t *testing.T) {
 		`release.yalm: is not read`:                {"v1.1/release.yalm": ""},
 		`did you mean "step.yaml"?`:                {"steps.yaml": ""},
 		"each release needs its own":               {"common/release.yaml": ""},
+		"stands beside release.yml":                {"common/release.yaml": "", "common/release.yml": ""},
 		"10-top.sh: looks like a step":             {"10-top.sh": ""},
 		`"once" must stand in the comments`:        {"v1.1/apply/10-a.sh": "set -e\n# step: once (drops the table)"},
 		"kustomization that does not name it":      {"v1.1/apply/10-k/kustomization.yaml": "namePrefix: a", "v1.1/apply/10-k/20-run.sh": ""},

@@ -154,3 +154,12 @@ func TestAOnceStepThatNeverStartedNeedsNoResolve(t *testing.T) {
 	s.Step(1, "upgrade", "--to", "v1.1", "--install").Says("apply/20-b.sh did not start")
 	s.Shell(0, "ln -s /bin/sh shell; step upgrade")
 }
+
+func TestTheKeptLinesOfAScriptHideGivenValues(t *testing.T) {
+	s := harness.FileSite(t)
+	s.Write("upgrades/step.yaml", "keepLog: 2")
+	s.Write("secret.yaml", "password: Summer-24x")
+	s.Write("upgrades/v1.1/apply/10-a.sh", "# step: values password\necho cannot log in with Summer-24x\nexit 1\n")
+	s.Step(1, "upgrade", "--to", "v1.1", "--install", "--values", "secret.yaml")
+	s.Step(0, "status", "--log").Says("cannot log in with ${values.password}").Omits("Summer-24x")
+}

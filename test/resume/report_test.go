@@ -128,3 +128,15 @@ kubectl delete configmap lock
 		t.Fatalf("the output names no limit of a minute or more:\n%s", output)
 	}
 }
+
+func TestTheReportHidesGivenValues(t *testing.T) {
+	s := newSite(t, `
+-- upgrades/v1.1/migrate/10-login.sh --
+# step: values password
+echo cannot log in with Summer-24x
+exit 1
+-- secret.yaml --
+password: Summer-24x
+`)
+	s.Step(1, "test", "--values", "secret.yaml").Says("cannot log in with").Omits("Summer-24x")
+}
