@@ -20,7 +20,7 @@ import (
 func (d *Driver) faults(a driver.Attempt) []steps.Finding {
 	objects := d.objectsOf(a.Step)
 	if len(objects) == 0 {
-		return []steps.Finding{{Problem: &steps.Problem{Path: a.Step.Path, Text: "has no object; did the command that wrote it fail?"}}}
+		return []steps.Finding{{Problem: &steps.Problem{Path: a.Step.Path, Text: "has no object, as if the command that wrote it had failed"}}}
 	}
 	var findings []steps.Finding
 	for _, o := range objects {
