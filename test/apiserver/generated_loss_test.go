@@ -182,6 +182,7 @@ func checkLossHistories(t *testing.T, firstSeed, count uint64) {
 	for seed := firstSeed; seed < firstSeed+count; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := manifests(t)
+			s.Binary = harness.PlainBinary()
 			s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+"prune: true\n")
 			h := &lossHistory{Site: s, random: rand.New(rand.NewPCG(seed, 0)), objects: lossObjects(s)}
 			t.Cleanup(func() {

@@ -69,6 +69,7 @@ func newTwins(t *testing.T, seed uint64) *twins {
 	const maxHistory = "HELM_MAX_HISTORY=3"
 	w := &twins{dice: dice{rand.New(rand.NewPCG(seed, 0))}, t: t, serverSide: seed%2 == 0}
 	w.step = manifests(t).With(maxHistory)
+	w.step.Binary = harness.PlainBinary()
 	w.helm = server.Site(t).With(maxHistory)
 	w.helm.Dir = w.step.Dir
 	w.group = w.step.Namespace + ".example.com"

@@ -185,6 +185,7 @@ func (l *leak) answer(forward http.Handler, w http.ResponseWriter, r *http.Reque
 
 func newLeak(t *testing.T, seed int) *leak {
 	l := &leak{Site: valued(t, ""), random: rand.New(rand.NewPCG(uint64(seed), 0))}
+	l.Binary = harness.PlainBinary()
 	l.secret = harness.AwkwardSecret(l.random.IntN)
 	l.written = strconv.QuoteToASCII(l.secret) // YAML has all of Go's escapes.
 	l.said = l.spellings()
