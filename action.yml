@@ -5,7 +5,7 @@ branding: {icon: chevrons-up, color: blue}
 
 inputs:
   command:
-    description: The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, sync or validate.
+    description: The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, sync or validate.
     default: upgrade
   args:
     description: The command's arguments and further flags, one a line.
@@ -27,6 +27,8 @@ inputs:
     description: The kubeconfig's context.
   values:
     description: Files of values that override the tree's, one path a line.
+  no-values:
+    description: '"true" goes on without files of values that the last run had.'
   install:
     description: '"true" allows a first installation.'
   resume:

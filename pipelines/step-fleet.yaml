@@ -47,6 +47,9 @@ spec:
     - name: values
       description: Files of values that override the tree's, one path a line.
       default: ""
+    - name: no-values
+      description: '"true" goes on without files of values that the last run had.'
+      default: ""
     - name: install
       description: '"true" allows a first installation.'
       default: ""
@@ -131,6 +134,7 @@ spec:
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -174,6 +178,7 @@ spec:
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -216,6 +221,7 @@ spec:
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -258,6 +264,7 @@ spec:
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}

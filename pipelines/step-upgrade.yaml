@@ -47,6 +47,9 @@ spec:
     - name: values
       description: Files of values that override the tree's, one path a line.
       default: ""
+    - name: no-values
+      description: '"true" goes on without files of values that the last run had.'
+      default: ""
     - name: install
       description: '"true" allows a first installation.'
       default: ""
@@ -131,6 +134,7 @@ spec:
         - {name: cluster-name, value: $(params.cluster-name)}
         - {name: context, value: $(params.context)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -169,6 +173,7 @@ spec:
         - {name: cluster-name, value: $(params.cluster-name)}
         - {name: context, value: $(params.context)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -207,6 +212,7 @@ spec:
         - {name: cluster-name, value: $(params.cluster-name)}
         - {name: context, value: $(params.context)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -245,6 +251,7 @@ spec:
         - {name: cluster-name, value: $(params.cluster-name)}
         - {name: context, value: $(params.context)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}
@@ -284,6 +291,7 @@ spec:
         - {name: cluster-name, value: $(params.cluster-name)}
         - {name: context, value: $(params.context)}
         - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
         - {name: install, value: $(params.install)}
         - {name: skip, value: $(params.skip)}
         - {name: reason, value: $(params.reason)}

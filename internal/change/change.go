@@ -46,6 +46,7 @@ const (
 	Absent      Verb = "absent"
 	Patched     Verb = "patched"
 	Scaled      Verb = "scaled"
+	Held        Verb = "held" // kept at the count of a Scale
 	Rewritten   Verb = "rewritten"
 	Hook        Verb = "hook"
 	NewRevision Verb = "new-revision"

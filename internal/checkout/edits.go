@@ -196,32 +196,3 @@ func Digests(treeDir string, release *steps.Release, edits map[checkpoint.Watche
 	}
 	return digests
 }
-
-// Recommitted lists the files that prepare had edited, and that are now just as a commit has them, with other content.
-// The edit may be part of that commit, or may have been thrown away before it.
-func Recommitted(ctx context.Context, treeDir string, u *checkpoint.Upgrade) (list []checkpoint.Watched) {
-	edits := map[checkpoint.Watched]checkpoint.Edit{}
-	for name, edit := range u.Config {
-		edits[checkpoint.InTree.Watch(name)] = edit
-	}
-	maps.Copy(edits, u.Edits)
-	for watched, edit := range edits {
-		base, path := watched.Split()
-		if base == checkpoint.AStep || len(edit.Before) == 0 {
-			continue
-		}
-		if base == checkpoint.InTree && !filepath.IsAbs(path) {
-			path = filepath.Join(steps.RealPath(treeDir), path)
-		}
-		if now, _ := steps.DigestFile(path); now == "" || now == edit.After || edit.Undone(now) {
-			continue
-		}
-		dir, name := filepath.Split(steps.RealPath(path))
-		if content, err := git(ctx, dir, "cat-file", "--filters", "HEAD:./"+name); err == nil {
-			if committed, _ := steps.DigestText(bytes.NewReader(content)); committed == stateOf(path).digest {
-				list = append(list, watched)
-			}
-		}
-	}
-	return list
-}

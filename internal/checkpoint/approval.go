@@ -40,7 +40,7 @@ func (u *Upgrade) LacksApproval(s *Step) bool {
 
 // AwaitedApproval is the step whose turn it is, if that lacks its approval. Else it is nil.
 func (u *Upgrade) AwaitedApproval() *Step {
-	if next := u.First(func(s State) bool { return !s.Settled() }); u.Prepared != nil && next != nil && u.LacksApproval(next) {
+	if next := u.Next(); u.Prepared != nil && next != nil && u.LacksApproval(next) {
 		return next
 	}
 	return nil

@@ -103,14 +103,24 @@ func (u *Upgrade) Leave(undo steps.ID) {
 	e := *found
 	second := u.Step(undo)
 	u.DropEffect(undo)
-	early := slices.ContainsFunc(u.Steps, func(s Step) bool { return !s.State.Settled() && s.ID.Compare(e.Step) >= 0 && s.ID.Compare(undo) < 0 })
+	early := slices.ContainsFunc(u.Steps, func(s Step) bool {
+		return !s.State.Settled() && !s.Verify && s.ID.Compare(e.Step) >= 0 && s.ID.Compare(undo) < 0
+	})
 	if !early || (second.State == Skipped && !e.Begun) {
 		return
+	}
+	u.takeBack(e)
+	second.Reopen()
+}
+
+// takeBack has the first step of an effect run again. Every step that has stopped starts from its first action, as the undo may have taken that back too.
+func (u *Upgrade) takeBack(e Effect) {
+	for i := range u.Steps {
+		u.Steps[i].Parts = nil
 	}
 	if first := u.Step(e.Step); first != nil {
 		first.takeBack()
 	}
-	second.Reopen()
 }
 
 // takeBack has a step that has been undone run again from its start. One that had stopped goes on showing why.
@@ -118,7 +128,6 @@ func (s *Step) takeBack() {
 	switch {
 	case s.State.Stopped():
 		s.Round++
-		s.Parts = nil
 		s.Once = false
 		s.Doubt = ""
 	case s.State == Done:
@@ -129,9 +138,7 @@ func (s *Step) takeBack() {
 // ForeseeUndo is an upgrade as it will stand once an undo that has begun has succeeded, before its turn.
 func (u *Upgrade) ForeseeUndo(e Effect) {
 	u.DropEffect(e.Undo)
-	if first := u.Step(e.Step); first != nil {
-		first.takeBack()
-	}
+	u.takeBack(e)
 	second := u.Step(e.Undo)
 	second.State = Done
 	second.Attempts++

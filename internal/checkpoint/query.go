@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -54,19 +55,55 @@ func (u *Upgrade) First(match func(State) bool) *Step {
 	return nil
 }
 
-// Outputs gathers the outputs of the done steps before id, or of all of them if id is empty.
+// Next is the step whose turn it is, or nil if all are settled.
+func (u *Upgrade) Next() *Step {
+	if i := slices.IndexFunc(u.Steps, func(s Step) bool { return !s.State.Settled() && !s.Verify }); i >= 0 {
+		return &u.Steps[i]
+	}
+	return u.First(func(s State) bool { return !s.Settled() })
+}
+
+// Outputs gathers the outputs of the steps whose turns come before id's, or of all of them if id is empty.
 // A later step's value wins.
 func (u *Upgrade) Outputs(before steps.ID) Outputs {
+	if s := u.Step(before); s != nil && s.Verify {
+		before = ""
+	}
 	all := Outputs{}
 	for i := range u.Steps {
 		if u.Steps[i].ID == before {
 			break
 		}
-		if u.Steps[i].State == Done {
-			maps.Copy(all, u.Steps[i].Outputs)
-		}
+		maps.Copy(all, u.Steps[i].handedOn())
 	}
 	return all
+}
+
+// handedOn is the outputs that later steps get: a done step's, or those that a migration has from an earlier upgrade.
+func (s *Step) handedOn() Outputs {
+	if s.State == Done || (s.ID.Stage() == steps.Migrate && s.SettledBy() == Condition) {
+		return s.Outputs
+	}
+	return nil
+}
+
+// GivenValues is what the last run had from --values: that of the open upgrade, or else of the applied one.
+func (r *Record) GivenValues() steps.GivenValues {
+	switch u := cmp.Or(r.Upgrade, r.AppliedUpgrade()); {
+	case u != nil && u.GivenValues:
+		return cmp.Or(u.Given, steps.GivenValues{Files: 1})
+	case u == nil && r.Applied != nil:
+		return r.Applied.Given
+	}
+	return steps.GivenValues{}
+}
+
+// AppliedUpgrade is the upgrade that has led to the applied version, for as long as the record keeps it. Else it is nil.
+func (r *Record) AppliedUpgrade() *Upgrade {
+	if r.Last == nil || r.Applied == nil || !r.Applied.Is(r.Last.To) {
+		return nil
+	}
+	return r.Last
 }
 
 // Underway reports whether a run has launched a migrate or apply step. A step that a person has done only makes it Started.
@@ -102,5 +139,7 @@ func (u *Upgrade) Clone() *Upgrade {
 	c.Superseded = slices.Clone(u.Superseded)
 	c.ReliesOn = slices.Clone(u.ReliesOn)
 	c.Effects = slices.Clone(u.Effects)
+	c.LeftOut = slices.Clone(u.LeftOut)
+	c.Jobs = slices.Clone(u.Jobs)
 	return &c
 }

@@ -70,10 +70,12 @@ type Record struct {
 	Needs       []Feature       `json:"needs,omitempty"`
 	Name        steps.Component `json:"name"`
 	ClusterName string          `json:"clusterName,omitempty"`
-	Applied     *Applied        `json:"applied,omitempty"`
-	Upgrade     *Upgrade        `json:"upgrade,omitempty"` // the open one
-	Last        *Upgrade        `json:"last,omitempty"`    // the latest closed one, while none is open
-	Lock        *Lock           `json:"lock,omitempty"`
+	// ValuesFor is the cluster's name that last chose a file of values.
+	ValuesFor string   `json:"valuesFor,omitempty"`
+	Applied   *Applied `json:"applied,omitempty"`
+	Upgrade   *Upgrade `json:"upgrade,omitempty"` // the open one
+	Last      *Upgrade `json:"last,omitempty"`    // the latest closed one, while none is open
+	Lock      *Lock    `json:"lock,omitempty"`
 	// Released holds the latest locks that their own holders gave up. By it, a holder whose
 	// last write went unanswered tells that the write landed, even after others have written.
 	Released []LockID `json:"released,omitempty"`
@@ -95,7 +97,9 @@ type Applied struct {
 	StepsUnknown bool             `json:"unlisted,omitempty"`
 	Superseded   []version.Target `json:"superseded,omitempty"`
 	ReliesOn     []UpgradeID      `json:"reliesOn,omitempty"`
-	Extra        Extra            `json:",embed"`
+	// Given is what its upgrade had from --values. Read it with [Record.GivenValues].
+	Given steps.GivenValues `json:"given,omitzero"`
+	Extra Extra             `json:",embed"`
 }
 
 // AppliedStep is a step of the applied release. The first release of step stored neither Kind nor Why.
@@ -107,7 +111,15 @@ type AppliedStep struct {
 	Why     Why          `json:"why,omitempty"`
 	Own     steps.Digest `json:"own,omitempty"` // as in Step
 	Outputs Outputs      `json:"outputs,omitempty"`
-	Extra   Extra        `json:",embed"`
+	// InPatch is set for a migration that first ran in a patch or a revision of the release.
+	InPatch bool `json:"inPatch,omitempty"`
+	// Written is set for a step that prepare has written or edited, so that a fresh checkout has it otherwise.
+	Written bool `json:"written,omitempty"`
+	// These are as in Step, for the steps of apply/.
+	Reads map[Watched]Edit `json:"reads,omitempty"`
+	Span  Span             `json:"span,omitzero"`
+	Helm  HelmRevision     `json:"helm,omitzero"`
+	Extra Extra            `json:",embed"`
 }
 
 // UpgradeID tells one upgrade from every other, of any component.
@@ -135,6 +147,12 @@ type Upgrade struct {
 
 	// GivenValues is set if its last run had values from outside the tree.
 	GivenValues bool `json:"givenValues,omitempty"`
+	// Given says how many. Read both with [Record.GivenValues].
+	Given steps.GivenValues `json:"given,omitzero"`
+	// LeftOut are the migrations of earlier releases that a person has left out, each with its release before its id.
+	LeftOut []steps.ID `json:"leftOut,omitempty"`
+	// Jobs are those that its steps may have left at work.
+	Jobs []JobSource `json:"jobs,omitempty"`
 
 	// Effects are in the order of their steps, so the last is the innermost.
 	Effects []Effect `json:"effects,omitempty"`
@@ -214,8 +232,15 @@ type Step struct {
 	// Chart is the digest of a Helm step's remote chart, as it was last fetched.
 	Chart steps.Digest `json:"chart,omitempty"`
 	// Helm is the revision that a Helm step's last attempt made.
-	Helm  HelmRevision `json:"helm,omitzero"`
-	Extra Extra        `json:",embed"`
+	Helm HelmRevision `json:"helm,omitzero"`
+	// Verify is set for a verification, whose turn comes after all other steps.
+	Verify bool `json:"verify,omitempty"`
+	Basis
+	// Span is set for a step that may have changed the objects of apply/ from outside the runner, as a script or a Job may.
+	Span Span `json:"span,omitzero"`
+	// Accepted identifies the changes to its objects that a person has accepted.
+	Accepted []steps.Digest `json:"accepted,omitempty"`
+	Extra    Extra          `json:",embed"`
 }
 
 // HelmRevision is one revision of a Helm release.

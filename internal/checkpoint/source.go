@@ -76,6 +76,9 @@ const (
 // Watch makes a [Watched].
 func (b Base) Watch(name string) Watched { return Watched(string(b) + ":" + name) }
 
+// IsFolder reports a name that stands for several files. It ends in a slash.
+func (w Watched) IsFolder() bool { return strings.HasSuffix(string(w), "/") }
+
 // Split is the inverse of [Base.Watch].
 func (w Watched) Split() (Base, string) {
 	base, name, _ := strings.Cut(string(w), ":")

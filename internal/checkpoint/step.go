@@ -17,7 +17,7 @@ func (s *Step) reset(state State, why Why) {
 	next := Step{
 		ID: s.ID, FirstID: s.FirstID, Kind: s.Kind, Digest: s.Digest, LastDigest: s.LastDigest, Own: s.Own, Extra: s.Extra,
 		State: state, Why: why, Once: s.Once && s.Doubt == "", Attempts: s.Attempts, Round: s.Round,
-		UndoneBy: s.UndoneBy, Approve: s.Approve, Approval: s.Approval, Chart: s.Chart,
+		UndoneBy: s.UndoneBy, Approve: s.Approve, Approval: s.Approval, Chart: s.Chart, Verify: s.Verify,
 	}
 	if s.ID.Stage() == steps.Prepare {
 		next.Outputs = s.Outputs // See standingOutputs.
@@ -42,6 +42,7 @@ func (u *Upgrade) Track(step steps.Step) *Step {
 	s.Own = step.OwnDigest()
 	s.UndoneBy = step.UndoneBy
 	s.Approve = step.Options.Approve
+	s.Verify = step.Options.Verify
 	return s
 }
 
@@ -66,6 +67,11 @@ func (u *Upgrade) Rename(old, now steps.ID) {
 	s.FirstID = s.OriginalID()
 	s.ID = now
 	u.renameEffect(old, now)
+	for i := range u.Jobs {
+		if u.Jobs[i].Step == old {
+			u.Jobs[i].Step = now
+		}
+	}
 	u.Put(s)
 }
 
@@ -79,6 +85,8 @@ type Outcome struct {
 	Log      bool
 	LogError string
 	Helm     HelmRevision
+	Basis    Basis
+	Span     Span
 	// Doubt is set for a step that must not run again until a person has looked.
 	Doubt Doubt
 }
@@ -112,6 +120,9 @@ func (r *Record) Begin(id steps.ID, stamp Stamp) (cancel func()) {
 	}
 }
 
+// CountAttempt is for an attempt that is never recorded, as in step verify.
+func (s *Step) CountAttempt() { s.Attempts++ }
+
 // NoteParts records which of a step's actions are done, so that its next attempt goes on after them.
 func (s *Step) NoteParts(done []steps.Digest) { s.Parts = done }
 
@@ -127,6 +138,8 @@ func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {
 	if o.State == Done {
 		s.Outputs = r.Upgrade.standingOutputs(s, o.Outputs)
 		s.Why = Ran
+		s.Basis = o.Basis
+		s.Span = o.Span
 		s.Stamp = nil
 		s.Asked = false
 		s.Parts = nil
@@ -207,8 +220,14 @@ func (s *Step) Skip(rule string) {
 	s.Stamp = nil
 }
 
+// Inherit gives a migration that is left out, as an earlier upgrade has run it, the outputs that it had then.
+func (s *Step) Inherit(earlier AppliedStep) { s.Outputs = earlier.Outputs }
+
 // Unskip makes a step pending that a rule had left out, or that had vanished.
 func (s *Step) Unskip() {
+	if s.ID.Stage() == steps.Migrate {
+		s.Outputs = nil
+	}
 	s.State = Pending
 	s.Why = ""
 	s.Detail = ""

@@ -49,8 +49,14 @@ func (u *Upgrade) NoteRoute(goal version.Target, limits RouteLimits) {
 	u.Limits = limits
 }
 
-// NoteGivenValues records whether a run has values from outside the tree.
-func (u *Upgrade) NoteGivenValues(given bool) { u.GivenValues = given }
+// NoteGivenValues records what a run has from --values.
+func (u *Upgrade) NoteGivenValues(given steps.GivenValues) {
+	u.GivenValues = given.Files > 0
+	u.Given = given
+}
+
+// LeaveOut records a person's word that a migration of an earlier release need not run.
+func (u *Upgrade) LeaveOut(id steps.ID) { u.LeftOut = append(u.LeftOut, id) }
 
 // supersede adds a target to a bounded list of those that were left behind.
 func supersede(list []version.Target, old version.Target) []version.Target {
@@ -80,7 +86,15 @@ func (r *Record) Finish(stamp Stamp) error {
 	if len(u.Effects) > 0 {
 		return fmt.Errorf("cannot record %s as applied: %s is in effect", u.To, u.Effects[0].Step)
 	}
-	applied := &Applied{Target: u.To, At: stamp.At, Left: new(u.From.Version.String()), Terms: u.Terms, ReliesOn: u.ReliesOn, Steps: r.appliedSteps()}
+	applied := &Applied{
+		Target:   u.To,
+		At:       stamp.At,
+		Left:     new(u.From.Version.String()),
+		Terms:    u.Terms,
+		ReliesOn: u.ReliesOn,
+		Steps:    r.appliedSteps(),
+		Given:    r.GivenValues(),
+	}
 	for _, old := range u.Superseded {
 		if old.Version.Compare(u.To.Version) == 0 && !old.Is(u.To) {
 			applied.Superseded = append(applied.Superseded, old)
@@ -91,51 +105,6 @@ func (r *Record) Finish(stamp Stamp) error {
 	r.Last = u
 	r.Upgrade = nil
 	return nil
-}
-
-// SeenMigrations lists the migrations that a move to a version does not run again: the applied ones, if that move is a patch.
-func (r *Record) SeenMigrations(to version.Version) []AppliedStep {
-	if r.Applied == nil || r.Applied.Version.Release() != to.Release() {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(r.Applied.Steps), func(s AppliedStep) bool {
-		// The first release of step listed vanished steps too, as skipped and with no digest.
-		return s.ID.Stage() != steps.Migrate || (s.Skipped && s.Digest == "" && s.Why == "")
-	})
-}
-
-// appliedSteps lists the open upgrade's steps as they stand once it is applied. A vanished one
-// is left out, so that it runs if a patch brings it back.
-func (r *Record) appliedSteps() []AppliedStep {
-	seen := r.SeenMigrations(r.Upgrade.To.Version)
-	var list []AppliedStep
-	for _, s := range r.Upgrade.Steps {
-		if s.SettledBy() == Vanished {
-			continue
-		}
-		applied := AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: s.State == Skipped, Kind: s.Kind, Why: s.SettledBy(), Own: s.Own}
-		if s.State == Done {
-			applied.Outputs = s.Outputs
-		}
-		if s.ID.Stage() == steps.Migrate {
-			applied.Digest = s.KnownDigest()
-		}
-		if i := slices.IndexFunc(seen, func(earlier AppliedStep) bool { return earlier.ID == s.ID || earlier.ID == s.FirstID }); i >= 0 {
-			// If this upgrade passed over the very same content, the earlier reason still holds.
-			if applied.Skipped && seen[i].Digest == applied.Digest {
-				applied.Why = cmp.Or(seen[i].Why, applied.Why)
-				applied.Extra = seen[i].Extra
-			}
-			seen = slices.Delete(seen, i, i+1)
-		}
-		list = append(list, applied)
-	}
-	// A migration that a patch drops has still been seen, should a later patch bring it back.
-	for _, s := range seen {
-		s.Outputs = nil
-		list = append(list, s)
-	}
-	return list
 }
 
 // BeginAbort says that the upgrade is about to be closed, so that no peer starts in reliance on it.
@@ -202,6 +171,7 @@ func (r *Record) baseline(applied *Applied, e Event, stamp Stamp) {
 	e.Target = applied.Target
 	applied.At = stamp.At
 	r.Applied = applied
+	r.ValuesFor = ""
 	r.Upgrade = nil
 	r.Last = nil
 	r.Log(stamp, e)
@@ -209,9 +179,13 @@ func (r *Record) baseline(applied *Applied, e Event, stamp Stamp) {
 
 // RenameCluster corrects the name that every write has to give, on record.
 func (r *Record) RenameCluster(name, reason string, stamp Stamp) {
-	r.Log(stamp, Event{Kind: EventRenamed, Detail: fmt.Sprintf("the cluster, from %s to %s", r.ClusterName, name), Reason: reason})
+	r.Log(stamp, Event{Kind: EventRenamed, Detail: fmt.Sprintf("the cluster, from %s to %s", cmp.Or(r.ValuesFor, r.ClusterName), name), Reason: reason})
 	r.ClusterName = name
+	r.ValuesFor = ""
 }
+
+// NoteValuesFor records the cluster's name that has chosen a file of values, if any has.
+func (r *Record) NoteValuesFor(name string) { r.ValuesFor = cmp.Or(name, r.ValuesFor) }
 
 // NameCluster records the name that every later write has to give.
 func (r *Record) NameCluster(name string) { r.ClusterName = name }

@@ -98,6 +98,17 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 	if errors.As(err, new(*upgrade.NotStartedError)) {
 		return class{exitFailed, "Failed", "step-failed"}.of(p)
 	}
+	if errors.As(err, new(*upgrade.JobsError)) {
+		return class{exitFailed, "Failed", plan.JobAtWork}.of(p)
+	}
+	if errors.As(err, new(commands.UntrueError)) {
+		for _, d := range r.Findings {
+			p.Evidence = append(p.Evidence, plan.Fact{Label: string(d.Step), Text: strings.Join(strings.Fields(d.String()), " ")})
+		}
+		p.Touched = ""
+		p.Offers = r.Offers
+		return class{exitFailed, "Failed", "untrue"}.of(p)
+	}
 	if errors.As(err, new(*upgrade.PruneError)) {
 		return class{exitFailed, "Failed", "prune-failed"}.of(p)
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
@@ -133,4 +134,23 @@ func (inv *inventory) save(ctx context.Context, store Store) error {
 		}
 	}
 	return nil
+}
+
+// MayList reports whether another record's inventory has an object, or cannot rule that out. That record may be nil.
+func MayList(ctx context.Context, store Store, record *checkpoint.Record, object kube.Ref) bool {
+	pages, err := store.Load(ctx)
+	if err != nil {
+		return true
+	}
+	inv, err := decode(pages)
+	if err != nil {
+		return true
+	}
+	if inv.exists() {
+		return slices.ContainsFunc(inv.sorted(), func(e *entry) bool { return e.ref() == object })
+	}
+	// A record that names no kinds of step is from before there were inventories.
+	return record != nil && record.Applied != nil && slices.ContainsFunc(record.Applied.Steps, func(s checkpoint.AppliedStep) bool {
+		return s.Kind == "" && steps.IsManifestName(s.ID.Name())
+	})
 }

@@ -23,6 +23,7 @@ type entry struct {
 func drivers(env *driver.Env, charts *helm.Driver, manifests *manifest.Driver, scripts *script.Driver) []entry {
 	return []entry{
 		{steps.Helm, charts},
+		{steps.HelmTest, charts.Tester()},
 		{steps.Actions, action.New(env)},
 		{steps.Manifest, manifests},
 		{steps.Script, scripts},

@@ -31,7 +31,7 @@ func (s *Set) showLastLines(a driver.Attempt, result *driver.Result) {
 		}
 	}
 	switch {
-	case keep == 0 || a.Upgrade == nil:
+	case keep == 0 || a.Upgrade == nil || a.Unlocked:
 	case tail == nil:
 		result.LogError = "no container of the step had lines that could be read"
 	default:

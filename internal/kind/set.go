@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
@@ -105,7 +106,7 @@ func (s *Set) LintSettings() []string { return s.manifests.LintSettings() }
 // Preflight checks attempts that are yet to be made, but for steps that have no-preflight.
 func (s *Set) Preflight(ctx context.Context, list []driver.Attempt) ([]steps.Finding, error) {
 	s.learnBeforePreflight(ctx, list)
-	var findings []steps.Finding
+	findings := missingOutputs(list)
 	var errs []error
 	for _, d := range s.drivers {
 		own := slices.DeleteFunc(slices.Clone(list), func(a driver.Attempt) bool { return a.Step.Kind != d.kind || a.Step.Options.NoPreflight })
@@ -118,7 +119,21 @@ func (s *Set) Preflight(ctx context.Context, list []driver.Attempt) ([]steps.Fin
 	return s.maskedFindings(findings), errors.Join(errs...)
 }
 
-// Bind comes before Run. It ties all later work to a lease, so that none goes on past its expiry.
+// missingOutputs finds the steps that use an output which the upgrade lacks, and that no script is left to write.
+func missingOutputs(list []driver.Attempt) (findings []steps.Finding) {
+	for _, a := range list {
+		if a.Upgrade == nil || a.FollowsScript || a.FollowsUpgrade || a.Step.Options.NoPreflight {
+			continue
+		}
+		if missing := a.Step.MissingOutput(a.Scope()); missing != "" {
+			problem := &steps.Problem{Path: a.Step.Path, Text: "would fail: " + missing + " is not on record, and no script runs before it that could write it"}
+			findings = append(findings, steps.Finding{Problem: problem, Fatal: true})
+		}
+	}
+	return findings
+}
+
+// Bind comes before Run. It ties all later work to a lease, so that none goes on past its expiry. Only verifications run without one.
 func (s *Set) Bind(lease *lock.Lease, w driver.Work) error {
 	s.lease.Store(lease)
 	hasHooks := w.Hooks && len(s.env.Settings.Hooks) > 0
@@ -203,9 +218,15 @@ func (s *Set) Render(ctx context.Context, release *steps.Release, step steps.Ste
 	return shown, nil
 }
 
-// CleanUp follows a stage whose steps have all succeeded. It prunes the old versions of their objects, and says which.
+// CleanUp follows a stage whose steps have all succeeded. It prunes the old versions of their objects, and says which. It lets their Jobs expire.
 func (s *Set) CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]change.Change, error) {
 	changes, err := s.manifests.PruneVersions(ctx, a, list)
+	if err != nil {
+		err = fmt.Errorf("old versions were kept: %w", err)
+	}
+	if a.Upgrade != nil && s.env.Session != nil {
+		err = errors.Join(err, s.manifests.GiveTTLs(ctx, a, list))
+	}
 	return s.maskedHistory(changes), s.maskedError(err)
 }
 

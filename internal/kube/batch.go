@@ -14,6 +14,7 @@ import (
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/prose"
 )
 
 // This file works on many objects at once.
@@ -87,10 +88,7 @@ func Failure(ctx context.Context, lines []string) error {
 	case len(lines) == 1:
 		return errors.New(lines[0])
 	}
-	if len(lines) > maxFailures {
-		lines = append(lines[:maxFailures:maxFailures], fmt.Sprintf("and %d more", len(lines)-maxFailures))
-	}
-	return fmt.Errorf("%w\n%s", headline, strings.Join(lines, "\n"))
+	return fmt.Errorf("%w\n%s", headline, strings.Join(prose.FirstFew(lines, maxFailures), "\n"))
 }
 
 // Abandonable runs work that takes no context, and writes nothing to the cluster.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -82,4 +84,14 @@ func (k *Kinds) whyMissing(name steps.KindName) error {
 		}
 	}
 	return ErrNotServed
+}
+
+// NamesOf lists the words that kubectl takes for a kind.
+func (k *Kinds) NamesOf(kind schema.GroupKind) []string {
+	for _, s := range k.served {
+		if s.GroupKind() == kind {
+			return slices.Concat(s.names, s.shortNames)
+		}
+	}
+	return []string{strings.ToLower(kind.Kind)}
 }

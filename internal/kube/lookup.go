@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/step-upgrade/step/internal/checkpoint/store"
@@ -68,36 +69,69 @@ const ManyObjects = 20
 
 // LookUp reads the metadata of objects, with one list for many of a kind and namespace. Its answers are in the order of the keys.
 func (c *Client) LookUp(ctx context.Context, keys ...Key) []Found {
+	found := make([]Found, len(keys))
+	list := func(batch Key, members []int) error {
+		items, err := c.ListMetadata(ctx, batch.Resource, batch.Namespace, "")
+		byName := make(map[string]*Live, len(items))
+		for i := range items {
+			byName[items[i].Name] = &items[i]
+		}
+		err = c.unlessAbsent(ctx, batch, err)
+		for _, i := range members {
+			found[i] = Found{Live: byName[keys[i].Name], Err: err}
+		}
+		return err
+	}
+	inBatches(keys, list, func(i int) { found[i] = c.lookUpOne(ctx, keys[i]) })
+	return found
+}
+
+// Fetched is [Found], with the whole object.
+type Fetched struct {
+	Live *unstructured.Unstructured
+	Err  error
+}
+
+// GetAll is [Client.LookUp] for whole objects.
+func (c *Client) GetAll(ctx context.Context, keys []Key) []Fetched {
+	found := make([]Fetched, len(keys))
+	list := func(batch Key, members []int) error {
+		items, err := c.List(ctx, batch.Resource, batch.Namespace, "")
+		byName := make(map[string]*unstructured.Unstructured, len(items))
+		for i := range items {
+			byName[items[i].GetName()] = &items[i]
+		}
+		err = c.unlessAbsent(ctx, batch, err)
+		for _, i := range members {
+			found[i] = Fetched{Live: byName[keys[i].Name], Err: err}
+		}
+		return err
+	}
+	inBatches(keys, list, func(i int) { found[i].Live, found[i].Err = c.Get(ctx, keys[i]) })
+	return found
+}
+
+func (c *Client) unlessAbsent(ctx context.Context, key Key, err error) error {
+	if c.MeansAbsent(ctx, key, err) {
+		return nil
+	}
+	return err
+}
+
+// inBatches calls list for many keys of a kind and namespace, and one for each of the others, or where listing is forbidden.
+func inBatches(keys []Key, list func(batch Key, members []int) error, one func(i int)) {
 	batches := map[Key][]int{} // by their keys without a name
 	for i, key := range keys {
 		key.Name = ""
 		batches[key] = append(batches[key], i)
 	}
-	found := make([]Found, len(keys))
 	var single []int
 	for batch, members := range batches {
-		if len(members) < ManyObjects {
+		if len(members) < ManyObjects || apierrors.IsForbidden(list(batch, members)) {
 			single = append(single, members...)
-			continue
-		}
-		items, err := c.ListMetadata(ctx, batch.Resource, batch.Namespace, "")
-		if apierrors.IsForbidden(err) {
-			single = append(single, members...)
-			continue
-		}
-		if c.MeansAbsent(ctx, batch, err) {
-			continue
-		}
-		byName := make(map[string]*Live, len(items))
-		for i := range items {
-			byName[items[i].Name] = &items[i]
-		}
-		for _, i := range members {
-			found[i] = Found{Live: byName[keys[i].Name], Err: err}
 		}
 	}
-	Parallel(len(single), func(n int) { found[single[n]] = c.lookUpOne(ctx, keys[single[n]]) })
-	return found
+	Parallel(len(single), func(n int) { one(single[n]) })
 }
 
 func (c *Client) lookUpOne(ctx context.Context, key Key) Found {

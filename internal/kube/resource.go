@@ -52,6 +52,14 @@ func ConfigMaps() Resource { return coreResource("configmaps", "ConfigMap", true
 // Secrets is that resource.
 func Secrets() Resource { return coreResource("secrets", "Secret", true) }
 
+// Events is that resource.
+func Events() Resource { return coreResource("events", "Event", true) }
+
+// Jobs is that resource.
+func Jobs() Resource {
+	return Resource{GroupVersionResource: schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}, Kind: "Job", Namespaced: true, HasStatus: true}
+}
+
 // Quotas is the resource of ResourceQuotas.
 func Quotas() Resource { return coreResource("resourcequotas", "ResourceQuota", true) }
 

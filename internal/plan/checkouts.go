@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
@@ -100,16 +101,27 @@ func (p *planner) noteCheckout() error {
 	if p.Mode.preparesFromTheStart() && u.OtherFiles != nil && u.Started {
 		return nil
 	}
-	changes := changedFiles(u.OtherFiles, here.OtherFiles)
+	changes := slices.DeleteFunc(changedFiles(u.OtherFiles, here.OtherFiles), func(c change) bool { return here.isNamed(string(c.id)) })
 	staysDone := slices.ContainsFunc(p.Items, func(item Item) bool {
 		return item.Fate == Keep && (p.Mode != Continue || item.Step.ID.Stage() != steps.Prepare)
 	})
 	if len(changes) > 0 && u.OtherFiles != nil && staysDone {
-		p.warnf(`since the last run, %s; done steps do not run again for that, `+
-			`so use resolve --redo on any that reads such a file, and name the file in its "inputs"`, summarize(changes))
+		p.warnf(`since the last run, %s; no done step names such a file. `+
+			`If one reads it all the same, use resolve --redo on it, and name the file in its "inputs"`, summarize(changes))
 	}
 	u.NoteOtherFiles(here.OtherFiles)
 	return nil
+}
+
+// isNamed reports a file of the tree that a done script names, and that is judged with that script.
+func (c Checkout) isNamed(file string) bool {
+	for watched := range c.Named {
+		_, name := watched.Split()
+		if name == file || (watched.IsFolder() && strings.HasPrefix(file, name)) {
+			return true
+		}
+	}
+	return false
 }
 
 func changedFiles(before, now map[string]steps.Digest) []change {
@@ -119,11 +131,11 @@ func changedFiles(before, now map[string]steps.Digest) []change {
 	for _, name := range slices.Compact(names) {
 		switch {
 		case before[name] == "":
-			changes = append(changes, change{steps.ID(name), inserted})
+			changes = append(changes, change{id: steps.ID(name), kind: inserted})
 		case now[name] == "":
-			changes = append(changes, change{steps.ID(name), removed})
+			changes = append(changes, change{id: steps.ID(name), kind: removed})
 		case before[name] != now[name]:
-			changes = append(changes, change{steps.ID(name), edited})
+			changes = append(changes, change{id: steps.ID(name), kind: edited})
 		}
 	}
 	return changes

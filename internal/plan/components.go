@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -251,11 +252,13 @@ func (p *planner) adoptTerms() error {
 	return nil
 }
 
-// CheckStillOpen refuses to go on, after a wait for peers, with an upgrade that someone
-// closed meanwhile without applying it. An empty id stands for no wait.
-func CheckStillOpen(r *checkpoint.Record, id checkpoint.UpgradeID) error {
-	finished := r.Last != nil && r.Last.ID == id && r.Applied != nil && r.Applied.Is(r.Last.To)
-	if id == "" || finished || (r.Upgrade != nil && r.Upgrade.ID == id) {
+// CheckStillOpen refuses to go on, after a wait, with an upgrade that someone closed meanwhile without applying it.
+// Another runner may have applied it, and gone further. awaited is nil if there was no wait.
+func CheckStillOpen(r *checkpoint.Record, awaited *checkpoint.Upgrade) error {
+	switch open := cmp.Or(r.Upgrade, r.AppliedUpgrade()); {
+	case awaited == nil || (open != nil && open.ID == awaited.ID):
+		return nil
+	case r.Applied != nil && (r.Applied.Is(awaited.To) || r.Applied.Version.Compare(awaited.To.Version) > 0):
 		return nil
 	}
 	return &Refusal{

@@ -47,22 +47,26 @@ func (p *planner) start() error {
 			Offers:   []Offer{Advise("Prepare it first", p.then(Prepare))},
 		}
 	}
-	runsOnce := func(s steps.Step) bool { return isMigration(s.ID) && !s.Options.EveryUpgrade }
+	onceInARelease := func(s steps.Step) bool { return isMigration(s.ID) && !s.Options.EveryUpgrade }
 	isPatch := r.Applied != nil && r.Applied.Version.Release() == to.Version.Release()
-	if isPatch && r.Applied.StepsUnknown && slices.ContainsFunc(p.Release.Steps, runsOnce) {
+	if isPatch && r.Applied.StepsUnknown && slices.ContainsFunc(p.Release.Steps, onceInARelease) {
 		return &Refusal{
 			Cause:    MigrationsUnknown,
 			Headline: fmt.Sprintf("the record cannot tell which migrations of %s have run", p.Release.Name),
 			Evidence: append(Standing(r), Fact{Label: "baseline", Text: "was recorded without that release's folder"}),
-			// This tree may have migrations that are new in the patch, and a baseline with it would count those as run.
-			Offers: []Offer{Advise(fmt.Sprintf("Record it again with the tree as it was at %s, in place of %s", r.Applied, SomeTree),
-				BaselineRequest{To: r.Applied.Target, Replace: true, Reason: "list its migrations", Dir: SomeTree})},
+			Offers:   []Offer{baselineAgain(r.Applied)},
 		}
 	}
 	p.Mode = Start
 	p.Upgrade = checkpoint.NewUpgrade(r.Applied, to)
 	p.Events = append(p.Events, opened)
 	return nil
+}
+
+// baselineAgain asks for the tree of that time. The one at hand may have migrations that are new in a patch, and a baseline with it would count those as run.
+func baselineAgain(applied *checkpoint.Applied) Offer {
+	return Advise(fmt.Sprintf("Record it again with the tree as it was at %s, in place of %s", applied, SomeTree),
+		BaselineRequest{To: applied.Target, Replace: true, Reason: "list its migrations", Dir: SomeTree})
 }
 
 func isMigration(id steps.ID) bool { return id.Stage() == steps.Migrate }

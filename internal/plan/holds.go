@@ -141,7 +141,7 @@ func (p *planner) stopAfter() error {
 }
 
 func (p *Plan) beyondStop(id steps.ID) bool {
-	return p.Request.StopAfter != "" && id.Compare(p.Request.StopAfter) > 0
+	return p.Request.StopAfter != "" && p.Release.CompareTurns(id, p.Request.StopAfter) > 0
 }
 
 // Stops reports whether the run ends at the step of --stop-after, and not at the end of an earlier stage.

@@ -19,7 +19,27 @@ func (p *planner) repeats(s checkpoint.Step) bool {
 	if s.ID.Stage() == steps.Prepare {
 		return p.Mode.preparesFromTheStart() && !s.ByHand
 	}
-	return s.ID.Stage() == steps.Apply && p.Mode.movesTarget()
+	verifies := step.Options.Verify || (s.Verify && step.ID == "")
+	return s.ID.Stage() == steps.Apply && (p.Mode.movesTarget() || (verifies && !s.ByHand))
+}
+
+// repeatOverridden makes a done action pending again if a step before it is to apply its objects, which may take the action back.
+// It reports whether there was one.
+func (p *planner) repeatOverridden() bool {
+	overridden := false
+	for _, item := range p.Items {
+		step := item.Step
+		s := p.Upgrade.Step(step.ID)
+		switch {
+		case step.ID.Stage() != steps.Apply || step.Options.Verify || step.UndoneBy != "":
+		case step.Kind.AppliesObjects():
+			overridden = overridden || item.Fate == Run
+		case overridden && step.Kind == steps.Actions && s.SettledBy() == checkpoint.Ran && !s.Once && !step.InPair():
+			s.Reopen()
+			return true
+		}
+	}
+	return false
 }
 
 // merge joins the release's steps with the upgrade's checkpoints.
@@ -47,19 +67,19 @@ func (p *planner) merge() error {
 			continue
 		}
 		isNew := recorded == nil || recorded.State == checkpoint.Skipped
-		if recorded != nil && drifted(*recorded, step.Digest) {
-			changes = append(changes, change{step.ID, edited})
+		if recorded != nil {
+			changes = append(changes, p.driftOf(*recorded, step)...)
 		}
 		item := p.place(step, u.Track(step), seen)
 		repeatable := (p.Mode.preparesFromTheStart() || p.Mode == Continue) && step.ID.Stage() == steps.Prepare
-		outOfOrder := lastDone != "" && step.ID.Compare(lastDone) < 0
+		outOfOrder := lastDone != "" && step.ID.Compare(lastDone) < 0 && !step.Options.Verify
 		if item.Fate == Run && isNew && outOfOrder && !repeatable && !p.awaitsPrepare(step.ID) {
-			changes = append(changes, change{step.ID, inserted})
+			changes = append(changes, change{id: step.ID, kind: inserted})
 		}
 		p.Items = append(p.Items, item)
 	}
 	warned := len(p.Warnings)
-	for p.mendPairs() {
+	for p.mendPairs() || p.repeatOverridden() {
 		for i, item := range p.Items {
 			if item.Fate != Keep || u.Step(item.Step.ID).State != checkpoint.Done {
 				p.Items[i] = p.place(item.Step, u.Step(item.Step.ID), seen)
@@ -67,6 +87,9 @@ func (p *planner) merge() error {
 		}
 		p.Warnings = p.Warnings[:warned] // The first placing has given them all.
 	}
+
+	slices.SortStableFunc(p.Items, func(a, b Item) int { return p.Release.CompareTurns(a.Step.ID, b.Step.ID) })
+	changes = append(changes, staleOutputs(u)...)
 
 	switch waiting := u.AwaitingResolve(); {
 	case len(missing) > 0:
@@ -95,7 +118,7 @@ func (p *planner) reopenRepeated() (lastDone steps.ID) {
 			s.Vanish()
 		case p.repeats(*s):
 			s.Reopen()
-		case s.State == checkpoint.Done:
+		case s.State == checkpoint.Done && !s.Verify:
 			lastDone = s.ID
 		}
 	}
@@ -122,7 +145,7 @@ func (p *planner) settleVanished() (changes []change, missing []checkpoint.Step)
 		switch _, present := p.Release.Step(s.ID); {
 		case present || s.NeedsResolve() || p.awaitsPrepare(s.ID):
 		case drifted(*s, ""):
-			changes = append(changes, change{s.ID, removed})
+			changes = append(changes, change{id: s.ID, kind: removed})
 		case s.State.Settled():
 			s.Vanish()
 		case meant:
@@ -159,6 +182,9 @@ func (p *planner) needsResolve(waiting []checkpoint.Step) *Refusal {
 func (p *planner) findSkips() error {
 	p.Request.Skip = slices.Clone(p.Request.Skip)
 	for i, typed := range p.Request.Skip {
+		if _, _, earlier := p.ofEarlierRelease(typed); earlier {
+			continue
+		}
 		id, err := p.findOwnStep(typed)
 		if err != nil {
 			return err
@@ -217,6 +243,9 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 	case s.NeedsResolve():
 	case !applies:
 		s.Skip(why)
+		if wasSeen {
+			s.Inherit(earlier)
+		}
 		return Item{Step: step, Fate: Skip, Why: why}
 	case s.State == checkpoint.Skipped:
 		s.Unskip()

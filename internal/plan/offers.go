@@ -19,7 +19,7 @@ func Advise(advice string, commands ...Command) Offer {
 }
 
 func resolving(id steps.ID, choice Choice, reason string) ResolveRequest {
-	return ResolveRequest{ID: id, Choice: choice, Reason: reason}
+	return ResolveRequest{IDs: []steps.ID{id}, Choice: choice, Reason: reason}
 }
 
 // Next is the ways forward from a record, best first, after the run that was asked for, if any.

@@ -44,12 +44,14 @@ type (
 		ID  steps.ID
 		Why string
 	}
-	// CleanUp follows a stage that has succeeded, and removes what its steps have made obsolete.
+	// CleanUp follows a stage that has succeeded. It removes what its steps have made obsolete, and lets their Jobs expire.
 	CleanUp struct{ Steps []steps.Step }
 	// UpdateInventory lists in the inventory what apply/ is about to make.
 	UpdateInventory struct{}
 	// Prune completes the inventory, and deals with the objects that the target no longer has.
 	Prune struct{}
+	// CheckObjects goes on only if the objects of the done steps are as those steps left them.
+	CheckObjects struct{}
 	// Finish records the version as applied.
 	Finish struct{}
 )
@@ -69,6 +71,7 @@ func (SkipStep) isOperation()        {}
 func (CleanUp) isOperation()         {}
 func (UpdateInventory) isOperation() {}
 func (Prune) isOperation()           {}
+func (CheckObjects) isOperation()    {}
 func (Finish) isOperation()          {}
 
 // Has reports whether a plan has an operation of a type.
@@ -121,10 +124,16 @@ func (p *planner) listOperations() error {
 		list.stage(steps.Migrate)
 		list.stage(steps.Apply)
 	}
-	if finishes {
+	if stop, _ := p.Release.Step(p.Request.StopAfter); finishes || (verb.covers(steps.Apply) && stop.Options.Verify) {
+		if p.runsOutOfOrder() {
+			list.add(CheckObjects{})
+		}
 		if p.Release.AppliesObjects() {
 			list.add(Prune{})
 		}
+		list.steps(func(s steps.Step) bool { return s.Options.Verify })
+	}
+	if finishes {
 		list.hook(steps.HookApplied)
 		list.add(Finish{})
 	} else if changesCluster && slices.ContainsFunc(p.Release.Steps, func(s steps.Step) bool { return s.UndoneBy != "" }) {
@@ -139,6 +148,14 @@ func (p *planner) listOperations() error {
 
 func (p *planner) runsIn(stage steps.Stage) bool {
 	return slices.ContainsFunc(p.Items, func(item Item) bool { return item.Fate == Run && item.Step.ID.Stage() == stage })
+}
+
+// runsOutOfOrder reports whether a step runs after one of apply/ that comes later, and whose objects it may change.
+func (p *planner) runsOutOfOrder() bool {
+	kept := p.Kept()
+	return len(kept) > 0 && slices.ContainsFunc(p.Steps(Run), func(s steps.Step) bool {
+		return s.ID.Stage() != steps.Prepare && !s.Options.Verify && s.ID.Compare(kept[len(kept)-1].ID) < 0
+	})
 }
 
 // operationList adds operations to a plan, and numbers its steps.
@@ -161,29 +178,27 @@ func (l *operationList) numbered(step steps.Step) RunStep {
 	return RunStep{Step: step, Task: progress.Task{Step: step.ID, Number: l.number, Total: l.total}}
 }
 
+// stage adds the steps of a stage, but for verifications. Its clean-up is added even if an earlier run has done all of them, as that may have been killed before it.
 func (l *operationList) stage(stage steps.Stage) {
-	first := l.number
-	var declarative []steps.Step
+	inStage := func(s steps.Step) bool { return s.ID.Stage() == stage && !s.Options.Verify }
+	l.steps(inStage)
+	declarative := slices.DeleteFunc(l.Steps(Run, Keep), func(s steps.Step) bool { return !inStage(s) || !s.Kind.Traits().Declarative })
+	if len(declarative) > 0 && !slices.ContainsFunc(l.Steps(Later), inStage) {
+		l.add(CleanUp{declarative})
+	}
+}
+
+func (l *operationList) steps(chosen func(steps.Step) bool) {
 	for _, item := range l.Items {
 		switch {
-		case item.Step.ID.Stage() != stage:
-			continue
-		case l.beyondStop(item.Step.ID):
-			return
+		case !chosen(item.Step) || l.beyondStop(item.Step.ID):
 		case item.Fate == Skip:
 			l.add(SkipStep{ID: item.Step.ID, Why: item.Why})
-			continue
 		case item.Fate == Run:
 			if item.Step.Options.Approve != "" {
 				l.add(PassApproval{item.Step.ID})
 			}
 			l.add(l.numbered(item.Step))
 		}
-		if item.Step.Kind.Traits().Declarative {
-			declarative = append(declarative, item.Step)
-		}
-	}
-	if l.number > first && declarative != nil {
-		l.add(CleanUp{declarative})
 	}
 }

@@ -104,7 +104,7 @@ func (p *planner) runs(id steps.ID) bool {
 func (p *planner) runsBetween(first, second steps.ID, counts func(steps.ID) bool) bool {
 	return slices.ContainsFunc(p.Items, func(item Item) bool {
 		id := item.Step.ID
-		return item.Fate == Run && id.Compare(first) > 0 && id.Compare(second) < 0 && (counts == nil || counts(id))
+		return item.Fate == Run && !item.Step.Options.Verify && id.Compare(first) > 0 && id.Compare(second) < 0 && (counts == nil || counts(id))
 	})
 }
 
@@ -123,10 +123,13 @@ func (p *planner) undoCondition(step steps.Step) (applies bool, why string) {
 	if e := p.Upgrade.Effect(step.ID); e != nil {
 		return true, fmt.Sprintf("undoes %s, which is in effect", e.Step)
 	}
-	if p.Upgrade.Step(step.Options.Undoes).State == checkpoint.Skipped {
-		return false, fmt.Sprintf("undoes %s, and that is skipped", step.Options.Undoes)
+	switch {
+	case p.Upgrade.Step(step.Options.Undoes).State != checkpoint.Skipped:
+		return true, "undoes " + string(step.Options.Undoes)
+	case step.ID.Stage() == steps.Apply && step.Kind.AppliesObjects():
+		return true, "" // Its objects are the release's, whether or not there is anything to undo.
 	}
-	return true, "undoes " + string(step.Options.Undoes)
+	return false, fmt.Sprintf("undoes %s, and that is skipped", step.Options.Undoes)
 }
 
 // UndoRequest asks for the steps that are in effect to be undone.
@@ -171,11 +174,11 @@ func Undos(release *steps.Release, r *checkpoint.Record) (list []UndoStep, err e
 }
 
 // CheckUndoValues refuses an undo that would get other values than the run had, for want of a flag or a file.
-func CheckUndoValues(r *checkpoint.Record, undos []UndoStep, given, readable bool) error {
+func CheckUndoValues(r *checkpoint.Record, undos []UndoStep, given steps.GivenValues, readable bool) error {
 	for _, undo := range undos {
 		recorded := r.Upgrade.Step(r.Upgrade.Effect(undo.Task.Undoes).Undo)
 		differs := recorded != nil && recorded.Own != "" && recorded.Digest != undo.Step.Digest
-		lacksValues := !readable || (r.Upgrade.GivenValues && !given)
+		lacksValues := !readable || given.Lacks(r.GivenValues())
 		if differs && lacksValues {
 			return Usagef("%s uses values, so give the --values that the upgrade had", undo.Step.ID)
 		}

@@ -41,12 +41,16 @@ func (p *planner) checkPath() error {
 		refusal.Offers = []Offer{Advise("No release in this tree leads there. To list its releases", Words{"validate"})}
 		return refusal
 	}
+	visits, hasEveryStop := everyStop(tree, from, to.Version)
+	if hasEveryStop && jumpsOverMigrations(tree, from, stops) {
+		stops = append(visits, to.Version)
+	}
 	var commands []Command
 	for _, stop := range stops[:len(stops)-1] {
 		commands = append(commands, Request{Verb: Upgrade, To: version.Target{Version: stop}})
 	}
 	refusal.Offers = []Offer{Advise("Take this route", append(commands, p.then(Upgrade))...)}
-	if _, found := everyStop(tree, from, to.Version); found {
+	if hasEveryStop {
 		refusal.Offers = append(refusal.Offers, Advise("Or every release on the way, in one command", p.then(Upgrade).overRoute()))
 	}
 	for _, stop := range stops {
@@ -88,7 +92,7 @@ func Enters(tree *steps.Tree, from version.Version, to version.Release) bool {
 }
 
 // Origins lists, for each release of the tree before a version's, the first of its versions from which one upgrade leads there.
-// The version's own release has been read.
+// The version's own release has been read, and the earlier ones outlined. A jump over migrations would be refused, so it counts only if nothing else leads there.
 func Origins(tree *steps.Tree, to version.Version) (origins []version.Version) {
 	for _, folder := range tree.Folders {
 		for _, v := range append([]version.Version{folder.Version.First()}, tree.Folder(to.Release()).From.Floors()...) {
@@ -97,6 +101,10 @@ func Origins(tree *steps.Tree, to version.Version) (origins []version.Version) {
 				break
 			}
 		}
+	}
+	sound := slices.DeleteFunc(slices.Clone(origins), func(v version.Version) bool { return jumpsOverMigrations(tree, v, []version.Version{to}) })
+	if len(sound) > 0 {
+		return sound
 	}
 	return origins
 }
@@ -114,30 +122,6 @@ func OriginOutside(tree *steps.Tree, to version.Version) version.Version {
 }
 
 const december = 12
-
-// warnOfJumps names the migrations of the releases that the upgrade passes by, except those that the target has too.
-func (p *planner) warnOfJumps() {
-	const shown = 20
-	from := p.Upgrade.From.Version
-	if from.IsZero() {
-		return
-	}
-	for _, folder := range p.Tree.Between(from.Release(), p.Release.Version) {
-		var ids []string
-		for _, s := range folder.Migrations {
-			same := func(own steps.Step) bool { return own.ID.Name() == s.ID.Name() && own.Digest == s.Digest }
-			if s.Digest == "" || !slices.ContainsFunc(p.Release.Steps, same) {
-				ids = append(ids, string(s.ID))
-			}
-		}
-		if len(ids) > shown {
-			ids = append(ids[:shown], fmt.Sprintf("and %d more", len(ids)-shown))
-		}
-		if ids != nil {
-			p.warnf("this upgrade jumps over %s, whose migrations do not run: %s", folder.Name, strings.Join(ids, ", "))
-		}
-	}
-}
 
 // route finds the fewest upgrades that lead to a version, or nil. It keeps to the tree's
 // releases if it can, and else names the minor versions that the tree lacks.

@@ -60,12 +60,20 @@ func (p *Plan) Steps(fates ...Fate) []steps.Step {
 	return list
 }
 
+// Kept lists the steps whose objects the run takes to be in the cluster, as an earlier run has applied them. A person's word is not checked.
+func (p *Plan) Kept() []steps.Step {
+	if p.Upgrade == nil {
+		return nil
+	}
+	return slices.DeleteFunc(LastingSteps(p.Upgrade, p.Release), func(s steps.Step) bool { return p.Upgrade.Step(s.ID).ByHand })
+}
+
 // Idle reports whether the run has nothing to run or to record.
 func (p *Plan) Idle() bool { return len(p.Operations) == 0 }
 
 // Input is all that a decision depends on, beside the request.
 type Input struct {
-	// Tree has been outlined between the applied release and the target.
+	// Tree has been outlined from the applied release up to the target, and has read the [ReleasesToRead].
 	Tree *steps.Tree
 	// Release is the target's, or nil if the tree has no folder for it.
 	Release   *steps.Release
@@ -84,6 +92,8 @@ type Checkout struct {
 	// Recommitted are the files that prepare had edited, and that a commit has since given other content.
 	Recommitted []checkpoint.Watched
 	OtherFiles  map[string]steps.Digest
+	// Named has the present digests of the record's [checkpoint.Record.NamedFiles].
+	Named map[checkpoint.Watched]steps.Digest
 }
 
 type planner struct {
@@ -141,14 +151,7 @@ func Decide(in Input, request Request) (*Plan, error) {
 	case r.Applied == nil || !request.To.Names(r.Applied.Target):
 		return p.decide(p.start)
 	}
-	if request.To.Build != "" && r.Applied.Build == "" {
-		p.warnf("the record has no build metadata, so %s counts as applied; if the cluster runs another build, add --revision %s",
-			request.To.Name(), request.To.Build)
-	}
-	p.Mode = AlreadyApplied
-	p.Request.To = r.Applied.Target
-	p.warnIfChanged()
-	return &p.Plan, nil
+	return p.alreadyApplied()
 }
 
 // AfterPrepare plans the rest of a run, from the release as prepare has left it. The input's record has prepare as complete.
@@ -171,9 +174,12 @@ func AfterPrepare(in Input, sofar *Plan) (*Plan, error) {
 func (p *planner) decide(enter func() error) (*Plan, error) {
 	decisions := []func() error{
 		enter,
+		p.checkValues,
+		p.checkLeftBehind,
 		p.adoptTerms,
 		p.checkWorkspace,
 		p.merge,
+		p.checkBackports,
 		p.noteCheckout,
 		p.noteApprovals,
 		p.stopAfter,
@@ -186,9 +192,7 @@ func (p *planner) decide(enter func() error) (*Plan, error) {
 			return nil, err
 		}
 	}
-	p.warnOfJumps()
 	p.warnOfLoneSteps()
-	p.noteGivenValues()
 	p.noteRoute()
 	if !Has[EndPrepare](&p.Plan) {
 		p.Warnings = append(p.Warnings, p.Workspace.Warnings...) // Until prepare has run, it may yet write those files.
@@ -199,15 +203,6 @@ func (p *planner) decide(enter func() error) (*Plan, error) {
 
 func (p *planner) warnf(format string, args ...any) {
 	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
-}
-
-// noteGivenValues keeps a resume from falling back on the tree's own values unnoticed.
-func (p *planner) noteGivenValues() {
-	given := len(p.Tree.Settings.Given) > 0
-	if p.Upgrade.GivenValues && !given && len(p.Steps(Run)) > 0 {
-		p.warnf("the last run of this upgrade had --values, and this one has none, so the remaining steps get only the tree's own")
-	}
-	p.Upgrade.NoteGivenValues(given)
 }
 
 // then is the run to offer for the same target.
@@ -241,15 +236,5 @@ func (p *planner) limitToVerb() error {
 		Headline: fmt.Sprintf("%s is not complete for %s, so %s cannot start", missing, p.Request.To, verb),
 		Evidence: Standing(p.Record),
 		Offers:   []Offer{Advise("Complete it first", first), Advise("Or run all that is left", p.then(Upgrade))},
-	}
-}
-
-func (p *planner) warnIfChanged() {
-	if p.Release == nil || p.Record.Applied.StepsUnknown {
-		return
-	}
-	changes := changesSince(p.Record.Applied, p.Release, func(steps.ID, steps.Kind) bool { return true })
-	if len(changes) > 0 {
-		p.warnf("the tree has changed since %s was applied (%s); a later patch or --revision would run it", p.Request.To, summarize(changes))
 	}
 }

@@ -3,6 +3,8 @@ package plan
 import (
 	"fmt"
 	"slices"
+
+	"github.com/step-upgrade/step/internal/prose"
 )
 
 const maxFindings = 50
@@ -19,19 +21,12 @@ func (p *Plan) Preflight(fatal, doubtful []string, strict bool) error {
 		fatal = slices.Concat(fatal, doubtful)
 		doubtful = nil
 	}
-	p.Warnings = append(p.Warnings, shortened(doubtful)...)
+	p.Warnings = append(p.Warnings, prose.FirstFew(doubtful, maxFindings)...)
 	if len(fatal) == 0 {
 		return nil
 	}
-	for _, text := range shortened(fatal) {
+	for _, text := range prose.FirstFew(fatal, maxFindings) {
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: "found", Text: text})
 	}
 	return refusal
-}
-
-func shortened(findings []string) []string {
-	if len(findings) <= maxFindings {
-		return findings
-	}
-	return append(findings[:maxFindings:maxFindings], fmt.Sprintf("preflight found %d more", len(findings)-maxFindings))
 }

@@ -34,6 +34,10 @@ const (
 	NotRestored       Cause = "not-restored"
 	InEffect          Cause = "in-effect"
 	ReliedOn          Cause = "relied-on"
+	LeftBehind        Cause = "left-behind"
+	Repeated          Cause = "repeated-migration"
+	LacksValues       Cause = "lacks-values"
+	JobAtWork         Cause = "job-at-work"
 )
 
 // Refusal is a request that the recorded state does not allow.
@@ -80,7 +84,7 @@ func Standing(r *checkpoint.Record) []Fact {
 		return append(facts, fact)
 	}
 	facts = append(facts, Fact{Label: string(r.Phase()), Text: u.To.String(), At: u.Opened})
-	if s := u.First(func(s checkpoint.State) bool { return !s.Settled() }); s != nil {
+	if s := u.Next(); s != nil {
 		facts = append(facts, Fact{Label: string(s.State), Text: string(s.ID)})
 	}
 	return facts

@@ -72,8 +72,8 @@ func (p *planner) refuseShifted(seen map[steps.ID]checkpoint.AppliedStep) error 
 	}
 	var facts []Fact
 	for _, step := range p.Steps(Run) {
-		runsOnce := isMigration(step.ID) && !step.Options.EveryUpgrade && step.Options.Undoes == ""
-		if old, shifted := displaced[step.Digest]; shifted && runsOnce && !p.Upgrade.Step(step.ID).Asked {
+		onceInARelease := isMigration(step.ID) && !step.Options.EveryUpgrade && step.Options.Undoes == ""
+		if old, shifted := displaced[step.Digest]; shifted && onceInARelease && !p.Upgrade.Step(step.ID).Asked {
 			facts = append(facts, Fact{Label: "moved", Text: fmt.Sprintf("%s has the content that %s had in %s", step.ID, old, p.Upgrade.From)})
 		}
 	}

@@ -2,14 +2,28 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
 
-// Resolve returns a step's checkpoint once settled. The release is the open upgrade's, or nil if it is not at hand.
-func Resolve(release *steps.Release, r *checkpoint.Record, res ResolveRequest) (checkpoint.Step, error) {
+// Resolve returns the checkpoints of a request's steps, once settled. The release is the open upgrade's, or nil if it is not at hand.
+func Resolve(release *steps.Release, r *checkpoint.Record, request ResolveRequest) ([]checkpoint.Step, error) {
+	var settled []checkpoint.Step
+	for _, typed := range request.IDs {
+		s, err := resolveOne(release, r, request, typed)
+		if err != nil {
+			return nil, err
+		}
+		settled = append(settled, s)
+	}
+	slices.SortFunc(settled, func(a, b checkpoint.Step) int { return a.ID.Compare(b.ID) })
+	return slices.CompactFunc(settled, func(a, b checkpoint.Step) bool { return a.ID == b.ID }), nil
+}
+
+func resolveOne(release *steps.Release, r *checkpoint.Record, res ResolveRequest, typed steps.ID) (checkpoint.Step, error) {
 	var s checkpoint.Step
 	u := r.Upgrade
 	switch {
@@ -24,7 +38,7 @@ func Resolve(release *steps.Release, r *checkpoint.Record, res ResolveRequest) (
 	for _, other := range u.Steps {
 		known = append(known, other.ID)
 	}
-	id, err := findStep(res.ID, known)
+	id, err := findStep(typed, known)
 	if err != nil {
 		return s, err
 	}
@@ -87,6 +101,42 @@ func CheckAbort(r *checkpoint.Record, restored bool) error {
 		Offers: append(Next(r, Request{}), Advise("Or, once you have brought the cluster back "+back+", say how",
 			AbortRequest{Restored: true, Reason: SomeRestore})),
 	}
+}
+
+// CheckJobsEnded refuses to close an upgrade while one of its Jobs works, as that may yet change what was restored.
+func CheckJobsEnded(r *checkpoint.Record, working []string, again Command) error {
+	if len(working) == 0 {
+		return nil
+	}
+	refusal := &Refusal{
+		Cause:    JobAtWork,
+		Headline: fmt.Sprintf("the upgrade to %s has Jobs that are still at work, and may yet change what you restore", r.Upgrade.To),
+		Evidence: Standing(r),
+		Offers:   []Offer{Advise("Wait until they have ended, or delete them. Then see that the cluster is restored, and", again)},
+	}
+	for _, job := range working {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "at work", Text: job})
+	}
+	return refusal
+}
+
+// InstalledElsewhere refuses an installation over objects that the component has under another record. Its migrations would never run.
+// The namespace of that record is empty if it is not known.
+func InstalledElsewhere(r *checkpoint.Record, asked Request, object, namespace string) error {
+	refusal := &Refusal{
+		Cause:    HasRecord,
+		Headline: fmt.Sprintf("%s is already installed, with its record in another namespace", r.Name),
+		Evidence: []Fact{{Label: "it has", Text: object}, {Label: "record in", Text: namespace}},
+		Offers:   []Offer{Advise("Use that record", InNamespace{Command: asked, Namespace: namespace})},
+	}
+	if namespace == "" {
+		refusal.Headline = fmt.Sprintf("%s is already installed, and this runner may not look for its record in other namespaces", r.Name)
+		refusal.Evidence = refusal.Evidence[:1]
+		refusal.Offers = []Offer{Advise("Run this again with the -n of its record. If that is lost, record the version that runs", BaselineRequest{})}
+	}
+	asked.Adopt = true
+	refusal.Offers = append(refusal.Offers, Advise("Only if this is a new installation, which is meant to take those objects over", asked))
+	return refusal
 }
 
 // Baseline returns what to record as applied, or nil if the record already says so. The release is nil if it is not at hand.

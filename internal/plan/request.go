@@ -23,6 +23,15 @@ type Words []string
 // Args implements [Command].
 func (w Words) Args() []string { return w }
 
+// InNamespace is a command on the record in another namespace.
+type InNamespace struct {
+	Command
+	Namespace string
+}
+
+// Args implements [Command].
+func (c InNamespace) Args() []string { return append(c.Command.Args(), "-n", c.Namespace) }
+
 // commandLine builds arguments, and leaves out flags that are not set.
 type commandLine []string
 
@@ -75,6 +84,8 @@ type Request struct {
 	Reason         string
 	// GoBack allows a target that a later revision has superseded. It needs Reason.
 	GoBack bool
+	// NoValues says that it is meant to have fewer --values than the last run.
+	NoValues bool
 	// Now overrides the window.
 	Now       bool
 	StopAfter steps.ID
@@ -98,6 +109,7 @@ func (r Request) Args() []string {
 		when(r.ForceConflicts, "--force-conflicts").
 		when(r.Adopt, "--adopt").
 		when(r.GoBack, "--go-back").
+		when(r.NoValues, "--no-values").
 		when(r.Through, "--through").
 		when(r.Now, "--now").
 		with("--stop-after", string(r.StopAfter))
@@ -179,7 +191,7 @@ func (r Request) alongRoute(record *checkpoint.Record, to version.Target) (whole
 
 func isSettled(u *checkpoint.Upgrade, id steps.ID) bool {
 	s := u.Step(id)
-	return s != nil && s.State.Settled()
+	return (s != nil && s.State.Settled()) || slices.Contains(u.LeftOut, id)
 }
 
 func (r Request) waiting() Request {
@@ -240,9 +252,9 @@ const (
 	Accept   Choice = "accept"
 )
 
-// ResolveRequest asks for one step to be settled by hand.
+// ResolveRequest asks for steps to be settled by hand, all in the same way.
 type ResolveRequest struct {
-	ID     steps.ID
+	IDs    []steps.ID
 	Choice Choice
 	Reason string
 	// Outputs are never offered, as only a person knows them.
@@ -251,5 +263,9 @@ type ResolveRequest struct {
 
 // Args implements [Command].
 func (r ResolveRequest) Args() []string {
-	return commandLine{"resolve", string(r.ID), "--" + string(r.Choice)}.with("--reason", r.Reason)
+	c := commandLine{"resolve"}
+	for _, id := range r.IDs {
+		c = append(c, string(id))
+	}
+	return append(c, "--"+string(r.Choice)).with("--reason", r.Reason)
 }

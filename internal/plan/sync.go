@@ -1,43 +1,25 @@
 package plan
 
 import (
-	"fmt"
 	"path"
+	"slices"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/version"
 )
 
 // DecideSync plans a sync. The input's release is the applied one.
 func DecideSync(in Input, request SyncRequest) (*Plan, error) {
-	r := in.Record
-	release := in.Release
-	if err := CheckApplied(r, request.To); err != nil {
+	// A chart is repaired from its stored revision, so its step may have changed.
+	matters := func(id steps.ID, kind steps.Kind) bool {
+		return isSynced(id, kind) || (id.Stage() == steps.Apply && kind == steps.Actions)
+	}
+	if err := checkAppliedTree(in, request.To, request, matters); err != nil {
 		return nil, err
 	}
-	if release == nil {
-		return nil, Usagef("%s has no folder for %s, the applied release", in.Tree.Dir, r.Applied.Version.Release())
-	}
-	if changes := changesSince(r.Applied, release, isSynced); len(changes) > 0 {
-		refusal := &Refusal{
-			Cause:    Drift,
-			Headline: fmt.Sprintf("these are not the manifests that %s applied", r.Applied),
-			Offers: []Offer{Advise("Check out the applied version's tree, or ship the change as a new revision",
-				Request{Verb: Upgrade, To: version.Target{Version: r.Applied.Version, Revision: "tree-" + string(release.Digest())}})},
-		}
-		for _, c := range changes {
-			text := string(c.id)
-			step, _ := release.Step(c.id)
-			if c.kind == edited && step.UsesValues() {
-				text += ", or a value that it uses"
-			}
-			refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: text})
-		}
-		return nil, refusal
-	}
-	p := &Plan{Request: Request{To: r.Applied.Target}, Mode: Sync, Release: release}
-	for _, applied := range r.Applied.Steps {
-		if s, present := release.Step(applied.ID); present && isSynced(s.ID, s.Kind) && !applied.Skipped && !s.Options.Once && s.UndoneBy == "" {
+	p := &Plan{Request: Request{To: in.Record.Applied.Target}, Mode: Sync, Release: in.Release}
+	for _, s := range LastingSteps(in.Record.AsUpgrade(), in.Release) {
+		if !s.Options.Once {
 			p.Items = append(p.Items, Item{Step: s, Fate: Run})
 		}
 	}
@@ -49,6 +31,14 @@ func DecideSync(in Input, request SyncRequest) (*Plan, error) {
 		list.add(CleanUp{p.Steps(Run)})
 	}
 	return p, nil
+}
+
+// LastingSteps lists the done steps of apply/ whose objects are meant to stay as they are.
+func LastingSteps(u *checkpoint.Upgrade, release *steps.Release) []steps.Step {
+	return slices.DeleteFunc(slices.Clone(release.Steps), func(s steps.Step) bool {
+		done := u.Step(s.ID) != nil && u.Step(s.ID).State == checkpoint.Done
+		return !done || s.ID.Stage() != steps.Apply || !s.Kind.AppliesObjects() || s.UndoneBy != "" || s.Options.Verify
+	})
 }
 
 func isSynced(id steps.ID, kind steps.Kind) bool {

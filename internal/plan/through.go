@@ -40,8 +40,14 @@ func Hops(tree *steps.Tree, r *checkpoint.Record, request Request) ([]Request, e
 			targets = append(targets, version.Target{Version: stop})
 		}
 	}
+	targets = append(targets, request.To)
+	if r.Upgrade == nil && r.Applied != nil {
+		if revision, needed := catchUp(tree, r, request, targets[0].Version.Release()); needed {
+			targets = slices.Insert(targets, 0, revision)
+		}
+	}
 	var hops []Request
-	for _, to := range append(targets, request.To) {
+	for _, to := range targets {
 		hop := request
 		hop.To = to
 		hop.Skip = nil
@@ -50,7 +56,7 @@ func Hops(tree *steps.Tree, r *checkpoint.Record, request Request) ([]Request, e
 		hop.Whole = &request
 		hops = append(hops, hop)
 	}
-	return hops, assignToHops(r, request, hops)
+	return hops, assignToHops(request, hops)
 }
 
 // everyStop lists the versions between two that lead through each of the tree's releases that can be entered and left again.
@@ -98,34 +104,39 @@ func splitID(id steps.ID) (release version.Release, own steps.ID, qualified bool
 
 // overRoute is a request for one upgrade, with --through. The steps that it names stay those of its own release.
 func (r Request) overRoute() Request {
-	qualify := func(id steps.ID) steps.ID {
+	r.Through = true
+	return r.qualified(r.To.Version.Release())
+}
+
+// qualified puts a release before those of the request's steps that have none.
+func (r Request) qualified(release version.Release) Request {
+	withRelease := func(id steps.ID) steps.ID {
 		if _, _, qualified := splitID(id); qualified || id == "" {
 			return id
 		}
-		return steps.ID(r.To.Version.Release().String()) + "/" + id
+		return qualify(release, id)
 	}
-	r.Through = true
-	r.StopAfter = qualify(r.StopAfter)
+	r.StopAfter = withRelease(r.StopAfter)
 	r.Skip = slices.Clone(r.Skip)
 	for i, id := range r.Skip {
-		r.Skip[i] = qualify(id)
+		r.Skip[i] = withRelease(id)
 	}
 	return r
 }
 
-// assignToHops gives each step of --skip and --stop-after to its hop.
-func assignToHops(r *checkpoint.Record, request Request, hops []Request) error {
+// assignToHops gives each step of --skip and --stop-after to its hop. A step of a release that no hop leads to goes to the first hop past that.
+func assignToHops(request Request, hops []Request) error {
 	find := func(flag string, id steps.ID) (*Request, steps.ID, error) {
 		release, own, qualified := splitID(id)
 		if !qualified {
 			return nil, "", Usagef("with --through, %s takes a step with its release, such as %s/%s", flag, request.To.Version.Release(), id)
 		}
-		if i := slices.IndexFunc(hops, func(hop Request) bool { return hop.To.Version.Release() == release }); i >= 0 {
+		i := slices.IndexFunc(hops, func(hop Request) bool { return hop.To.Version.Release().Compare(release) >= 0 })
+		switch {
+		case i >= 0 && hops[i].To.Version.Release() == release:
 			return &hops[i], own, nil
-		}
-		// The same command resumes in mid-route, and serves clusters that stand at different releases.
-		if flag == "--skip" && r.Applied != nil && release.Compare(r.Applied.Version.Release()) <= 0 {
-			return new(Request), own, nil
+		case i >= 0 && flag == "--skip":
+			return &hops[i], id, nil
 		}
 		return nil, "", Usagef("%s %s: no upgrade that is left leads to %s", flag, id, release)
 	}
@@ -218,8 +229,8 @@ func (p *Plan) GoesOn() bool {
 
 // UnfinishedRoute is where a route leads that has stopped between two of its upgrades, or is zero.
 func UnfinishedRoute(r *checkpoint.Record) version.Target {
-	if r.Upgrade == nil && r.Last != nil && r.Applied != nil && r.Applied.Is(r.Last.To) {
-		return r.Last.Through
+	if u := r.AppliedUpgrade(); u != nil && r.Upgrade == nil {
+		return u.Through
 	}
 	return version.Target{}
 }

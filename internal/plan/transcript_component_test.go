@@ -61,6 +61,10 @@ func (c *component) input(to version.Version) plan.Input {
 	in.Tree, err = steps.Open(c.Dir, settings)
 	harness.Must(c.T, err)
 	harness.Must(c.T, in.Tree.Outline(version.Release{}, to.Release()))
+	for _, earlier := range plan.ReleasesToRead(in.Tree, c.record, to.Release()) {
+		_, err = in.Tree.Read(earlier)
+		harness.Must(c.T, err)
+	}
 	in.Release, err = in.Tree.Read(to.Release())
 	harness.Must(c.T, err)
 	return in
@@ -133,10 +137,10 @@ func (c *component) change(words []string) {
 			r.End(steps.ID(id), checkpoint.Outcome{State: checkpoint.State(words[0]), Detail: detail}, stamp)
 		}
 	case "resolve": // ID CHOICE
-		request := plan.ResolveRequest{ID: steps.ID(argument), Choice: plan.Choice(words[2]), Reason: "checked"}
+		request := plan.ResolveRequest{IDs: []steps.ID{steps.ID(argument)}, Choice: plan.Choice(words[2]), Reason: "checked"}
 		s, err := plan.Resolve(c.input(r.Upgrade.To.Version).Release, r, request)
 		harness.Must(c.T, err)
-		r.Resolve(s, words[2], "checked", stamp)
+		r.Resolve(s[0], words[2], "checked", stamp)
 	case "running": // ID
 		r.Begin(steps.ID(argument), stamp)
 	case "approved": // ID

@@ -63,14 +63,20 @@ func (p *planner) checkWorkspace() error {
 	if names := p.Checkout.unedited(u, p.Workspace); len(names) > 0 {
 		return lacksEdits(u, names, Advise("Bring those edits here, or prepare again and resume", p.then(Upgrade)))
 	}
+	var recommitted []string
 	for _, e := range p.Checkout.edits(u, p.Workspace) {
-		if p.Checkout.recommitted(e.name) {
-			p.warnf("%s has been edited since prepare, by a commit that may lack prepare's edits; step upgrade would make them again", e.name)
+		if e.now != e.After && p.Checkout.recommitted(e.name) {
+			recommitted = append(recommitted, e.name)
 		} else if e.now != e.After {
 			p.warnf("%s has been edited since prepare", e.name)
 		}
 	}
-	return nil
+	if recommitted == nil {
+		return nil
+	}
+	refusal := lacksEdits(u, recommitted, Advise("Prepare again and resume", p.then(Upgrade)))
+	refusal.Headline = "a later commit has changed files that prepare had edited, and may lack those edits"
+	return refusal
 }
 
 func lacksEdits(u *checkpoint.Upgrade, names []string, forward Offer) *Refusal {

@@ -106,6 +106,8 @@ type Outcome struct {
 	// Changes and Renewals are what sync did, and what it will replace by age.
 	Changes  []string  `json:"changes,omitempty"`
 	Renewals []Renewal `json:"renewals,omitempty"`
+	// Findings are what verify has found untrue. They are nil for any other command.
+	Findings []steps.Difference `json:"findings,omitzero"`
 }
 
 // Print implements [View]. A failure is printed apart, on the error stream.

@@ -17,6 +17,8 @@ type Shell struct {
 	Flags [][2]string
 	// Values are the files of --values, for the commands that read steps.
 	Values []string
+	// LacksValues is set if the last run had more of them.
+	LacksValues bool
 	// ClusterName is the flag that commands which write must give, if the settings do not.
 	ClusterName string
 }
@@ -31,7 +33,10 @@ func (s Shell) Line(c plan.Command) string {
 		}
 	}
 	switch request := c.(type) {
-	case plan.Request, plan.SyncRequest, plan.BaselineRequest, plan.UndoRequest, trial.Replay:
+	case plan.Request:
+		s.LacksValues = s.LacksValues && !request.NoValues
+		words = s.withValues(words)
+	case plan.InNamespace, plan.SyncRequest, plan.VerifyRequest, plan.BaselineRequest, plan.UndoRequest, trial.Replay:
 		words = s.withValues(words)
 	case plan.ResolveRequest:
 		if request.Choice == plan.Accept {
@@ -48,6 +53,9 @@ func (s Shell) Line(c plan.Command) string {
 func (s Shell) withValues(words []string) []string {
 	for _, path := range s.Values {
 		words = append(words, "--values", path)
+	}
+	if s.LacksValues {
+		words = append(words, "--values", plan.SomeValues)
 	}
 	return words
 }

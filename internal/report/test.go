@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/step-upgrade/step/internal/prose"
 	"github.com/step-upgrade/step/internal/trial"
 )
 
@@ -66,19 +67,25 @@ func (v *Test) printLimits(p Printer) {
 }
 
 func (v *Test) conclusion() string {
-	safe := 0
+	counts := map[trial.Verdict]int{}
 	trials := 0
 	for _, s := range v.Steps {
-		trials += s.Trials
+		counts[s.Verdict]++
 		if s.Verdict == trial.Safe {
-			safe++
+			trials += s.Trials
 		}
 	}
-	if safe == 0 {
+	safe := counts[trial.Safe]
+	unseen := fmt.Sprintf("the test saw nothing of the work of %s", Count(counts[trial.Untested], "step"))
+	switch {
+	case safe == 0 && counts[trial.Untested] > 0:
+		return fmt.Sprintf("%s: %s.", v.To, unseen)
+	case safe == 0:
 		return fmt.Sprintf("%s: no step was tried.", v.To)
-	}
-	if v.Partial {
+	case v.Partial:
 		return fmt.Sprintf("%s agreed in %s. No other step was tried.", v.Steps[0].ID, Count(trials, "trial"))
+	case counts[trial.Untested] > 0:
+		return fmt.Sprintf("%s: %s agreed in %s, and %s.", v.To, Count(safe, "step"), Count(trials, "trial"), unseen)
 	}
 	return fmt.Sprintf("%s can be resumed: %s agreed in %s.", v.To, Count(safe, "step"), Count(trials, "trial"))
 }
@@ -116,13 +123,10 @@ func (p Printer) fault(s trial.StepResult) {
 		add("it said", f.Failure.Output...)
 	}
 	var differences []string
-	for _, d := range f.Differences[:min(len(f.Differences), shown)] {
+	for _, d := range f.Differences {
 		differences = append(differences, d.String())
 	}
-	if more := len(f.Differences) - shown; more > 0 {
-		differences = append(differences, fmt.Sprintf("and %d more", more))
-	}
-	add("resumed", differences...)
+	add("resumed", prose.FirstFew(differences, shown)...)
 	add("remedy", f.Remedy, `if the step cannot be made safe, mark it "# step: once"`)
 	if f.Failure == nil {
 		add("", fmt.Sprintf("if the difference does no harm, add %q to test.ignore in step.yaml", f.Differences[0].Ignore))

@@ -94,18 +94,31 @@ func TestSuggestionsResembleTheInput(t *testing.T) {
 	}
 }
 
-func TestNamesThatPeopleWouldOrderDifferentlyGetAWarning(t *testing.T) {
-	for names, warns := range map[string]bool{
-		"1.9-a.sh 1.10-b.sh": true, "10-2-a.sh 10-10-b.sh": true, "2024-9-01.sh 2024-10-01.sh": true, "10-a.sh 10-B.sh": true,
-		"01-a.sh 015-b.sh 02-c.sh": true, "10-app.sh 10-app-config.sh": true,
-		"2-a.sh 10-b.sh 100-c.sh": false, "01-a.sh 02-b.sh 10-c.sh": false, "10-a.sh 10-b.yaml": false, "10-2fa.sh 10-app.sh": false,
+func TestNamesThatPeopleWouldOrderDifferently(t *testing.T) {
+	for names, want := range map[string]string{
+		"1.9-a.sh 1.10-b.sh":         "an error",
+		"10-2-a.sh 10-10-b.sh":       "an error",
+		"2024-9-01.sh 2024-10-01.sh": "an error",
+		"01-a.sh 015-b.sh 02-c.sh":   "an error",
+		"10-a.sh 10-B.sh":            "a warning",
+		"10-app.sh 10-app-config.sh": "a warning",
+		"1.1-a.sh 1.2-b.sh":          "nothing",
+		"2-a.sh 10-b.sh 100-c.sh":    "nothing",
+		"01-a.sh 02-b.sh 10-c.sh":    "nothing",
+		"10-a.sh 10-b.yaml":          "nothing",
+		"10-2fa.sh 10-app.sh":        "nothing",
 	} {
 		tree := files{}
 		for name := range strings.FieldsSeq(names) {
 			tree["v1.1/apply/"+name] = ""
 		}
-		read, err := load(write(t, tree))
-		harness.Must(t, err)
-		harness.Equal(t, "whether there is a warning for "+names, len(read.Releases[0].Warnings()) > 0, warns)
+		got := "nothing"
+		if read, err := load(write(t, tree)); err != nil {
+			harness.Contains(t, err.Error(), "give them plain numbers")
+			got = "an error"
+		} else if len(read.Releases[0].Warnings()) > 0 {
+			got = "a warning"
+		}
+		harness.Equal(t, "what "+names+" gets", got, want)
 	}
 }

@@ -17,6 +17,9 @@ type Digest string
 
 func sum(h hash.Hash) Digest { return Digest(hex.EncodeToString(h.Sum(nil)[:8])) }
 
+// DigestOf digests a short text as it stands.
+func DigestOf(text string) Digest { return digestSources([]Source{{Text: []byte(text)}}) }
+
 // DigestFile digests a file of any size.
 func DigestFile(path string) (Digest, error) {
 	f, err := openRegular(path)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/step-upgrade/step/internal/steps/document"
@@ -30,13 +31,18 @@ type HelmRelease struct {
 	ValuesFiles          []string
 	Values               map[string]any
 
-	CreateNamespace, Uninstall, SkipCRDs, PlainHTTP, ClientSide bool
+	CreateNamespace, Uninstall, SkipCRDs, PlainHTTP, ClientSide, Test bool
 	// LimitFactor multiplies the limits on rendering the chart.
 	LimitFactor int
 }
 
 // Choices implements [Action].
 func (*HelmRelease) Choices() []Choice { return nil }
+
+// Name is that of the release, with its namespace.
+func (h *HelmRelease) Name() types.NamespacedName {
+	return types.NamespacedName{Namespace: h.Namespace, Name: h.Release}
+}
 
 // Remote reports a chart that has to be fetched.
 func (h *HelmRelease) Remote() bool { return h.Repo != "" || strings.Contains(h.Chart, "://") }
@@ -68,6 +74,7 @@ func (h *HelmRelease) fields() map[string]shape {
 		"values":          content(&h.Values).about("The chart's values. They win over valuesFiles."),
 		"createNamespace": boolean(&h.CreateNamespace).about("Create the namespace if it is missing."),
 		"uninstall":       boolean(&h.Uninstall).about("Remove the release, if it exists."),
+		"test":            boolean(&h.Test).about("Run the chart's tests, as a verification."),
 		"plainHTTP":       boolean(&h.PlainHTTP).about("Reach an oci:// registry without TLS."),
 		"serverSide": oneOf(map[string]func(){
 			"false": func() { h.ClientSide = true },
@@ -193,6 +200,11 @@ func (l *loader) findChartFiles(r *Release, s *Step) {
 	h, _ := parts[0].Action.(*HelmRelease)
 	if h == nil || h.Uninstall {
 		return
+	}
+	s.testsChart = h.Test
+	if h.Test && s.ID.Stage() != Apply {
+		l.problems.Addf(s.Path, parts[0].Line, `"test" is for apply/, as a chart's tests run after all other steps`)
+		s.testsChart = false
 	}
 	var sources []Source
 	for _, name := range h.ValuesFiles {

@@ -14,6 +14,8 @@ const (
 	Manifest Kind = "manifest"
 	Actions  Kind = "action"
 	Helm     Kind = "helm"
+	// HelmTest has no file of its own. It runs the tests of a Helm step's chart.
+	HelmTest Kind = "helm-test"
 )
 
 // Traits are what the loader and the planner have to know about a kind.
@@ -46,9 +48,13 @@ func definitions() []definition {
 		{kind: Manifest, title: "a manifest", Traits: Traits{Timeout: timeout, Options: applying, Declarative: true, NeedsCluster: true}},
 		{kind: Actions, title: "an action", Traits: Traits{Timeout: timeout, Options: []string{"no-wait"}, NeedsCluster: true}},
 		{kind: Helm, title: "a Helm step", Traits: Traits{Timeout: timeout, Options: applying, NeedsCluster: true}, document: "Helm", read: readHelm},
+		{kind: HelmTest, title: "a chart's tests", Traits: Traits{Timeout: timeout, NeedsCluster: true}},
 		{kind: Script, title: "a script", Traits: Traits{Options: []string{"values"}}},
 	}
 }
+
+// AppliesObjects reports a kind whose steps describe objects, themselves or through a chart.
+func (k Kind) AppliesObjects() bool { return k == Manifest || k == Helm }
 
 // Kinds lists the kinds of step.
 func Kinds() []Kind {

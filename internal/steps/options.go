@@ -52,6 +52,8 @@ type Options struct {
 	DropsFields []string
 	// EveryUpgrade has a migration run in patches too.
 	EveryUpgrade bool
+	// Verify makes the step a verification, which runs last, on every resume, and in step verify.
+	Verify bool
 	// Inputs are globs, relative to the file, of other files that the step reads.
 	Inputs []string
 	// Values are the paths of the values that a script reads. A nil path stands for all.
@@ -93,6 +95,7 @@ func (o *Options) setters() map[string]func(value string) error {
 			}
 			return nil
 		},
+		"verify":        flag(&o.Verify),
 		"every-upgrade": flag(&o.EveryUpgrade),
 		"drops-fields":  o.addDropsFields,
 		"inputs": func(value string) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -47,10 +48,7 @@ func (r *Release) OtherFiles() map[string]Digest {
 			}
 			name, _ := filepath.Rel(root, path)
 			name = norm.NFC.String(name)
-			files[name] = Digest(fmt.Sprint(size))
-			if size <= maxDigestedExtra {
-				files[name], _ = DigestFile(path)
-			}
+			files[name] = digestOther(path, size)
 			top := filepath.Join(strings.SplitN(name, "/", 3)[:2]...)
 			if byTop[top] == nil {
 				byTop[top] = map[string]Digest{}
@@ -73,4 +71,32 @@ func (r *Release) OtherFiles() map[string]Digest {
 		tops[top] = digestOfAll(below)
 	}
 	return tops
+}
+
+func digestOther(path string, size int64) Digest {
+	if size > maxDigestedExtra {
+		return Digest(fmt.Sprint(size))
+	}
+	digest, _ := DigestFile(path) // One that cannot be read has none.
+	return digest
+}
+
+// DigestMatches digests those of the files that a glob matches which count. It is empty if there are none, or too many.
+func DigestMatches(dir, glob string, counts func(path string) bool) Digest {
+	found, err := findInputs(dir, []string{glob})
+	digests := map[string]Digest{}
+	for name, path := range found.files {
+		if info, err := os.Stat(path); err == nil && counts(path) {
+			digests[name] = digestOther(path, info.Size())
+		}
+	}
+	if err != nil || len(digests) == 0 {
+		return ""
+	}
+	return digestOfAll(digests)
+}
+
+// IsGiven reports a file of --values.
+func (r *Release) IsGiven(path string) bool {
+	return slices.ContainsFunc(r.settings.Given, func(file ValuesFile) bool { return RealPath(file.Path) == RealPath(path) })
 }

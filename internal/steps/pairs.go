@@ -1,6 +1,8 @@
 package steps
 
-import "slices"
+import (
+	"slices"
+)
 
 // This file checks the pairs in which one step undoes another.
 
@@ -21,6 +23,8 @@ func (l *loader) linkPair(s *Step, earlier []Step, line int) {
 	switch {
 	case first.ID.Stage() == Prepare:
 		refuse("%s is a prepare step, which should leave the cluster alone; move it to migrate/", first.ID)
+	case first.Options.Verify || o.Verify:
+		refuse("a verification runs after all other steps, so it cannot be part of a pair")
 	case first.Options.Once:
 		refuse(`%s is marked "once", but has to run again whenever it has been undone`, first.ID)
 	case first.UndoneBy != "":
@@ -36,14 +40,4 @@ func (l *loader) linkPair(s *Step, earlier []Step, line int) {
 		return
 	}
 	s.Options.Undoes = ""
-}
-
-// pairWarnings names the objects that an installation would lack.
-func (r *Release) pairWarnings() (warnings []string) {
-	for _, s := range r.Steps {
-		if s.Options.Undoes.Stage() == Migrate && s.ID.Stage() == Apply && (s.Kind == Manifest || s.Kind == Helm) {
-			warnings = append(warnings, s.Path+": it undoes a migration, so it is skipped wherever that is, as in an installation or a patch")
-		}
-	}
-	return warnings
 }

@@ -121,7 +121,7 @@ func (l *loader) findPlaceholders(r *Release, s *Step, sources []Source) {
 		for _, scalar := range scalarsOf(source, roots, s.Kind) {
 			switch {
 			case !replaced:
-				r.unreplaced = cmp.Or(r.unreplaced, scalar.path)
+				r.unreplaced = cmp.Or(r.unreplaced, scalar.place)
 			case r.overflows():
 				s.faulty = true
 			case l.expand(r, s, scalar.place, r.values.Expansion(scalar.text)):
@@ -295,16 +295,41 @@ func (l *loader) findScriptValues(r *Release, s *Step, line int) {
 	s.values = newValueSet(fingerprint, given)
 }
 
-// placeholderWarnings names the placeholders that will not do what they look like.
-func (r *Release) placeholderWarnings() (warnings []string) {
-	if r.unreplaced != "" && len(r.valuesFiles) > 0 {
-		warnings = append(warnings, r.unreplaced+`: its placeholders are applied as they stand; to have them replaced, add "values: []" to step.yaml`)
+// checkUnreplaced refuses a placeholder that would reach the cluster as text, although there are values for it.
+func (l *loader) checkUnreplaced(r *Release) {
+	if r.unreplaced != (place{}) && len(r.valuesFiles) > 0 {
+		l.problems.Addf(r.unreplaced.path, r.unreplaced.line, `this placeholder would be applied as text. To have it replaced, add "values: []" to step.yaml. `+
+			`Then write $${ wherever you mean the text ${`)
 	}
+}
+
+// MissingOutput is the first placeholder of an output that a scope does not have, or "".
+func (s Step) MissingOutput(scope values.Scope) string {
+	for _, m := range s.mentions {
+		if use, _ := scope.Look(m.Placeholder); m.isOutput() && use.Value == nil {
+			return m.Text
+		}
+	}
+	return ""
+}
+
+// OutputKeys lists the outputs that the step's placeholders stand for.
+func (s Step) OutputKeys() (keys []string) {
+	for _, m := range s.mentions {
+		if m.isOutput() {
+			keys = append(keys, values.OutputKey(strings.Join(m.Path, ".")))
+		}
+	}
+	return keys
+}
+
+// placeholderWarnings names the outputs that only a person could give, with resolve.
+func (r *Release) placeholderWarnings() (warnings []string) {
 	for _, s := range r.Steps {
 		if s.Kind == Script {
 			break
 		}
-		if i := slices.IndexFunc(s.mentions, mention.isOutput); i >= 0 {
+		if i := slices.IndexFunc(s.mentions, mention.isOutput); i >= 0 && !s.Options.Verify {
 			warnings = append(warnings, fmt.Sprintf("%s: no script runs before it that could write %s", s.Path, s.mentions[i].Text))
 		}
 	}

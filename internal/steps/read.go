@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"io"
@@ -63,6 +64,22 @@ func digestSources(sources []Source) Digest {
 	return sum(h)
 }
 
+// digestWithoutOptions is the digest that the step's own files would have, had they no options.
+func (s Step) digestWithoutOptions() (Digest, error) {
+	sources, err := s.readSources()
+	if err != nil {
+		return "", err
+	}
+	var text []byte
+	for line := range bytes.Lines(sources[0].Text) {
+		if !optionLine.Match(bytes.TrimSpace(line)) {
+			text = append(text, line...)
+		}
+	}
+	sources[0].Text = text
+	return digestSources(sources), nil
+}
+
 // read fills in a step's kind, options and digest, given the steps before it.
 func (l *loader) read(r *Release, s *Step, earlier []Step) {
 	s.files = []string{s.Path}
@@ -100,6 +117,10 @@ func (l *loader) read(r *Release, s *Step, earlier []Step) {
 	}
 	if s.Options.EveryUpgrade && s.ID.Stage() != Migrate {
 		l.problems.Addf(first, lines["every-upgrade"], `option "every-upgrade" is for migrations; %s/ already runs in every upgrade`, s.ID.Stage())
+	}
+	l.checkVerification(r, s, earlier, lines)
+	if s.ID.Stage() == Migrate && len(lines) > 0 {
+		s.work, _ = s.digestWithoutOptions() // It has been read, so only its size can be in the way. Its content then stands in.
 	}
 	if s.Kind == Script {
 		l.findScriptValues(r, s, lines["values"])

@@ -22,7 +22,7 @@ const (
 type Release struct {
 	*Folder
 	Terms Terms
-	Steps []Step // in running order
+	Steps []Step // in the order of their ids, which is the running order but for verifications
 	// Window is that of the settings, with this release's values. It is nil if there is none.
 	Window *Window
 
@@ -34,10 +34,11 @@ type Release struct {
 	values       *values.Value // merged; nil if there are none
 	chartValues  *values.Value // the same, with their nulls
 	valuesFiles  []string
+	valuesFor    string // the cluster's name, if that has chosen one of the files
 	valuesJSON   []byte
-	valuesUnread bool   // a file of values has a fault, which has been reported
-	unreplaced   string // a manifest whose placeholders are only text
-	expanded     int    // the size of the values that its steps take in
+	valuesUnread bool  // a file of values has a fault, which has been reported
+	unreplaced   place // a placeholder in a manifest that is only text
+	expanded     int   // the size of the values that its steps take in
 
 	salter *Salter // nil unless its digests are those of a record
 }
@@ -99,6 +100,10 @@ func (r *Release) shape() shape {
 			r.From, err = version.ParseRange(value)
 			return err
 		}).about("The versions from which this release may be entered."),
+		"replaces": scalar(func(value string) (err error) {
+			r.Replaces, err = version.ParseRange(value)
+			return err
+		}).about("The earlier releases whose migrations an upgrade to this one may leave out, as its own do their work."),
 		"requires": dictionary(strings.ToLower, func(key string) shape {
 			return scalar(func(value string) error {
 				name, err := ParseComponent(key)
@@ -143,18 +148,18 @@ func (r *Release) readSettings(self Component, problems *Problems) {
 	}
 }
 
-// Digest identifies the content of all the release's steps.
+// Digest identifies the release's steps, without their inputs and values. So it tells nothing about a password.
 func (r *Release) Digest() Digest {
 	h := sha256.New()
 	for _, s := range r.Steps {
-		h.Write([]byte(string(s.ID) + "\x00" + string(s.Digest)))
+		h.Write([]byte(string(s.ID) + "\x00" + string(s.content)))
 	}
 	return sum(h)
 }
 
 // Warnings lists what is allowed in a release, but is probably not meant.
 func (r *Release) Warnings() []string {
-	return slices.Concat(orderWarnings(r.Steps), r.placeholderWarnings(), r.pairWarnings())
+	return slices.Concat(orderWarnings(r.Steps), r.placeholderWarnings())
 }
 
 // Readable lists the steps that could be read, which in a tree without faults is all of them.
@@ -164,5 +169,5 @@ func (r *Release) Readable() []Step {
 
 // AppliesObjects reports whether apply/ has a step that describes objects.
 func (r *Release) AppliesObjects() bool {
-	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.ID.Stage() == Apply && (s.Kind == Manifest || s.Kind == Helm) })
+	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.ID.Stage() == Apply && s.Kind.AppliesObjects() })
 }

@@ -84,12 +84,16 @@ type Step struct {
 	Options Options
 	// UndoneBy is the later step that has this one in its option "undoes".
 	UndoneBy ID
+	// Common is set for a step of common/, which every release has.
+	Common bool
 
 	content    Digest   // of its own files, without its inputs
+	work       Digest   // the same without its options, for a migration that has any
 	files      []string // its own files, in order. The first has its options.
 	build      *build   // set for a kustomization
 	inputs     inputs
 	inputsLine int
+	testsChart bool     // it is a Helm step with "test: true"
 	chartFiles []string // globs of the inputs that a Helm step has without naming them in an option
 
 	unsalted Digest // its digest, before a [Salter] has had it
@@ -110,6 +114,17 @@ func (s Step) OwnDigest() Digest {
 	return s.content
 }
 
+// Content is the digest of a step's own files.
+func (s Step) Content() Digest { return s.content }
+
+// SameWork reports whether two migrations differ at most in their names and options.
+func (s Step) SameWork(other Step) bool {
+	return s.content != "" && cmp.Or(s.work, s.content) == cmp.Or(other.work, other.content)
+}
+
+// InPair reports whether the step undoes another, or is undone.
+func (s Step) InPair() bool { return s.UndoneBy != "" || s.Options.Undoes != "" }
+
 // Modified is when one of the step's own files was last written.
 func (s Step) Modified() (last time.Time) {
 	for _, path := range s.files {
@@ -123,6 +138,9 @@ func (s Step) Modified() (last time.Time) {
 // Verify reports whether the step and its inputs still have the content that it was planned with.
 // Prepare may write the inputs of its own steps.
 func (s Step) Verify() error {
+	if s.Kind == HelmTest {
+		return nil // It runs what the cluster has stored.
+	}
 	now, err := s.digestNow()
 	if err == nil && s.ID.Stage() == Prepare && now == s.content {
 		return nil

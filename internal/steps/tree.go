@@ -38,8 +38,10 @@ type Folder struct {
 	Dir     string
 	// From, when given, replaces the usual rule for entering the release. [Tree.Read] and [Tree.Outline] set it.
 	From version.Range
-	// Migrations are the folder's own, with the digests of those that are single files. [Tree.Outline] sets them.
-	Migrations []Step
+	// Replaces has the earlier releases whose migrations an upgrade to this one may leave out. It is set along with From.
+	Replaces version.Range
+	// Migrations are the folder's own. [Tree.Outline] sets them.
+	Migrations []ID
 
 	outlined bool
 }
@@ -162,6 +164,7 @@ func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
 	byID := map[ID]Step{}
 	for _, e := range append(slices.Clone(t.common), entry{path: folder.Dir}) {
 		for _, s := range l.stages(e.path) {
+			s.Common = e.path != folder.Dir
 			byID[s.ID] = s
 		}
 	}
@@ -173,8 +176,14 @@ func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
 	for i := range r.Steps {
 		l.read(r, &r.Steps[i], r.Steps[:i])
 	}
+	l.checkOrder(r.Steps)
+	l.checkUnreplaced(r)
+	r.addChartTests()
 	return r
 }
+
+// Known is a release that has been read, however faulty, or nil. It reads nothing.
+func (t *Tree) Known(v version.Release) *Release { return t.read[v].release }
 
 // ReadAll reads every release, and reports every fault that [Open] has not. On error, it also returns what could be read.
 func (t *Tree) ReadAll() ([]*Release, error) {
@@ -192,7 +201,7 @@ func (t *Tree) ReadAll() ([]*Release, error) {
 	return releases, problems.Err()
 }
 
-// Outline reads just enough of the folders between two releases to find a route through them, or to say what an upgrade jumps over.
+// Outline reads just enough of the folders from one release up to another to find a route through them, and to tell which have migrations.
 // None of their steps is about to run, so their faults are passed over. It reports only a
 // misnamed folder, which would hide a release from the route.
 func (t *Tree) Outline(after, before version.Release) error {
@@ -202,18 +211,17 @@ func (t *Tree) Outline(after, before version.Release) error {
 			problems.Add(t.faultsOf[v][0])
 		}
 	}
-	for _, folder := range t.Between(after, before) {
-		if !folder.outlined {
-			folder.outlined = true
-			l := t.loader()
-			(&Release{Folder: folder}).readSettings(t.Settings.Name, &l.problems)
-			for _, s := range l.stages(folder.Dir) {
-				if s.ID.Stage() == Migrate {
-					s.Digest, _ = DigestFile(s.Path)
-					folder.Migrations = append(folder.Migrations, s)
-				}
+	for _, folder := range t.Folders {
+		if folder.outlined || folder.Version.Compare(after) < 0 || folder.Version.Compare(before) >= 0 {
+			continue
+		}
+		folder.outlined = true
+		l := t.loader()
+		(&Release{Folder: folder}).readSettings(t.Settings.Name, &l.problems)
+		for _, s := range l.stages(folder.Dir) {
+			if s.ID.Stage() == Migrate {
+				folder.Migrations = append(folder.Migrations, s.ID)
 			}
-			slices.SortFunc(folder.Migrations, func(a, b Step) int { return a.ID.Compare(b.ID) })
 		}
 	}
 	return problems.Err()

@@ -144,6 +144,46 @@ func (p valuesPath) expand(env Lookup) (string, error) {
 	return relativeTo(p.in, name), nil
 }
 
+// chosenBy is the name of the cluster or the context, if the path depends on that.
+func (p valuesPath) chosenBy(s *Settings) string {
+	for _, variable := range []string{VarCluster, VarContext} {
+		if strings.Contains(string(p.name), "${"+variable+"}") {
+			name, _ := s.lookup(variable)
+			return name
+		}
+	}
+	return ""
+}
+
+// ValuesFor is the cluster's name, if that has chosen one of the release's files of values. Else it is "".
+func (r *Release) ValuesFor() string { return r.valuesFor }
+
+// GivenValues is how much the caller has given with --values. It says nothing about what.
+type GivenValues struct {
+	Files  int `json:"files"`
+	Values int `json:"values"`
+}
+
+// CountGiven counts the files of --values, and the texts and numbers in them.
+func (s *Settings) CountGiven() GivenValues {
+	count := GivenValues{Files: len(s.Given)}
+	var merged *values.Value
+	for _, file := range s.Given {
+		if file.Values != nil {
+			merged = values.Merge(merged, file.Values)
+		}
+	}
+	for range merged.Leaves(nil) {
+		count.Values++
+	}
+	return count
+}
+
+// Lacks reports whether a file is missing that an earlier run had. Files that were merged into one are not.
+func (g GivenValues) Lacks(earlier GivenValues) bool {
+	return g.Files < earlier.Files && (g.Files == 0 || g.Values < earlier.Values)
+}
+
 // ReplacesInManifests reports whether the settings have "values". Without that, a manifest's placeholders are its own text.
 func (s *Settings) ReplacesInManifests() bool { return s.values != nil }
 
@@ -161,6 +201,7 @@ func (l *loader) readValues(r *Release) {
 		}
 		l.problems.Add(err)
 		files = append(files, file)
+		r.valuesFor = cmp.Or(r.valuesFor, entry.chosenBy(l.settings))
 		r.valuesUnread = r.valuesUnread || err != nil
 	}
 	size := 0

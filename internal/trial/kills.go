@@ -139,7 +139,7 @@ func (u *upgradeTest) tryStep(ctx context.Context, start savepoint, s *stepRun, 
 			return nil
 		}
 	}
-	result.Verdict = Safe
+	u.noteAgreed(s, result)
 	return nil
 }
 
@@ -159,6 +159,13 @@ func (u *upgradeTest) try(ctx context.Context, start savepoint, t trial, writes 
 	fault := u.faultAfter(r, t, writes)
 	states := map[string]*compare.State{"clean": u.baseline.First()}
 	outputs := r.outputsAfter(start.outputs)
+	if r.finished && writes == 0 {
+		files, err := u.copy.Snapshot()
+		if err != nil {
+			return nil, err
+		}
+		u.changedFiles[t.step] = u.copy.Differ(start.files, files)
+	}
 	if r.killed && u.Keep {
 		if states["killed"], err = u.stateNow(ctx, outputs); err != nil {
 			return nil, err

@@ -69,11 +69,11 @@ func (t *tester) onePass(ctx context.Context, from version.Version) error {
 			result.Verdict = Unsafe
 			result.Fault = p.fault
 			p.fault.Remedy = remedy(p.fault)
-		case p.fault != nil && result.ID.Compare(p.faulty) > 0:
+		case p.fault != nil && p.Release.CompareTurns(result.ID, p.faulty) > 0:
 			result.Verdict = Skipped
 			result.Why = "the pass ended before it"
 		case result.Verdict == "":
-			result.Verdict = Safe
+			p.noteAgreed(p.ran[slices.IndexFunc(p.ran, func(s *stepRun) bool { return s.Step == result.ID })], &result)
 		}
 		t.result.Steps = append(t.result.Steps, result)
 	}

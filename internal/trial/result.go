@@ -16,10 +16,12 @@ type Verdict string
 
 // The verdicts.
 const (
-	Safe    Verdict = "safe"
-	Unsafe  Verdict = "unsafe"
-	Once    Verdict = "once"
-	Skipped Verdict = "skipped"
+	Safe   Verdict = "safe"
+	Unsafe Verdict = "unsafe"
+	// Untested is a step of whose work nothing was seen: no API write, output or file.
+	Untested Verdict = "untested"
+	Once     Verdict = "once"
+	Skipped  Verdict = "skipped"
 )
 
 // Result is all that a test has found, as far as it got.

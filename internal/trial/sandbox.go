@@ -14,6 +14,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/mask"
 	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/prose"
 	"github.com/step-upgrade/step/internal/trial/server"
 	"github.com/step-upgrade/step/internal/trial/workcopy"
 )
@@ -126,8 +127,5 @@ func (sb *sandbox) isRecord(w server.Write) bool {
 // Some names the first few of a list.
 func Some(names []string) string {
 	const shown = 5
-	if len(names) > shown {
-		names = append(names[:shown:shown], fmt.Sprintf("and %d more", len(names)-shown))
-	}
-	return strings.Join(names, "; ")
+	return strings.Join(prose.FirstFew(names, shown), "; ")
 }

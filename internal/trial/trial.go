@@ -110,10 +110,13 @@ type upgradeTest struct {
 	writesFiles bool
 	// begun and total count the trials.
 	begun, total int
+	// changedFiles has the steps that were seen to change the workspace.
+	changedFiles map[steps.ID]bool
 }
 
 func (t *tester) upgradeFrom(from version.Version) *upgradeTest {
-	return &upgradeTest{tester: t, from: from, request: plan.Request{Verb: plan.Upgrade, To: t.To, Install: from.IsZero()}}
+	request := plan.Request{Verb: plan.Upgrade, To: t.To, Install: from.IsZero()}
+	return &upgradeTest{tester: t, from: from, request: request, changedFiles: map[steps.ID]bool{}}
 }
 
 func (t *tester) testFrom(ctx context.Context, from version.Version) error {
@@ -213,24 +216,26 @@ func (u *upgradeTest) verdicts(ran []*stepRun) (results []StepResult, err error)
 		}
 		results = append(results, result)
 	}
-	slices.SortFunc(results, func(a, b StepResult) int { return a.ID.Compare(b.ID) })
-	var names, silent []string
+	slices.SortFunc(results, func(a, b StepResult) int { return u.Release.CompareTurns(a.ID, b.ID) })
+	var names []string
 	results = slices.DeleteFunc(results, func(s StepResult) bool {
 		if s.ID.Stage() != steps.Prepare {
 			names = append(names, string(s.ID))
 		}
 		return s.ID.Stage() == steps.Prepare || (u.Only != "" && s.ID != u.Only)
 	})
-	for _, s := range results {
-		if s.Verdict == "" && s.Writes == 0 {
-			silent = append(silent, string(s.ID))
-		}
-	}
-	if silent != nil {
-		u.warnf("in %s, these steps made no API write, and what they do outside the cluster and the workspace was not compared: %s", u.title(), Some(silent))
-	}
 	if u.Only != "" && len(results) == 0 {
 		return nil, plan.Usagef("--only: %s has no migrate or apply step %q%s", u.Release.Name, u.Only, steps.Suggest(string(u.Only), names))
 	}
 	return results, nil
+}
+
+// noteAgreed gives the verdict on a step whose trials have all agreed. That shows nothing if none of its work was seen.
+func (u *upgradeTest) noteAgreed(s *stepRun, result *StepResult) {
+	step, _ := u.Release.Step(s.Step)
+	result.Verdict = Safe
+	if len(s.writes)+len(s.Outputs) == 0 && !u.changedFiles[s.Step] && !u.Release.OnlyWaits(step) {
+		result.Verdict = Untested
+		result.Why = "none of its work was seen"
+	}
 }

@@ -80,6 +80,8 @@ func (s *session) attempt(a driver.Attempt) error {
 	a.Previous = u.Step(id).Previous()
 	enters := u.Effect(id) == nil
 	cancel := s.record.Begin(id, s.locker.Stamp())
+	jobs := s.Drivers.Jobs(a)
+	u.NoteJobs(jobs)
 	err := s.save(a.Step.Options.Outage)
 	if err == nil {
 		err = cmp.Or(a.Step.Verify(), s.stopped())
@@ -100,6 +102,7 @@ func (s *session) attempt(a driver.Attempt) error {
 		u.Step(id).NoteParts(done)
 		return s.save(a.Step.Options.Outage)
 	}
+	read := s.readBasis(a)
 	result, took := s.execute(a, a.Step.Options.Timeout)
 	if result.NotLaunched && a.Step.Options.Once {
 		cancel() // Nobody has to look at what it did.
@@ -121,6 +124,8 @@ func (s *session) attempt(a driver.Attempt) error {
 		Log:      result.Logged,
 		LogError: result.LogError,
 		Helm:     result.Helm,
+		Basis:    read.Basis,
+		Span:     read.spanOf(a, result, took),
 	}
 	switch {
 	case result.Interruption != nil:
@@ -136,6 +141,10 @@ func (s *session) attempt(a driver.Attempt) error {
 	}
 	u.Step(id).NoteChart(result.Chart)
 	s.record.End(id, outcome, s.locker.Stamp())
+	s.noteRewritten(a, read)
+	if outcome.State == checkpoint.Done && !a.Step.Options.NoWait {
+		u.ForgetJobs(jobs)
+	}
 	if result.NotLaunched && enters {
 		u.DropEffect(id)
 	}

@@ -13,22 +13,28 @@ import (
 type checkoutCache struct {
 	release  *steps.Release
 	recorded checkpoint.Source
+	names    *checkout.Names
 	plan.Checkout
 }
 
-// lookAtCheckout sees how the folder of a release stands to an upgrade. Either may be nil.
-func (e *Engine) lookAtCheckout(ctx context.Context, release *steps.Release, u *checkpoint.Upgrade) plan.Checkout {
+// lookAtCheckout sees how the folder of a release stands to a record. The release may be nil.
+func (e *Engine) lookAtCheckout(ctx context.Context, release *steps.Release, record *checkpoint.Record) plan.Checkout {
 	if release == nil {
 		return plan.Checkout{}
 	}
 	if e.seen == nil || e.seen.release != release {
 		e.seen = &checkoutCache{
 			release:  release,
+			names:    checkout.NewNames(e.Tree.Dir, release),
 			Checkout: plan.Checkout{Source: checkout.Identify(ctx, e.Tree.Dir, release), OtherFiles: release.OtherFiles()},
 		}
 	}
+	u := record.Upgrade
+	if u != nil || (record.Applied != nil && record.Applied.Version.Release() == release.Version) {
+		e.seen.Named = e.seen.names.Digests(ctx, record.NamedFiles())
+	}
 	if u == nil {
-		return plan.Checkout{Source: e.seen.Source, OtherFiles: e.seen.OtherFiles}
+		return plan.Checkout{Source: e.seen.Source, OtherFiles: e.seen.OtherFiles, Named: e.seen.Named}
 	}
 	if e.seen.recorded != u.Source {
 		e.seen.recorded = u.Source
@@ -37,4 +43,12 @@ func (e *Engine) lookAtCheckout(ctx context.Context, release *steps.Release, u *
 	e.seen.Watched = checkout.Digests(e.Tree.Dir, release, u.Edits)
 	e.seen.Recommitted = checkout.Recommitted(ctx, e.Tree.Dir, u)
 	return e.seen.Checkout
+}
+
+// namesIn looks up what a release's scripts name.
+func (e *Engine) namesIn(release *steps.Release) *checkout.Names {
+	if e.seen != nil && e.seen.release == release {
+		return e.seen.names
+	}
+	return checkout.NewNames(e.Tree.Dir, release)
 }

@@ -51,17 +51,15 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 	if err != nil {
 		return nil, err
 	}
-	if record.Applied != nil {
-		if err := e.Tree.Outline(record.Applied.Version.Release(), target); err != nil {
-			return nil, err
-		}
+	if err := e.readWayTo(record, target); err != nil {
+		return nil, err
 	}
 	p, err := plan.Decide(plan.Input{
 		Tree:      e.Tree,
 		Release:   release,
 		Record:    record,
 		Workspace: workspace,
-		Checkout:  e.lookAtCheckout(ctx, release, record.Upgrade),
+		Checkout:  e.lookAtCheckout(ctx, release, record),
 	}, hops[0])
 	if err == nil {
 		err = e.planAhead(record, p, hops[1:])
@@ -72,13 +70,32 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 	return p, nil
 }
 
-func (e *Engine) decideSync(record *checkpoint.Record, request plan.SyncRequest) (p *plan.Plan, err error) {
-	in := plan.Input{Tree: e.Tree, Record: record}
+// readWayTo reads what a decision needs of the releases from the applied one up to a goal. Their faults do not count, as they are not about to run.
+func (e *Engine) readWayTo(record *checkpoint.Record, goal version.Release) error {
+	if record.Applied == nil {
+		return nil
+	}
+	err := e.Tree.Outline(record.Applied.Version.Release(), goal)
+	for _, release := range plan.ReleasesToRead(e.Tree, record, goal) {
+		e.folderOf(release.First())
+	}
+	return err
+}
+
+// appliedInput is for a decision about the applied release.
+func (e *Engine) appliedInput(record *checkpoint.Record) (in plan.Input, err error) {
+	in = plan.Input{Tree: e.Tree, Record: record}
 	if record.Phase() == checkpoint.Current {
 		e.aimAt(record, record.Applied.Target)
-		if in.Release, err = e.ReadRelease(record.Applied.Version.Release()); err != nil {
-			return nil, err
-		}
+		in.Release, err = e.ReadRelease(record.Applied.Version.Release())
+	}
+	return in, err
+}
+
+func (e *Engine) decideSync(record *checkpoint.Record, request plan.SyncRequest) (*plan.Plan, error) {
+	in, err := e.appliedInput(record)
+	if err != nil {
+		return nil, err
 	}
 	return plan.DecideSync(in, request)
 }
@@ -129,7 +146,13 @@ func (e *Engine) Plan(ctx context.Context, request plan.Request) (Summary, error
 			return summary, err
 		}
 	}
-	return summary, e.check(ctx, summary.Plan, false)
+	if err := e.check(ctx, summary.Plan, false); err != nil {
+		return summary, err
+	}
+	if err := e.checkInstallation(ctx, record, summary.Plan); err != nil || record.Lock != nil {
+		return summary, err
+	}
+	return summary, e.checkBeforeResuming(ctx, record, summary.Plan)
 }
 
 // Previews shows what each of a plan's steps would change, where its driver can tell.
@@ -170,11 +193,18 @@ func (e *Engine) Check(ctx context.Context, request plan.CheckRequest) (Summary,
 
 // Judge is [Engine.Check] for a record that has been read.
 func (e *Engine) Judge(situation plan.Situation, request plan.CheckRequest) error {
-	// It writes nothing, so it may leave the cluster's name out, but not get it wrong.
-	if err := plan.CheckCluster(situation.Record, e.ClusterName); err != nil && e.ClusterName != "" {
+	if err := e.checkClusterIfNamed(situation.Record); err != nil {
 		return err
 	}
 	return situation.Check(request, e.now())
+}
+
+// checkClusterIfNamed is for a command that writes nothing. It may leave the cluster's name out, but not get it wrong.
+func (e *Engine) checkClusterIfNamed(record *checkpoint.Record) error {
+	if e.ClusterName == "" {
+		return nil
+	}
+	return plan.CheckCluster(record, e.ClusterName)
 }
 
 // Situation adds to a record what only its surroundings can tell: a dead lock, and a hold.

@@ -70,6 +70,11 @@ type Drivers interface {
 	Preview(ctx context.Context, a driver.Attempt) ([]change.Change, error)
 	Render(ctx context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
 	CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]change.Change, error)
+	Inspect(ctx context.Context, list []driver.Attempt, ready *time.Duration) ([]steps.Difference, error)
+	FindElsewhere(ctx context.Context, list []driver.Attempt, namesakes map[string]*checkpoint.Record) (*kind.Elsewhere, error)
+	Jobs(a driver.Attempt) []checkpoint.JobSource
+	AwaitJobs(ctx context.Context, u *checkpoint.Upgrade, sources []checkpoint.JobSource) error
+	WorkingJobs(ctx context.Context, u *checkpoint.Upgrade) ([]string, error)
 	UpdateInventory(ctx context.Context, moment inventory.Moment, in inventory.Input) error
 	Dropped(ctx context.Context, in inventory.Input) ([]*inventory.Drop, error)
 	Close()
@@ -87,7 +92,7 @@ type Engine struct {
 	// renamesCluster is set for a baseline that may correct the recorded name.
 	renamesCluster bool
 
-	ownDrivers, checkedAhead, identified bool
+	ownDrivers, checkedAhead, checkedInstall, identified bool
 	// worked is how long it has held the lock, which does not count as waiting.
 	worked time.Duration
 
@@ -151,10 +156,14 @@ func (e *Engine) identify(ctx context.Context) {
 // warn shows each of a plan's warnings, unless an earlier plan of this command had it.
 func (e *Engine) warn(p *plan.Plan) {
 	for _, warning := range p.Warnings {
-		if !e.warned[warning] {
-			e.warned[warning] = true
-			e.Progress.Emit(progress.Warning{Text: warning})
-		}
+		e.warnOnce(warning)
+	}
+}
+
+func (e *Engine) warnOnce(warning string) {
+	if !e.warned[warning] {
+		e.warned[warning] = true
+		e.Progress.Emit(progress.Warning{Text: warning})
 	}
 }
 
@@ -181,4 +190,6 @@ type Summary struct {
 	// Changes and Renewals are what a sync did, and what it will replace by age.
 	Changes  []string
 	Renewals []driver.Renewal
+	// Findings are what a verification has found untrue.
+	Findings []steps.Difference
 }

@@ -195,10 +195,14 @@ func (s *story) follow(c checkout, offer plan.Offer) {
 		if !resolves {
 			continue
 		}
-		identity := s.identityOf(request.ID)
-		if request.Choice != plan.Accept {
-			s.unsafe[identity] = false
-			s.waived[identity] = s.waived[identity] || request.Choice != plan.Redo
+		for _, id := range request.IDs {
+			if identity := s.identityOf(id); request.Choice != plan.Accept {
+				s.unsafe[identity] = false
+				s.waived[identity] = s.waived[identity] || request.Choice != plan.Redo
+			}
+			if request.Choice == plan.Redo {
+				s.recorded[s.identityOf(id)] = false // It has been asked for.
+			}
 		}
 		p := s.process()
 		engine := p.runner(s.open(c), ttl, time.Hour)

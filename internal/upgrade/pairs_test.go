@@ -160,7 +160,7 @@ func TestPairsAndApprovalsHoldUnderCrashes(t *testing.T) {
 					summary, _ := runner.Undo(ctx, plan.UndoRequest{Owed: rapid.Bool().Draw(t, "owed")})
 					undone += len(summary.Undone)
 				case "redo":
-					_, _, _ = runner.Resolve(ctx, plan.ResolveRequest{ID: step, Choice: plan.Redo, Reason: "again"})
+					_, _, _ = runner.Resolve(ctx, plan.ResolveRequest{IDs: []steps.ID{step}, Choice: plan.Redo, Reason: "again"})
 				case "stop":
 					request.StopAfter = step
 					run()
@@ -197,7 +197,7 @@ func (w *pairsWorld) finish(t tester, tree *steps.Tree, request plan.Request) {
 		if w.record("app").Upgrade != nil {
 			_, _, _ = runner.Approve(context.Background(), plan.ApproveRequest{Reason: "looked"})
 			if _, err = runner.Run(context.Background(), request); err != nil && strings.Contains(err.Error(), "no longer matches") {
-				_, _, _ = runner.Resolve(context.Background(), plan.ResolveRequest{ID: "apply/8.sh", Choice: plan.Redo, Reason: "it was edited"})
+				_, _, _ = runner.Resolve(context.Background(), plan.ResolveRequest{IDs: []steps.ID{"apply/8.sh"}, Choice: plan.Redo, Reason: "it was edited"})
 			}
 		}
 	}

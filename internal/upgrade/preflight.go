@@ -15,12 +15,12 @@ import (
 type checkedStep struct {
 	id     steps.ID
 	digest steps.Digest
-	// beforePrepare is set for a chart that was checked while prepare might still fetch what it lacks.
+	// beforePrepare is set for a step that was checked while prepare might still fetch, mend or write what it lacks.
 	beforePrepare bool
 }
 
 func checkedAs(a driver.Attempt) checkedStep {
-	return checkedStep{a.Step.ID, a.Step.Digest, a.Step.Kind == steps.Helm && a.FollowsPrepare}
+	return checkedStep{a.Step.ID, a.Step.Digest, a.FollowsPrepare && (a.Step.Kind == steps.Helm || len(a.Step.OutputKeys()) > 0)}
 }
 
 // preflight checks the steps that a plan has yet to run, each once for a command. What it only warns of joins the plan's warnings.
@@ -31,10 +31,13 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 	var list []driver.Attempt
 	followsPrepare := false
 	followsChange := false
+	followsScript := false
 	for _, step := range p.Steps(plan.Run, plan.Later) {
 		a := e.attemptFor(p, step)
 		a.FollowsPrepare = followsPrepare
 		a.FollowsChange = followsChange
+		a.FollowsScript = followsScript
+		followsScript = followsScript || step.Kind == steps.Script
 		if !e.checked[checkedAs(a)] {
 			list = append(list, a)
 		}
@@ -56,7 +59,8 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 		return err
 	}
 	for _, a := range list {
-		e.checked[checkedAs(a)] = true
+		// Once prepare has had its chance, the same finding may be final.
+		e.checked[checkedAs(a)] = !a.FollowsPrepare || !slices.ContainsFunc(findings, func(f steps.Finding) bool { return f.Path == a.Step.Path })
 	}
 	return e.noteCheckedCharts(ctx, p)
 }

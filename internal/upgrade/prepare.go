@@ -39,7 +39,7 @@ func (r *run) endPrepare() (err error) {
 			return err
 		}
 	}
-	after.Checkout = r.lookAtCheckout(r.work, after.Release, r.upgrade)
+	after.Checkout = r.lookAtCheckout(r.work, after.Release, r.record)
 	if err := r.plan.CheckReplay(after, r.earlier); err != nil {
 		return err
 	}
@@ -65,6 +65,9 @@ func (r *run) endPrepare() (err error) {
 	if err == nil {
 		err = r.check(r.work, rest, true)
 		r.warn(rest)
+	}
+	if err == nil {
+		err = r.checkBeforeResuming(r.work, r.record, rest)
 	}
 	if err != nil {
 		return err
@@ -99,8 +102,8 @@ func (r *run) readAgain() (*steps.Release, map[checkpoint.Watched]checkpoint.Edi
 
 // abandonReplay lets the earlier prepare stand again, unless this workspace would then pass for prepared, half-edited as it may be.
 func (r *run) abandonReplay() {
-	restored := r.record.Upgrade.Clone()
-	restored.RestorePrepare(r.earlier)
+	restored := r.record.Clone()
+	restored.Upgrade.RestorePrepare(r.earlier)
 	release := r.plan.Release
 	if tree, err := r.Tree.Reopen(r.Settings); err == nil {
 		if now, _ := r.read(tree, release.Version); now != nil {
@@ -108,7 +111,7 @@ func (r *run) abandonReplay() {
 		}
 	}
 	workspace, err := r.Settings.ReadWorkspace()
-	if err == nil && plan.LacksEdits(r.lookAtCheckout(context.WithoutCancel(r.work), release, restored), workspace, restored) {
+	if err == nil && plan.LacksEdits(r.lookAtCheckout(context.WithoutCancel(r.work), release, restored), workspace, restored.Upgrade) {
 		r.record.Upgrade.RestorePrepare(r.earlier)
 	}
 }

@@ -52,7 +52,8 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 		applied, err = plan.Baseline(release, record, request)
 		return applied != nil, err
 	}, func(s *session) error {
-		if s.record.ClusterName != e.ClusterName {
+		otherValues := e.renamesCluster && plan.CheckValuesFor(s.record, release) != nil
+		if s.record.ClusterName != e.ClusterName || otherValues {
 			// If only the name was wrong, the record still knows best which steps have run.
 			s.record.RenameCluster(e.ClusterName, request.Reason, e.locker.Stamp())
 			if plan.CheckApplied(s.record, request.To) == nil && !s.record.Applied.StepsUnknown {
@@ -63,6 +64,9 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 		s.record.Baseline(applied, request.Reason, e.locker.Stamp())
 		if release == nil && !fresh {
 			return nil
+		}
+		if release != nil {
+			s.record.NoteValuesFor(release.ValuesFor())
 		}
 		if err := e.Drivers.Bind(s.lease, driver.Work{}); err != nil {
 			return err
@@ -79,30 +83,6 @@ func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, 
 	record.NameCluster(e.ClusterName)
 	record.BaselineSalvaged(checkpoint.NewBaseline(nil, request.To, release), request.Reason, e.locker.Stamp())
 	return Summary{Record: record, Wrote: true}, e.locker.Overwrite(ctx, record, at)
-}
-
-// Resolve settles one step by hand, and returns it as settled.
-func (e *Engine) Resolve(ctx context.Context, request plan.ResolveRequest) (Summary, checkpoint.Step, error) {
-	var settled checkpoint.Step
-	var release *steps.Release
-	summary, err := e.change(ctx, func(record *checkpoint.Record) (needed bool, err error) {
-		if record.Upgrade != nil {
-			e.aimAt(record, record.Upgrade.To)
-			// But for --accept, the release serves only to know a step that the record lacks, however faulty it is.
-			if release, err = e.releaseAtHand(record.Upgrade.To.Version); err != nil && request.Choice == plan.Accept {
-				return false, err
-			}
-		}
-		settled, err = plan.Resolve(release, record, request)
-		return true, err
-	}, func(s *session) error {
-		u := s.record.Upgrade
-		u.NoteSource(plan.SourceAfterResolve(u, settled, e.lookAtCheckout(s.work, release, u)))
-		s.record.Resolve(settled, string(request.Choice), request.Reason, e.locker.Stamp())
-		settled = *u.Step(settled.ID) // An undo before its turn is pending again.
-		return nil
-	})
-	return summary, settled, err
 }
 
 // Abort closes the open upgrade without applying it.
@@ -126,6 +106,9 @@ func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary,
 		}
 		return true, plan.CheckAbort(record, request.Restored)
 	}, func(s *session) error {
+		if err := s.checkJobsEnded(request); err != nil {
+			return err
+		}
 		u := s.record.Upgrade
 		// Say so first, then look again: a peer that starts meanwhile either sees this, or is seen.
 		u.BeginAbort()

@@ -21,7 +21,7 @@ func (e *Engine) hops(record *checkpoint.Record, request plan.Request) ([]plan.R
 		var problems steps.Problems
 		_, err := e.ReadRelease(goal)
 		problems.Add(err)
-		problems.Add(e.Tree.Outline(record.Applied.Version.Release(), goal))
+		problems.Add(e.readWayTo(record, goal))
 		if problems.Err() != nil {
 			return nil, problems.Err()
 		}

@@ -23,7 +23,7 @@ func (e *Engine) Run(ctx context.Context, request plan.Request) (Summary, error)
 	start := time.Now()
 	patience := func() time.Time { return start.Add(e.Wait + e.worked) }
 	var summary Summary
-	var awaited checkpoint.UpgradeID
+	var awaited *checkpoint.Upgrade
 	for {
 		err := e.planAndRun(ctx, patience(), &summary, func(record *checkpoint.Record) (*plan.Plan, error) {
 			if err := plan.CheckStillOpen(record, awaited); err != nil {
@@ -35,12 +35,12 @@ func (e *Engine) Run(ctx context.Context, request plan.Request) (Summary, error)
 		switch {
 		case hold != nil:
 			request.To = hold.To
-			awaited = summary.Record.Upgrade.ID
-			err = e.awaitHold(ctx, hold, patience(), awaited)
+			awaited = summary.Record.Upgrade
+			err = e.awaitHold(ctx, hold, patience(), awaited.ID)
 		case err == nil && summary.Plan.GoesOn():
 			summary.Passed = append(summary.Passed, summary.Plan.Request.To)
 			summary.Offers = plan.Next(summary.Record, request)
-			awaited = ""
+			awaited = nil
 			e.Progress.Emit(progress.Passed{Applied: summary.Plan.Request.To, Goal: summary.Plan.Request.Whole.To})
 			err = e.moveOn()
 		default:
@@ -78,13 +78,16 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 		}
 		// Once is enough while waiting for the lock.
 		if checked == nil || record.Lock == nil {
-			if err = e.check(ctx, p, true); err == nil {
-				checked = p
-			} else {
-				err = lock.Final(err)
+			err = e.check(ctx, p, true)
+			if err == nil {
+				err = e.checkInstallation(ctx, record, p)
 			}
+			if err != nil {
+				return true, lock.Final(err)
+			}
+			checked = p
 		}
-		return true, err
+		return true, nil
 	})
 	p := summary.Plan
 	if p != nil {
@@ -97,6 +100,10 @@ func (e *Engine) planAndRun(ctx context.Context, patience time.Time, summary *Su
 	if checked != p {
 		err = e.check(s.work, p, true)
 		e.warn(p)
+	}
+	if err == nil {
+		// Only under the lock, as another runner's work in progress would look like changes.
+		err = e.checkBeforeResuming(s.work, s.record, p)
 	}
 	if err == nil {
 		err = r.carryOut(p)
@@ -157,6 +164,7 @@ func (r *run) do(action plan.Operation) error {
 		return r.hook(a.Hook, attempt)
 	case plan.Open:
 		r.record.Open(r.upgrade, r.plan.Events, r.locker.Stamp())
+		r.record.NoteValuesFor(r.plan.Release.ValuesFor())
 		r.opened = true
 	case plan.BeginPrepare:
 		return r.beginPrepare()
@@ -186,7 +194,9 @@ func (r *run) do(action plan.Operation) error {
 			r.advanced = true
 			defer r.forgetUndone()
 		}
-		return r.step(r.attemptAt(a))
+		return r.stepInTurn(r.attemptAt(a))
+	case plan.CheckObjects:
+		return r.checkObjects(r.work, r.record, r.plan, r.upgrade)
 	case plan.SyncStep:
 		return r.syncStep(r.attemptAt(plan.RunStep(a)))
 	case plan.SkipStep:
@@ -203,6 +213,18 @@ func (r *run) do(action plan.Operation) error {
 		return fmt.Errorf("the engine cannot carry out a %T", action)
 	}
 	return nil
+}
+
+// stepInTurn runs a step, and goes on only if no done step has used an output that it has changed.
+func (r *run) stepInTurn(a driver.Attempt) error {
+	if err := r.awaitJobs(a); err != nil {
+		r.unwound = true // That would wait for the same Jobs again.
+		return err
+	}
+	if err := r.step(a); err != nil {
+		return err
+	}
+	return r.plan.CheckOutputs(r.record)
 }
 
 // conclude leaves the record as the run's mode wants it, however the run ended.
@@ -228,6 +250,10 @@ func (r *run) attemptAt(a plan.RunStep) driver.Attempt {
 	attempt.Upgrade = r.upgrade
 	attempt.Applied = r.record.Applied
 	attempt.Task = a.Task
+	if r.upgrade == nil {
+		attempt.Past = r.record.AsUpgrade()
+		attempt.ReadScript = r.scriptReader(r.work, r.plan.Release)
+	}
 	return attempt
 }
 
@@ -240,7 +266,7 @@ func (r *run) cleanUp(list []steps.Step) error {
 	}
 	changes, err := r.Drivers.CleanUp(r.work, r.attemptAt(plan.RunStep{}), list)
 	if err != nil && r.stopped() == nil {
-		r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("old versions were kept: %v", err)})
+		r.Progress.Emit(progress.Warning{Text: err.Error()})
 	}
 	if r.plan.Mode != plan.Sync {
 		return nil

@@ -93,6 +93,9 @@ func (s *session) stopped() error {
 }
 
 func (s *session) save(outage time.Duration) error {
+	if s.lease == nil {
+		return nil // It only verifies.
+	}
 	return s.saved(s.lease.Save(s.saving, s.record, outage))
 }
 

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func (e *Engine) Undo(ctx context.Context, request plan.UndoRequest) (Summary, e
 		release, faults = e.read(e.Tree, record.Upgrade.To.Version.Release())
 		undos, err := plan.Undos(release, record)
 		if err == nil {
-			err = plan.CheckUndoValues(record, undos, len(e.Settings.Given) > 0, release.ValuesJSON() != nil)
+			err = cmp.Or(plan.CheckValuesFor(record, release), plan.CheckUndoValues(record, undos, e.Settings.CountGiven(), release.ValuesJSON() != nil))
 		}
 		if err == nil {
 			err = e.Drivers.Check(workOf(release, undos))
@@ -80,6 +81,9 @@ func (s *session) undo(a driver.Attempt, undo plan.UndoStep) error {
 	a.Upgrade = u
 	a.Step = undo.Step
 	a.Task = undo.Task
+	if err := s.awaitJobs(a); err != nil {
+		return err
+	}
 	err := s.retry(a, s.attempt)
 	if err == nil {
 		s.summary.Undone = append(s.summary.Undone, undo.Task.Undoes)

@@ -18,6 +18,7 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/inventory"
+	"github.com/step-upgrade/step/internal/kind"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/upgrade"
@@ -241,6 +242,24 @@ func (p *process) Render(context.Context, *steps.Release, steps.Step, steps.Fact
 
 func (p *process) UpdateInventory(context.Context, inventory.Moment, inventory.Input) error {
 	return nil
+}
+
+func (p *process) Inspect(context.Context, []driver.Attempt, *time.Duration) ([]steps.Difference, error) {
+	return nil, nil
+}
+
+func (p *process) FindElsewhere(context.Context, []driver.Attempt, map[string]*checkpoint.Record) (*kind.Elsewhere, error) {
+	return nil, nil
+}
+
+func (p *process) Jobs(driver.Attempt) []checkpoint.JobSource { return nil }
+
+func (p *process) AwaitJobs(context.Context, *checkpoint.Upgrade, []checkpoint.JobSource) error {
+	return nil
+}
+
+func (p *process) WorkingJobs(context.Context, *checkpoint.Upgrade) ([]string, error) {
+	return nil, nil
 }
 
 func (p *process) Dropped(context.Context, inventory.Input) ([]*inventory.Drop, error) {

@@ -18,7 +18,7 @@ spec:
     - name: source
       description: The path of the workspace that holds the tree. It is the scripts' working directory.
     - name: command
-      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync.
+      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo or sync.
       default: upgrade
     - name: args
       description: The command's arguments and further flags, such as the version of baseline.
@@ -50,6 +50,9 @@ spec:
       default: ""
     - name: values
       description: Files of values that override the tree's, one path a line.
+      default: ""
+    - name: no-values
+      description: '"true" goes on without files of values that the last run had.'
       default: ""
     - name: install
       description: '"true" allows a first installation.'
@@ -115,7 +118,7 @@ spec:
     - name: held
       description: Why the open upgrade is held, beginning with approval, window or components; or empty.
   image: $(params.image)
-  command: ["$(params.binary)", --image-must-be-as-new-as-task=1]
+  command: ["$(params.binary)", --image-must-be-as-new-as-task=2]
   args: ["$(params.command)", "$(params.args[*])"]
   securityContext:
     runAsNonRoot: true
@@ -137,6 +140,7 @@ spec:
     - {name: STEP_CLUSTER_NAME, value: $(params.cluster-name)}
     - {name: STEP_CONTEXT, value: $(params.context)}
     - {name: STEP_VALUES, value: $(params.values)}
+    - {name: STEP_NO_VALUES, value: $(params.no-values)}
     - {name: STEP_INSTALL, value: $(params.install)}
     - {name: STEP_RESUME, value: $(params.resume)}
     - {name: STEP_SKIP, value: $(params.skip)}

@@ -24,7 +24,7 @@ spec:
       readOnly: true
   params:
     - name: command
-      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync.
+      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo or sync.
       default: upgrade
     - name: args
       description: The command's arguments and further flags, such as the version of baseline.
@@ -59,6 +59,9 @@ spec:
       default: ""
     - name: values
       description: Files of values that override the tree's, one path a line.
+      default: ""
+    - name: no-values
+      description: '"true" goes on without files of values that the last run had.'
       default: ""
     - name: install
       description: '"true" allows a first installation.'
@@ -165,7 +168,7 @@ spec:
       command: [cp, /usr/local/bin/step, /step/bin/step]
     - name: clone
       image: $(params.image)
-      command: [/usr/local/bin/step, --image-must-be-as-new-as-task=1, clone]
+      command: [/usr/local/bin/step, --image-must-be-as-new-as-task=2, clone]
       env:
         - {name: STEP_TEKTON_SOURCE, value: $(workspaces.source.path)}
         - {name: STEP_GIT_URL, value: $(params.git-url)}
@@ -184,7 +187,7 @@ spec:
         - {name: STEP_TEKTON_RESULT_HELD, value: $(results.held.path)}
     - name: run
       image: $(params.toolbox)
-      command: [/step/bin/step, --image-must-be-as-new-as-task=1]
+      command: [/step/bin/step, --image-must-be-as-new-as-task=2]
       args: ["$(params.command)", "$(params.args[*])"]
       env:
         - {name: STEP_TEKTON_SOURCE, value: $(workspaces.source.path)}
@@ -197,6 +200,7 @@ spec:
         - {name: STEP_CLUSTER_NAME, value: $(params.cluster-name)}
         - {name: STEP_CONTEXT, value: $(params.context)}
         - {name: STEP_VALUES, value: $(params.values)}
+        - {name: STEP_NO_VALUES, value: $(params.no-values)}
         - {name: STEP_INSTALL, value: $(params.install)}
         - {name: STEP_RESUME, value: $(params.resume)}
         - {name: STEP_SKIP, value: $(params.skip)}

@@ -101,7 +101,7 @@ func TestRotationExample(t *testing.T) {
 	// A week passes, by way of a shorter age. From here on, sync has only the CronJob's rights.
 	const template = "upgrades/v1.0/apply/10-template.yaml"
 	s.Write(template, strings.Replace(s.Read(template), "168h", "1s", 1))
-	s.Shell(0, s.Step(3, "sync").Says("not the manifests that v1.0.0 applied").Offer())
+	s.Shell(0, s.Step(3, "sync").Says("not the steps that v1.0.0 applied").Offer())
 	cronJob := as(s, "system:serviceaccount:rotation:step-sync")
 	harness.Slowly(t, "the first version to be pruned", func() bool { return strings.Contains(cronJob.Step(0, "sync").Stdout, "workers-ver-1 pruned") })
 	harness.Equal(t, "templates", s.Kubectl("get", "machinetemplates", "-o", "jsonpath={..metadata.name}"), "workers-ver-2 workers-ver-3")

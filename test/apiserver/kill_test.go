@@ -12,6 +12,11 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
+// isWrite leaves out what changes nothing that a resume could depend on.
+func isWrite(r *http.Request) bool {
+	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !strings.HasSuffix(r.URL.Path, "reviews") && !strings.HasSuffix(r.URL.Path, "/events")
+}
+
 // killAfter runs the binary, and kills it once the server has taken its nth write, before it hears the reply.
 // It reports whether there were that many. If not, the command has succeeded.
 func killAfter(s *harness.Site, n int, args ...string) (killed bool) {
@@ -19,7 +24,7 @@ func killAfter(s *harness.Site, n int, args ...string) (killed bool) {
 	var writes atomic.Int64
 	started, forward, watched := make(chan *harness.Process, 1), server.Forwarder(s.T), s.With()
 	server.Intercept(watched, func(_ http.ResponseWriter, r *http.Request) bool {
-		if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") || strings.HasSuffix(r.URL.Path, "reviews") || strings.HasSuffix(r.URL.Path, "/events") {
+		if !isWrite(r) {
 			return false
 		}
 		count := int(writes.Add(1))

@@ -124,7 +124,7 @@ func TestAHelmReleaseIsNotPrunedWhileSomeoneWantsIt(t *testing.T) {
 			s.Write("upgrades/v1.2/apply/30-renamed.yaml", action("Helm", "release: shop, chart: ../../v1.1/chart"))
 		}, "revision 2 is deployed"},
 		"its step is an empty file": {func(s *harness.Site) {
-			s.Write("upgrades/v1.2/apply/10-shop.yaml", "")
+			s.Write("upgrades/v1.2/apply/10-shop.yaml", "# step: no-preflight\n")
 		}, "nothing is pruned while apply/10-shop.yaml has no object"},
 		"someone has upgraded it": {func(s *harness.Site) {
 			s.Helm("helm4", "upgrade", "shop", "upgrades/v1.1/chart")

@@ -19,6 +19,7 @@ func TestPreflightRefusesWhatMustFail(t *testing.T) {
 		"use networking.k8s.io/v1":    "{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: a}}",
 		"duplicate entry with name A": web("", "", "image: a, env: [{name: A}, {name: A}],"),
 		"It is not shown":             object("Secret", "a", "", "stringData: {'PASSWORD: hunter2': ''}"),
+		"has no object":               "",
 		"own record":                  object("ConfigMap", "step-default", "", "data: {record: '{}'}"),
 	} {
 		t.Run(says, func(t *testing.T) {
@@ -33,6 +34,14 @@ func TestPreflightRefusesWhatMustFail(t *testing.T) {
 	}
 }
 
+func TestPreflightRefusesAFieldThatNoKubernetesHas(t *testing.T) {
+	s := manifests(t)
+	s.Scripts("v1.1/" + migration)
+	s.Write(appStep, object("ConfigMap", "a", "", "dtaa: {a: b}"))
+	s.Step(3, "upgrade", "--to", "v1.1").Says(".dtaa: field not declared")
+	s.Ran()
+}
+
 func TestPreflightWarnsOfWhatAStepMightSettle(t *testing.T) {
 	t.Parallel()
 	for says, c := range map[string]struct{ path, text string }{
@@ -40,8 +49,6 @@ func TestPreflightWarnsOfWhatAStepMightSettle(t *testing.T) {
 		"is owned by":              {appStep, object("ConfigMap", "taken", "", "data: {a: ours}")},
 		"Required value":           {appStep, web("", "", "")},
 		`"nowhere" not found`:      {appStep, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: nowhere}}"},
-		"has no object":            {appStep, ""},
-		"its shell rejects it":     {"upgrades/v1.1/apply/10-a.sh", "if true; then\n"},
 	} {
 		t.Run(says, func(t *testing.T) {
 			s := manifests(t)

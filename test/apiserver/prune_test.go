@@ -101,7 +101,7 @@ func TestPruningKeeps(t *testing.T) {
 		"all, beside a skipped chart": {old, func(s *harness.Site) {
 			s.Write("upgrades/v1.2/apply/20-chart.yaml", "# step: from v0.1\n"+helmStep(""))
 		}, "cm/old", "nothing is pruned while apply/20-chart.yaml is skipped"},
-		"all, beside an empty step": {old, func(s *harness.Site) { s.Write("upgrades/v1.2/apply/20-generated.yaml", "") }, "cm/old", "nothing is pruned while apply/20-generated.yaml has no object"},
+		"all, beside an empty step": {old, func(s *harness.Site) { s.Write("upgrades/v1.2/apply/20-generated.yaml", "# step: no-preflight\n") }, "cm/old", "nothing is pruned while apply/20-generated.yaml has no object"},
 		"all, without a manifest":   {old, func(s *harness.Site) { s.Remove(newStep); s.Scripts("v1.2/apply/10-app.sh") }, "cm/app", "nothing is pruned while apply/ has no manifest"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -214,6 +214,8 @@ func TestTheInventoryFollows(t *testing.T) {
 			s.Step(1, "upgrade", "--to", "v1.2")
 			s.Remove("fail-20-stop.sh")
 			s.Write("upgrades/step.yaml", "prune: true\nmanifestNamespace: "+server.Namespace(s.T))
+			s.Step(3, "upgrade").Says("/app is gone")
+			s.Step(0, "resolve", "apply/10-app.yaml", "--accept", "--reason", "it is in the old namespace")
 		}, "app old"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -70,7 +70,8 @@ func TestATreeWithoutValuesKeepsItsPlaceholders(t *testing.T) {
 	s := manifests(t)
 	s.Write("given.yaml", "x: replaced")
 	s.Write("upgrades/v1.1/apply/10-map.yaml", object("ConfigMap", "a", "", `data: {a: "${values.x} $${values.x} ${values."}`))
-	s.Step(0, "upgrade", "--to", "v1.1", "--values", "given.yaml").Says("its placeholders are applied as they stand")
+	s.Step(2, "upgrade", "--to", "v1.1", "--values", "given.yaml").Says("this placeholder would be applied as text")
+	s.Step(0, "upgrade", "--to", "v1.1")
 	harness.Equal(t, "the text", field(s, "configmap/a", ".data.a"), "${values.x} $${values.x} ${values.")
 }
 
@@ -91,7 +92,7 @@ func TestAChangedValueIsDriftOnlyWhereItWasUsed(t *testing.T) {
 	s.Step(0, "upgrade")
 	harness.Equal(t, "the later value", field(s, "configmap/late", ".data.a"), "two")
 	s.Write("upgrades/values.yaml", "{early: one, late: three, read: one}")
-	s.Step(3, "sync").Says("apply/10-late.yaml, or a value that it uses")
+	s.Step(3, "sync").Says("apply/10-late.yaml, in a value or an input that it uses")
 }
 
 func TestNoValueReachesTheRecordOrALog(t *testing.T) {

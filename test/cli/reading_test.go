@@ -57,7 +57,11 @@ func TestNoSettingDoesNothingInSilence(t *testing.T) {
 			s.Write("upgrades/step.yaml", settings)
 			s.Write("upgrades/v1.1/apply/10-a.yaml", "{apiVersion: example.com/v1, kind: Thing, metadata: {name: a}, spec: {refs: [{name: s}]}}")
 			s.Write("upgrades/v1.1/apply/20-b.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {step.upgrade/versioned: true}}}")
-			s.Step(0, "validate").Says(says)
+			code := 0
+			if strings.Contains(says, "later step") {
+				code = 2
+			}
+			s.Step(code, "validate").Says(says)
 		})
 	}
 }

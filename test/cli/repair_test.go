@@ -198,6 +198,7 @@ func checkPasted(s *harness.Site, offer string, before harness.Status, ran []str
 		// A running step is finished by its own runner, and an installation runs no migrations.
 		runs := (verb == "upgrade" || verb == "migrate") && was != "done" && was != "skipped" && was != "running" &&
 			!strings.Contains(offer, id+" --done") && !strings.Contains(offer, "--install")
+		runs = runs || strings.Contains(offer, id+" --redo")
 		if count > 1 || (count == 1) != runs && before.Step(first).State != "running" {
 			s.T.Fatalf("%s was %q, and ran %d times after: %s", id, was, count, offer)
 		}

@@ -78,9 +78,8 @@ kubectl create namespace once
 		rows = append(rows, fmt.Sprintln(step.ID, step.From, step.Verdict, step.Trials))
 	}
 	harness.Equal(t, "the steps", strings.Join(rows, ""),
-		"migrate/10-old.sh v1.0.0 safe 1\nmigrate/20-once.sh v1.0.0 once 0\nmigrate/10-old.sh v1.2.4 skipped 0\nmigrate/20-once.sh v1.2.4 once 0\n")
+		"migrate/10-old.sh v1.0.0 untested 1\nmigrate/20-once.sh v1.0.0 once 0\nmigrate/10-old.sh v1.2.4 skipped 0\nmigrate/20-once.sh v1.2.4 once 0\n")
 	harness.Contains(t, strings.Join(o.Warnings, "\n"), "prepare/10-rude.sh writes to the cluster (patch namespaces default)",
-		"made no API write, and what they do outside the cluster and the workspace was not compared: migrate/10-old.sh",
 		"fresh installation of v1.3.0, after the upgrade from v1.0.0: ConfigMap default/forgotten is there")
 	s.Step(2, "test", "--from", "v1.1").Says("no single upgrade leads from v1.1.0 to v1.3.0")
 	s.Step(2, "test", "--only", "migrate/10-olf.sh").Says("migrate/10-old.sh")

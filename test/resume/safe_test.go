@@ -1,6 +1,8 @@
 package resume_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,35 +19,41 @@ func TestTheExamplesAreSafe(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		example string
-		safe    int
-		args    []string
+		// untested are those that only print.
+		safe, untested int
+		args           []string
 	}{
-		{"demo", 3, []string{"--to", "v1.1"}},
-		{"demo", 1, nil},
-		{"backup-restore", 2, nil},
-		{"rotation", 2, nil},
-		{"providers", 1, []string{"--dir", "core"}},
-		{"providers", 1, []string{"--dir", "infra"}},
-		{"providers", 1, []string{"--dir", "bootstrap"}},
+		{"demo", 0, 3, []string{"--to", "v1.1"}},
+		{"demo", 0, 1, nil},
+		{"backup-restore", 1, 1, nil},
+		{"rotation", 2, 0, nil},
+		{"providers", 0, 1, []string{"--dir", "core"}},
+		{"providers", 0, 1, []string{"--dir", "infra"}},
+		{"providers", 0, 1, []string{"--dir", "bootstrap"}},
 	} {
 		t.Run(c.example, func(t *testing.T) {
 			s := newSite(t, "")
 			s.Copy("examples/" + c.example)
-			allSafe(s, c.safe, c.args...)
+			harness.Equal(t, "the untested steps", strings.Count(allSafe(s, c.safe, c.args...).verdicts(), " untested"), c.untested)
 		})
 	}
 	t.Run("welkin", func(t *testing.T) {
 		s := newSite(t, "")
 		harness.Welkin(s)
 		s.Shell(0, "sed -i 's/>>trace/>\\&2/' scripts/migration/lib.sh && git commit -qam quiet && git tag -f v0.50.0")
-		allSafe(s.With("CK8S_CLUSTER=sc"), 2, "--from", "v0.49.2")
+		o := test(s.With("CK8S_CLUSTER=sc"), 0, "--from", "v0.49.2")
+		harness.Equal(t, "the verdicts", o.verdicts(), "apply/10-charts.sh untested, apply/80-apply.sh untested")
 		harness.Contains(t, s.Read("config/defaults/common-config.yaml"), "v0.49.2")
 	})
 	t.Run("what init writes", func(t *testing.T) {
 		s := newSite(t, "")
 		s.Step(0, "init")
-		if o := test(s, 0); !strings.Contains(o.verdicts(), " safe") {
-			t.Fatalf("no step was tried: %s", o.verdicts())
-		}
+		s.Step(0, "test").Says("untested", "the test saw nothing of the work of 1 step").Omits("can be resumed")
+
+		// A file that it writes is work that the test can see.
+		scripts, err := filepath.Glob(s.Path("upgrades/*/apply/10-deploy.sh"))
+		harness.Must(t, err)
+		harness.Must(t, os.WriteFile(scripts[0], []byte("echo deployed >result\n"), 0o644))
+		allSafe(s, 1)
 	})
 }

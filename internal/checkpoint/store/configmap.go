@@ -230,3 +230,21 @@ func (s *ConfigMapStore) Elsewhere(ctx context.Context) map[string][]steps.Compo
 	}
 	return found
 }
+
+// Namesakes reads the records of this component in the other namespaces, by those. One that cannot be read is nil.
+func (s *ConfigMapStore) Namesakes(ctx context.Context) (map[string]*checkpoint.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	list, err := s.client.ConfigMaps("").List(ctx, metav1.ListOptions{
+		LabelSelector: RecordLabel,
+		FieldSelector: "metadata.name=" + s.Object().Name + ",metadata.namespace!=" + s.namespace,
+	})
+	if err != nil {
+		return nil, err
+	}
+	records := map[string]*checkpoint.Record{}
+	for _, item := range list.Items {
+		records[item.Namespace], _ = checkpoint.Decode([]byte(item.Data[recordKey]))
+	}
+	return records, nil
+}

@@ -40,11 +40,11 @@ func params() []param {
 		},
 		{
 			Name: "command", in: task | stepAction, notAFlag: true, Default: "upgrade",
-			Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, undo or sync.",
+			Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo or sync.",
 		},
 		{
 			Name: "command", in: action, notAFlag: true, Default: "upgrade",
-			Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, sync or validate.",
+			Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, sync or validate.",
 		},
 		{
 			Name: "args", in: task | stepAction, notAFlag: true, Array: true,
@@ -72,6 +72,7 @@ func params() []param {
 			Description: `"true" fails the task if context is empty, instead of using the kubeconfig's current one.`,
 		},
 		{Name: "values", in: runs | statuses, Description: "Files of values that override the tree's, one path a line."},
+		{Name: "no-values", in: runs, Description: `"true" goes on without files of values that the last run had.`},
 		{Name: "install", in: runs, Description: `"true" allows a first installation.`},
 		{Name: "resume", in: commands, Description: `"true" lets prepare accept a partial upgrade to the same release.`},
 		{Name: "skip", in: runs, Description: "Ids of steps to leave out, one a line. Needs reason."},

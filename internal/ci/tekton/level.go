@@ -8,7 +8,7 @@ import (
 
 // Level counts the changes in what the Task and the StepAction ask of the binary. They pass their params as variables,
 // and a binary ignores a variable that it does not know. So they also pass their level, and a binary refuses a higher one than its own.
-const Level = 1
+const Level = 2
 
 // levelFlag is a sentence, because a binary that does not know the flag prints only its name.
 const levelFlag = "--image-must-be-as-new-as-task"

@@ -28,6 +28,15 @@ func oneArgument(what string) cobra.PositionalArgs {
 	}
 }
 
+func someArguments(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return plan.Usagef("%s takes at least one argument: %s", cmd.Name(), what)
+		}
+		return nil
+	}
+}
+
 func optionalArgument(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {

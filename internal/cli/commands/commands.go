@@ -23,6 +23,7 @@ func All() []Command {
 		statusCommand(),
 		historyCommand(),
 		checkCommand(),
+		verifyCommand(),
 		resolveCommand(),
 		approveCommand(),
 		undoCommand(),

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -16,11 +17,11 @@ import (
 
 func resolveCommand() Command {
 	return Command{
-		Use:          "resolve ID",
-		Short:        "Settle one step by hand, on record",
+		Use:          "resolve ID…",
+		Short:        "Settle steps by hand, on record",
 		Group:        GroupRepair,
 		Options:      &resolveOptions{},
-		Args:         oneArgument(anID),
+		Args:         someArguments(anID),
 		CompleteArgs: completeRecordedIDs,
 		Examples: []string{
 			`resolve migrate/10-backup.sh --done --reason "took the backup by hand"`,
@@ -41,13 +42,13 @@ func (o *resolveOptions) AddFlags(set *pflag.FlagSet) {
 	skip := flags.AddSwitch(set, &o.skip, string(plan.MarkSkip), "leave the step out")
 	skip.SharesVariable = true // A run's --skip takes ids, and its variable may well be set where a person resolves.
 	flags.AddSwitch(set, &o.redo, string(plan.Redo), "have the next run run the step, even if it is done")
-	flags.AddSwitch(set, &o.accept, string(plan.Accept), "accept that the step was edited, removed or inserted; needs the tree")
+	flags.AddSwitch(set, &o.accept, string(plan.Accept), "accept that the step, or what it has read or made, has changed; needs the tree")
 	set.Var(flags.Repeated("key=value", &o.outputs), "set", "an output of the step, with --done; may be repeated")
 	flags.AddReason(set, &o.reason)
 }
 
 func (o *resolveOptions) Run(ctx context.Context, f *factory.Factory, args []string) (r Result, err error) {
-	request, err := o.request(flags.ParseID(args[0]))
+	request, err := o.request(args)
 	if err != nil {
 		return r, err
 	}
@@ -55,15 +56,23 @@ func (o *resolveOptions) Run(ctx context.Context, f *factory.Factory, args []str
 	if err != nil {
 		return r, err
 	}
-	var settled checkpoint.Step
+	var settled []checkpoint.Step
 	r.Summary, settled, err = f.Engine(r.Instance).Resolve(ctx, request)
 	if err != nil {
 		return r, err
 	}
-	return r.saying("%s is %s.", settled.ID, settled.State), nil
+	var states []string
+	for _, s := range settled {
+		states = append(states, fmt.Sprintf("%s is %s", s.ID, s.State))
+	}
+	return r.saying("%s.", strings.Join(states, ", ")), nil
 }
 
-func (o *resolveOptions) request(id steps.ID) (plan.ResolveRequest, error) {
+func (o *resolveOptions) request(args []string) (plan.ResolveRequest, error) {
+	var ids []steps.ID
+	for _, arg := range args {
+		ids = append(ids, flags.ParseID(arg))
+	}
 	var chosen []plan.Choice
 	for choice, given := range map[plan.Choice]bool{plan.MarkDone: o.done, plan.MarkSkip: o.skip, plan.Redo: o.redo, plan.Accept: o.accept} {
 		if given {
@@ -78,10 +87,12 @@ func (o *resolveOptions) request(id steps.ID) (plan.ResolveRequest, error) {
 		return plan.ResolveRequest{}, err
 	case len(o.outputs) > 0 && !o.done:
 		return plan.ResolveRequest{}, plan.Usagef("--set goes with --done")
+	case len(o.outputs) > 0 && len(ids) > 1:
+		return plan.ResolveRequest{}, plan.Usagef("--set gives the outputs of one step, so resolve each by itself")
 	case o.reason == "":
 		return plan.ResolveRequest{}, missingReason("resolve")
 	}
-	return plan.ResolveRequest{ID: id, Choice: chosen[0], Reason: o.reason, Outputs: outputs}, nil
+	return plan.ResolveRequest{IDs: ids, Choice: chosen[0], Reason: o.reason, Outputs: outputs}, nil
 }
 
 func (o *resolveOptions) open(f *factory.Factory) (*factory.Instance, error) {

@@ -173,6 +173,9 @@ func (o *testOptions) chooseUpgrades(tree *steps.Tree) error {
 	o.trial.Release = release
 	o.trial.To.Version = to
 
+	if err := tree.Outline(version.Release{}, to.Release()); err != nil {
+		return err
+	}
 	origins := testOrigins(tree, release, to)
 	switch {
 	case o.each:

@@ -41,9 +41,7 @@ func (f *Factory) Shell(instance *Instance, r *checkpoint.Record) report.Shell {
 	if r == nil {
 		return shell
 	}
-	if shell.Values == nil && r.Upgrade != nil && r.Upgrade.GivenValues {
-		shell.Values = []string{plan.SomeValues}
-	}
+	shell.LacksValues = len(f.Flags.Values) < r.GivenValues().Files
 	if r.ClusterName != "" && instance.Settings.ClusterName != r.ClusterName {
 		shell.ClusterName = r.ClusterName
 	}

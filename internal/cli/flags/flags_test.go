@@ -54,7 +54,7 @@ func TestIDsAreSplitOnlyBeforeTheNextID(t *testing.T) {
 
 // An offered command has to mean the request that it was written from.
 func TestARequestsArgumentsParseBackToIt(t *testing.T) {
-	args := strings.Fields("--to v1.2.3 --revision abcdef1 --install --resume --force-conflicts --adopt --go-back --through --now " +
+	args := strings.Fields("--to v1.2.3 --revision abcdef1 --install --resume --force-conflicts --adopt --go-back --no-values --through --now " +
 		"--stop-after apply/10-a.sh --skip migrate/10-a.sh --skip migrate/20-b.sh --reason why")
 	request := plan.Request{Verb: plan.Upgrade}
 	set := pflag.NewFlagSet("upgrade", pflag.ContinueOnError)

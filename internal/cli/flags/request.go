@@ -23,6 +23,7 @@ func AddRequest(set *pflag.FlagSet, request *plan.Request) {
 	AddSwitch(set, &request.ForceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
 	AddSwitch(set, &request.Adopt, "adopt", "let steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release, in this run")
 	AddSwitch(set, &request.GoBack, "go-back", "allow going back to a superseded revision, on record; needs --reason")
+	AddSwitch(set, &request.NoValues, "no-values", "go on without --values that the last run had")
 	AddSwitch(set, &request.Now, "now", "start although the window is closed, on record; needs --reason")
 	if request.Verb == plan.Upgrade {
 		AddSwitch(set, &request.Through, "through", "upgrade to every release of the tree on the way, one after the other")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/scale"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -56,7 +57,7 @@ func (d *Driver) checkPart(ctx context.Context, kinds *kube.Kinds, a driver.Atte
 			// A CRD that an earlier script brings may have a name much like that of another kind.
 			add(deletes && errors.As(err, new(*kube.MisnamedError)), fmt.Sprintf("%s: %v", c, err))
 		case scales && !resource.HasScale && !release.BringsNamed(c.Kind):
-			add(kube.BuiltInGroup(resource.Group), fmt.Sprintf("%s: %v", c, errNotScalable))
+			add(kube.BuiltInGroup(resource.Group), fmt.Sprintf("%s: %v", c, scale.ErrNotScalable))
 		default:
 			if missing := d.missingRights(ctx, act, resource, c); missing != "" {
 				add(false, fmt.Sprintf("%s: %s", c, missing))
@@ -72,7 +73,7 @@ func (d *Driver) missingRights(ctx context.Context, act action, resource kube.Re
 		verbs = append(verbs, "list")
 	}
 	missing := d.Session.MissingRights(ctx, resource, listedIn(c), c.Name, verbs...)
-	if scale, scales := act.(scaler); scales && missing == "" && !scale.noWait {
+	if s, scales := act.(scaler); scales && missing == "" && !s.noWait {
 		return d.Session.MissingRights(ctx, kube.Pods(), listedIn(c), "", "list")
 	}
 	return missing

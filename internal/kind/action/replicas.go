@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,39 +12,11 @@ import (
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/pods"
 	"github.com/step-upgrade/step/internal/kube/readiness"
+	"github.com/step-upgrade/step/internal/kube/scale"
 	"github.com/step-upgrade/step/internal/kube/wait"
 )
 
 // This file finds out how many pods a workload asks for, and has.
-
-// scalePaths are where a kind has its counts and the selector of its pods.
-type scalePaths struct{ spec, status, selector []string }
-
-func (s scaler) pathsOf(ctx context.Context, r kube.Resource) (scalePaths, error) {
-	paths := scalePaths{spec: []string{"spec", "replicas"}, status: []string{"status", "replicas"}}
-	switch {
-	case !r.HasScale:
-		return paths, errNotScalable
-	case kube.BuiltInGroup(r.Group):
-		return paths, nil
-	}
-	definition, err := s.Get(ctx, r.Definition())
-	if definition == nil {
-		return paths, err // An aggregated API has no CRD.
-	}
-	for _, v := range kube.MapsAt(definition.Object, "spec.versions") {
-		if v["name"] == r.Version {
-			at := func(name string) []string { return strings.Split(kube.Text(v, "subresources", "scale", name), ".")[1:] }
-			paths = scalePaths{at("specReplicasPath"), at("statusReplicasPath"), at("labelSelectorPath")}
-		}
-	}
-	return paths, nil
-}
-
-func count(live *unstructured.Unstructured, path []string) (int64, bool) {
-	n, found, _ := unstructured.NestedInt64(live.Object, path...)
-	return n, found
-}
 
 // look says whether an object's surplus pods are gone, and the rest are ready.
 func (s scaler) look(ctx context.Context, o *scaled, watch *wait.Watch) wait.Status {
@@ -58,9 +29,9 @@ func (s scaler) look(ctx context.Context, o *scaled, watch *wait.Watch) wait.Sta
 
 func (s scaler) judge(ctx context.Context, o *scaled, live *unstructured.Unstructured, watch *wait.Watch) readiness.Verdict {
 	// An autoscaler may move a count that is not 0, which is then no fault.
-	wanted, _ := count(live, o.paths.spec)
-	counted, _ := count(live, o.paths.status)
-	observed, tracked := count(live, []string{"status", "observedGeneration"})
+	wanted, _ := scale.Count(live, o.paths.Spec)
+	counted, _ := scale.Count(live, o.paths.Status)
+	observed, tracked := scale.Count(live, []string{"status", "observedGeneration"})
 	left, err := podsOf(ctx, watch.List, o, live)
 	switch {
 	case err != nil:
@@ -92,8 +63,8 @@ type lister func(ctx context.Context, r kube.Resource, namespace, selector strin
 // podsOf names a workload's pods that may still run. Its status leaves out those that are shutting down.
 func podsOf(ctx context.Context, list lister, o *scaled, live *unstructured.Unstructured) (names []string, err error) {
 	selector := pods.Selector(live)
-	if len(o.paths.selector) > 0 {
-		selector = kube.Text(live.Object, o.paths.selector...)
+	if len(o.paths.Selector) > 0 {
+		selector = kube.Text(live.Object, o.paths.Selector...)
 	}
 	if selector == "" {
 		return nil, nil

@@ -3,7 +3,6 @@ package action
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,14 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/change"
-	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/kube/scale"
 	"github.com/step-upgrade/step/internal/kube/wait"
 	"github.com/step-upgrade/step/internal/steps"
 )
-
-var errNotScalable = errors.New("objects of this kind cannot be scaled")
 
 type scaler struct {
 	request
@@ -28,35 +25,12 @@ type scaler struct {
 
 func (scaler) verbs() []string { return []string{"patch"} }
 
-// memory is what a Scale notes on an object, in the very write that changes its count.
-type memory struct {
-	Replicas int64                `json:"replicas"` // before the upgrade
-	Set      int64                `json:"set"`      // by its last Scale
-	Upgrade  checkpoint.UpgradeID `json:"upgrade"`
-	From     string               `json:"from"` // the version that the upgrade leaves
-	// HeldClaims is set while a StatefulSet has "whenScaled: Retain" in place of its own Delete.
-	HeldClaims bool `json:"heldClaims,omitempty"`
-}
-
-// memoryOf is zero for an object that has none that can be read.
-func memoryOf(live *unstructured.Unstructured) memory {
-	var m memory
-	if json.Unmarshal([]byte(live.GetAnnotations()[kube.ReplicasStamp]), &m) != nil {
-		return memory{}
-	}
-	return m
-}
-
-func whenScaledPath() []string {
-	return []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"}
-}
-
 // claimPolicy is what whenScaled has to be with a StatefulSet's new count, or empty to leave it. While the count is
 // below the one from before, Delete would take the claims of the missing pods.
 func (o *scaled) claimPolicy(before int64) appsv1.PersistentVolumeClaimRetentionPolicyType {
-	deletes := kube.Text(o.live.Object, whenScaledPath()...) == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+	deletes := kube.Text(o.live.Object, scale.WhenScaledPath()...) == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
 	switch {
-	case object.KindOf(o.live) != object.StatefulSet || (!deletes && !memoryOf(o.live).HeldClaims):
+	case object.KindOf(o.live) != object.StatefulSet || (!deletes && !scale.MemoryOf(o.live).HeldClaims):
 		return ""
 	case o.to < max(before, o.from):
 		return appsv1.RetainPersistentVolumeClaimRetentionPolicyType
@@ -67,7 +41,7 @@ func (o *scaled) claimPolicy(before int64) appsv1.PersistentVolumeClaimRetention
 // recall finds the count from before this upgrade, if a Scale has changed it since. An upgrade from the same version
 // that was aborted counts too, as long as the object still stands as that one left it.
 func (s scaler) recall(live *unstructured.Unstructured, now int64) (count int64, changed bool) {
-	m := memoryOf(live)
+	m := scale.MemoryOf(live)
 	if m.Upgrade == "" {
 		return now, false
 	}
@@ -80,7 +54,7 @@ func (s scaler) recall(live *unstructured.Unstructured, now int64) (count int64,
 // scaled is one object of a Scale.
 type scaled struct {
 	kube.Live
-	paths      scalePaths
+	paths      scale.Paths
 	from, to   int64
 	whenScaled appsv1.PersistentVolumeClaimRetentionPolicyType
 	// forgotten is set if it is to go back, and nothing says where to.
@@ -94,7 +68,7 @@ func (s scaler) targets(ctx context.Context, patient bool) ([]*scaled, error) {
 	if err != nil {
 		return nil, err
 	}
-	paths := map[kube.Resource]scalePaths{}
+	paths := map[kube.Resource]scale.Paths{}
 	for _, c := range all {
 		missing := c.missing()
 		switch {
@@ -103,7 +77,7 @@ func (s scaler) targets(ctx context.Context, patient bool) ([]*scaled, error) {
 		case missing != nil:
 			return nil, fmt.Errorf("%w; if that is fine, add optional: true", missing)
 		}
-		paths[c.resource], err = s.pathsOf(ctx, c.resource)
+		paths[c.resource], err = scale.PathsOf(ctx, s.Client, c.resource)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c, err)
 		}
@@ -121,9 +95,9 @@ func (s scaler) plan(ctx context.Context, o *scaled) (stamp string, err error) {
 	if err != nil || o.live == nil {
 		return "", cmp.Or(err, errMissing)
 	}
-	from, counted := count(o.live, o.paths.spec)
+	from, counted := scale.Count(o.live, o.paths.Spec)
 	if !counted {
-		return "", fmt.Errorf("has no count at %s that could be kept", strings.Join(o.paths.spec, "."))
+		return "", fmt.Errorf("has no count at %s that could be kept", strings.Join(o.paths.Spec, "."))
 	}
 	before, changed := s.recall(o.live, from)
 	o.from = from
@@ -140,8 +114,7 @@ func (s scaler) plan(ctx context.Context, o *scaled) (stamp string, err error) {
 	case s.Previous && o.to > 0 && !held:
 		return "", nil // A repeat then finds nothing to go back to, and leaves it as it is.
 	}
-	encoded, err := json.Marshal(memory{Replicas: before, Set: o.to, Upgrade: s.upgrade.ID, From: s.upgrade.From.String(), HeldClaims: held})
-	return string(encoded), err
+	return scale.Memory{Replicas: before, Set: o.to, Upgrade: s.upgrade.ID, From: s.upgrade.From.String(), HeldClaims: held}.Stamp(), nil
 }
 
 // scale writes the count and the stamp together, and only to the state from which they were worked out.
@@ -155,11 +128,11 @@ func (s scaler) scale(ctx context.Context, o *scaled) error {
 		annotations[kube.ReplicasStamp] = nil
 	}
 	patch := map[string]any{"metadata": map[string]any{"resourceVersion": o.live.GetResourceVersion(), "annotations": annotations}}
-	if err := unstructured.SetNestedField(patch, o.to, o.paths.spec...); err != nil {
+	if err := unstructured.SetNestedField(patch, o.to, o.paths.Spec...); err != nil {
 		return err
 	}
 	if o.whenScaled != "" {
-		if err := unstructured.SetNestedField(patch, string(o.whenScaled), whenScaledPath()...); err != nil {
+		if err := unstructured.SetNestedField(patch, string(o.whenScaled), scale.WhenScaledPath()...); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,13 +14,18 @@ import (
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/steps/scripttext"
 	"github.com/step-upgrade/step/internal/steps/values"
 )
 
 // Attempt is one run of a step or a hook.
 type Attempt struct {
-	Upgrade  *checkpoint.Upgrade // nil in a sync
-	Applied  *checkpoint.Applied // nil before the first installation
+	Upgrade *checkpoint.Upgrade // nil in a sync
+	Applied *checkpoint.Applied // nil before the first installation
+	// Past stands in for Upgrade where that is nil. It has the checkpoints of the applied release.
+	Past *checkpoint.Upgrade
+	// Unlocked is set in step verify, which has no lock and records nothing.
+	Unlocked bool
 	Release  *steps.Release
 	Step     steps.Step // for a hook, the step that failed, if any
 	Task     progress.Task
@@ -28,8 +34,8 @@ type Attempt struct {
 	ForceConflicts, Adopt bool
 	// FollowsPrepare tells preflight that a prepare step runs before this one, and FollowsChange that a migrate or apply step does.
 	FollowsPrepare, FollowsChange bool
-	// FollowsUpgrade tells it that an earlier upgrade of a route does.
-	FollowsUpgrade bool
+	// FollowsUpgrade tells it that an earlier upgrade of a route does, and FollowsScript that a script of any stage does.
+	FollowsUpgrade, FollowsScript bool
 	// WillPrepare tells the check hook that its run goes through prepare.
 	WillPrepare bool
 	// Grace, unless it is 0, stands in for that of the options.
@@ -38,6 +44,8 @@ type Attempt struct {
 	SaveParts func(done []steps.Digest) error
 	// ReadApplied, if set, reads the folder of the applied release, however faulty, or returns nil.
 	ReadApplied func() *steps.Release
+	// ReadScript gives the text of one of the release's scripts.
+	ReadScript func(steps.Step) scripttext.Text
 	// ShowSecrets has the diffs of a preview left unmasked.
 	ShowSecrets bool
 	// Given stands in for the facts of a record, where a step is only rendered.
@@ -55,6 +63,19 @@ func (a Attempt) Facts() steps.Facts {
 	return a.Given
 }
 
+// Checkpoints is the upgrade that the step belongs to, whether that is open or applied. It is nil where a step is only checked or rendered.
+func (a Attempt) Checkpoints() *checkpoint.Upgrade { return cmp.Or(a.Upgrade, a.Past) }
+
+// Checkpoint is the step's own, or the zero value.
+func (a Attempt) Checkpoint() checkpoint.Step { return a.checkpointOf(a.Step.ID) }
+
+func (a Attempt) checkpointOf(id steps.ID) checkpoint.Step {
+	if u := a.Checkpoints(); u != nil && u.Step(id) != nil {
+		return *u.Step(id)
+	}
+	return checkpoint.Step{}
+}
+
 // Scope is all that the step's placeholders may stand for.
 func (a Attempt) Scope() values.Scope { return a.Release.Scope(a.Step, a.Facts()) }
 
@@ -67,6 +88,9 @@ func (a Attempt) Stamp() string {
 	step := a.Upgrade.Step(a.Step.ID)
 	if step == nil {
 		return fmt.Sprintf("%s/%s", a.Upgrade.ID, a.Step.ID) // Only the applied release has it.
+	}
+	if step.Verify {
+		return fmt.Sprintf("%s/%s/attempt-%d", a.Upgrade.ID, step.OriginalID(), step.Attempts) // An earlier outcome says nothing about now.
 	}
 	return fmt.Sprintf("%s/%s/%d", a.Upgrade.ID, step.OriginalID(), step.Round)
 }
@@ -91,6 +115,13 @@ func (e *Env) ApplyOptions(a Attempt, mode apply.Mode, manager string) apply.Opt
 		options.Force = a.Step.Options.Force == steps.ForceAlways
 		options.ForceRemedy = `"# step: force-conflicts always"`
 		options.Compare = true
+	} else {
+		own := a.Checkpoint()
+		options.TakesBack = own.Asked && own.Round > 0
+		options.Holds = a.holds()
+	}
+	if a.Upgrade == nil || mode == apply.Comparing {
+		options.Later = a.laterActions()
 	} else if mode.Forecasts() {
 		options.Pending = a.pendingActions()
 	}
@@ -100,7 +131,7 @@ func (e *Env) ApplyOptions(a Attempt, mode apply.Mode, manager string) apply.Opt
 // Unskipped lists the release's steps, but for those that the upgrade leaves out.
 func (a Attempt) Unskipped() []steps.Step {
 	return slices.DeleteFunc(slices.Clone(a.Release.Steps), func(s steps.Step) bool {
-		return a.Upgrade != nil && a.Upgrade.Step(s.ID) != nil && a.Upgrade.Step(s.ID).State == checkpoint.Skipped
+		return a.checkpointOf(s.ID).State == checkpoint.Skipped
 	})
 }
 
@@ -108,25 +139,10 @@ func (a Attempt) helmReleases() []types.NamespacedName {
 	var names []types.NamespacedName
 	for _, step := range a.Release.Steps {
 		if h := a.Release.HelmRelease(step, a.Facts()); h != nil {
-			names = append(names, types.NamespacedName{Namespace: h.Namespace, Name: h.Release})
+			names = append(names, h.Name())
 		}
 	}
 	return names
-}
-
-// pendingActions are those that are yet to run before the step.
-func (a Attempt) pendingActions() []steps.Action {
-	var actions []steps.Action
-	for _, step := range a.Release.Steps {
-		if step.Kind != steps.Actions || step.ID.Compare(a.Step.ID) >= 0 || a.Upgrade.Step(step.ID).State.Settled() {
-			continue
-		}
-		parts, _ := a.Release.Parts(step, a.Facts()) // Its own check reports its faults.
-		for _, part := range parts {
-			actions = append(actions, part.Action)
-		}
-	}
-	return actions
 }
 
 // forecastTimeout bounds a look ahead at one step, which has no lock whose loss would end it.

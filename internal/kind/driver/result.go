@@ -27,6 +27,8 @@ type Result struct {
 	Helm checkpoint.HelmRevision
 	// Chart is the digest of the remote chart that a Helm step has fetched, if any.
 	Chart steps.Digest
+	// RanJobs is set if the step has run a Job after its objects, which may have changed them.
+	RanJobs bool
 	// Changes and Renewals are filled in by a sync, which reads each object first.
 	Changes  []change.Change
 	Renewals []Renewal

@@ -158,6 +158,7 @@ func (a *attempt) rollOut(ctx context.Context, c *content, next *revision, befor
 	if err := a.runHooks(ctx, next.Release, next.post); err != nil {
 		return err
 	}
+	a.ranJobs = slices.ContainsFunc(a.hookObjects(next.Release, next.post), runsOnce)
 	if err := a.checkStillLast(ctx, next.Release); err != nil {
 		return err
 	}

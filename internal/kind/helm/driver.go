@@ -76,6 +76,8 @@ type attempt struct {
 
 	history
 	made checkpoint.HelmRevision // zero until it has made one
+	// ranJobs is set once it has run a hook's Job after the chart's objects.
+	ranJobs bool
 }
 
 // begin reads a step. Its error is a [driver.UnknownError] if that has a placeholder whose value is not known yet.
@@ -89,10 +91,17 @@ func (d *Driver) begin(step driver.Attempt) (*attempt, error) {
 		return nil, driver.UnknownError{Placeholder: parts[0].Unknown}
 	}
 	a := &attempt{Driver: d, step: step, spec: parts[0].Action.(*steps.HelmRelease), line: parts[0].Line}
-	if step.Upgrade != nil && d.Session != nil {
+	if step.Checkpoints() != nil && d.Session != nil {
 		a.cluster = d.Session
 	}
 	return a, nil
+}
+
+// byName is an attempt at a Helm release that exists, for work that needs no chart. It has read the history.
+func (d *Driver) byName(ctx context.Context, step driver.Attempt, name types.NamespacedName) (*attempt, error) {
+	d.relayWarnings()
+	a := &attempt{Driver: d, step: step, spec: &steps.HelmRelease{Release: name.Name, Namespace: name.Namespace}, cluster: d.Session}
+	return a, a.readHistory(d.About(ctx, a.name(), true))
 }
 
 // name is how the log calls the release.
@@ -109,8 +118,11 @@ func (d *Driver) Check(release *steps.Release, list []steps.Step) error {
 	return d.CheckParts(release, list)
 }
 
-// Run installs, upgrades or removes a release, going on from wherever an earlier attempt stopped.
+// Run installs, upgrades or removes a release, going on from wherever an earlier attempt stopped. In a sync, it repairs the objects.
 func (d *Driver) Run(ctx context.Context, step driver.Attempt) driver.Result {
+	if step.Upgrade == nil {
+		return d.repair(ctx, step)
+	}
 	a, err := d.begin(step)
 	if err != nil {
 		return driver.Result{Failure: err, NotLaunched: true}
@@ -119,7 +131,7 @@ func (d *Driver) Run(ctx context.Context, step driver.Attempt) driver.Result {
 	if err != nil {
 		err = fmt.Errorf("%s: %w", a.name(), err)
 	}
-	return driver.Result{Failure: err, Helm: a.made, Chart: d.fetched[a.address()].digest}
+	return driver.Result{Failure: err, Helm: a.made, Chart: d.fetched[a.address()].digest, RanJobs: a.ranJobs}
 }
 
 func (a *attempt) run(ctx context.Context) error {

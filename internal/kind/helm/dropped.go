@@ -40,7 +40,7 @@ func (a *attempt) heirOf(live kube.Live) (steps.Step, bool) {
 func (a *attempt) inherits(live *kube.Live) bool {
 	for _, step := range a.step.Unskipped() {
 		theirs := a.step.Release.HelmRelease(step, a.step.Facts())
-		if theirs == nil || kube.HelmReleaseOf(live) != (types.NamespacedName{Namespace: theirs.Namespace, Name: theirs.Release}) {
+		if theirs == nil || kube.HelmReleaseOf(live) != theirs.Name() {
 			continue
 		}
 		_, stillHas := a.Objects.StepWith([]steps.Step{step}, *live)
@@ -59,16 +59,9 @@ func (a *attempt) giveTo(ctx context.Context, heir steps.Step, key kube.Key) err
 	return err
 }
 
-// orphan is an attempt at uninstalling a Helm release whose step the target no longer has. step has only that step's id.
-func (d *Driver) orphan(ctx context.Context, step driver.Attempt, name types.NamespacedName) (*attempt, error) {
-	spec := &steps.HelmRelease{Release: name.Name, Namespace: name.Namespace, Uninstall: true}
-	a := &attempt{Driver: d, step: step, spec: spec, cluster: d.Session}
-	return a, a.readHistory(ctx)
-}
-
 // Standing says whether a Helm release exists, and whether this component has made its last revision.
 func (d *Driver) Standing(ctx context.Context, name types.NamespacedName) (exists, ours bool, err error) {
-	a, err := d.orphan(ctx, driver.Attempt{}, name)
+	a, err := d.byName(ctx, driver.Attempt{}, name)
 	if err != nil {
 		return false, false, err
 	}
@@ -79,7 +72,7 @@ func (d *Driver) Standing(ctx context.Context, name types.NamespacedName) (exist
 
 // Uninstall removes a Helm release whose step the target no longer has. step has only that step's id.
 func (d *Driver) Uninstall(ctx context.Context, step driver.Attempt, name types.NamespacedName) error {
-	a, err := d.orphan(ctx, step, name)
+	a, err := d.byName(ctx, step, name)
 	if err == nil {
 		err = a.checkNotBusy()
 	}

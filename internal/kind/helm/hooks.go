@@ -14,6 +14,7 @@ import (
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
+	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/kube/wait"
 	"github.com/step-upgrade/step/internal/steps"
@@ -21,8 +22,6 @@ import (
 
 // This file runs a chart's hooks. The revision is their checkpoint: a Job's old object is gone before the
 // revision says that it runs, and its new one stays until the revision says that it has succeeded.
-
-const ttlField = "ttlSecondsAfterFinished"
 
 // hook is one of a revision's, with its objects.
 type hook struct {
@@ -46,9 +45,9 @@ func (a *attempt) readHook(r *release.Release, h *release.Hook) (hook, error) {
 	objects, err := a.parse([]steps.Source{rendered(h.Path, h.Manifest)}, r.Namespace, renderedFor(r))
 	read := hook{Hook: h, objects: objects}
 	for _, o := range objects {
-		if ttl, found, _ := unstructured.NestedInt64(o.Object, "spec", ttlField); found && o.GetKind() == "Job" {
+		if ttl, expires := job.TTLOf(o.Unstructured); expires {
 			read.ttl = &ttl
-			unstructured.RemoveNestedField(o.Object, "spec", ttlField)
+			unstructured.RemoveNestedField(o.Object, "spec", job.TTLField)
 		}
 	}
 	return read, err
@@ -233,8 +232,7 @@ func (a *attempt) giveTTL(ctx context.Context, h hook) error {
 		if err != nil {
 			return err
 		}
-		_, err = a.cluster.MergePatch(ctx, key, kube.HelmManager, map[string]any{"spec": map[string]int64{ttlField: *h.ttl}})
-		if err != nil && !a.cluster.MeansAbsent(ctx, key, err) {
+		if err := job.GiveTTL(ctx, a.cluster, key, kube.HelmManager, *h.ttl); err != nil {
 			return err
 		}
 	}

@@ -66,9 +66,7 @@ func (a *attempt) existing(ctx context.Context, objects []*object.Object) ([]wai
 	return targets, err
 }
 
-func (a *attempt) release() types.NamespacedName {
-	return types.NamespacedName{Namespace: a.spec.Namespace, Name: a.spec.Release}
-}
+func (a *attempt) release() types.NamespacedName { return a.spec.Name() }
 
 // otherRelease names the release that an object is marked with, unless that is this one or none.
 func (a *attempt) otherRelease(o *kube.Live) string {

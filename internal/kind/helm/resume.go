@@ -9,7 +9,10 @@ import (
 	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/kube/object"
@@ -136,4 +139,48 @@ func (a *attempt) clearJobs(ctx context.Context, previous *release.Release, want
 		}
 	}
 	return nil
+}
+
+// Jobs implements [driver.Inspector].
+func (d *Driver) Jobs(step driver.Attempt) []checkpoint.JobSource {
+	spec := step.Release.HelmRelease(step.Step, step.Facts())
+	if spec == nil {
+		return nil
+	}
+	return []checkpoint.JobSource{{Step: step.Step.ID, Kind: checkpoint.ChartJobs, Namespace: spec.Namespace, Name: spec.Release}}
+}
+
+// LeftJobs finds the Jobs and Pods that the upgrade's revisions of a release have started.
+func (d *Driver) LeftJobs(ctx context.Context, u *checkpoint.Upgrade, source checkpoint.JobSource) ([]job.Left, error) {
+	a, err := d.byName(ctx, driver.Attempt{}, types.NamespacedName{Namespace: source.Namespace, Name: source.Name})
+	if err != nil {
+		return nil, err
+	}
+	var objects []*object.Object
+	for _, r := range a.history {
+		if label(r, upgradeLabel) != labelValue(string(u.ID)) {
+			continue
+		}
+		objects = append(objects, slices.DeleteFunc(a.objectsIn(history{r}.applied()), func(o *object.Object) bool { return o.Kind() != object.Job })...)
+		for _, written := range r.Hooks {
+			h, _ := a.readHook(r, written) // A hook with a fault was never created.
+			if h.LastRun.Phase == release.HookPhaseRunning || h.LastRun.Phase == release.HookPhaseFailed {
+				objects = append(objects, h.objects...)
+			}
+		}
+	}
+	var jobs []job.Left
+	for _, o := range objects {
+		if !job.RunsOnce(o.ID().Kind) {
+			continue
+		}
+		key, err := a.keyOf(ctx, o)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(jobs, func(known job.Left) bool { return known.Key == key }) {
+			jobs = append(jobs, job.Left{Key: key, Owns: func(*unstructured.Unstructured) bool { return true }})
+		}
+	}
+	return jobs, nil
 }

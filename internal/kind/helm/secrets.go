@@ -16,14 +16,15 @@ func (d *Driver) LearnSecrets(ctx context.Context, step driver.Attempt) error {
 	if err != nil {
 		return err
 	}
-	a := &attempt{Driver: d, step: step, spec: parts[0].Action.(*steps.HelmRelease), cluster: d.Session}
-	if a.spec.Release == "" {
+	spec := parts[0].Action.(*steps.HelmRelease)
+	if spec.Release == "" {
 		return nil // Only the run will know its name.
 	}
-	ctx = d.About(ctx, a.name(), true)
-	if err := a.readHistory(ctx); err != nil {
+	a, err := d.byName(ctx, step, spec.Name())
+	if err != nil {
 		return err
 	}
+	ctx = d.About(ctx, a.name(), true)
 	named := map[kube.Key]bool{}
 	for _, r := range a.inEffect() {
 		sources := []steps.Source{rendered("the manifest", r.Manifest)}

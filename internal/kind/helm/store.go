@@ -100,7 +100,11 @@ func (a *attempt) noteRevision(r *release.Release) {
 	a.made = checkpoint.HelmRevision{Namespace: r.Namespace, Release: r.Name, Revision: r.Version}
 }
 
+// save writes nothing without the lock, as an upgrade may have changed the revision since it was read.
 func (a *attempt) save(ctx context.Context, r *release.Release) error {
+	if a.step.Unlocked {
+		return nil
+	}
 	revisions, err := a.revisions(ctx)
 	if err == nil {
 		err = revisions.Update(r)

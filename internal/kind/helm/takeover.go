@@ -9,6 +9,8 @@ import (
 
 	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/step-upgrade/step/internal/prose"
 )
 
 // This file keeps the first step on a release of the helm program from dropping the values that the release was given.
@@ -28,10 +30,7 @@ func (a *attempt) checkKeepsValues(c *content) error {
 		return nil
 	}
 	const shown = 20
-	list := strings.Join(keys[:min(len(keys), shown)], ", ")
-	if len(keys) > shown {
-		list += fmt.Sprintf(" and %d more", len(keys)-shown)
-	}
+	list := strings.Join(prose.FirstFew(keys, shown), ", ")
 	return fmt.Errorf("helm gave revision %d values that the step would drop: %s. Add them to the step (helm -n %s get values %s --revision %[1]d shows them), "+
 		"or agree to drop them with --adopt", theirs.Version, list, a.spec.Namespace, a.spec.Release)
 }

@@ -4,6 +4,7 @@ package manifest
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -44,7 +45,16 @@ func New(env *driver.Env) *Driver {
 
 // Check reads every step of the release, since references reach across them.
 func (d *Driver) Check(release *steps.Release, _ []steps.Step) error {
-	return d.readAll(release, steps.Facts{})
+	if err := d.readAll(release, steps.Facts{}); err != nil {
+		return err
+	}
+	var problems steps.Problems
+	for _, early := range d.earlyReferences(release) {
+		if !early.mayBeMeant() {
+			problems.Add(early.problem())
+		}
+	}
+	return problems.Err()
 }
 
 // Preflight asks the cluster only about steps that have no fault of their own.
@@ -83,6 +93,10 @@ func (d *Driver) Run(ctx context.Context, a driver.Attempt) driver.Result {
 	if result.Failure == nil {
 		d.noteApplied(a.Step.ID, outcomes)
 	}
+	if result.Failure == nil && a.Step.Options.Verify {
+		result.Failure = d.GiveTTLs(ctx, a, []steps.Step{a.Step}) // No resume goes by the outcome of its Jobs.
+	}
+	result.RanJobs = slices.ContainsFunc(r.objects, isJob)
 	if a.Upgrade == nil {
 		r.describeSync(outcomes, &result)
 	}

@@ -20,7 +20,8 @@ import (
 func (d *Driver) faults(a driver.Attempt) []steps.Finding {
 	objects := d.objectsOf(a.Step)
 	if len(objects) == 0 {
-		return []steps.Finding{{Problem: &steps.Problem{Path: a.Step.Path, Text: "has no object, as if the command that wrote it had failed"}}}
+		problem := &steps.Problem{Path: a.Step.Path, Text: "has no object, as if the command that wrote it had failed"}
+		return []steps.Finding{{Problem: problem, Fatal: !a.FollowsPrepare}}
 	}
 	var findings []steps.Finding
 	for _, o := range objects {

@@ -2,17 +2,24 @@ package manifest
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/change"
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
 	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/kube/readiness"
 	"github.com/step-upgrade/step/internal/kube/remove"
+	"github.com/step-upgrade/step/internal/steps"
 )
+
+func isJob(o *object.Object) bool { return o.Kind() == object.Job }
 
 // runJob runs a Job once for each upgrade. Its stamp lets a resume wait for the Job that
 // a killed runner started, and keeps an earlier release's Job from counting.
@@ -20,6 +27,7 @@ func (r *rollout) runJob(ctx context.Context, out *apply.Outcome, want *unstruct
 	annotate(want, kube.HashStamp, object.Hash(want))
 	annotate(want, kube.WrittenStamp, object.Hash(out.Object.Unstructured))
 	annotate(want, kube.RunStamp, r.stamp)
+	unstructured.RemoveNestedField(want.Object, "spec", job.TTLField) // See GiveTTLs.
 	if err := r.pass.ReadBefore(ctx, out); err != nil {
 		return err
 	}
@@ -54,4 +62,84 @@ func origin(live, want *unstructured.Unstructured) job.Origin {
 		return job.Same // What it refers to has a new version, as for its age. That is no reason to repeat its work.
 	}
 	return job.Edited
+}
+
+// Jobs implements [driver.Inspector].
+func (d *Driver) Jobs(a driver.Attempt) (sources []checkpoint.JobSource) {
+	objects, _ := d.Read(a.Release, a.Step, a.Facts()) // A step with a fault starts none.
+	for _, o := range objects {
+		if isJob(o) && o.NameKnown() {
+			sources = append(sources, sourceOf(a.Step, o))
+		}
+	}
+	return sources
+}
+
+func sourceOf(step steps.Step, o *object.Object) checkpoint.JobSource {
+	source := checkpoint.JobSource{Step: step.ID, Kind: checkpoint.NamedJob, Namespace: o.GetNamespace(), Name: o.GetName()}
+	if o.Policy.Versioned {
+		source.Kind = checkpoint.VersionedJob
+	}
+	return source
+}
+
+// LeftJobs finds the Jobs of a source. Only those count that the upgrade has started.
+func (d *Driver) LeftJobs(ctx context.Context, u *checkpoint.Upgrade, source checkpoint.JobSource) ([]job.Left, error) {
+	keys := []kube.Key{kube.Jobs().Key(source.Namespace, source.Name)}
+	if source.Kind == checkpoint.VersionedJob {
+		versions, err := newVersionCache(d.Session.Client).at(ctx, keys[0])
+		if err != nil {
+			return nil, err
+		}
+		keys = nil
+		for _, v := range versions {
+			keys = append(keys, v.Key())
+		}
+	}
+	jobs := make([]job.Left, len(keys))
+	for i, key := range keys {
+		jobs[i] = job.Left{Key: key, Owns: func(live *unstructured.Unstructured) bool {
+			return strings.HasPrefix(live.GetAnnotations()[kube.RunStamp], string(u.ID)+"/")
+		}}
+	}
+	return jobs, nil
+}
+
+// GiveTTLs gives the Jobs of some steps their time to live, once those steps are on record as done.
+// A Job that expired before that would look to a resume as if it had never run.
+func (d *Driver) GiveTTLs(ctx context.Context, a driver.Attempt, list []steps.Step) error {
+	for _, step := range list {
+		objects, err := d.Read(a.Release, step, a.Facts())
+		if err != nil {
+			return err
+		}
+		for _, o := range objects {
+			if ttl, expires := job.TTLOf(o.Unstructured); expires {
+				if err := d.giveTTL(d.About(ctx, o.Ref(), false), a.Upgrade, sourceOf(step, o), ttl); err != nil {
+					return fmt.Errorf("%s did not get its %s: %w", o.Ref(), job.TTLField, err)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (d *Driver) giveTTL(ctx context.Context, u *checkpoint.Upgrade, source checkpoint.JobSource, ttl int64) error {
+	jobs, err := d.LeftJobs(ctx, u, source)
+	if err != nil {
+		return err
+	}
+	for _, left := range jobs {
+		live, err := d.Session.Get(ctx, left.Key)
+		if err != nil {
+			return err
+		}
+		if live == nil || !left.Owns(live) {
+			continue
+		}
+		if _, has := job.TTLOf(live); !has {
+			return job.GiveTTL(ctx, d.Session, left.Key, d.Session.Manager, ttl)
+		}
+	}
+	return nil
 }

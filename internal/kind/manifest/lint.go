@@ -20,7 +20,6 @@ func (d *Driver) Lint(release *steps.Release) []string {
 	for o := range d.Objects.Of(release.Steps) {
 		scaled[object.ScaleTarget(o.Unstructured)] = true
 	}
-	versioned := d.versionedIn(release)
 	seen := map[kube.ID]steps.ID{}
 	for _, step := range release.Steps {
 		objects := d.objectsOf(step)
@@ -40,12 +39,10 @@ func (d *Driver) Lint(release *steps.Release) []string {
 			if spec, _ := o.Object["spec"].(fields); spec["replicas"] != nil && scaled[o.Ref()] {
 				warnf(o, "sets replicas, which will conflict with its HorizontalPodAutoscaler; leave the field out")
 			}
-			for _, ref := range d.references(o.Unstructured, versioned) {
-				if _, applied := seen[ref.to.ID()]; !applied {
-					warnf(o, "refers to %s %s, whose new version comes only in a later step", ref.to.GetKind(), ref.to.GetName())
-				}
-			}
 		}
+	}
+	for _, early := range d.earlyReferences(release) {
+		warnings = append(warnings, early.problem().Error())
 	}
 	return warnings
 }

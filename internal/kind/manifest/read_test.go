@@ -87,11 +87,26 @@ func TestABadDocumentIsNamedByFileAndLine(t *testing.T) {
 	harness.Contains(t, fmt.Sprint(manifests.Check(r, nil)), "10.json:3: not valid JSON")
 }
 
-func TestWarnings(t *testing.T) {
-	manifests, r := release(t, map[string]string{
-		"10.yaml": b + "---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {volumes: [{name: v, configMap: {name: late}}]}\n",
-		"20.yaml": b + "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: late, annotations: {step.upgrade/versioned: true}}\n",
-	})
+func TestAnObjectInTwoStepsGetsAWarning(t *testing.T) {
+	manifests, r := release(t, map[string]string{"10.yaml": b, "20.yaml": b})
 	harness.Must(t, manifests.Check(r, nil))
-	harness.Contains(t, strings.Join(manifests.Lint(r), "\n"), "Secret b: is also in apply/10.yaml", "Pod p: refers to ConfigMap late, whose new version comes only in a later step")
+	harness.Contains(t, strings.Join(manifests.Lint(r), "\n"), "Secret b: is also in apply/10.yaml")
+}
+
+func TestAWorkloadMayNotComeBeforeTheVersionThatItRefersTo(t *testing.T) {
+	const (
+		pod      = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {volumes: [{name: v, configMap: {name: late}}]}\n"
+		settings = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: late, annotations: {step.upgrade/versioned: true}}\n"
+	)
+	manifests, r := release(t, map[string]string{"10.yaml": pod, "20.yaml": settings})
+	harness.Contains(t, fmt.Sprint(manifests.Check(r, nil)), "10.yaml:1: Pod p: refers to ConfigMap late, whose new version comes only in a later step")
+
+	for _, sound := range []map[string]string{
+		{"10.yaml": settings, "20.yaml": pod},
+		{"10.yaml": pod + "---\n" + settings},
+		{"10.yaml": "# step: verify\n" + pod, "20.yaml": settings},
+	} {
+		manifests, r := release(t, sound)
+		harness.Must(t, manifests.Check(r, nil))
+	}
 }

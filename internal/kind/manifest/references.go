@@ -1,11 +1,13 @@
 package manifest
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -85,6 +87,42 @@ func (d *Driver) references(u *unstructured.Unstructured, versioned versionedSet
 				}
 			}
 		})
+	}
+	return found
+}
+
+// earlyReference is one to a versioned object that only a later step applies.
+type earlyReference struct {
+	step     steps.ID
+	from, to *object.Object
+}
+
+// mayBeMeant reports a migration's Job, which works on the cluster as the earlier version has left it.
+func (e earlyReference) mayBeMeant() bool { return e.step.Stage() != steps.Apply && isJob(e.from) }
+
+func (e earlyReference) problem() *steps.Problem {
+	return e.from.Problemf("refers to %s %s, whose new version comes only in a later step, so it would get the old one; put that in this step or an earlier one",
+		e.to.GetKind(), e.to.GetName())
+}
+
+// earlyReferences is for a release that has been read. An object that a later step applies again does not count.
+func (d *Driver) earlyReferences(release *steps.Release) (found []earlyReference) {
+	versioned := d.versionedIn(release)
+	if len(versioned) == 0 {
+		return nil
+	}
+	applied := map[kube.ID]bool{}
+	for _, step := range slices.SortedFunc(slices.Values(release.Steps), func(a, b steps.Step) int { return release.CompareTurns(a.ID, b.ID) }) {
+		for _, o := range d.objectsOf(step) {
+			applied[o.ID()] = true
+		}
+		for _, o := range d.objectsOf(step) {
+			found = slices.DeleteFunc(found, func(e earlyReference) bool { return e.from.ID() == o.ID() })
+			references := d.references(o.Unstructured, versioned)
+			if i := slices.IndexFunc(references, func(ref reference) bool { return !applied[ref.to.ID()] }); i >= 0 {
+				found = append(found, earlyReference{step: step.ID, from: o, to: references[i].to})
+			}
+		}
 	}
 	return found
 }

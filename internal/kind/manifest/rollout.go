@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
@@ -38,7 +37,7 @@ func (d *Driver) newRollout(ctx context.Context, a driver.Attempt, mode apply.Mo
 		return nil, err
 	}
 	if a.Upgrade == nil {
-		objects = slices.DeleteFunc(slices.Clone(objects), func(o *object.Object) bool { return o.Kind() == object.Job })
+		objects = slices.DeleteFunc(slices.Clone(objects), isJob)
 	}
 	options := d.ApplyOptions(a, mode, d.Session.Manager)
 	options.TakeFrom = []string{apply.KubectlApply}
@@ -105,17 +104,15 @@ func (r *rollout) Verbs(o *object.Object) []string {
 }
 
 func (r *rollout) aged(o *object.Object, live metav1.Object) bool {
-	return o.Policy.MaxAge > 0 && r.Session.Now().Sub(live.GetCreationTimestamp().Time) >= o.Policy.MaxAge
+	return o.Policy.MaxAge > 0 && r.pass.Mode != apply.Comparing && r.Session.Now().Sub(live.GetCreationTimestamp().Time) >= o.Policy.MaxAge
 }
 
 // describeSync says what has changed, and what is renewed next.
 func (r *rollout) describeSync(outcomes []*apply.Outcome, result *driver.Result) {
+	result.Changes = apply.ChangesIn(outcomes)
 	for _, out := range outcomes {
 		if out.Verb == "" {
 			continue
-		}
-		if out.Verb != change.Unchanged {
-			result.Changes = append(result.Changes, change.Change{Object: out.Ref, Verb: out.Verb})
 		}
 		policy := out.Object.Policy
 		if policy.MaxAge > 0 && (policy.Versioned || r.pass.WhyNotReplaced(out, out.Applied) == "") {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -91,13 +92,14 @@ func (d *Driver) Preflight(ctx context.Context, list []driver.Attempt) (findings
 	_ = group.Wait()
 	for i, fault := range faults {
 		if fault != "" {
-			findings = append(findings, steps.Finding{Problem: &steps.Problem{Path: list[i].Step.Path, Text: "its shell rejects it: " + fault}})
+			problem := &steps.Problem{Path: list[i].Step.Path, Text: "its shell rejects it: " + fault}
+			findings = append(findings, steps.Finding{Problem: problem, Fatal: !list[i].FollowsPrepare})
 		}
 	}
 	return findings, context.Cause(ctx)
 }
 
-// Bind starts the supervisor, and keeps it told of the lease's expiry.
+// Bind starts the supervisor, and keeps it told of the lease's expiry, if there is a lease.
 func (d *Driver) Bind(lease *lock.Lease) error {
 	if d.supervisor == nil {
 		if err := d.start(); err != nil {
@@ -105,6 +107,11 @@ func (d *Driver) Bind(lease *lock.Lease) error {
 		}
 	}
 	d.lease = lease
+	if lease == nil {
+		never := time.Now().AddDate(10, 0, 0)
+		d.supervisor.Extend(never, never)
+		return nil
+	}
 	lease.OnExtend(func(e lock.Expiry) { d.supervisor.Extend(e.Stop, e.Kill) })
 	return nil
 }
@@ -202,6 +209,8 @@ func (d *Driver) job(a driver.Attempt) (process.Job, error) {
 	if a.Task.Hook == "" {
 		path = a.Step.Path
 		templates = d.Settings.Args[a.Step.ID.Stage()]
+	}
+	if a.Task.Hook == "" && !a.Unlocked {
 		job.Tail = d.Settings.KeepLog
 	}
 	env, err := d.environment(a)

@@ -60,7 +60,8 @@ func (p *Pass) conflictError(conflicts []conflict) error {
 func (p *Pass) foreign(ctx context.Context, out *Outcome, conflicts []conflict) []conflict {
 	byOwnChart := sync.OnceValue(func() bool { return p.ofOwnChart(ctx, out) })
 	return slices.DeleteFunc(conflicts, func(c conflict) bool {
-		return p.takesFrom(c.owner) || c.owner == p.Manager || c.owner == p.ActionManager() || (c.owner == kube.HelmManager && byOwnChart())
+		ownStep := c.owner == p.Manager || c.owner == p.ActionManager() || (c.owner == kube.HelmManager && byOwnChart())
+		return ownStep || p.takesFrom(c.owner) || (p.TakesBack && !IsController(c.owner))
 	})
 }
 

@@ -88,3 +88,13 @@ func (p *Pass) Err(ctx context.Context, outcomes []*Outcome) error {
 	}
 	return nil
 }
+
+// ChangesIn lists what a pass that compares has changed.
+func ChangesIn(outcomes []*Outcome) (changes []change.Change) {
+	for _, out := range outcomes {
+		if out.Verb != "" && out.Verb != change.Unchanged {
+			changes = append(changes, change.Change{Object: out.Ref, Verb: out.Verb})
+		}
+	}
+	return changes
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -42,6 +43,12 @@ type Options struct {
 	Release object.Set
 	// Pending are the actions that are yet to run before the step. A forecast leaves to them what they may settle.
 	Pending []steps.Action
+	// Later are the actions that have run after the step, for a pass that is not to take their work back.
+	Later []LaterAction
+	// Holds are the Scales that are in effect, the oldest first.
+	Holds []Hold
+	// TakesBack takes the fields that people have changed since the step was done.
+	TakesBack bool
 	// First is set for preflight if nothing runs before the step, so that what it finds in the cluster is final.
 	First bool
 	// DropsFields names the CRDs that may harm their stored objects. Rewrites reports a stored object that the release applies again.
@@ -61,6 +68,7 @@ const (
 	Applying   Mode = iota
 	Checking        // for preflight, without the requests that only serve a warning or a diff
 	Previewing      // for a diff
+	Comparing       // for [Pass.Standings]
 	salvaging       // after a failure: the rest is only tried out, to report its faults too
 )
 
@@ -95,6 +103,8 @@ type Pass struct {
 	guard            *remove.Guard
 	earlier          map[kube.ID][]*object.Object
 	began, waveBegan time.Time
+	chooserMade      sync.Once
+	madeChooser      *kube.Chooser
 	last             []pods.LastLines
 }
 
@@ -137,6 +147,7 @@ func (inOrder) Verbs(*object.Object) []string { return []string{"get"} }
 // Apply goes wave by wave. After a failure the rest is only tried out, so that all faults are reported,
 // but no workload starts without what it needs. [Pass.Err] sums the outcomes up.
 func (p *Pass) Apply(ctx context.Context, objects []*object.Object) []*Outcome {
+	objects = p.withoutRemoved(ctx, objects)
 	p.objects = objects
 	var outcomes []*Outcome
 	for len(objects) > 0 && ctx.Err() == nil {
@@ -205,24 +216,45 @@ func (p *Pass) applyPatiently(ctx context.Context, o *object.Object) *Outcome {
 
 var errUnknown = errors.New("is not known until its step runs")
 
-// applyOne brings one object to what its manifest asks, and fills in its outcome.
-func (p *Pass) applyOne(ctx context.Context, out *Outcome) error {
+// prepare finds an object's key, and returns the form in which it is to be applied.
+func (p *Pass) prepare(ctx context.Context, out *Outcome) (*unstructured.Unstructured, error) {
 	o := out.Object
 	if o.Unknown != nil {
-		return fmt.Errorf("%s %w", o.Unknown.Text, errUnknown)
+		return nil, fmt.Errorf("%s %w", o.Unknown.Text, errUnknown)
 	}
 	resource, err := p.Resource(ctx, o.GroupVersionKind())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	out.Key = resource.Key(o.GetNamespace(), o.GetName())
 	want := o.DeepCopy()
 	if err := p.Strategy.Prepare(ctx, out, want); err != nil {
-		return err
+		return nil, err
 	}
 	want.SetNamespace(out.Key.Namespace)
 	out.Key.Name = want.GetName()
 	out.Ref = out.Key.Ref()
+	return want, nil
+}
+
+// adjust brings want in line with what the release's actions have done to its object.
+func (p *Pass) adjust(ctx context.Context, out *Outcome, want *unstructured.Unstructured) error {
+	if _, err := p.afterActions(ctx, out, want); err != nil {
+		return err
+	}
+	if held, err := p.hold(ctx, out, want); held || err != nil || p.Mode == Comparing {
+		return err
+	}
+	return p.keepCount(ctx, out, want)
+}
+
+// applyOne brings one object to what its manifest asks, and fills in its outcome.
+func (p *Pass) applyOne(ctx context.Context, out *Outcome) error {
+	o := out.Object
+	want, err := p.prepare(ctx, out)
+	if err != nil {
+		return err
+	}
 	ctx = p.About(ctx, out.Ref, p.Dry()) // Only now is it known whether the object has a namespace.
 	if p.Compare {
 		if err := p.ReadBefore(ctx, out); err != nil {
@@ -234,7 +266,7 @@ func (p *Pass) applyOne(ctx context.Context, out *Outcome) error {
 			return err
 		}
 	}
-	if err := p.keepCount(ctx, out, want); err != nil {
+	if err := p.adjust(ctx, out, want); err != nil {
 		return err
 	}
 	if err := p.Strategy.Write(ctx, out, want); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -33,7 +34,7 @@ func (p *Pass) Preflight(ctx context.Context, objects []*object.Object, tryOut b
 	}
 	for _, out := range p.Apply(ctx, sound) {
 		if out.failed() && (!p.uncheckable(out) || p.lacksNamespace(out)) {
-			check.add(out.Object, strings.Contains(out.Err.Error(), "duplicate entries for key"), out.Err.Error())
+			check.add(out.Object, p.mustFail(out), out.Err.Error())
 		}
 	}
 	return check.findings
@@ -81,6 +82,20 @@ func (c *preflight) mayBeWritten(ctx context.Context, o *object.Object) bool {
 		}
 	}
 	return missing == ""
+}
+
+// mustFail reports a dry run whose fault lies in the object itself, so that no earlier step can settle it.
+// A field of a built-in kind that this server lacks may come with an upgrade of the cluster, but not one that the newest Kubernetes lacks too.
+func (p *Pass) mustFail(out *Outcome) bool {
+	text := out.Err.Error()
+	if strings.Contains(text, "duplicate entries for key") {
+		return true
+	}
+	typed, err := scheme.Scheme.New(out.Object.GroupVersionKind())
+	if err != nil || !strings.Contains(text, "failed to create typed patch object") {
+		return false
+	}
+	return runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(out.Object.Object, typed, true) != nil
 }
 
 // lacksNamespace reports an object whose namespace neither the cluster nor the release has.

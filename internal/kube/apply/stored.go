@@ -12,6 +12,7 @@ import (
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/crd"
 	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/prose"
 )
 
 // This file checks a CRD against its stored objects.
@@ -42,10 +43,7 @@ func (p *Pass) checkStored(ctx context.Context, o *object.Object) error {
 	if len(harms) == 0 {
 		return nil
 	}
-	if len(harms) > namedObjects {
-		harms = append(harms[:namedObjects], fmt.Sprintf("and %d more", len(harms)-namedObjects))
-	}
-	return &harmError{crd: o.GetName(), harms: harms}
+	return &harmError{crd: o.GetName(), harms: prose.FirstFew(harms, namedObjects)}
 }
 
 type harmError struct {
@@ -114,8 +112,5 @@ func (p *Pass) harmTo(ctx context.Context, checker *crd.Checker, live *unstructu
 // someOf joins the first few of some texts.
 func someOf(texts []string) string {
 	const shown = 3
-	if len(texts) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(texts[:shown], ", "), len(texts)-shown)
-	}
-	return strings.Join(texts, ", ")
+	return strings.Join(prose.FirstFew(texts, shown), ", ")
 }

@@ -1,8 +1,10 @@
 package pods
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/kube"
@@ -43,6 +46,9 @@ func (found *Inspection) Update(ctx context.Context, s *kube.Session, live *unst
 	if pod != nil {
 		found.Hint = fmt.Sprintf(" (pod %s: %s%s)", pod.Name, strings.TrimSpace(worst.why), outdated(live, pod))
 	}
+	if err == nil && len(pods) == 0 && Selector(live) != "" {
+		found.explainNoPod(ctx, s, live, withLines)
+	}
 	if !withLines {
 		return
 	}
@@ -52,6 +58,22 @@ func (found *Inspection) Update(ctx context.Context, s *kube.Session, live *unst
 	if apierrors.IsForbidden(err) {
 		s.Warnf("to show why pods fail in %s, the runner needs to list pods and get pods/log there", live.GetNamespace())
 	}
+}
+
+// explainNoPod finds the Event in which a controller says why it cannot make a pod.
+func (found *Inspection) explainNoPod(ctx context.Context, s *kube.Session, live *unstructured.Unstructured, last bool) {
+	selector := "reason=FailedCreate,involvedObject.uid=" + string(live.GetUID())
+	events, err := s.Objects(kube.Events(), live.GetNamespace()).List(ctx, metav1.ListOptions{FieldSelector: selector})
+	if apierrors.IsForbidden(err) && last {
+		s.Warnf("to show why %s has no pod, the runner needs to list events there", kube.RefOf(live))
+	}
+	if err != nil || len(events.Items) == 0 {
+		return
+	}
+	newest := slices.MaxFunc(events.Items, func(a, b unstructured.Unstructured) int {
+		return cmp.Compare(kube.Text(a.Object, "lastTimestamp"), kube.Text(b.Object, "lastTimestamp"))
+	})
+	found.Hint = fmt.Sprintf(" (it has no pod: %s)", kube.Text(newest.Object, "message"))
 }
 
 func (found *Inspection) readLines(ctx context.Context, s *kube.Session, pod *corev1.Pod, t trouble) error {

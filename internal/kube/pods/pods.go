@@ -43,6 +43,42 @@ func AtWork(ctx context.Context, c *kube.Client, live *unstructured.Unstructured
 	return slices.ContainsFunc(pods, works) || (inPhase(corev1.PodSucceeded) && !inPhase(corev1.PodPending)), err
 }
 
+// Census counts a Job's pods.
+type Census struct {
+	All int
+	// Started have had a container that ran, and Running have one now.
+	Started, Running int
+}
+
+// CountOf counts the pods of a Job, or a Pod itself.
+func CountOf(ctx context.Context, c *kube.Client, live *unstructured.Unstructured) (Census, error) {
+	pods, err := newest(ctx, c, live)
+	return census(pods), err
+}
+
+// CountLeft counts those that a Job which is gone has left.
+func CountLeft(ctx context.Context, c *kube.Client, job kube.Key) (Census, error) {
+	pods, err := selected(ctx, c, job.Namespace, "job-name="+job.Name)
+	return census(pods), err
+}
+
+func census(pods []corev1.Pod) Census {
+	count := Census{All: len(pods)}
+	for _, pod := range pods {
+		ended := slices.ContainsFunc(containersOf(pod.Status), func(c corev1.ContainerStatus) bool {
+			return c.State.Terminated != nil || c.LastTerminationState.Terminated != nil
+		})
+		running := works(pod) || (pod.Status.Phase == corev1.PodRunning && len(containersOf(pod.Status)) == 0)
+		if running {
+			count.Running++
+		}
+		if running || ended {
+			count.Started++
+		}
+	}
+	return count
+}
+
 // works leaves out sidecars, which run whether or not the rest can start.
 func works(pod corev1.Pod) bool {
 	return slices.ContainsFunc(containersOf(pod.Status), func(status corev1.ContainerStatus) bool {
@@ -65,12 +101,20 @@ func newest(ctx context.Context, c *kube.Client, live *unstructured.Unstructured
 		if selector == "" {
 			return nil, nil
 		}
-		list, err := c.Objects(kube.Pods(), live.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: 100})
-		if err != nil {
-			return nil, err
-		}
-		items = list.Items
+		return selected(ctx, c, live.GetNamespace(), selector)
 	}
+	return typed(items)
+}
+
+func selected(ctx context.Context, c *kube.Client, namespace, selector string) ([]corev1.Pod, error) {
+	list, err := c.Objects(kube.Pods(), namespace).List(ctx, metav1.ListOptions{LabelSelector: selector, Limit: 100})
+	if err != nil {
+		return nil, err
+	}
+	return typed(list.Items)
+}
+
+func typed(items []unstructured.Unstructured) ([]corev1.Pod, error) {
 	pods := make([]corev1.Pod, len(items))
 	for i, item := range items {
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &pods[i]); err != nil {

@@ -3,7 +3,6 @@ package readiness
 import (
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -49,9 +48,13 @@ func custom(s Subject) Verdict {
 			return Waitingf("status.%s is false", field)
 		}
 	}
-	// Phases mean something else to each operator, so they decide nothing.
-	if phase := text(s.Live, "status", "phase"); strings.Contains(strings.ToLower(phase), "fail") || strings.EqualFold(phase, "error") {
-		return Verdict{Ready, "its phase is " + phase + `; for that to fail the step, add a "ready" rule to step.yaml`}
+	phase := text(s.Live, "status", "phase")
+	verdict := byPhase(phase, s.Live.GetKind())
+	switch {
+	case len(deciding(conditions, s.Live.GetKind())) == 0:
+		return verdict
+	case verdict.State == Failed:
+		return Verdict{Ready, "its phase is " + phase + `, although its conditions say that it is ready; to go by the phase, add a "ready" rule to step.yaml`}
 	}
 	return Verdict{State: Ready}
 }

@@ -3,6 +3,7 @@ package wait
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -74,4 +75,31 @@ func (t *Target) Judge(s *kube.Session, live *unstructured.Unstructured, waited 
 		HasStatus: r.HasStatus,
 		Rule:      s.Settings.ReadyRule(r.GroupKind()),
 	})
+}
+
+// Unready lists the targets that are not ready, once they have had some time to become so. Each has been read into Applied.
+func Unready(ctx context.Context, s *kube.Session, targets []Target, patience time.Duration) []Status {
+	// Nothing has just been applied, so no controller is given time to react.
+	const longAgo = time.Hour
+	var open []Status
+	var waiting []Target
+	for _, t := range targets {
+		if status := t.status(s, t.Applied, longAgo); status.State != readiness.Ready {
+			open = append(open, status)
+			waiting = append(waiting, t)
+		}
+	}
+	if patience == 0 || len(open) == 0 {
+		return open
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	waited, failed := errors.AsType[*Error](Ready(ctx, s, waiting))
+	switch {
+	case !failed:
+		return nil
+	case len(waited.Open) == 0: // The time was over before its first look.
+		return open
+	}
+	return waited.Open
 }

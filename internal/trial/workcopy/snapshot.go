@@ -221,3 +221,15 @@ func (c *Copy) Export(dir string) error {
 func (c *Copy) inWorkspace(path string) bool {
 	return within(c.mirror(), path) && !strings.Contains(strings.TrimPrefix(path, c.mirror()), "/.git/")
 }
+
+// Differ reports whether the workspace is not the same in two snapshots.
+func (c *Copy) Differ(a, b Snapshot) bool {
+	for _, path := range slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)) {
+		before, was := a[path]
+		after, is := b[path]
+		if c.inWorkspace(path) && (was != is || !before.sameAs(after)) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// This file compares the tree with the release that was applied from it.
+
+// alreadyApplied is for a run whose target is the applied version. It is no success if the tree has changed since.
+func (p *planner) alreadyApplied() (*Plan, error) {
+	applied := p.Record.Applied
+	if asked := p.Request.To; asked.Build != "" && applied.Build == "" {
+		p.warnf("the record has no build metadata, so %s counts as applied; if the cluster runs another build, add --revision %s", asked.Name(), asked.Build)
+	}
+	p.Mode = AlreadyApplied
+	p.Request.To = applied.Target
+	if p.Release == nil || applied.StepsUnknown {
+		return &p.Plan, nil
+	}
+	if err := CheckValuesFor(p.Record, p.Release); err != nil {
+		return nil, err
+	}
+	changes := changesSince(p.Record, p.Release, func(id steps.ID, _ steps.Kind) bool { return !p.Record.WrittenByPrepare(id) })
+	for _, s := range applied.Steps {
+		if names := checkpoint.ChangedFiles(s.Reads, p.Checkout.Named); names != nil {
+			changes = append(changes, change{id: s.ID, kind: edited, what: strings.Join(names, ", ") + ", which it names"})
+		}
+	}
+	if len(changes) == 0 {
+		return &p.Plan, nil
+	}
+	again := Request{Verb: Upgrade, To: applied.Target, NoValues: p.Request.NoValues}
+	if err := checkGivenValues(p.Record, p.Tree.Settings, again); err != nil {
+		return nil, err
+	}
+	refusal := notTheApplied(applied, p.Release, changes, again)
+	refusal.Headline = fmt.Sprintf("%s is applied, but the tree has changed since", applied)
+	return nil, refusal
+}
+
+// changesSince compares a release's folder with the steps that were applied from it.
+func changesSince(r *checkpoint.Record, release *steps.Release, matters func(steps.ID, steps.Kind) bool) []change {
+	var changes []change
+	known := map[steps.ID]bool{}
+	for _, k := range r.Applied.Steps {
+		known[k.ID] = true
+		s, present := release.Step(k.ID)
+		switch {
+		case !matters(k.ID, cmp.Or(k.Kind, s.Kind)) || k.Skipped || k.Digest == "":
+		case !present && isMigration(k.ID): // Its work stays done, with or without its file.
+		case !present:
+			changes = append(changes, change{id: k.ID, kind: removed})
+		case s.Digest == k.Digest:
+		case s.Content() != k.Content():
+			changes = append(changes, change{id: k.ID, kind: edited})
+		case k.ID.Stage() == steps.Prepare: // It may edit its own inputs.
+		case !isMigration(k.ID) || !s.UsesValues(): // A migration never runs with later values.
+			changes = append(changes, change{id: k.ID, kind: edited, what: "a value or an input that it uses"})
+		}
+	}
+	for _, s := range release.Steps {
+		if !known[s.ID] && matters(s.ID, s.Kind) {
+			changes = append(changes, change{id: s.ID, kind: inserted})
+		}
+	}
+	return changes
+}
+
+// notTheApplied refuses a tree that differs from the applied one, and offers to ship it.
+func notTheApplied(applied *checkpoint.Applied, release *steps.Release, changes []change, ship Request) *Refusal {
+	ship.To = newRevision(applied, release)
+	refusal := &Refusal{
+		Cause:    Drift,
+		Headline: fmt.Sprintf("these are not the steps that %s applied", applied),
+		Offers:   []Offer{Advise("Check out the applied version's tree, or ship the change as a new revision", ship)},
+	}
+	for _, c := range changes {
+		text := string(c.id)
+		if c.what != "" {
+			text += ", in " + c.what
+		}
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: text})
+	}
+	return refusal
+}
+
+// newRevision is the applied version, at a revision that it has not had.
+func newRevision(applied *checkpoint.Applied, release *steps.Release) version.Target {
+	name := "tree-" + string(release.Digest())
+	to := version.Target{Version: applied.Version, Build: applied.Build, Revision: name}
+	for n := 2; to.Is(applied.Target) || slices.ContainsFunc(applied.Superseded, to.Is); n++ {
+		to.Revision = fmt.Sprintf("%s-%d", name, n)
+	}
+	return to
+}
+
+// checkAppliedTree is for the commands that work on the applied release. It refuses unless the steps that matter are as they were applied.
+func checkAppliedTree(in Input, to version.Target, again Command, matters func(steps.ID, steps.Kind) bool) error {
+	r := in.Record
+	if err := CheckApplied(r, to); err != nil {
+		return err
+	}
+	if in.Release == nil {
+		return Usagef("%s has no folder for %s, the applied release", in.Tree.Dir, r.Applied.Version.Release())
+	}
+	if err := CheckValuesFor(r, in.Release); err != nil {
+		return err
+	}
+	changes := changesSince(r, in.Release, matters)
+	if len(changes) == 0 {
+		return nil
+	}
+	if refusal := lacksValues(r, in.Tree.Settings, again); refusal != nil {
+		return refusal
+	}
+	return notTheApplied(r.Applied, in.Release, changes, Request{Verb: Upgrade})
+}

@@ -1,0 +1,112 @@
+// Package scripttext tells from a script's text what it may read and change. It goes by words, and runs nothing.
+package scripttext
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// Text is the lines of a script and of its helpers, without comments. A continued line is joined with the next.
+type Text []string
+
+// Of reads the content of one file.
+func Of(content []byte) (text Text) {
+	for line := range strings.Lines(strings.ReplaceAll(string(content), "\\\n", " ")) {
+		line = strings.TrimSpace(line)
+		if line != "" && !strings.HasPrefix(line, "#") {
+			text = append(text, line)
+		}
+	}
+	return text
+}
+
+// Path is a word that may name files.
+type Path struct {
+	// Glob is relative to some folder. A variable in it has become a *.
+	Glob string
+	// Plain is set for a single word, which may as well be a command or an argument.
+	Plain bool
+}
+
+var (
+	variable  = regexp.MustCompile(`\$\{[^}]*\}|\$[A-Za-z_0-9]+`)
+	separator = regexp.MustCompile("[\\s`;|&<>()=,@\\[\\]{}]+")
+	letter    = regexp.MustCompile(`\pL`)
+	quotes    = strings.NewReplacer(`"`, "", `'`, "")
+)
+
+// Paths lists the words that may name files, each once. A variable or a command at the start of one is taken for a folder.
+func (t Text) Paths() []Path {
+	var paths []Path
+	seen := map[Path]bool{}
+	for _, line := range t {
+		line = strings.ReplaceAll(quotes.Replace(line), ")/", " */")
+		for _, word := range separator.Split(variable.ReplaceAllString(line, "*"), -1) {
+			path := Path{Glob: strings.TrimPrefix(word, "*/"), Plain: !strings.Contains(word, "/")}
+			if !seen[path] && letter.MatchString(path.Glob) && !strings.ContainsAny(path.Glob[:1], "-/") && !strings.ContainsAny(path.Glob, `:\`) {
+				seen[path] = true
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
+}
+
+// Has reports whether the text has a name as a whole word.
+func (t Text) Has(name string) bool {
+	return slices.ContainsFunc(t, func(line string) bool { return hasWord(line, name) })
+}
+
+func hasWord(line, name string) bool {
+	return strings.Contains(line, name) && regexp.MustCompile(`(^|[^\w.-])`+regexp.QuoteMeta(name)+`($|[^\w-])`).MatchString(line)
+}
+
+// Reach is how plainly a script changes an object.
+type Reach int
+
+// The reaches.
+const (
+	Untouched Reach = iota // as far as kubectl, oc and helm go
+	Possibly               // a command chooses its objects by a file, a selector or a variable
+	ByName
+)
+
+var (
+	writing = regexp.MustCompile(`(?i)\b(kubectl|oc|helm)\b.*\s(annotate|apply|delete|label|patch|replace|scale|set|uninstall|upgrade)\s`)
+	// Of what kubectl and helm can do, only these take an object away.
+	deleting  = regexp.MustCompile(`\s(delete|uninstall)\s`)
+	selecting = regexp.MustCompile(`\s(-f|-k|-l|--all|--filename|--kustomize|--selector)\b`)
+	namespace = regexp.MustCompile(`\s(-n|--namespace)[\s=]+\S+`)
+)
+
+// Object is what a command may name.
+type Object struct {
+	Name string
+	// Kinds are the words for its kind, in lower case. For a Helm release, that is "helm".
+	Kinds []string
+}
+
+// Changes says how plainly a command of the script changes an object.
+func (t Text) Changes(o Object) Reach { return t.reach(o, writing) }
+
+// Deletes is [Text.Changes], for the commands that delete.
+func (t Text) Deletes(o Object) Reach { return t.reach(o, deleting) }
+
+func (t Text) reach(o Object, verb *regexp.Regexp) Reach {
+	reach := Untouched
+	for _, line := range t {
+		line = namespace.ReplaceAllString(line, "")
+		words := strings.FieldsFunc(strings.ToLower(line), func(r rune) bool { return !unicode.IsLetter(r) })
+		hasKind := slices.ContainsFunc(o.Kinds, func(kind string) bool { return slices.Contains(words, kind) })
+		switch {
+		case !writing.MatchString(line) || !verb.MatchString(line):
+		case hasKind && hasWord(line, o.Name):
+			return ByName
+		case selecting.MatchString(line) || (hasKind && strings.Contains(line, "$") && t.Has(o.Name)):
+			reach = Possibly
+		}
+	}
+	return reach
+}

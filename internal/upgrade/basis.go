@@ -1,0 +1,63 @@
+package upgrade
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/steps"
+)
+
+// This file notes what an attempt goes by, beside its step's own content.
+
+// reading is what an attempt has found as it began.
+type reading struct {
+	checkpoint.Basis
+	began time.Time // by the API server's clock
+}
+
+// readBasis comes before an attempt. Prepare and verifications run again by themselves, so they need none.
+func (s *session) readBasis(a driver.Attempt) reading {
+	r := reading{began: s.now()}
+	if a.Step.ID.Stage() == steps.Prepare || a.Step.Options.Verify {
+		return r
+	}
+	keys := a.Step.OutputKeys()
+	uses := func(key string) bool { return slices.Contains(keys, key) }
+	if a.Step.Kind == steps.Script {
+		named := s.namesIn(a.Release).Read(s.work, a.Step)
+		r.Reads = map[checkpoint.Watched]checkpoint.Edit{}
+		for name, digest := range named.Files {
+			r.Reads[name] = checkpoint.Edit{After: digest}
+		}
+		uses = func(key string) bool { return named.Text.Has(steps.VarOutputPrefix + key) }
+	}
+	r.Uses = a.Upgrade.Outputs(a.Step.ID).Digests(uses)
+	return r
+}
+
+// spanOf is zero unless the attempt may have changed, from outside the runner, objects that apply/ has made.
+func (r reading) spanOf(a driver.Attempt, result driver.Result, took time.Duration) checkpoint.Span {
+	followsObjects := slices.ContainsFunc(a.Release.Steps, func(s steps.Step) bool {
+		return s.Kind.AppliesObjects() && s.ID.Stage() == steps.Apply && s.ID.Compare(a.Step.ID) <= 0
+	})
+	if !followsObjects || a.Step.Options.Verify || (a.Step.Kind != steps.Script && !result.RanJobs) {
+		return checkpoint.Span{}
+	}
+	return checkpoint.NewSpan(r.began, took)
+}
+
+// noteRewritten follows an attempt, however that has ended. What it has itself done to the files that it names is no change by a person.
+func (s *session) noteRewritten(a driver.Attempt, before reading) {
+	if len(before.Reads) == 0 {
+		return
+	}
+	for name, now := range s.namesIn(a.Release).Digests(context.WithoutCancel(s.work), slices.Collect(maps.Keys(before.Reads))) {
+		if now != before.Reads[name].After {
+			a.Upgrade.NoteRewritten(name, now)
+		}
+	}
+}

@@ -1,0 +1,9 @@
+//go:build soak
+
+package apiserver_test
+
+import (
+	"testing"
+)
+
+func TestGeneratedTruthAtLength(t *testing.T) { checkTruthHistories(t, 1000, 2000) }
