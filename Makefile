@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 
 # The compiler, the linters and each short run of the binary take a quarter less time with fewer garbage collections.
 # The benchmarks keep Go's default.
-check test lint e2e: export GOGC ?= 400
+check test lint e2e soak: export GOGC ?= 400
 
 with_binary = TEST_STEP_BINARY=$(CURDIR)/bin/step
 with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets $(with_binary)
@@ -54,7 +54,7 @@ e2e: build
 
 soak: build
 	$(with_servers) go test -tags soak -count=1 -timeout 45m -v ./test/soak
-	$(with_servers) go test -tags soak -count=1 -parallel 4 -timeout 90m -run Generated -v ./test/apiserver
+	$(with_servers) go test -tags soak -count=1 -parallel 4 -timeout 3h -run Generated -v ./test/apiserver
 
 # The Pipeline's row comes last, as the lab would slow the others down. Both parts run, even if a row is not met.
 bench: build

@@ -8,14 +8,21 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
+const failsAtFirst = "test -e tried || { touch tried; exit 1; }\n"
+
+// noWait has that option once, at the top of a step.
+func noWait(step string) string {
+	return "# step: no-wait\n" + strings.ReplaceAll(step, "# step: no-wait\n", "")
+}
+
 // stoppedAfter is a site whose upgrade has applied a manifest, and has failed in its last step. That step succeeds from now on.
 func stoppedAfter(t *testing.T, manifest string, later ...string) *harness.Site {
 	s := manifests(t)
-	s.Write("upgrades/v1.1/apply/10-app.yaml", "# step: no-wait\n"+manifest)
+	s.Write("upgrades/v1.1/apply/10-app.yaml", noWait(manifest))
 	for pair := range slices.Chunk(later, 2) {
 		s.Write("upgrades/v1.1/apply/"+pair[0], strings.ReplaceAll(pair[1], "kubectl", "kubectl -n "+s.Namespace))
 	}
-	s.Write("upgrades/v1.1/apply/90-smoke.sh", `test "$STEP_ATTEMPT" != 1`)
+	s.Write("upgrades/v1.1/apply/90-smoke.sh", failsAtFirst)
 	s.Step(1, "upgrade", "--to", "v1.1").Says("Failed: apply/90-smoke.sh")
 	return s
 }
@@ -96,7 +103,7 @@ func TestAResumeNoticesAHelmRollback(t *testing.T) {
 		t.Run(program, func(t *testing.T) {
 			s := shop(manifests(t))
 			s.Helm(program, "install", "shop", "old")
-			s.Write("upgrades/v1.1/apply/90-smoke.sh", `test "$STEP_ATTEMPT" != 1`)
+			s.Write("upgrades/v1.1/apply/90-smoke.sh", failsAtFirst)
 			s.Step(1, "upgrade", "--to", "v1.1")
 			s.Helm(program, "rollback", "shop", "1")
 			refusal := s.Step(3, "upgrade").Says("/shop was changed by helm: its revision 3 is deployed (Rollback to 1)")
@@ -160,7 +167,7 @@ func TestAnInstallationBesideItsOwnRecordIsRefused(t *testing.T) {
 
 func TestAFailedBackupStopsTheMigration(t *testing.T) {
 	s := manifests(t)
-	applyAs(s, gadgetCRD(s, "{type: object, x-kubernetes-preserve-unknown-fields: true}"))
+	applyAs(s, gadgetCRD(s, "status: {type: object, x-kubernetes-preserve-unknown-fields: true}"))
 	s.Kubectl("wait", "crd/"+gadgetsName(s), "--for", "condition=Established")
 	inPhase := func(phase string) {
 		applyAs(s, "---\n{apiVersion: "+s.Namespace+".example.com/v1, kind: Gadget, metadata: {name: g}, status: {phase: "+phase+"}}", "--server-side")

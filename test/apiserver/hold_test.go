@@ -34,7 +34,7 @@ func TestNoStepStartsAWorkloadInsideItsPair(t *testing.T) {
 			if c.before != "" {
 				s.Write("upgrades/v1.1/migrate/20-delete.yaml", c.before)
 			}
-			s.Write("upgrades/v1.1/apply/10-web.yaml", "# step: no-wait\n"+strings.ReplaceAll(c.step, "# step: no-wait\n", ""))
+			s.Write("upgrades/v1.1/apply/10-web.yaml", noWait(c.step))
 			s.Write("upgrades/v1.1/apply/20-look.sh", looks(s, "deploy/web"))
 			s.Write("upgrades/v1.1/apply/90-start.yaml", "# step: undoes migrate/10-stop.yaml\n"+scale("previous"))
 			s.Step(0, "upgrade", "--to", "v1.1", "--stop-after", "apply/20-look.sh").Says("held")

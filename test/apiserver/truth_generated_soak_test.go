@@ -6,4 +6,4 @@ import (
 	"testing"
 )
 
-func TestGeneratedTruthAtLength(t *testing.T) { checkTruthHistories(t, 1000, 2000) }
+func TestGeneratedTruthAtLength(t *testing.T) { checkTruthHistories(t, 1000, 2000/historiesPerSeed) }

@@ -88,10 +88,10 @@ var shellWord = regexp.MustCompile(`'[^']*'|\S+`)
 // finish runs the upgrade to its end, as an operator would who does what each message says.
 func (h *truthHistory) finish(c *truthCluster, args []string) {
 	result := h.run(c, 0, args...)
-	for range 8 {
+	for range 10 {
 		switch {
-		case result.Code == 0 && strings.Contains(result.Stdout, "Next: "): // The offer was to finish an upgrade on the way.
-			result = h.follow(c, result)
+		case result.Code == 0 && !strings.Contains(result.Stdout, h.target()+" "): // The offer was about an upgrade on the way.
+			result = h.run(c, 0, args...)
 		case result.Code == 0:
 			return
 		case result.Code == 3:
@@ -210,7 +210,7 @@ func (h *truthHistory) changeByHand() {
 	case "rollback":
 		// Whoever rolls the service itself back starts it on purpose.
 		if h.chart && !h.webInChart {
-			h.tell("%s", c.StartHelm("helm4", "rollback", "app", "1", "--force-conflicts").Wait().Stderr)
+			h.tell("%s", c.StartHelm("helm4", "rollback", "app", "--force-conflicts").Wait().Stderr)
 		}
 	}
 	c.check(err)
@@ -333,6 +333,9 @@ func (h *truthHistory) checkSeen(words []string) {
 	}
 }
 
+// historiesPerSeed is how many upgrades one cluster goes through, each with its own troubles, and each compared with a clean run.
+const historiesPerSeed = 4
+
 func checkTruthHistories(t *testing.T, firstSeed, count uint64) {
 	t.Parallel()
 	for seed := firstSeed; seed < firstSeed+count; seed++ {
@@ -351,11 +354,11 @@ func checkTruthHistories(t *testing.T, firstSeed, count uint64) {
 			h.commit()
 			h.finish(h.cluster, h.upgradeArgs("--install"))
 			h.finish(h.twin, h.upgradeArgs("--install"))
-			for range pickOne(h.random, 1, 1, 2) {
+			for range historiesPerSeed {
 				h.upgrade()
 			}
 		})
 	}
 }
 
-func TestGeneratedTruth(t *testing.T) { checkTruthHistories(t, 0, 16) }
+func TestGeneratedTruth(t *testing.T) { checkTruthHistories(t, 0, 4) }

@@ -59,7 +59,7 @@ func newTruthTree(s *harness.Site, random *rand.Rand) *truthTree {
 	s.Write("upgrades/clusters/test.yaml", "database: ours\n")
 	s.Write("upgrades/clusters/other.yaml", "database: theirs\n")
 	s.Write("given.yaml", "password: the-given-one\n")
-	for minor := range 3 {
+	for minor := range 6 {
 		g.addRelease(minor)
 	}
 	return g

@@ -51,6 +51,7 @@ func TestVerifyChecksReadiness(t *testing.T) {
 	s := manifests(t)
 	s.Write("upgrades/v1.1/apply/10-web.yaml", strings.TrimPrefix(deployment("web", "c"), "# step: no-wait\n"))
 	upgrade := s.Start("upgrade", "--to", "v1.1")
+	upgrade.AwaitLog("waiting for Deployment")
 	turnReady(s, "web")
 	upgrade.Exits(0)
 	s.Step(0, "verify")

@@ -137,8 +137,10 @@ func describeChanges(changes []apply.FieldChange) string {
 	switch {
 	case list == "":
 		return "was replaced by another, over which its manifest cannot be applied"
-	case latest.Manager == "":
+	case latest.Manager == "" && latest.Removed:
 		return "has lost " + list
+	case latest.Manager == "":
+		return "was changed in " + list
 	case latest.At.IsZero():
 		return fmt.Sprintf("was changed by %q, in %s", latest.Manager, list)
 	}

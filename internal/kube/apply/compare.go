@@ -28,8 +28,9 @@ type Standing struct {
 
 // FieldChange is a field that someone has set otherwise, or removed.
 type FieldChange struct {
-	Field string // empty if it is not known which
-	// Manager and At are zero for one that was removed.
+	Field   string // empty if it is not known which
+	Removed bool
+	// Manager and At are zero if the object does not say who did it.
 	Manager string
 	At      time.Time
 }
@@ -147,6 +148,7 @@ func (p *Pass) fieldsOfOthers(live, want *unstructured.Unstructured) *fieldpath.
 func (p *Pass) changeAt(ctx context.Context, out *Outcome, path fieldpath.Path) (change FieldChange, counts bool) {
 	change.Field = path.String()
 	live := out.Before
+	change.Removed = lookUp(live.Object, path) == nil
 	if path.Equals(pathOf("spec", "replicas")) {
 		if autoscaled, _ := p.autoscaled(ctx, out.Ref); autoscaled { // If they cannot be listed, the manager's name tells.
 			return change, false
