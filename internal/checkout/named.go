@@ -3,6 +3,9 @@ package checkout
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"iter"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,8 +28,11 @@ const (
 // Reading is what a script has to do with files.
 type Reading struct {
 	// Text is that of the script, and of the scripts that it names.
-	Text  scripttext.Text
+	Text scripttext.Text
+	// Files are those that it may read. A folder that has none yet has an empty digest.
 	Files map[checkpoint.Watched]steps.Digest
+	// Written are those that it plainly writes.
+	Written []checkpoint.Watched
 }
 
 // Names looks names up in the folders around one release. Any file counts in a release's folder and in common/.
@@ -65,21 +71,27 @@ func (n *Names) Read(ctx context.Context, step steps.Step) Reading {
 		}
 		text := scripttext.Of(content)
 		reading.Text = append(reading.Text, text...)
-		for _, name := range n.resolve(text.Paths(), filepath.Dir(scripts[0])) {
-			if reading.Files[name] != "" || len(reading.Files) == maxNamed {
-				continue
-			}
-			digest := n.digest(ctx, name)
-			if digest == "" {
-				continue
-			}
-			reading.Files[name] = digest
-			if !name.IsFolder() && isScript(n.pathOf(name)) {
+		for name, path := range n.resolve(text.Paths(), filepath.Dir(scripts[0])) {
+			if _, known := reading.Files[name]; path.Written && !name.IsFolder() {
+				reading.Written = append(reading.Written, name)
+			} else if !known && len(reading.Files) < maxNamed && n.note(ctx, name, reading.Files) && isScript(n.pathOf(name)) {
 				scripts = append(scripts, n.pathOf(name))
 			}
 		}
 	}
+	maps.DeleteFunc(reading.Files, func(name checkpoint.Watched, _ steps.Digest) bool { return slices.Contains(reading.Written, name) })
 	return reading
+}
+
+// note adds a name's digest, if it stands for any file, or for a folder of the release that may get some. It reports a single file.
+func (n *Names) note(ctx context.Context, name checkpoint.Watched, files map[checkpoint.Watched]steps.Digest) (single bool) {
+	digest := n.digest(ctx, name)
+	holder, _, _ := strings.Cut(n.pathOf(name), "*")
+	mayFill := name.IsFolder() && isWithin(filepath.Dir(holder+"x"), absolute(n.release.Dir)) && !n.holdsSteps(filepath.Dir(holder+"x"))
+	if digest != "" || mayFill {
+		files[name] = digest
+	}
+	return digest != "" && !name.IsFolder()
 }
 
 func isScript(path string) bool {
@@ -87,24 +99,27 @@ func isScript(path string) bool {
 }
 
 // resolve finds what words stand for, from each folder that a script may start a path in.
-func (n *Names) resolve(paths []scripttext.Path, beside string) (names []checkpoint.Watched) {
+func (n *Names) resolve(paths []scripttext.Path, beside string) iter.Seq2[checkpoint.Watched, scripttext.Path] {
 	own := absolute(n.release.Dir)
-	for _, dir := range []string{beside, own, n.tree, n.work} {
-		for _, path := range paths {
-			if !n.mayHave(dir, path.Glob) {
-				continue
+	return func(yield func(checkpoint.Watched, scripttext.Path) bool) {
+		for _, dir := range []string{beside, own, n.tree, n.work} {
+			for _, path := range paths {
+				if !n.mayHave(dir, path.Glob) {
+					continue
+				}
+				full := filepath.Join(dir, path.Glob)
+				info, err := os.Stat(full)
+				several := strings.ContainsAny(path.Glob, "*?") || (err == nil && info.IsDir())
+				// A plain word, such as "config", is too often meant otherwise.
+				if several && (n.holdsSteps(full) || (path.Plain && dir != beside && dir != own)) {
+					continue
+				}
+				if !yield(n.nameOf(full, dir == n.work, several), path) {
+					return
+				}
 			}
-			full := filepath.Join(dir, path.Glob)
-			info, err := os.Stat(full)
-			several := strings.ContainsAny(path.Glob, "*?") || (err == nil && info.IsDir())
-			// A plain word, such as "config", is too often meant otherwise.
-			if several && (n.holdsSteps(full) || (path.Plain && dir != beside && dir != own)) {
-				continue
-			}
-			names = append(names, n.nameOf(full, dir == n.work, several))
 		}
 	}
-	return names
 }
 
 // mayHave spares most words a look at the disk.
@@ -202,4 +217,15 @@ func (n *Names) counts(ctx context.Context, path string) bool {
 	relative, _ := filepath.Rel(top, steps.RealPath(path))
 	_, tracked := slices.BinarySearch(n.tracked[top], relative)
 	return tracked
+}
+
+// Data digests, for each of the release's migrations, the files that it names.
+func (n *Names) Data(ctx context.Context) map[steps.ID]steps.Digest {
+	data := map[steps.ID]steps.Digest{}
+	for _, step := range n.release.Readable() {
+		if step.ID.Stage() == steps.Migrate && step.Kind == steps.Script {
+			data[step.ID] = steps.DigestOf(fmt.Sprint(slices.Sorted(maps.Values(n.Read(ctx, step).Files))))
+		}
+	}
+	return data
 }

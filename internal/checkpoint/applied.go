@@ -2,6 +2,8 @@ package checkpoint
 
 import (
 	"cmp"
+	"maps"
+	"path"
 	"slices"
 
 	"github.com/step-upgrade/step/internal/steps"
@@ -47,6 +49,7 @@ func (r *Record) appliedSteps() []AppliedStep {
 	for _, s := range seen {
 		s.InPatch = r.CameInPatch(s)
 		s.Skipped = true
+		s.Reads = nil
 		list = append(list, s)
 	}
 	return list
@@ -55,13 +58,14 @@ func (r *Record) appliedSteps() []AppliedStep {
 func (u *Upgrade) asApplied(s Step) AppliedStep {
 	applied := AppliedStep{ID: s.ID, Digest: s.Digest, Skipped: s.State == Skipped, Kind: s.Kind, Why: s.SettledBy(), Own: s.Own}
 	applied.Outputs = s.handedOn()
-	_, applied.Written = u.Edits[AStep.Watch(string(s.ID))]
+	applied.Unprepared = u.Edits[AStep.Watch(string(s.ID))].Before
+	applied.Reads = maps.Clone(s.Reads)
+	maps.DeleteFunc(applied.Reads, func(name Watched, _ Edit) bool { return u.mayHavePrepared(name) })
 	switch s.ID.Stage() {
 	case steps.Migrate:
 		applied.Digest = s.KnownDigest()
 		applied.InPatch = s.State == Done && !u.From.Version.IsZero() && u.From.Version.Release() == u.To.Version.Release()
 	case steps.Apply:
-		applied.Reads = s.Reads
 		applied.Span = s.Span
 		applied.Helm = s.Helm
 	}
@@ -81,13 +85,24 @@ func (a *Applied) leftOwnRelease() bool {
 	return err == nil && left.Release() == a.Version.Release()
 }
 
-// WrittenByPrepare reports whether a fresh checkout has a step of the applied release otherwise than it ran.
-func (r *Record) WrittenByPrepare(id steps.ID) bool {
-	if u := r.AppliedUpgrade(); u != nil {
-		_, written := u.Edits[AStep.Watch(string(id))]
-		return written
+// mayHavePrepared reports whether prepare may have edited a file that a script names, so that a fresh checkout has it otherwise.
+func (u *Upgrade) mayHavePrepared(named Watched) bool {
+	_, name := named.Split()
+	edited := slices.Collect(maps.Keys(u.Config))
+	for watched := range u.Edits {
+		if base, file := watched.Split(); base != AStep {
+			edited = append(edited, file)
+		}
 	}
-	return r.Applied.Step(id).Written
+	return slices.ContainsFunc(edited, func(file string) bool { return named.IsFolder() || path.Base(file) == path.Base(name) })
+}
+
+// Unprepared lists the digests that a step of the applied release had before prepare wrote or edited it, as in a fresh checkout. An empty one is for a step that was not there.
+func (r *Record) Unprepared(id steps.ID) []steps.Digest {
+	if u := r.AppliedUpgrade(); u != nil {
+		return u.Edits[AStep.Watch(string(id))].Before
+	}
+	return r.Applied.Step(id).Unprepared
 }
 
 // Step finds a step of the applied release, or returns the zero value.

@@ -35,26 +35,31 @@ func (s Span) MayHold(t time.Time) bool { return s.From <= t.Unix() && t.Unix() 
 // Holds reports whether a time lies in the span, and cannot be just after it.
 func (s Span) Holds(t time.Time) bool { return s.From <= t.Unix() && t.Unix() < s.To-1 }
 
-// Digests digests those of the outputs whose keys are wanted.
-func (o Outputs) Digests(wanted func(key string) bool) map[string]steps.Digest {
+// Digests digests some of the outputs. One that is not there has an empty digest.
+func (o Outputs) Digests(keys []string) map[string]steps.Digest {
 	digests := map[string]steps.Digest{}
-	for key, value := range o {
-		if wanted(key) {
-			digests[key] = steps.DigestOf(value)
-		}
+	for _, key := range keys {
+		digests[key] = o.digest(key)
 	}
 	return digests
 }
 
-// Differs reports whether content is neither as the upgrade's steps found it, nor as they left it. What is missing may never have been part of a checkout.
-func (e Edit) Differs(now steps.Digest) bool {
-	return now != "" && now != e.After && !slices.Contains(e.Before, now)
+func (o Outputs) digest(key string) steps.Digest {
+	if value, found := o[key]; found {
+		return steps.DigestOf(value)
+	}
+	return ""
 }
 
-// ChangedFiles names the files that differ from what was read.
-func ChangedFiles(reads map[Watched]Edit, now map[Watched]steps.Digest) (names []string) {
+// differs reports whether content is neither as the upgrade's steps found it, nor as they left it.
+func (e Edit) differs(now steps.Digest) bool {
+	return now != e.After && !slices.Contains(e.Before, now)
+}
+
+// ChangedFiles names the files that differ from what was read. Those that are missing count only if asked for.
+func ChangedFiles(reads map[Watched]Edit, now map[Watched]steps.Digest, missingCounts bool) (names []string) {
 	for _, watched := range slices.Sorted(maps.Keys(reads)) {
-		if reads[watched].Differs(now[watched]) {
+		if reads[watched].differs(now[watched]) && (now[watched] != "" || missingCounts) {
 			_, name := watched.Split()
 			names = append(names, name)
 		}
@@ -104,6 +109,7 @@ type StaleOutput struct {
 // StaleOutputs has one for each such step. It stops at a step that has yet to run, as that may give the same outputs again.
 func (u *Upgrade) StaleOutputs() (stale []StaleOutput) {
 	now := Outputs{}
+	lastsUntil := map[string]steps.ID{}
 	for i := range u.Steps {
 		s := &u.Steps[i]
 		if s.Verify {
@@ -113,12 +119,17 @@ func (u *Upgrade) StaleOutputs() (stale []StaleOutput) {
 			break
 		}
 		for _, key := range slices.Sorted(maps.Keys(s.Uses)) {
-			if value, found := now[key]; !found || steps.DigestOf(value) != s.Uses[key] {
+			// The first step of a pair may hand out something that lasts only for as long as it is in effect, such as a token.
+			spent := !s.Kind.AppliesObjects() && lastsUntil[key] != "" && s.ID.Compare(lastsUntil[key]) <= 0
+			if now.digest(key) != s.Uses[key] && !spent {
 				stale = append(stale, StaleOutput{Step: s.ID, Key: key})
 				break
 			}
 		}
-		maps.Copy(now, s.handedOn())
+		for key, value := range s.handedOn() {
+			now[key] = value
+			lastsUntil[key] = s.UndoneBy
+		}
 	}
 	return stale
 }
@@ -127,10 +138,10 @@ func (u *Upgrade) StaleOutputs() (stale []StaleOutput) {
 func (s *Step) AcceptBasis(files map[Watched]steps.Digest, outputs Outputs, changes []steps.Digest) {
 	s.Reads = maps.Clone(s.Reads)
 	for name, edit := range s.Reads {
-		if edit.Differs(files[name]) {
+		if edit.differs(files[name]) {
 			s.Reads[name] = Edit{After: files[name]}
 		}
 	}
-	s.Uses = outputs.Digests(func(key string) bool { return s.Uses[key] != "" })
+	s.Uses = outputs.Digests(slices.Collect(maps.Keys(s.Uses)))
 	s.Accepted = slices.Concat(s.Accepted, changes)
 }

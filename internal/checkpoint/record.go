@@ -113,9 +113,9 @@ type AppliedStep struct {
 	Outputs Outputs      `json:"outputs,omitempty"`
 	// InPatch is set for a migration that first ran in a patch or a revision of the release.
 	InPatch bool `json:"inPatch,omitempty"`
-	// Written is set for a step that prepare has written or edited, so that a fresh checkout has it otherwise.
-	Written bool `json:"written,omitempty"`
-	// These are as in Step, for the steps of apply/.
+	// Unprepared are the digests that it had before prepare wrote or edited it. Read them with [Record.Unprepared].
+	Unprepared []steps.Digest `json:"unprepared,omitempty"`
+	// These are as in Step.
 	Reads map[Watched]Edit `json:"reads,omitempty"`
 	Span  Span             `json:"span,omitzero"`
 	Helm  HelmRevision     `json:"helm,omitzero"`

@@ -138,7 +138,9 @@ func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {
 	if o.State == Done {
 		s.Outputs = r.Upgrade.standingOutputs(s, o.Outputs)
 		s.Why = Ran
-		s.Basis = o.Basis
+		if !s.Verify { // A verification runs again anyway.
+			s.Basis = o.Basis
+		}
 		s.Span = o.Span
 		s.Stamp = nil
 		s.Asked = false

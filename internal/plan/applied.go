@@ -27,9 +27,9 @@ func (p *planner) alreadyApplied() (*Plan, error) {
 	if err := CheckValuesFor(p.Record, p.Release); err != nil {
 		return nil, err
 	}
-	changes := changesSince(p.Record, p.Release, func(id steps.ID, _ steps.Kind) bool { return !p.Record.WrittenByPrepare(id) })
+	changes := slices.DeleteFunc(changesSince(p.Record, p.Release, everyStep), func(c change) bool { return c.kind == unprepared })
 	for _, s := range applied.Steps {
-		if names := checkpoint.ChangedFiles(s.Reads, p.Checkout.Named); names != nil {
+		if names := checkpoint.ChangedFiles(s.Reads, p.Checkout.Named, false); names != nil {
 			changes = append(changes, change{id: s.ID, kind: edited, what: strings.Join(names, ", ") + ", which it names"})
 		}
 	}
@@ -45,6 +45,8 @@ func (p *planner) alreadyApplied() (*Plan, error) {
 	return nil, refusal
 }
 
+func everyStep(steps.ID, steps.Kind) bool { return true }
+
 // changesSince compares a release's folder with the steps that were applied from it.
 func changesSince(r *checkpoint.Record, release *steps.Release, matters func(steps.ID, steps.Kind) bool) []change {
 	var changes []change
@@ -52,12 +54,15 @@ func changesSince(r *checkpoint.Record, release *steps.Release, matters func(ste
 	for _, k := range r.Applied.Steps {
 		known[k.ID] = true
 		s, present := release.Step(k.ID)
+		before := r.Unprepared(k.ID)
 		switch {
-		case !matters(k.ID, cmp.Or(k.Kind, s.Kind)) || k.Skipped || k.Digest == "":
+		case !matters(k.ID, cmp.Or(k.Kind, s.Kind)) || k.Digest == "" || s.Digest == k.Digest:
+		case slices.Contains(before, s.Digest) || (slices.Contains(before, "") && s.Content() == k.Content()):
+			changes = append(changes, change{id: k.ID, kind: unprepared})
+		case k.Skipped && (isMigration(k.ID) || !present || s.Content() == k.Content()): // Else its new content may have it run.
 		case !present && isMigration(k.ID): // Its work stays done, with or without its file.
 		case !present:
 			changes = append(changes, change{id: k.ID, kind: removed})
-		case s.Digest == k.Digest:
 		case s.Content() != k.Content():
 			changes = append(changes, change{id: k.ID, kind: edited})
 		case k.ID.Stage() == steps.Prepare: // It may edit its own inputs.
@@ -88,6 +93,9 @@ func notTheApplied(applied *checkpoint.Applied, release *steps.Release, changes 
 		}
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: text})
 	}
+	if slices.ContainsFunc(changes, func(c change) bool { return c.kind == edited && isMigration(c.id) }) {
+		refusal.Offers[0].Advice = "A migration that has run does not run again, so put its change in a new one. " + refusal.Offers[0].Advice
+	}
 	return refusal
 }
 
@@ -113,9 +121,23 @@ func checkAppliedTree(in Input, to version.Target, again Command, matters func(s
 	if err := CheckValuesFor(r, in.Release); err != nil {
 		return err
 	}
-	changes := changesSince(r, in.Release, matters)
+	// Of what prepare has written, only the steps count whose content is needed now.
+	changes := slices.DeleteFunc(changesSince(r, in.Release, matters), func(c change) bool {
+		step, _ := in.Release.Step(c.id)
+		kind := r.Applied.Step(c.id).Kind
+		needless := c.id.Stage() != steps.Apply || (kind == steps.Script && !step.Options.Verify) || step.Kind == steps.Helm
+		return c.kind == unprepared && needless
+	})
 	if len(changes) == 0 {
 		return nil
+	}
+	if i := slices.IndexFunc(changes, func(c change) bool { return c.kind == unprepared }); i >= 0 {
+		return &Refusal{
+			Cause:    Unprepared,
+			Headline: fmt.Sprintf("this workspace lacks the edits that prepare made for %s", r.Applied),
+			Evidence: []Fact{{Label: "unedited", Text: string(changes[i].id)}},
+			Offers:   []Offer{Advise("Run this where prepare ran, or commit its edits")},
+		}
 	}
 	if refusal := lacksValues(r, in.Tree.Settings, again); refusal != nil {
 		return refusal

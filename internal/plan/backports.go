@@ -9,7 +9,7 @@ import (
 
 // This file keeps a migration that a patch has run from running again in the next release, to which it was copied.
 
-// checkBackports refuses such a migration, unless an option says that it is meant to run.
+// checkBackports refuses such a migration, unless an option leaves it out, or says that it is meant to run again.
 func (p *planner) checkBackports() error {
 	applied := p.Record.Applied
 	if applied == nil || applied.Version.Release() == p.Release.Version {
@@ -20,7 +20,7 @@ func (p *planner) checkBackports() error {
 	for i, item := range p.Items {
 		step := item.Step
 		s := p.Upgrade.Step(step.ID)
-		if item.Fate != Run || !runsOnce(step) || step.Common || !step.Options.From.IsZero() || s.Asked || s.Attempts > 0 {
+		if item.Fate != Run || !runsOnce(step) || step.Common || s.Asked || s.Attempts > 0 {
 			continue
 		}
 		switch earlier, found := p.sameInApplied(step); {
@@ -38,7 +38,7 @@ func (p *planner) checkBackports() error {
 	}
 	refusal.Offers = []Offer{
 		Advise("Leave them out on this cluster", p.skipping("a patch has run it", ids...)),
-		Advise(fmt.Sprintf(`To mend the tree, give each "# step: from" with the versions that lack it, such as "<%s"`, applied.Version)),
+		Advise(`To mend the tree, give each "# step: from" with only the versions from before that patch`),
 		Advise(`If one is meant to run again, give it "# step: every-upgrade"`),
 	}
 	return refusal
@@ -53,7 +53,12 @@ func (p *planner) sameInApplied(step steps.Step) (same checkpoint.AppliedStep, f
 		if folder != nil {
 			inFolder, _ = folder.Step(s.ID)
 		}
-		if inFolder.Options.EveryUpgrade || (s.Content() != step.Content() && !inFolder.SameWork(step)) {
+		// Without its file, only the record's digest tells. That covers inputs and values too.
+		alike := s.Digest == step.Digest || (s.Own == step.Content() && step.Options.Inputs == nil)
+		if inFolder.ID != "" {
+			alike = !inFolder.Options.EveryUpgrade && sameWork(folder, inFolder, p.Release, step)
+		}
+		if !alike {
 			continue
 		}
 		if p.Record.CameInPatch(s) {

@@ -113,11 +113,16 @@ func (p *planner) noteCheckout() error {
 	return nil
 }
 
+// hasAllFiles is false for another folder with the same commit, or with none. What that lacks was never part of a checkout, as a step has made it.
+func (c Checkout) hasAllFiles(u *checkpoint.Upgrade) bool {
+	return c.Source.SameFolder(u.Source) || c.Source.Commit != u.Source.Commit
+}
+
 // isNamed reports a file of the tree that a done script names, and that is judged with that script.
 func (c Checkout) isNamed(file string) bool {
-	for watched := range c.Named {
+	for watched, digest := range c.Named {
 		_, name := watched.Split()
-		if name == file || (watched.IsFolder() && strings.HasPrefix(file, name)) {
+		if (name == file && digest != "") || (watched.IsFolder() && strings.HasPrefix(file, name)) {
 			return true
 		}
 	}

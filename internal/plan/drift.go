@@ -28,6 +28,8 @@ const (
 	inserted changeKind = "new"
 	// stale is a step that has used an output which has changed.
 	stale changeKind = "outdated"
+	// unprepared is a step as it was before prepare wrote or edited it.
+	unprepared changeKind = "unprepared"
 )
 
 func summarize(changes []change) string {
@@ -45,7 +47,7 @@ func drifted(recorded checkpoint.Step, now steps.Digest) bool {
 
 // driftOf says how a step that stays done has changed, if it has.
 func (p *planner) driftOf(recorded checkpoint.Step, step steps.Step) []change {
-	switch files := checkpoint.ChangedFiles(recorded.Reads, p.Checkout.Named); {
+	switch files := checkpoint.ChangedFiles(recorded.Reads, p.Checkout.Named, p.Checkout.hasAllFiles(p.Upgrade)); {
 	case drifted(recorded, step.Digest) && step.UsesValues() && step.OwnDigest() == recorded.Own:
 		return []change{{id: step.ID, kind: edited, what: "the values or inputs that it uses"}}
 	case drifted(recorded, step.Digest):
@@ -132,7 +134,11 @@ func (p *Plan) settleDrift(r *checkpoint.Record, changes []change) []Offer {
 	const accepted = "done steps stay done, and new ones run"
 	var offers []Offer
 	if len(repeatable) > 0 {
-		offers = append(offers, settle("Take the change back, or run those steps again", repeatable, slices.Concat(repeatableByHand, others)))
+		advice := "Take the change back, or run those steps again"
+		if slices.ContainsFunc(repeatable, isMigration) {
+			advice += ", if it is safe to do a migration's work twice"
+		}
+		offers = append(offers, settle(advice, repeatable, slices.Concat(repeatableByHand, others)))
 		offers = append(offers, settle("Only if the change makes no difference, accept it: "+accepted, nil, slices.Concat(repeatable, repeatableByHand, others)))
 	} else {
 		offers = append(offers, settle("Take the change back, or accept it: "+accepted, nil, slices.Concat(repeatableByHand, others)))

@@ -85,7 +85,7 @@ func (l leaving) dueIn(release *steps.Release, origins []version.Version, seen f
 		o := step.Options
 		inRange := o.From.IsZero() || slices.ContainsFunc(origins, o.From.Contains)
 		runs[step.ID] = inRange && runs[o.IfRan] && (!isMigration(step.ID) || o.EveryUpgrade || !seen(step))
-		if runs[step.ID] && runsOnce(step) && !step.Common && !l.targetRuns(step) {
+		if runs[step.ID] && runsOnce(step) && !step.Common && !l.targetRuns(release, step) {
 			ids = append(ids, qualify(release.Version, step.ID))
 		}
 	}
@@ -101,11 +101,16 @@ func replaces(target *steps.Folder, earlier version.Release) bool {
 	return !target.Replaces.IsZero() && target.Replaces.Contains(earlier.First())
 }
 
-func (l leaving) targetRuns(step steps.Step) bool {
+func (l leaving) targetRuns(release *steps.Release, step steps.Step) bool {
 	return l.target != nil && slices.ContainsFunc(l.target.Steps, func(own steps.Step) bool {
 		from := own.Options.From
-		return isMigration(own.ID) && own.SameWork(step) && (from.IsZero() || from.Contains(l.record.Applied.Version))
+		return isMigration(own.ID) && sameWork(l.target, own, release, step) && (from.IsZero() || from.Contains(l.record.Applied.Version))
 	})
+}
+
+// sameWork reports whether migrations of two releases have the same content, and read the same.
+func sameWork(ofA *steps.Release, a steps.Step, ofB *steps.Release, b steps.Step) bool {
+	return a.SameWork(b) && ofA.Data[a.ID] == ofB.Data[b.ID]
 }
 
 // jumpsOverMigrations reports whether a route passes a release by that has migrations which are not replaced.

@@ -39,8 +39,7 @@ func DecideVerify(in Input, request VerifyRequest) (*Verification, error) {
 			Offers:   []Offer{baselineAgain(r.Applied)},
 		}
 	}
-	matters := func(id steps.ID, _ steps.Kind) bool { return id.Stage() == steps.Apply || !r.WrittenByPrepare(id) }
-	if err := checkAppliedTree(in, request.To, request, matters); err != nil {
+	if err := checkAppliedTree(in, request.To, request, everyStep); err != nil {
 		return nil, err
 	}
 	v := &Verification{Release: in.Release, Upgrade: r.AsUpgrade()}

@@ -85,9 +85,11 @@ func digestOther(path string, size int64) Digest {
 func DigestMatches(dir, glob string, counts func(path string) bool) Digest {
 	found, err := findInputs(dir, []string{glob})
 	digests := map[string]Digest{}
-	for name, path := range found.files {
+	for _, name := range slices.Sorted(maps.Keys(found.files)) {
+		path := found.files[name]
 		if info, err := os.Stat(path); err == nil && counts(path) {
-			digests[name] = digestOther(path, info.Size())
+			_, below, _ := strings.Cut(name, "/") // So that it is the same in each release's folder.
+			digests[below] += digestOther(path, info.Size())
 		}
 	}
 	if err != nil || len(digests) == 0 {

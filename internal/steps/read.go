@@ -64,8 +64,8 @@ func digestSources(sources []Source) Digest {
 	return sum(h)
 }
 
-// digestWithoutOptions is the digest that the step's own files would have, had they no options.
-func (s Step) digestWithoutOptions() (Digest, error) {
+// digestOfWork is the digest that the step would have without its options and values.
+func (s Step) digestOfWork() (Digest, error) {
 	sources, err := s.readSources()
 	if err != nil {
 		return "", err
@@ -77,7 +77,9 @@ func (s Step) digestWithoutOptions() (Digest, error) {
 		}
 	}
 	sources[0].Text = text
-	return digestSources(sources), nil
+	s.values = valueSet{}
+	digest, _, err := s.withInputs(digestSources(sources))
+	return digest, err
 }
 
 // read fills in a step's kind, options and digest, given the steps before it.
@@ -119,8 +121,8 @@ func (l *loader) read(r *Release, s *Step, earlier []Step) {
 		l.problems.Addf(first, lines["every-upgrade"], `option "every-upgrade" is for migrations; %s/ already runs in every upgrade`, s.ID.Stage())
 	}
 	l.checkVerification(r, s, earlier, lines)
-	if s.ID.Stage() == Migrate && len(lines) > 0 {
-		s.work, _ = s.digestWithoutOptions() // It has been read, so only its size can be in the way. Its content then stands in.
+	if s.ID.Stage() == Migrate && (len(lines) > 0 || s.hasInputs()) {
+		s.work, _ = s.digestOfWork() // Its faults are reported below. Its content then stands in.
 	}
 	if s.Kind == Script {
 		l.findScriptValues(r, s, lines["values"])

@@ -88,7 +88,7 @@ type Step struct {
 	Common bool
 
 	content    Digest   // of its own files, without its inputs
-	work       Digest   // the same without its options, for a migration that has any
+	work       Digest   // with its inputs and without its options, for a migration that has either
 	files      []string // its own files, in order. The first has its options.
 	build      *build   // set for a kustomization
 	inputs     inputs
@@ -117,7 +117,7 @@ func (s Step) OwnDigest() Digest {
 // Content is the digest of a step's own files.
 func (s Step) Content() Digest { return s.content }
 
-// SameWork reports whether two migrations differ at most in their names and options.
+// SameWork reports whether two migrations differ at most in their names, options and values.
 func (s Step) SameWork(other Step) bool {
 	return s.content != "" && cmp.Or(s.work, s.content) == cmp.Or(other.work, other.content)
 }

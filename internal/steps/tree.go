@@ -42,6 +42,8 @@ type Folder struct {
 	Replaces version.Range
 	// Migrations are the folder's own. [Tree.Outline] sets them.
 	Migrations []ID
+	// Data has a digest of the files that each of its migrations names. Whoever compares migrations across releases sets it.
+	Data map[ID]Digest
 
 	outlined bool
 }

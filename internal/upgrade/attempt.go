@@ -82,6 +82,7 @@ func (s *session) attempt(a driver.Attempt) error {
 	cancel := s.record.Begin(id, s.locker.Stamp())
 	jobs := s.Drivers.Jobs(a)
 	u.NoteJobs(jobs)
+	read := s.readBasis(a)
 	err := s.save(a.Step.Options.Outage)
 	if err == nil {
 		err = cmp.Or(a.Step.Verify(), s.stopped())
@@ -102,7 +103,7 @@ func (s *session) attempt(a driver.Attempt) error {
 		u.Step(id).NoteParts(done)
 		return s.save(a.Step.Options.Outage)
 	}
-	read := s.readBasis(a)
+	read.began = s.now()
 	result, took := s.execute(a, a.Step.Options.Timeout)
 	if result.NotLaunched && a.Step.Options.Once {
 		cancel() // Nobody has to look at what it did.

@@ -19,23 +19,24 @@ type reading struct {
 	began time.Time // by the API server's clock
 }
 
-// readBasis comes before an attempt. Prepare and verifications run again by themselves, so they need none.
-func (s *session) readBasis(a driver.Attempt) reading {
-	r := reading{began: s.now()}
-	if a.Step.ID.Stage() == steps.Prepare || a.Step.Options.Verify {
+// readBasis comes before an attempt is saved as started. What it is about to write stops being an input then, as it may be killed at any time.
+func (s *session) readBasis(a driver.Attempt) (r reading) {
+	if a.Step.ID.Stage() == steps.Prepare {
 		return r
 	}
 	keys := a.Step.OutputKeys()
-	uses := func(key string) bool { return slices.Contains(keys, key) }
 	if a.Step.Kind == steps.Script {
 		named := s.namesIn(a.Release).Read(s.work, a.Step)
 		r.Reads = map[checkpoint.Watched]checkpoint.Edit{}
 		for name, digest := range named.Files {
 			r.Reads[name] = checkpoint.Edit{After: digest}
 		}
-		uses = func(key string) bool { return named.Text.Has(steps.VarOutputPrefix + key) }
+		for _, name := range named.Written {
+			a.Upgrade.NoteRewritten(name, "")
+		}
+		keys = named.Text.Outputs()
 	}
-	r.Uses = a.Upgrade.Outputs(a.Step.ID).Digests(uses)
+	r.Uses = a.Upgrade.Outputs(a.Step.ID).Digests(keys)
 	return r
 }
 

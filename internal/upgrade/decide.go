@@ -41,7 +41,7 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 	if request, err = plan.ChooseTarget(record, workspace, request); err != nil {
 		return nil, err
 	}
-	hops, err := e.hops(record, request)
+	hops, err := e.hops(ctx, record, request)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 	if err != nil {
 		return nil, err
 	}
-	if err := e.readWayTo(record, target); err != nil {
+	if err := e.readWayTo(ctx, record, target); err != nil {
 		return nil, err
 	}
 	p, err := plan.Decide(plan.Input{
@@ -71,13 +71,19 @@ func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request 
 }
 
 // readWayTo reads what a decision needs of the releases from the applied one up to a goal. Their faults do not count, as they are not about to run.
-func (e *Engine) readWayTo(record *checkpoint.Record, goal version.Release) error {
+func (e *Engine) readWayTo(ctx context.Context, record *checkpoint.Record, goal version.Release) error {
 	if record.Applied == nil {
 		return nil
 	}
 	err := e.Tree.Outline(record.Applied.Version.Release(), goal)
-	for _, release := range plan.ReleasesToRead(e.Tree, record, goal) {
-		e.folderOf(release.First())
+	earlier := plan.ReleasesToRead(e.Tree, record, goal)
+	if earlier == nil {
+		return err
+	}
+	for _, v := range append(earlier, goal) {
+		if release := e.folderOf(v.First()); release != nil && release.Data == nil {
+			release.Data = e.namesIn(release).Data(ctx)
+		}
 	}
 	return err
 }

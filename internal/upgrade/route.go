@@ -15,13 +15,13 @@ import (
 // This file looks ahead along a route of several upgrades, and moves on from one to the next.
 
 // hops lists the upgrades that a request with a target still has to make.
-func (e *Engine) hops(record *checkpoint.Record, request plan.Request) ([]plan.Request, error) {
+func (e *Engine) hops(ctx context.Context, record *checkpoint.Record, request plan.Request) ([]plan.Request, error) {
 	goal := request.To.Version.Release()
 	if request.Through && record.Applied != nil {
 		var problems steps.Problems
 		_, err := e.ReadRelease(goal)
 		problems.Add(err)
-		problems.Add(e.readWayTo(record, goal))
+		problems.Add(e.readWayTo(ctx, record, goal))
 		if problems.Err() != nil {
 			return nil, problems.Err()
 		}

@@ -26,14 +26,20 @@ func Of(content []byte) (text Text) {
 type Path struct {
 	// Glob is relative to some folder. A variable in it has become a *.
 	Glob string
-	// Plain is set for a single word, which may as well be a command or an argument.
+	// Plain is set for a word that may as well be a command, an argument, a kind with a name, or a part of a URL.
 	Plain bool
+	// Written is set for a word that the script plainly writes to.
+	Written bool
 }
 
 var (
 	variable  = regexp.MustCompile(`\$\{[^}]*\}|\$[A-Za-z_0-9]+`)
 	separator = regexp.MustCompile("[\\s`;|&<>()=,@\\[\\]{}]+")
 	letter    = regexp.MustCompile(`\pL`)
+	written   = regexp.MustCompile(`>\s*[^\s;|&]+|\b(tee|sed -i|touch|rm)\b[^;|&<]*`)
+	request   = regexp.MustCompile(`\b(curl|wget)\b`)
+	kindName  = regexp.MustCompile(`^[a-z.]+/\*$`)
+	output    = regexp.MustCompile(`\bSTEP_OUT_(\w+)`)
 	quotes    = strings.NewReplacer(`"`, "", `'`, "")
 )
 
@@ -43,8 +49,14 @@ func (t Text) Paths() []Path {
 	seen := map[Path]bool{}
 	for _, line := range t {
 		line = strings.ReplaceAll(quotes.Replace(line), ")/", " */")
-		for _, word := range separator.Split(variable.ReplaceAllString(line, "*"), -1) {
-			path := Path{Glob: strings.TrimPrefix(word, "*/"), Plain: !strings.Contains(word, "/")}
+		line = variable.ReplaceAllString(line, "*")
+		targets := separator.Split(strings.Join(written.FindAllString(line, -1), " "), -1)
+		for _, word := range separator.Split(line, -1) {
+			path := Path{
+				Glob:    strings.TrimPrefix(word, "*/"),
+				Plain:   !strings.Contains(word, "/") || kindName.MatchString(word) || request.MatchString(line),
+				Written: slices.Contains(targets, word),
+			}
 			if !seen[path] && letter.MatchString(path.Glob) && !strings.ContainsAny(path.Glob[:1], "-/") && !strings.ContainsAny(path.Glob, `:\`) {
 				seen[path] = true
 				paths = append(paths, path)
@@ -52,6 +64,14 @@ func (t Text) Paths() []Path {
 		}
 	}
 	return paths
+}
+
+// Outputs lists the keys of the outputs whose variables the text has.
+func (t Text) Outputs() (keys []string) {
+	for _, m := range output.FindAllStringSubmatch(strings.Join(t, "\n"), -1) {
+		keys = append(keys, m[1])
+	}
+	return keys
 }
 
 // Has reports whether the text has a name as a whole word.

@@ -33,3 +33,19 @@ func TestAWaitingRouteSucceedsIfAnotherRunnerGetsThere(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatAKilledStepHasWrittenIsNoDrift(t *testing.T) {
+	t.Parallel()
+	s := harness.FileSite(t)
+	s.Step(0, "baseline", "v1.0")
+	s.Write("upgrades/v1.1/progress.txt", "")
+	s.Script("v1.1/apply/10-a.sh", `cat "$STEP_RELEASE_DIR/progress.txt"`)
+	s.Script("v1.1/apply/20-b.sh", `echo half >>"$STEP_RELEASE_DIR/progress.txt"`)
+	s.Write("hold-20-b.sh", "")
+	runner := s.Start("upgrade", "--to", "v1.1")
+	s.AwaitStep("apply/20-b.sh")
+	runner.Signal(syscall.SIGKILL)
+	runner.Wait()
+	s.Remove("hold-20-b.sh")
+	s.Step(0, "upgrade", "--wait", "1m")
+}
