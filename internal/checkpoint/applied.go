@@ -67,6 +67,7 @@ func (u *Upgrade) asApplied(s Step) AppliedStep {
 		applied.InPatch = s.State == Done && !u.From.Version.IsZero() && u.From.Version.Release() == u.To.Version.Release()
 	case steps.Apply:
 		applied.Span = s.Span
+		applied.Deleted = s.Deleted
 		applied.Helm = s.Helm
 	}
 	return applied
@@ -125,7 +126,7 @@ func (r *Record) AsUpgrade() *Upgrade {
 	}
 	last := r.AppliedUpgrade()
 	for _, s := range a.Steps {
-		step := Step{ID: s.ID, State: Done, Why: s.Why, Kind: s.Kind, Attempts: 1, Outputs: s.Outputs, Span: s.Span, Helm: s.Helm}
+		step := Step{ID: s.ID, State: Done, Why: s.Why, Kind: s.Kind, Attempts: 1, Outputs: s.Outputs, Span: s.Span, Deleted: s.Deleted, Helm: s.Helm}
 		if s.Skipped {
 			step.State = Skipped
 			step.Why = Condition

@@ -22,6 +22,8 @@ type Basis struct {
 type Span struct {
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
+	// Tools is set if a Job of the attempt names kubectl or helm. Otherwise, what those did meanwhile was a person's work.
+	Tools bool `json:"tools,omitempty"`
 }
 
 // NewSpan allows for the clock, which is read at the start and only to the second.

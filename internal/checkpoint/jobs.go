@@ -14,6 +14,7 @@ type JobKind string
 // The kinds.
 const (
 	NamedJob     JobKind = "job"
+	NamedPod     JobKind = "pod"
 	VersionedJob JobKind = "versioned" // its name has the number of a version after it
 	ChartJobs    JobKind = "chart"     // those of the Helm release of that name
 )

@@ -141,5 +141,6 @@ func (u *Upgrade) Clone() *Upgrade {
 	c.Effects = slices.Clone(u.Effects)
 	c.LeftOut = slices.Clone(u.LeftOut)
 	c.Jobs = slices.Clone(u.Jobs)
+	c.Scaled = slices.Clone(u.Scaled)
 	return &c
 }

@@ -116,10 +116,11 @@ type AppliedStep struct {
 	// Unprepared are the digests that it had before prepare wrote or edited it. Read them with [Record.Unprepared].
 	Unprepared []steps.Digest `json:"unprepared,omitempty"`
 	// These are as in Step.
-	Reads map[Watched]Edit `json:"reads,omitempty"`
-	Span  Span             `json:"span,omitzero"`
-	Helm  HelmRevision     `json:"helm,omitzero"`
-	Extra Extra            `json:",embed"`
+	Reads   map[Watched]Edit `json:"reads,omitempty"`
+	Deleted []steps.Digest   `json:"deleted,omitempty"`
+	Span    Span             `json:"span,omitzero"`
+	Helm    HelmRevision     `json:"helm,omitzero"`
+	Extra   Extra            `json:",embed"`
 }
 
 // UpgradeID tells one upgrade from every other, of any component.
@@ -153,6 +154,8 @@ type Upgrade struct {
 	LeftOut []steps.ID `json:"leftOut,omitempty"`
 	// Jobs are those that its steps may have left at work.
 	Jobs []JobSource `json:"jobs,omitempty"`
+	// Scaled are the workloads that the first steps of its pairs have scaled.
+	Scaled []Scaled `json:"scaled,omitempty"`
 
 	// Effects are in the order of their steps, so the last is the innermost.
 	Effects []Effect `json:"effects,omitempty"`
@@ -238,6 +241,8 @@ type Step struct {
 	Basis
 	// Span is set for a step that may have changed the objects of apply/ from outside the runner, as a script or a Job may.
 	Span Span `json:"span,omitzero"`
+	// Deleted identifies the objects of manifests and charts that its selectors have chosen for a Delete.
+	Deleted []steps.Digest `json:"deleted,omitempty"`
 	// Accepted identifies the changes to its objects that a person has accepted.
 	Accepted []steps.Digest `json:"accepted,omitempty"`
 	Extra    Extra          `json:",embed"`

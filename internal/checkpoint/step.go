@@ -17,7 +17,7 @@ func (s *Step) reset(state State, why Why) {
 	next := Step{
 		ID: s.ID, FirstID: s.FirstID, Kind: s.Kind, Digest: s.Digest, LastDigest: s.LastDigest, Own: s.Own, Extra: s.Extra,
 		State: state, Why: why, Once: s.Once && s.Doubt == "", Attempts: s.Attempts, Round: s.Round,
-		UndoneBy: s.UndoneBy, Approve: s.Approve, Approval: s.Approval, Chart: s.Chart, Verify: s.Verify,
+		UndoneBy: s.UndoneBy, Approve: s.Approve, Approval: s.Approval, Chart: s.Chart, Verify: s.Verify, Deleted: s.Deleted,
 	}
 	if s.ID.Stage() == steps.Prepare {
 		next.Outputs = s.Outputs // See standingOutputs.
@@ -35,6 +35,7 @@ func (u *Upgrade) Track(step steps.Step) *Step {
 	s.Once = step.Options.Once || s.NeedsResolve()
 	if s.KnownDigest() != step.Digest {
 		s.Chart = "" // It may name another chart now.
+		s.Deleted = nil
 	}
 	s.Digest = step.Digest
 	s.LastDigest = ""
@@ -70,6 +71,11 @@ func (u *Upgrade) Rename(old, now steps.ID) {
 	for i := range u.Jobs {
 		if u.Jobs[i].Step == old {
 			u.Jobs[i].Step = now
+		}
+	}
+	for i := range u.Scaled {
+		if u.Scaled[i].Step == old {
+			u.Scaled[i].Step = now
 		}
 	}
 	u.Put(s)
@@ -125,6 +131,13 @@ func (s *Step) CountAttempt() { s.Attempts++ }
 
 // NoteParts records which of a step's actions are done, so that its next attempt goes on after them.
 func (s *Step) NoteParts(done []steps.Digest) { s.Parts = done }
+
+// NoteDeleted comes before a selector's objects are deleted. It reports whether any of them is new.
+func (s *Step) NoteDeleted(objects []steps.Digest) bool {
+	before := len(s.Deleted)
+	s.Deleted = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Deleted, objects))))
+	return len(s.Deleted) > before
+}
 
 // End records how the running attempt at a step ended.
 func (r *Record) End(id steps.ID, o Outcome, stamp Stamp) {

@@ -1,8 +1,13 @@
 package kube
 
 import (
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 // Resource is where the objects of one kind are served.
@@ -91,3 +96,11 @@ func Autoscalers() Resource {
 		Namespaced:           true,
 	}
 }
+
+// Workload is how the record names it.
+func (k Key) Workload() checkpoint.Workload {
+	return checkpoint.Workload{Kind: k.Resource.GroupKind().String(), Namespace: k.Namespace, Name: k.Name}
+}
+
+// Digest identifies it in the record, without its name.
+func (k Key) Digest() steps.Digest { return steps.DigestOf(fmt.Sprint(k.Workload())) }

@@ -3,6 +3,7 @@ package steps
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -48,6 +49,9 @@ func (c Choice) String() string {
 	}
 	return fmt.Sprintf("%s with %s", c.Kind, c.Selector)
 }
+
+// Digest is the same for two choices that are written alike.
+func (c Choice) Digest() Digest { return DigestOf(strings.ToLower(c.String()) + " in " + c.Namespace) }
 
 // Chosen is the part of an action that chooses its objects.
 type Chosen []Choice

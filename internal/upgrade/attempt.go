@@ -103,6 +103,12 @@ func (s *session) attempt(a driver.Attempt) error {
 		u.Step(id).NoteParts(done)
 		return s.save(a.Step.Options.Outage)
 	}
+	a.SaveDeleted = func(objects []steps.Digest) error {
+		if !u.Step(id).NoteDeleted(objects) {
+			return nil
+		}
+		return s.save(a.Step.Options.Outage)
+	}
 	read.began = s.now()
 	result, took := s.execute(a, a.Step.Options.Timeout)
 	if result.NotLaunched && a.Step.Options.Once {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -45,10 +46,12 @@ func (r reading) spanOf(a driver.Attempt, result driver.Result, took time.Durati
 	followsObjects := slices.ContainsFunc(a.Release.Steps, func(s steps.Step) bool {
 		return s.Kind.AppliesObjects() && s.ID.Stage() == steps.Apply && s.ID.Compare(a.Step.ID) <= 0
 	})
-	if !followsObjects || a.Step.Options.Verify || (a.Step.Kind != steps.Script && !result.RanJobs) {
+	if !followsObjects || a.Step.Options.Verify || (a.Step.Kind != steps.Script && result.RanJobs == job.None) {
 		return checkpoint.Span{}
 	}
-	return checkpoint.NewSpan(r.began, took)
+	span := checkpoint.NewSpan(r.began, took)
+	span.Tools = result.RanJobs == job.WithTools
+	return span
 }
 
 // noteRewritten follows an attempt, however that has ended. What it has itself done to the files that it names is no change by a person.

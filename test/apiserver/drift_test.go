@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/step-upgrade/step/test/harness"
 )
@@ -180,4 +181,52 @@ func TestAFailedBackupStopsTheMigration(t *testing.T) {
 	inPhase("Completed")
 	s.Step(0, "upgrade")
 	s.Ran("migrate/20-drop.sh")
+}
+
+func TestAScriptExcusesOnlyWhatItSets(t *testing.T) {
+	s := stoppedAfter(t, replicated("web", 3), "30-script.sh", `kubectl patch deploy web -p '{"spec":{"template":{"spec":{"containers":[{"name":"a","image":"newer"}]}}}}'`)
+	s.Step(0, "upgrade")
+	time.Sleep(3 * time.Second) // Times are on record in whole seconds.
+	s.Kubectl("patch", "deploy/web", "-p", `{"metadata":{"labels":{"team":"web"}}}`)
+	s.Step(0, "verify")
+	s.Kubectl("scale", "deploy/web", "--replicas", "0")
+	s.Step(1, "verify").Says("in .spec.replicas").Omits("image")
+}
+
+func TestAJobExcusesKubectlOnlyIfItNamesThat(t *testing.T) {
+	t.Parallel()
+	for image, code := range map[string]int{"migrator": 1, "example.com/kubectl": 0} {
+		t.Run(image, func(t *testing.T) {
+			s := manifests(t)
+			s.Write("upgrades/v1.1/apply/10-app.yaml", sized("large"))
+			s.Write("upgrades/v1.1/apply/20-job.yaml", strings.Replace(truthJob("tune", "", ""), "image: c", "image: "+image, 1))
+			runner := s.Start("upgrade", "--to", "v1.1")
+			awaitNewJob(s, "tune")
+			s.Kubectl("patch", "cm/app", "-p", `{"data":{"size":"small"}}`)
+			time.Sleep(3 * time.Second) // A change in a step's last seconds may have come after it.
+			endJob(s, "tune", "Complete")
+			runner.Exits(0)
+			s.Step(code, "verify")
+		})
+	}
+}
+
+func TestAFalseThatWasRemovedIsADifference(t *testing.T) {
+	s := stoppedAfter(t, object("ServiceAccount", "app", "", "automountServiceAccountToken: false"))
+	s.Kubectl("patch", "sa/app", "-p", `{"automountServiceAccountToken":null}`)
+	s.Step(3, "upgrade").Says("has lost .automountServiceAccountToken")
+}
+
+func TestSyncKeepsWhatASelectorOrAScaleHasDone(t *testing.T) {
+	s := stoppedAfter(t, sized("large")+"---\n"+deployment("web", "app"),
+		"20-label.sh", "kubectl label cm app used=up",
+		"30-clear.yaml", action("Delete", "objects: [{kind: cm, selector: used=up}]"),
+		"40-scale.yaml", scale("0"))
+	s.Step(0, "upgrade")
+	s.Step(0, "verify")
+	s.Kubectl("delete", "deploy/web")
+	for range 2 {
+		s.Step(0, "sync").Omits("/app")
+		harness.Equal(t, "the replicas", field(s, "deploy/web", ".spec.replicas"), "0")
+	}
 }

@@ -92,3 +92,53 @@ func TestAfterAnUndoTheStoppedStepStartsFromItsFirstAction(t *testing.T) {
 	s.Step(0, "upgrade")
 	s.Ran("0")
 }
+
+func TestAPairMeansTheSameWorkloadsThroughout(t *testing.T) {
+	t.Parallel()
+	tier := func(name, manifest string) string {
+		return strings.Replace(manifest, "{name: web", "{labels: {tier: "+name+"}, name: web", 1)
+	}
+	selected := func(count string) string {
+		return noWait(action("Scale", "objects: [{kind: deploy, selector: tier=old}], replicas: "+count))
+	}
+	for name, inside := range map[string][]string{
+		"it gets other labels": {tier("new", deployment("web", "other")), tier("new", deployment("web", "third"))},
+		"it is made anew":      {action("Delete", "objects: [{kind: deploy, name: web}]"), tier("old", deployment("web", "other"))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := manifests(t)
+			s.Write("upgrades/v1.1/apply/10-web.yaml", noWait(tier("old", deployment("web", "first"))))
+			s.Step(0, "upgrade", "--to", "v1.1")
+			s.Kubectl("scale", "deploy/web", "--replicas", "6")
+			s.Write("upgrades/v1.2/migrate/10-stop.yaml", selected("0"))
+			s.Write("upgrades/v1.2/apply/10-first.yaml", noWait(inside[0]))
+			s.Write("upgrades/v1.2/apply/15-second.yaml", noWait(inside[1]))
+			s.Write("upgrades/v1.2/apply/20-look.sh", looks(s, "deploy/web"))
+			s.Write("upgrades/v1.2/apply/90-start.yaml", "# step: undoes migrate/10-stop.yaml\n"+selected("previous"))
+			s.Step(0, "upgrade", "--to", "v1.2", "--stop-after", "apply/10-first.yaml")
+			s.Step(0, "upgrade")
+			s.Ran("0")
+			harness.Equal(t, "the replicas", field(s, "deploy/web", ".spec.replicas"), "6")
+		})
+	}
+}
+
+func TestAnUndoneScaleExcusesNothingButTheCount(t *testing.T) {
+	t.Parallel()
+	for says, command := range map[string]string{".image": "set image deploy/web a=old", "/web is gone": "delete deploy/web"} {
+		t.Run(command, func(t *testing.T) {
+			s := manifests(t)
+			applyAs(s, replicated("web", 3))
+			s.Write("upgrades/v1.1/migrate/10-stop.yaml", scale("0"))
+			s.Write("upgrades/v1.1/apply/10-web.yaml", noWait(replicated("web", 5)))
+			s.Write("upgrades/v1.1/apply/20-smoke.sh", failsAtFirst)
+			s.Write("upgrades/v1.1/apply/90-start.yaml", "# step: undoes migrate/10-stop.yaml\n"+scale("previous"))
+			s.Step(1, "upgrade", "--to", "v1.1")
+			s.Step(0, "plan")
+			s.Kubectl(strings.Fields(command)...)
+			s.Shell(0, s.Step(3, "upgrade").Says(says, "No step was run").Offer())
+			harness.Equal(t, "the replicas", field(s, "deploy/web", ".spec.replicas"), "5")
+			s.Step(0, "verify")
+		})
+	}
+}

@@ -89,8 +89,9 @@ var shellWord = regexp.MustCompile(`'[^']*'|\S+`)
 func (h *truthHistory) finish(c *truthCluster, args []string) {
 	result := h.run(c, 0, args...)
 	for range 10 {
+		outcome, _, _ := strings.Cut(result.Stdout, "Next:")
 		switch {
-		case result.Code == 0 && !strings.Contains(result.Stdout, h.target()+" "): // The offer was about an upgrade on the way.
+		case result.Code == 0 && !strings.Contains(outcome, h.target()+" "): // The offer was about an upgrade on the way.
 			result = h.run(c, 0, args...)
 		case result.Code == 0:
 			return

@@ -3,6 +3,7 @@ package action
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,6 +16,7 @@ import (
 type deleter struct {
 	request
 	*steps.Delete
+	save func(objects []steps.Digest) error
 }
 
 func (deleter) verbs() []string { return []string{"delete"} }
@@ -48,9 +50,23 @@ func (d deleter) decide(ctx context.Context) (decisions []remove.Decision, absen
 	return decisions, absent, nil
 }
 
+// selected identifies the objects of manifests and charts that only a selector chooses. Their labels may come from elsewhere, and go with them.
+func (d deleter) selected(decisions []remove.Decision) (objects []steps.Digest) {
+	for _, o := range decisions {
+		named := slices.ContainsFunc(d.choices, func(c steps.Choice) bool { return c.Name == o.Name })
+		if !named && (d.Applies(o.Live) || kube.HelmReleaseOf(o.Live).Name != "") {
+			objects = append(objects, o.Key().Digest())
+		}
+	}
+	return objects
+}
+
 func (d deleter) run(ctx context.Context) error {
 	decisions, absent, err := d.decide(ctx)
 	if err != nil {
+		return err
+	}
+	if err := d.save(d.selected(decisions)); err != nil {
 		return err
 	}
 	for _, c := range absent {

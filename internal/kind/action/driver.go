@@ -35,6 +35,7 @@ type request struct {
 	*kube.Session
 	choices []steps.Choice
 	upgrade *checkpoint.Upgrade
+	step    steps.ID
 	noWait  bool
 	// repeat is set if the step has been started before.
 	repeat bool
@@ -45,6 +46,7 @@ func (d *Driver) request(a driver.Attempt, part steps.Part) request {
 		Session: d.Session,
 		choices: part.Action.Choices(),
 		upgrade: a.Upgrade,
+		step:    a.Step.ID,
 		noWait:  a.Step.Options.NoWait,
 		repeat:  a.Upgrade.Step(a.Step.ID).Attempts > 1,
 	}
@@ -54,7 +56,7 @@ func (d *Driver) action(a driver.Attempt, part steps.Part) action {
 	r := d.request(a, part)
 	switch written := part.Action.(type) {
 	case *steps.Delete:
-		return deleter{r, written}
+		return deleter{r, written, a.SaveDeleted}
 	case *steps.Patch:
 		return patcher{r, written}
 	case *steps.Scale:

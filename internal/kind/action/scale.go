@@ -63,30 +63,34 @@ type scaled struct {
 	podless   bool // a fresh list has shown that its pods are gone
 }
 
-func (s scaler) targets(ctx context.Context, patient bool) ([]*scaled, error) {
-	all, err := s.choose(ctx, patient && !s.Optional)
+// targets also returns the choices that have led to them.
+func (s scaler) targets(ctx context.Context, patient bool) (targets []*scaled, all []chosen, err error) {
+	all, err = s.choose(ctx, patient && !s.Optional)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	paths := map[kube.Resource]scale.Paths{}
-	for _, c := range all {
+	for i := range all {
+		c := &all[i]
+		if err := s.addRelabelled(ctx, c); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", c, err)
+		}
 		missing := c.missing()
 		switch {
-		case missing != nil && s.Optional:
+		case missing != nil && (s.Optional || s.wasStopped(*c)):
 			continue
 		case missing != nil:
-			return nil, fmt.Errorf("%w; if that is fine, add optional: true", missing)
+			return nil, nil, fmt.Errorf("%w; if that is fine, add optional: true", missing)
 		}
 		paths[c.resource], err = scale.PathsOf(ctx, s.Client, c.resource)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", c, err)
+			return nil, nil, fmt.Errorf("%s: %w", c, err)
 		}
 	}
-	var targets []*scaled
 	for _, o := range distinct(all) {
 		targets = append(targets, &scaled{Live: o, paths: paths[o.Resource]})
 	}
-	return targets, nil
+	return targets, all, nil
 }
 
 // plan reads an object, and works out its count and its stamp. An empty stamp is to be removed.
@@ -152,7 +156,7 @@ func (o *scaled) change() change.Change {
 }
 
 func (s scaler) run(ctx context.Context) error {
-	targets, err := s.targets(ctx, true)
+	targets, choices, err := s.targets(ctx, true)
 	if err != nil {
 		return err
 	}
@@ -167,6 +171,7 @@ func (s scaler) run(ctx context.Context) error {
 		}
 		return nil
 	})
+	s.noteScaled(choices, targets)
 	if err != nil || s.noWait {
 		return err
 	}
@@ -183,7 +188,7 @@ func (s scaler) run(ctx context.Context) error {
 }
 
 func (s scaler) preview(ctx context.Context) ([]change.Change, error) {
-	targets, err := s.targets(ctx, false)
+	targets, _, err := s.targets(ctx, false)
 	var changes []change.Change
 	for _, o := range targets {
 		_, fault := s.plan(ctx, o)

@@ -43,7 +43,7 @@ func (a Attempt) laterActions() (actions []apply.LaterAction) {
 		for _, part := range a.partsOf(step.ID) {
 			switch part.Action.(type) {
 			case *steps.Patch, *steps.Delete, *steps.Scale:
-				actions = append(actions, apply.LaterAction{Action: part.Action, Unsure: !done || part.Unknown != nil})
+				actions = append(actions, apply.LaterAction{Action: part.Action, Unsure: !done, Unknown: part.Unknown != nil, Deleted: recorded.Deleted})
 			}
 		}
 	}
@@ -62,6 +62,10 @@ func (a Attempt) holds() (holds []apply.Hold) {
 		}
 		for _, action := range scalesIn(a.partsOf(effect.Step)) {
 			hold.Scale = action
+			hold.Scaled = nil
+			for _, choice := range action.Chosen {
+				hold.Scaled = append(hold.Scaled, a.Upgrade.ScaledBy(effect.Step, choice)...)
+			}
 			holds = append(holds, hold)
 		}
 	}

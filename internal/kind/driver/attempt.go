@@ -42,6 +42,8 @@ type Attempt struct {
 	Grace time.Duration
 	// SaveParts stores which parts of a running step are done, before it returns.
 	SaveParts func(done []steps.Digest) error
+	// SaveDeleted stores which objects a selector is about to delete, before it returns.
+	SaveDeleted func(objects []steps.Digest) error
 	// ReadApplied, if set, reads the folder of the applied release, however faulty, or returns nil.
 	ReadApplied func() *steps.Release
 	// ReadScript gives the text of one of the release's scripts.

@@ -118,7 +118,11 @@ func (in *Inspection) judge(a Attempt, s apply.Standing, named scripttext.Object
 	changes := slices.DeleteFunc(s.Changes, func(c apply.FieldChange) bool { return a.ChangedByRelease(named, c) })
 	if len(changes) > 0 {
 		in.Broken = append(in.Broken, s.Object)
-		in.Note(a, s.Ref, steps.Changed, describeChanges(changes), fmt.Sprint(changes))
+		var mark strings.Builder
+		for _, c := range changes {
+			fmt.Fprintln(&mark, c.Field, c.Removed, c.Manager, c.At.Unix())
+		}
+		in.Note(a, s.Ref, steps.Changed, describeChanges(changes), mark.String())
 	}
 }
 
@@ -161,21 +165,26 @@ func (a Attempt) DeletedByRelease(o scripttext.Object) bool {
 
 // ChangedByRelease reports whether a script or a Job that has run since the step has made a change. That goes by its time, and by the script's commands.
 func (a Attempt) ChangedByRelease(o scripttext.Object, c apply.FieldChange) bool {
+	// A person may well have used one of those while the step ran.
+	byTool := strings.HasPrefix(c.Manager, "kubectl") || c.Manager == kube.HelmManager || c.Manager == ""
 	return slices.ContainsFunc(a.RanSince(), func(s steps.Step) bool {
 		span := a.checkpointOf(s.ID).Span
 		if s.Kind != steps.Script {
-			return span.Holds(c.At)
+			return span.Holds(c.At) && (span.Tools || !byTool)
 		}
 		text := a.ReadScript(s)
-		untimed := c.At.IsZero() || span == checkpoint.Span{}
+		unspanned := span == checkpoint.Span{}
 		switch reach := text.Changes(o); {
+		case reach == scripttext.ByName && c.At.IsZero():
+			return text.MaySet(c.Keys)
 		case reach == scripttext.ByName:
-			return untimed || c.At.Unix() <= span.To
+			// The time is that of the manager's last write to any field, so a later label moves it.
+			return unspanned || c.At.Unix() <= span.To || (c.Value != "" && text.MaySet(c.Keys) && text.Has(c.Value))
 		case reach == scripttext.Possibly:
-			return span.MayHold(c.At) || (untimed && text.Has(o.Name))
-		case strings.HasPrefix(c.Manager, "kubectl") || c.Manager == kube.HelmManager || c.Manager == "":
-			return false // A person may well have used those while the script ran.
+			return span.MayHold(c.At) || ((unspanned || c.At.IsZero()) && text.Has(o.Name))
+		case byTool:
+			return false
 		}
-		return span.Holds(c.At) || (text.Has(c.Manager) && (untimed || span.MayHold(c.At)))
+		return span.Holds(c.At) || (text.Has(c.Manager) && (unspanned || c.At.IsZero() || span.MayHold(c.At)))
 	})
 }

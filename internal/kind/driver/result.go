@@ -5,6 +5,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -27,8 +28,8 @@ type Result struct {
 	Helm checkpoint.HelmRevision
 	// Chart is the digest of the remote chart that a Helm step has fetched, if any.
 	Chart steps.Digest
-	// RanJobs is set if the step has run a Job after its objects, which may have changed them.
-	RanJobs bool
+	// RanJobs tells of the Jobs that the step has run after its objects, which may have changed them.
+	RanJobs job.Use
 	// Changes and Renewals are filled in by a sync, which reads each object first.
 	Changes  []change.Change
 	Renewals []Renewal

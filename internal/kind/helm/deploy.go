@@ -17,6 +17,7 @@ import (
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
+	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/kube/remove"
 	"github.com/step-upgrade/step/internal/kube/wait"
@@ -158,7 +159,7 @@ func (a *attempt) rollOut(ctx context.Context, c *content, next *revision, befor
 	if err := a.runHooks(ctx, next.Release, next.post); err != nil {
 		return err
 	}
-	a.ranJobs = slices.ContainsFunc(a.hookObjects(next.Release, next.post), runsOnce)
+	a.ranJobs = job.UseOf(a.hookObjects(next.Release, next.post))
 	if err := a.checkStillLast(ctx, next.Release); err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kind/helm/renderer"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/kube/remove"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -77,7 +78,7 @@ type attempt struct {
 	history
 	made checkpoint.HelmRevision // zero until it has made one
 	// ranJobs is set once it has run a hook's Job after the chart's objects.
-	ranJobs bool
+	ranJobs job.Use
 }
 
 // begin reads a step. Its error is a [driver.UnknownError] if that has a placeholder whose value is not known yet.

@@ -4,7 +4,6 @@ package manifest
 
 import (
 	"context"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
+	"github.com/step-upgrade/step/internal/kube/job"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -96,7 +96,7 @@ func (d *Driver) Run(ctx context.Context, a driver.Attempt) driver.Result {
 	if result.Failure == nil && a.Step.Options.Verify {
 		result.Failure = d.GiveTTLs(ctx, a, []steps.Step{a.Step}) // No resume goes by the outcome of its Jobs.
 	}
-	result.RanJobs = slices.ContainsFunc(r.objects, isJob)
+	result.RanJobs = job.UseOf(r.objects)
 	if a.Upgrade == nil {
 		r.describeSync(outcomes, &result)
 	}

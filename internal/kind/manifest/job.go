@@ -2,7 +2,10 @@ package manifest
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,6 +24,11 @@ import (
 
 func isJob(o *object.Object) bool { return o.Kind() == object.Job }
 
+func isPodThatEnds(o *object.Object) bool {
+	policy := kube.Text(o.Object, "spec", "restartPolicy")
+	return o.ID().Kind == kube.Pods().GroupKind() && (policy == "Never" || policy == "OnFailure")
+}
+
 // runJob runs a Job once for each upgrade. Its stamp lets a resume wait for the Job that
 // a killed runner started, and keeps an earlier release's Job from counting.
 func (r *rollout) runJob(ctx context.Context, out *apply.Outcome, want *unstructured.Unstructured) error {
@@ -34,10 +42,13 @@ func (r *rollout) runJob(ctx context.Context, out *apply.Outcome, want *unstruct
 	if out.Before == nil {
 		return r.pass.Update(ctx, out, want)
 	}
-	originOf := func(live *unstructured.Unstructured) job.Origin { return origin(live, want) }
+	edited, err := r.usedOtherContent(ctx, out, want)
+	if err != nil {
+		return err
+	}
+	originOf := func(live *unstructured.Unstructured) job.Origin { return origin(live, want, edited) }
 	fate := job.FactsOf(out.Before, originOf(out.Before)).Fate()
 	if !r.pass.Dry() && (fate == job.Wait || fate == job.Stop) {
-		var err error
 		fate, out.Before, err = job.Settle(ctx, r.Session, out.Key, originOf)
 		if err != nil {
 			return err
@@ -51,15 +62,37 @@ func (r *rollout) runJob(ctx context.Context, out *apply.Outcome, want *unstruct
 	return r.pass.Replace(ctx, out, want, remove.Rerun, fate.Propagation())
 }
 
-func origin(live, want *unstructured.Unstructured) job.Origin {
+// usedOtherContent reports whether the live Job refers to a version of an object whose newest version has other content.
+func (r *rollout) usedOtherContent(ctx context.Context, out *apply.Outcome, want *unstructured.Unstructured) (bool, error) {
+	if out.Before.GetAnnotations()[kube.HashStamp] == want.GetAnnotations()[kube.HashStamp] {
+		return false, nil
+	}
+	spec, _ := json.Marshal(out.Before.Object["spec"]) // It came from JSON.
+	fresh := newVersionCache(r.Session.Client)         // The step may just have made a version.
+	for _, ref := range r.references(out.Object.Unstructured, r.versioned) {
+		versions, err := fresh.of(ctx, ref.to)
+		if err != nil {
+			return false, err
+		}
+		if slices.ContainsFunc(versions, func(v version) bool {
+			return strings.Contains(string(spec), strconv.Quote(v.Name)) && v.Annotations[kube.HashStamp] != versions[0].Annotations[kube.HashStamp]
+		}) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func origin(live, want *unstructured.Unstructured, usedOtherContent bool) job.Origin {
 	same := func(stamp string) bool { return live.GetAnnotations()[stamp] == want.GetAnnotations()[stamp] }
 	switch {
 	case !same(kube.RunStamp):
 		return job.Foreign
 	case same(kube.HashStamp):
 		return job.Same
+	case usedOtherContent:
 	case job.State(live) == readiness.Ready && (same(kube.WrittenStamp) || live.GetAnnotations()[kube.WrittenStamp] == ""):
-		return job.Same // What it refers to has a new version, as for its age. That is no reason to repeat its work.
+		return job.Same // What it refers to has a new version only for its age. That is no reason to repeat its work.
 	}
 	return job.Edited
 }
@@ -68,7 +101,7 @@ func origin(live, want *unstructured.Unstructured) job.Origin {
 func (d *Driver) Jobs(a driver.Attempt) (sources []checkpoint.JobSource) {
 	objects, _ := d.Read(a.Release, a.Step, a.Facts()) // A step with a fault starts none.
 	for _, o := range objects {
-		if isJob(o) && o.NameKnown() {
+		if (isJob(o) || isPodThatEnds(o)) && o.NameKnown() {
 			sources = append(sources, sourceOf(a.Step, o))
 		}
 	}
@@ -77,7 +110,10 @@ func (d *Driver) Jobs(a driver.Attempt) (sources []checkpoint.JobSource) {
 
 func sourceOf(step steps.Step, o *object.Object) checkpoint.JobSource {
 	source := checkpoint.JobSource{Step: step.ID, Kind: checkpoint.NamedJob, Namespace: o.GetNamespace(), Name: o.GetName()}
-	if o.Policy.Versioned {
+	switch {
+	case !isJob(o):
+		source.Kind = checkpoint.NamedPod
+	case o.Policy.Versioned:
 		source.Kind = checkpoint.VersionedJob
 	}
 	return source
@@ -85,6 +121,10 @@ func sourceOf(step steps.Step, o *object.Object) checkpoint.JobSource {
 
 // LeftJobs finds the Jobs of a source. Only those count that the upgrade has started.
 func (d *Driver) LeftJobs(ctx context.Context, u *checkpoint.Upgrade, source checkpoint.JobSource) ([]job.Left, error) {
+	if source.Kind == checkpoint.NamedPod {
+		owns := func(live *unstructured.Unstructured) bool { return d.Session.Applies(live) }
+		return []job.Left{{Key: kube.Pods().Key(source.Namespace, source.Name), Owns: owns}}, nil
+	}
 	keys := []kube.Key{kube.Jobs().Key(source.Namespace, source.Name)}
 	if source.Kind == checkpoint.VersionedJob {
 		versions, err := newVersionCache(d.Session.Client).at(ctx, keys[0])

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -30,6 +31,9 @@ type Standing struct {
 type FieldChange struct {
 	Field   string // empty if it is not known which
 	Removed bool
+	// Keys are the names on the way to the field. Value is what it has now, unless that is a map or a list. It may be secret.
+	Keys  []string
+	Value string
 	// Manager and At are zero if the object does not say who did it.
 	Manager string
 	At      time.Time
@@ -148,7 +152,17 @@ func (p *Pass) fieldsOfOthers(live, want *unstructured.Unstructured) *fieldpath.
 func (p *Pass) changeAt(ctx context.Context, out *Outcome, path fieldpath.Path) (change FieldChange, counts bool) {
 	change.Field = path.String()
 	live := out.Before
-	change.Removed = lookUp(live.Object, path) == nil
+	for _, element := range path {
+		if element.FieldName != nil {
+			change.Keys = append(change.Keys, *element.FieldName)
+		}
+	}
+	switch value := lookUp(live.Object, path).(type) {
+	case nil:
+		change.Removed = true
+	case string, int64, bool:
+		change.Value = fmt.Sprint(value)
+	}
 	if path.Equals(pathOf("spec", "replicas")) {
 		if autoscaled, _ := p.autoscaled(ctx, out.Ref); autoscaled { // If they cannot be listed, the manager's name tells.
 			return change, false
@@ -181,7 +195,7 @@ func IsController(manager string) bool {
 	return controllerName.MatchString(manager) && !deployerName.MatchString(manager)
 }
 
-// has reports whether a live value plainly has all that is wanted. The server leaves out what is empty.
+// has reports whether a live value plainly has all that is wanted. The server leaves out empty text, but a false or a 0 that is missing may have been removed.
 func has(live, wanted any) bool {
 	switch wanted := wanted.(type) {
 	case nil:
@@ -198,5 +212,5 @@ func has(live, wanted any) bool {
 		items, _ := live.([]any)
 		return slices.EqualFunc(items, wanted, has)
 	}
-	return live == wanted || (live == nil && reflect.ValueOf(wanted).IsZero())
+	return live == wanted || (live == nil && wanted == "")
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/change"
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/scale"
 	"github.com/step-upgrade/step/internal/steps"
@@ -23,6 +24,8 @@ type Hold struct {
 	Scale *steps.Scale
 	// Back is what the Scales of its undo choose.
 	Back []steps.Choice
+	// Scaled are the workloads that it has scaled, as far as the record has them.
+	Scaled []checkpoint.Scaled
 	// Blank is the memory of this upgrade, without counts.
 	Blank scale.Memory
 }
@@ -68,15 +71,22 @@ func (p *Pass) memoryFor(ctx context.Context, out *Outcome, want *unstructured.U
 		if err != nil {
 			return scale.Memory{}, false, err
 		}
-		if !chosen {
+		scaled := slices.IndexFunc(hold.Scaled, func(s checkpoint.Scaled) bool { return s.Workload == out.Key.Workload() })
+		if !chosen && scaled < 0 {
 			continue
 		}
-		if out.Before != nil {
-			memory := scale.MemoryOf(out.Before)
-			return memory, memory.Upgrade == hold.Blank.Upgrade, nil
+		if out.Before != nil && scale.MemoryOf(out.Before).Upgrade == hold.Blank.Upgrade {
+			return scale.MemoryOf(out.Before), true, nil
 		}
 		memory := hold.Blank
 		memory.Set = hold.Scale.Replicas
+		switch {
+		case out.Before != nil:
+			return memory, false, nil
+		case scaled >= 0:
+			memory.Replicas = hold.Scaled[scaled].Replicas
+			return memory, true, nil
+		}
 		memory.Replicas = 1 // as Kubernetes has it, unless want says otherwise
 		named := slices.DeleteFunc(slices.Clone(hold.Scale.Chosen), func(c steps.Choice) bool { return c.Name == "" })
 		comesBack, err := p.chooser(ctx).Chooses(slices.Concat(hold.Back, named), out.Key, labelled)

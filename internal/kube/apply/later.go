@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -27,8 +28,10 @@ import (
 // LaterAction is one that has run after a step.
 type LaterAction struct {
 	steps.Action
-	// Unsure is set if it may have done only a part of its work, or been undone.
-	Unsure bool
+	// Unsure is set if it may have done only a part of its work, or been undone. Unknown is set if it has a placeholder without a value.
+	Unsure, Unknown bool
+	// Deleted are the digests of the keys that its step's selectors have deleted, whatever labels their manifests give them.
+	Deleted []steps.Digest
 }
 
 // withoutRemoved leaves out the objects that a later action has deleted, or has left in an unknown form.
@@ -57,42 +60,79 @@ func (p *Pass) deletesKind(o *object.Object) bool {
 // afterActions does to want what the later actions have done to its object. It reports whether the object is still to be there.
 func (p *Pass) afterActions(ctx context.Context, out *Outcome, want *unstructured.Unstructured) (stays bool, err error) {
 	var unscaled *int64
+	var lastScale *steps.Scale
 	for _, later := range p.Later {
 		chosen, err := p.chooser(ctx).Chooses(later.Choices(), out.Key, want.GetLabels())
 		if err != nil {
 			return false, err
 		}
+		if slices.Contains(later.Deleted, out.Key.Digest()) || (chosen && later.Unknown) {
+			return false, nil
+		}
 		if !chosen {
 			continue
-		}
-		if later.Unsure {
-			return false, nil
 		}
 		switch action := later.Action.(type) {
 		case *steps.Delete:
 			return false, nil
 		case *steps.Patch:
-			err = patchLocally(want, out.Before, action)
+			if !later.Unsure || isPatched(out.Before, action) {
+				err = patchLocally(want, out.Before, action)
+			}
 		case *steps.Scale:
-			unscaled, err = p.scaleLocally(ctx, out, want, action, unscaled)
+			unscaled, err = p.scaleLocally(ctx, out, want, action, later.Unsure, unscaled)
+			lastScale = action
 		}
 		if err != nil {
 			return false, err
 		}
 	}
+	if lastScale != nil && unscaled == nil && !lastScale.Previous && p.Mode != Comparing {
+		return true, p.countAsScaled(ctx, out, want, lastScale.Replicas)
+	}
 	return true, nil
 }
 
-// scaleLocally returns the count that want had before its first Scale. A count that want leaves out is not its to keep.
-func (p *Pass) scaleLocally(ctx context.Context, out *Outcome, want *unstructured.Unstructured, action *steps.Scale, unscaled *int64) (*int64, error) {
+// countAsScaled is for a manifest that leaves its count to a Scale. A workload that is made again gets that count, and then keeps whichever it has.
+func (p *Pass) countAsScaled(ctx context.Context, out *Outcome, want *unstructured.Unstructured, count int64) error {
 	paths, err := scale.PathsOf(ctx, p.Client, out.Key.Resource)
-	count, given := scale.Count(want, paths.Spec)
-	if err != nil || !given {
+	if err != nil {
+		return err
+	}
+	if live := out.Before; live != nil {
+		if !fieldsOf(live, slices.DeleteFunc(live.GetManagedFields(), p.isOthers)...).Has(pathOf(paths.Spec...)) {
+			return nil
+		}
+		count, _ = scale.Count(live, paths.Spec)
+	}
+	return unstructured.SetNestedField(want.Object, count, paths.Spec...)
+}
+
+// isPatched reports whether an object has all that a Patch does.
+func isPatched(live *unstructured.Unstructured, action *steps.Patch) bool {
+	if live == nil {
+		return false
+	}
+	patched := live.DeepCopy()
+	return patchLocally(patched, nil, action) == nil && reflect.DeepEqual(patched, live)
+}
+
+// scaleLocally returns the count that want had before its first Scale.
+func (p *Pass) scaleLocally(ctx context.Context, out *Outcome, want *unstructured.Unstructured, action *steps.Scale, unsure bool, unscaled *int64) (*int64, error) {
+	paths, err := scale.PathsOf(ctx, p.Client, out.Key.Resource)
+	if err != nil {
 		return nil, err
+	}
+	count, given := scale.Count(want, paths.Spec)
+	if !given {
+		return nil, nil
 	}
 	unscaled = cmp.Or(unscaled, &count)
 	to := action.Replicas
-	if action.Previous {
+	switch {
+	case unsure && out.Before != nil:
+		to, _ = scale.Count(out.Before, paths.Spec)
+	case action.Previous:
 		to = *unscaled
 	}
 	deletesClaims := kube.Text(want.Object, scale.WhenScaledPath()...) == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)

@@ -83,6 +83,19 @@ func hasWord(line, name string) bool {
 	return strings.Contains(line, name) && regexp.MustCompile(`(^|[^\w.-])`+regexp.QuoteMeta(name)+`($|[^\w-])`).MatchString(line)
 }
 
+// MaySet reports whether the text has one of the keys on the way to a field, or may have it in another file. With no keys, any field is meant.
+func (t Text) MaySet(keys []string) bool {
+	all := strings.Join(t, "\n")
+	return len(keys) == 0 || unseenFields.MatchString(all) || slices.ContainsFunc(keys, func(key string) bool {
+		return !commonKey.MatchString(key) && strings.Contains(all, key)
+	})
+}
+
+var (
+	unseenFields = regexp.MustCompile(`--patch-file|\s(apply|replace|upgrade)\s`)
+	commonKey    = regexp.MustCompile(`^(spec|metadata|template|containers|name|value)$`)
+)
+
 // Reach is how plainly a script changes an object.
 type Reach int
 
