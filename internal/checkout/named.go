@@ -177,7 +177,10 @@ func (n *Names) split(name checkpoint.Watched) (dir, glob string) {
 	return n.tree, glob
 }
 
-func (n *Names) pathOf(name checkpoint.Watched) string { return filepath.Join(n.split(name)) }
+func (n *Names) pathOf(name checkpoint.Watched) string {
+	dir, glob := n.split(name)
+	return filepath.Join(dir, glob)
+}
 
 // Digests looks at named files as they are now. A name that matches no file that counts has an empty digest.
 func (n *Names) Digests(ctx context.Context, names []checkpoint.Watched) map[checkpoint.Watched]steps.Digest {

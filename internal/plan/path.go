@@ -43,7 +43,7 @@ func (p *planner) checkPath() error {
 	}
 	visits, hasEveryStop := everyStop(tree, from, to.Version)
 	if hasEveryStop && jumpsOverMigrations(tree, from, stops) {
-		stops = append(visits, to.Version)
+		stops = slices.Concat(visits, []version.Version{to.Version})
 	}
 	var commands []Command
 	for _, stop := range stops[:len(stops)-1] {

@@ -81,7 +81,7 @@ func (s *story) open(c checkout) *steps.Tree {
 // newID is a name that no step has had.
 func (s *story) newID(stage steps.Stage) steps.ID {
 	s.made++
-	return steps.ID(fmt.Sprintf("%s/%d-step%d.sh", stage, rapid.IntRange(1, 9).Draw(s.t, "number"), s.made))
+	return steps.ID(fmt.Sprintf("%s/%d-step%02d.sh", stage, rapid.IntRange(1, 9).Draw(s.t, "number"), s.made))
 }
 
 func (s *story) add() {
@@ -110,7 +110,7 @@ func (s *story) rename() {
 		delete(s.author.files, id)
 		s.made++
 		w.renamed = true
-		s.author.files[steps.ID(fmt.Sprintf("%s/%d-step%d-%d.sh", id.Stage(), rapid.IntRange(1, 9).Draw(s.t, "number"), w.identity, s.made))] = w
+		s.author.files[steps.ID(fmt.Sprintf("%s/%d-step%02d-%02d.sh", id.Stage(), rapid.IntRange(1, 9).Draw(s.t, "number"), w.identity, s.made))] = w
 	}
 }
 
@@ -200,15 +200,18 @@ func (s *story) follow(c checkout, offer plan.Offer) {
 				s.unsafe[identity] = false
 				s.waived[identity] = s.waived[identity] || request.Choice != plan.Redo
 			}
-			if request.Choice == plan.Redo {
-				s.recorded[s.identityOf(id)] = false // It has been asked for.
-			}
 		}
 		p := s.process()
 		engine := p.runner(s.open(c), ttl, time.Hour)
 		_, _, err := engine.Resolve(p.life, request)
 		s.t.Logf("%s: %v", request.Args(), err)
 		s.must(err)
+		// Not before, as taking the lock stores the step as done once more.
+		for _, id := range request.IDs {
+			if request.Choice == plan.Redo {
+				s.recorded[s.identityOf(id)] = false
+			}
+		}
 	}
 }
 
