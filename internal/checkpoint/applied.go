@@ -35,7 +35,7 @@ func (r *Record) appliedSteps() []AppliedStep {
 		}
 		applied := u.asApplied(s)
 		if i := slices.IndexFunc(seen, func(earlier AppliedStep) bool { return earlier.ID == s.ID || earlier.ID == s.FirstID }); i >= 0 {
-			applied.InPatch = r.CameInPatch(seen[i])
+			applied.InPatch = new(r.CameInPatch(seen[i]))
 			// If this upgrade passed over the very same content, the earlier reason still holds.
 			if applied.Skipped && seen[i].Digest == applied.Digest {
 				applied.Why = cmp.Or(seen[i].Why, applied.Why)
@@ -47,7 +47,7 @@ func (r *Record) appliedSteps() []AppliedStep {
 	}
 	// A migration that a patch drops has still been seen, should a later patch bring it back.
 	for _, s := range seen {
-		s.InPatch = r.CameInPatch(s)
+		s.InPatch = new(r.CameInPatch(s))
 		s.Skipped = true
 		s.Reads = nil
 		list = append(list, s)
@@ -64,7 +64,7 @@ func (u *Upgrade) asApplied(s Step) AppliedStep {
 	switch s.ID.Stage() {
 	case steps.Migrate:
 		applied.Digest = s.KnownDigest()
-		applied.InPatch = s.State == Done && !u.From.Version.IsZero() && u.From.Version.Release() == u.To.Version.Release()
+		applied.InPatch = new(s.State == Done && !u.From.Version.IsZero() && u.From.Version.Release() == u.To.Version.Release())
 	case steps.Apply:
 		applied.Span = s.Span
 		applied.Deleted = s.Deleted
@@ -75,7 +75,10 @@ func (u *Upgrade) asApplied(s Step) AppliedStep {
 
 // CameInPatch reports whether a migration of the applied release first ran in a patch. A record that lacks the field still shows what its last upgrade has run.
 func (r *Record) CameInPatch(s AppliedStep) bool {
-	return s.InPatch || (!s.Skipped && s.Why != Baselined && r.Applied.leftOwnRelease())
+	if s.InPatch != nil {
+		return *s.InPatch
+	}
+	return !s.Skipped && s.Why != Baselined && r.Applied.leftOwnRelease()
 }
 
 func (a *Applied) leftOwnRelease() bool {
@@ -131,6 +134,7 @@ func (r *Record) AsUpgrade() *Upgrade {
 			step.State = Skipped
 			step.Why = Condition
 			step.Attempts = 0
+			step.Inherit(s)
 		}
 		if last != nil && last.Step(s.ID) != nil {
 			step.Helm = last.Step(s.ID).Helm

@@ -81,7 +81,7 @@ func (u *Upgrade) Outputs(before steps.ID) Outputs {
 
 // handedOn is the outputs that later steps get: a done step's, or those that a migration has from an earlier upgrade.
 func (s *Step) handedOn() Outputs {
-	if s.State == Done || (s.ID.Stage() == steps.Migrate && s.SettledBy() == Condition) {
+	if s.State == Done || s.Inherited {
 		return s.Outputs
 	}
 	return nil

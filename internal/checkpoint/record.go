@@ -111,8 +111,8 @@ type AppliedStep struct {
 	Why     Why          `json:"why,omitempty"`
 	Own     steps.Digest `json:"own,omitempty"` // as in Step
 	Outputs Outputs      `json:"outputs,omitempty"`
-	// InPatch is set for a migration that first ran in a patch or a revision of the release.
-	InPatch bool `json:"inPatch,omitempty"`
+	// InPatch says whether a migration first ran in a patch or a revision of the release. Read it with [Record.CameInPatch].
+	InPatch *bool `json:"inPatch,omitempty"`
 	// Unprepared are the digests that it had before prepare wrote or edited it. Read them with [Record.Unprepared].
 	Unprepared []steps.Digest `json:"unprepared,omitempty"`
 	// These are as in Step.
@@ -238,6 +238,8 @@ type Step struct {
 	Helm HelmRevision `json:"helm,omitzero"`
 	// Verify is set for a verification, whose turn comes after all other steps.
 	Verify bool `json:"verify,omitempty"`
+	// Inherited is set for a migration that is left out, and has the outputs that it had in an earlier upgrade.
+	Inherited bool `json:"inherited,omitempty"`
 	Basis
 	// Span is set for a step that may have changed the objects of apply/ from outside the runner, as a script or a Job may.
 	Span Span `json:"span,omitzero"`

@@ -236,12 +236,16 @@ func (s *Step) Skip(rule string) {
 }
 
 // Inherit gives a migration that is left out, as an earlier upgrade has run it, the outputs that it had then.
-func (s *Step) Inherit(earlier AppliedStep) { s.Outputs = earlier.Outputs }
+func (s *Step) Inherit(earlier AppliedStep) {
+	s.Outputs = earlier.Outputs
+	s.Inherited = len(s.Outputs) > 0
+}
 
 // Unskip makes a step pending that a rule had left out, or that had vanished.
 func (s *Step) Unskip() {
 	if s.ID.Stage() == steps.Migrate {
 		s.Outputs = nil
+		s.Inherited = false
 	}
 	s.State = Pending
 	s.Why = ""

@@ -9,7 +9,7 @@ import (
 
 // This file keeps a migration that a patch has run from running again in the next release, to which it was copied.
 
-// checkBackports refuses such a migration, unless an option leaves it out, or says that it is meant to run again.
+// checkBackports refuses such a migration, unless it is meant to run again. One that is left out keeps the outputs that it had in the patch.
 func (p *planner) checkBackports() error {
 	applied := p.Record.Applied
 	if applied == nil || applied.Version.Release() == p.Release.Version {
@@ -20,11 +20,14 @@ func (p *planner) checkBackports() error {
 	for i, item := range p.Items {
 		step := item.Step
 		s := p.Upgrade.Step(step.ID)
-		if item.Fate != Run || !runsOnce(step) || step.Common || s.Asked || s.Attempts > 0 {
+		if !runsOnce(step) || step.Common || s.Asked || s.Attempts > 0 {
 			continue
 		}
 		switch earlier, found := p.sameInApplied(step); {
 		case !found:
+		case item.Fate == Skip && p.Record.CameInPatch(earlier):
+			s.Inherit(earlier)
+		case item.Fate != Run:
 		case p.Record.CameInPatch(earlier):
 			ids = append(ids, step.ID)
 			text := fmt.Sprintf("%s is the same as %s", step.ID, qualify(applied.Version.Release(), earlier.ID))

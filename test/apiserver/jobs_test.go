@@ -136,24 +136,6 @@ func TestAJobThatGetsNoPodShowsWhy(t *testing.T) {
 	runner.AwaitLog("it has no pod: no account ours")
 }
 
-func TestACompletedJobRunsAgainIfItsVersionedInputIsEdited(t *testing.T) {
-	s := manifests(t)
-	write := func(statement, others string) {
-		s.Write("upgrades/v1.1/apply/10-app.yaml", object("ConfigMap", "sql", "versioned: true", "data: {run: "+statement+"}")+
-			strings.Replace(truthJob("schema", "", ""), "image: c", "image: c, envFrom: [{configMapRef: {name: sql}}]", 1)+others)
-	}
-	write("first", truthJob("broken", "", ""))
-	runner := s.Start("upgrade", "--to", "v1.1")
-	endNextJob(s, "schema", "Complete")
-	endNextJob(s, "broken", "Failed")
-	runner.Exits(1)
-	write("second", "")
-	runner = s.Start("upgrade")
-	endNextJob(s, "schema", "Complete")
-	runner.Exits(0)
-	harness.Equal(t, "what the Job has used", field(s, "job/schema", "..configMapRef.name"), "sql-ver-2")
-}
-
 func TestAnUndoWaitsForAPodThatStillWorks(t *testing.T) {
 	s := manifests(t)
 	applyAs(s, object("ServiceAccount", "default", "", ""))

@@ -2,6 +2,7 @@ package apiserver_test
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -158,11 +159,11 @@ func TestAResumePrunesAfterADeleteOfAManifestsObject(t *testing.T) {
 	harness.Equal(t, "ConfigMaps", versions(s), "app")
 }
 
-func TestACompletedJobRunsAgainOnlyIfItsOwnManifestHasChanged(t *testing.T) {
+func TestACompletedJobRunsAgainOnlyIfItOrItsInputIsEdited(t *testing.T) {
 	s := manifests(t)
 	runs := completeJobs(s)
 	write := func(setting, image string) {
-		s.Write(appStep, object("ConfigMap", "conf", "versioned: true", "data: {a: "+setting+"}")+fmt.Sprintf(`---
+		s.Write(appStep, object("ConfigMap", "conf", "versioned: true, max-duration: 1s", "data: {a: "+setting+"}")+fmt.Sprintf(`---
 {apiVersion: batch/v1, kind: Job, metadata: {name: job, labels: {does: work}},
  spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: %s, envFrom: [{configMapRef: {name: conf}}]}]}}}}
 `, image)+"---\n{apiVersion: v1, kind: Pod, metadata: {name: invalid}, spec: {}}\n")
@@ -170,8 +171,13 @@ func TestACompletedJobRunsAgainOnlyIfItsOwnManifestHasChanged(t *testing.T) {
 		harness.Eventually(t, "the Job to complete", func() bool { return field(s, "job/job", ".status.succeeded") == "1" })
 	}
 	write("one", "old")
+	harness.Eventually(t, "the ConfigMap to be renewed for its age", func() bool {
+		write("one", "old")
+		return strings.Contains(versions(s), "conf-ver-2")
+	})
+	harness.Equal(t, "its runs with a renewed ConfigMap", runs.String(), "work=1")
 	write("two", "old")
-	harness.Equal(t, "its runs with a new version of its ConfigMap", runs.String(), "work=1")
+	harness.Equal(t, "its runs with an edited ConfigMap", runs.String(), "work=2")
 	write("two", "fixed")
-	harness.Equal(t, "its runs with a new image", runs.String(), "work=2")
+	harness.Equal(t, "its runs with a new image", runs.String(), "work=3")
 }
