@@ -362,4 +362,4 @@ func checkTruthHistories(t *testing.T, firstSeed, count uint64) {
 	}
 }
 
-func TestGeneratedTruth(t *testing.T) { checkTruthHistories(t, 0, 4) }
+func TestGeneratedTruth(t *testing.T) { checkTruthHistories(t, 1000, 4) }
