@@ -142,3 +142,21 @@ func TestAnUndoneScaleExcusesNothingButTheCount(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAnEarlyUndoGetsPastAWorkloadThatIsGone(t *testing.T) {
+	s := manifests(t)
+	applyAs(s, replicated("web", 3))
+	s.Write("upgrades/v1.1/migrate/10-stop.yaml", scale("0"))
+	s.Write("upgrades/v1.1/migrate/20-delete.yaml", action("Delete", "objects: [{kind: deploy, name: web}]"))
+	s.Write("upgrades/v1.1/migrate/30-convert.sh", failsAtFirst)
+	s.Write("upgrades/v1.1/apply/10-web.yaml", deployment("web", "other"))
+	s.Write("upgrades/v1.1/apply/90-start.yaml", "# step: undoes migrate/10-stop.yaml\n"+scale("previous"))
+	s.Step(1, "upgrade", "--to", "v1.1").Says("stays down until the upgrade is resumed")
+	s.Step(0, "upgrade")
+	harness.Equal(t, "the replicas", field(s, "deploy/web", ".spec.replicas"), "3")
+
+	s.Write("upgrades/v1.2/migrate/10-stop.yaml", scale("0"))
+	s.Write("upgrades/v1.2/migrate/20-delete.yaml", s.Read("upgrades/v1.1/migrate/20-delete.yaml"))
+	s.Write("upgrades/v1.2/migrate/90-start.yaml", s.Read("upgrades/v1.1/apply/90-start.yaml"))
+	s.Step(1, "upgrade", "--to", "v1.2").Says("Failed: migrate/90-start.yaml", "does not exist")
+}

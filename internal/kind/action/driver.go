@@ -39,6 +39,8 @@ type request struct {
 	noWait  bool
 	// repeat is set if the step has been started before.
 	repeat bool
+	// undoes is set if the step runs before its turn, to take that one back.
+	undoes steps.ID
 }
 
 func (d *Driver) request(a driver.Attempt, part steps.Part) request {
@@ -47,6 +49,7 @@ func (d *Driver) request(a driver.Attempt, part steps.Part) request {
 		choices: part.Action.Choices(),
 		upgrade: a.Upgrade,
 		step:    a.Step.ID,
+		undoes:  a.Task.Undoes,
 		noWait:  a.Step.Options.NoWait,
 		repeat:  a.Upgrade.Step(a.Step.ID).Attempts > 1,
 	}

@@ -79,6 +79,9 @@ func (s scaler) targets(ctx context.Context, patient bool) (targets []*scaled, a
 		switch {
 		case missing != nil && (s.Optional || s.wasStopped(*c)):
 			continue
+		case missing != nil && s.isMidway(*c):
+			s.Warnf("%v any more, so it stays down until the upgrade is resumed", missing)
+			continue
 		case missing != nil:
 			return nil, nil, fmt.Errorf("%w; if that is fine, add optional: true", missing)
 		}
