@@ -34,9 +34,12 @@ func (p *planner) repeatOverridden() bool {
 		case step.ID.Stage() != steps.Apply || step.Options.Verify || step.UndoneBy != "":
 		case step.Kind.AppliesObjects():
 			overridden = overridden || item.Fate == Run
-		case overridden && step.Kind == steps.Actions && s.SettledBy() == checkpoint.Ran && !s.Once && !step.InPair():
+		case !overridden || step.Kind != steps.Actions || s.Once || step.InPair():
+		case s.SettledBy() == checkpoint.Ran:
 			s.Reopen()
 			return true
+		default:
+			s.NoteParts(nil) // One that has stopped starts from its first action.
 		}
 	}
 	return false

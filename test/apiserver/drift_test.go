@@ -230,3 +230,15 @@ func TestSyncKeepsWhatASelectorOrAScaleHasDone(t *testing.T) {
 		harness.Equal(t, "the replicas", field(s, "deploy/web", ".spec.replicas"), "0")
 	}
 }
+
+func TestAStoppedStepStartsFromItsFirstActionAfterAnEarlierManifest(t *testing.T) {
+	s := manifests(t)
+	s.Write("upgrades/v1.1/apply/10-app.yaml", sized("large"))
+	s.Write("upgrades/v1.1/apply/20-tune.yaml", action("Patch", "objects: [{kind: cm, name: app}], patch: {data: {mode: tuned}}")+
+		action("Patch", "objects: [{kind: cm, name: other}], patch: {data: {a: b}}"))
+	s.Step(1, "upgrade", "--to", "v1.1")
+	applyAs(s, labelled("other", ""))
+	s.Step(0, "resolve", "apply/10-app.yaml", "--redo", "--reason", "again")
+	s.Step(0, "upgrade")
+	harness.Equal(t, "the mode", field(s, "cm/app", ".data.mode"), "tuned")
+}
