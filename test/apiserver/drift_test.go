@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -241,4 +242,33 @@ func TestAStoppedStepStartsFromItsFirstActionAfterAnEarlierManifest(t *testing.T
 	s.Step(0, "resolve", "apply/10-app.yaml", "--redo", "--reason", "again")
 	s.Step(0, "upgrade")
 	harness.Equal(t, "the mode", field(s, "cm/app", ".data.mode"), "tuned")
+}
+
+func TestAStoppedHelmStepDoesNotKeepAChangeByHand(t *testing.T) {
+	t.Parallel()
+	for name, command := range map[string]string{"edited": `patch cm app -p {"data":{"greeting":"by-hand"}}`, "deleted": "delete cm app"} {
+		t.Run(name, func(t *testing.T) {
+			s := shop(manifests(t))
+			writeHooks(s, shopChart)
+			s.Helm("helm4", "install", "shop", "old")
+			runs := completeJobs(s)
+			// The first revision is superseded only once the second is deployed.
+			refusing := s.With()
+			server.Intercept(refusing, func(w http.ResponseWriter, r *http.Request) bool {
+				supersedes := r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, "shop.v1")
+				if supersedes {
+					w.WriteHeader(http.StatusForbidden)
+				}
+				return supersedes
+			})
+			refusing.Step(1, "upgrade", "--to", "v1.1")
+			harness.Equal(t, "the history", revisions(s, "helm4"), "deployed deployed")
+
+			s.Kubectl(strings.Fields(command)...)
+			s.Step(0, "upgrade", "--force-conflicts")
+			harness.Equal(t, "the greeting", field(s, "cm/app", ".data.greeting"), "hello")
+			harness.Equal(t, "the hooks that ran", runs.String(), "migrate=1 notify=2")
+			s.Step(0, "verify")
+		})
+	}
 }

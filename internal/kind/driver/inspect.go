@@ -165,12 +165,10 @@ func (a Attempt) DeletedByRelease(o scripttext.Object) bool {
 
 // ChangedByRelease reports whether a script or a Job that has run since the step has made a change. That goes by its time, and by the script's commands.
 func (a Attempt) ChangedByRelease(o scripttext.Object, c apply.FieldChange) bool {
-	// A person may well have used one of those while the step ran.
-	byTool := strings.HasPrefix(c.Manager, "kubectl") || c.Manager == kube.HelmManager || c.Manager == ""
 	return slices.ContainsFunc(a.RanSince(), func(s steps.Step) bool {
 		span := a.checkpointOf(s.ID).Span
 		if s.Kind != steps.Script {
-			return span.Holds(c.At) && (span.Tools || !byTool)
+			return MadeByJob(span, c)
 		}
 		text := a.ReadScript(s)
 		unspanned := span == checkpoint.Span{}
@@ -182,9 +180,19 @@ func (a Attempt) ChangedByRelease(o scripttext.Object, c apply.FieldChange) bool
 			return unspanned || c.At.Unix() <= span.To || (c.Value != "" && text.MaySet(c.Keys) && text.Has(c.Value))
 		case reach == scripttext.Possibly:
 			return span.MayHold(c.At) || ((unspanned || c.At.IsZero()) && text.Has(o.Name))
-		case byTool:
+		case byTool(c):
 			return false
 		}
 		return span.Holds(c.At) || (text.Has(c.Manager) && (unspanned || c.At.IsZero() || span.MayHold(c.At)))
 	})
+}
+
+// MadeByJob reports whether a Job that ran in a span has made a change.
+func MadeByJob(span checkpoint.Span, c apply.FieldChange) bool {
+	return span.Holds(c.At) && (span.Tools || !byTool(c))
+}
+
+// byTool reports a change by a program that a person may well have used while a step ran.
+func byTool(c apply.FieldChange) bool {
+	return strings.HasPrefix(c.Manager, "kubectl") || c.Manager == kube.HelmManager || c.Manager == ""
 }

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/change"
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
 	"github.com/step-upgrade/step/internal/kube/job"
@@ -76,19 +78,36 @@ func (a *attempt) deploy(ctx context.Context) error {
 	return a.supersede(ctx)
 }
 
-// awaitDeployed finishes the step for a revision that has succeeded, unless some of its objects are gone.
+// awaitDeployed finishes the step for a revision that has succeeded, unless someone has since deleted or changed any of its objects.
 func (a *attempt) awaitDeployed(ctx context.Context, r *release.Release) (whole bool, err error) {
 	objects, _ := a.objectsOf(r) // They were checked before it was stored.
-	objects = slices.DeleteFunc(objects, runsOnce)
-	targets, err := a.existing(ctx, objects)
-	if err != nil || len(targets) < len(objects) {
-		return false, err
+	byHook := func(c apply.FieldChange) bool { return a.madeByHook(r, c) }
+	var targets []wait.Target
+	for _, s := range a.objectPass(apply.Comparing, r, nil).Standings(ctx, slices.DeleteFunc(objects, runsOnce)) {
+		if s.Err != nil {
+			return false, fmt.Errorf("%s: %w", s.Ref, s.Err)
+		}
+		if s.Gone() || len(slices.DeleteFunc(s.Changes, byHook)) > 0 {
+			return false, nil
+		}
+		targets = append(targets, wait.Target{Key: s.Key, Want: s.Object.Unstructured})
 	}
+
 	a.noteRevision(r)
 	if err := a.awaitReady(ctx, targets); err != nil {
 		return true, err
 	}
 	return true, a.supersede(ctx)
+}
+
+// madeByHook reports whether a hook that has run after the revision's objects has made a change.
+func (a *attempt) madeByHook(r *release.Release, c apply.FieldChange) bool {
+	hooks, _ := a.hooksOf(r, stageOf(r)) // They have run, so they have no fault.
+	return slices.ContainsFunc(hooks, func(h hook) bool {
+		span := checkpoint.NewSpan(h.LastRun.StartedAt, h.LastRun.CompletedAt.Sub(h.LastRun.StartedAt))
+		span.Tools = job.UseOf(h.objects) == job.WithTools
+		return h.works() && driver.MadeByJob(span, c)
+	})
 }
 
 // endLastRevision ends one that was left unfinished, once its hooks have stopped running.
