@@ -107,8 +107,8 @@ func (c Change) verbWithReason() string {
 	switch c.Verb {
 	case Unchanged, Absent, Rewritten, Hook, NewRevision:
 		return c.Reason // It is a whole phrase, such as "stays at 0".
-	case Scaled:
-		return "scaled " + c.Reason
+	case Scaled, Held:
+		return c.Verb.words() + " " + c.Reason
 	case Awaited:
 		return "awaited; " + c.Reason
 	case WouldFail, Unchecked:

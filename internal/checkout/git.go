@@ -28,7 +28,7 @@ func repositoryOf(dir string) string {
 	}
 }
 
-// git runs a command that only reads, in a folder.
+// git runs a command in a folder. None may write to the user's checkout.
 func git(ctx context.Context, dir string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, gitTimeout)
 	defer cancel()

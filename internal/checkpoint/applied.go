@@ -12,15 +12,18 @@ import (
 
 // This file works out what the record keeps of the applied release's steps, and reads that.
 
-// SeenMigrations lists the migrations that a move to a version does not run again: the applied ones, if that move is a patch.
+// SeenMigrations lists the migrations that a move to a version does not run again: the applied ones, if that move is a patch,
+// and those that a rollback has kept.
 func (r *Record) SeenMigrations(to version.Version) []AppliedStep {
+	kept := r.Applied.KeptOf(to.Release())
 	if r.Applied == nil || r.Applied.Version.Release() != to.Release() {
-		return nil
+		return slices.Clone(kept.Steps)
 	}
-	return slices.DeleteFunc(slices.Clone(r.Applied.Steps), func(s AppliedStep) bool {
+	applied := slices.DeleteFunc(slices.Clone(r.Applied.Steps), func(s AppliedStep) bool {
 		// The first release of step listed vanished steps too, as skipped and with no digest.
-		return s.ID.Stage() != steps.Migrate || (s.Skipped && s.Digest == "" && s.Why == "")
+		return s.ID.Stage() != steps.Migrate || (s.Skipped && s.Digest == "" && s.Why == "") || kept.Has(s.ID)
 	})
+	return append(applied, kept.Steps...)
 }
 
 // appliedSteps lists the open upgrade's steps as they stand once it is applied. A vanished one
@@ -64,6 +67,7 @@ func (u *Upgrade) asApplied(s Step) AppliedStep {
 	switch s.ID.Stage() {
 	case steps.Migrate:
 		applied.Digest = s.KnownDigest()
+		applied.Answer = s.Answer
 		applied.InPatch = new(s.State == Done && !u.From.Version.IsZero() && u.From.Version.Release() == u.To.Version.Release())
 	case steps.Apply:
 		applied.Span = s.Span
@@ -130,6 +134,9 @@ func (r *Record) AsUpgrade() *Upgrade {
 	last := r.AppliedUpgrade()
 	for _, s := range a.Steps {
 		step := Step{ID: s.ID, State: Done, Why: s.Why, Kind: s.Kind, Attempts: 1, Outputs: s.Outputs, Span: s.Span, Deleted: s.Deleted, Helm: s.Helm}
+		step.LastDigest = s.Digest
+		step.Own = s.Own
+		step.Answer = s.Answer
 		if s.Skipped {
 			step.State = Skipped
 			step.Why = Condition

@@ -120,6 +120,9 @@ func (u *Upgrade) StaleOutputs() (stale []StaleOutput) {
 		if !s.State.Settled() {
 			break
 		}
+		if u.RollsBack() {
+			now = u.Outputs(s.ID)
+		}
 		for _, key := range slices.Sorted(maps.Keys(s.Uses)) {
 			// The first step of a pair may hand out something that lasts only for as long as it is in effect, such as a token.
 			spent := !s.Kind.AppliesObjects() && lastsUntil[key] != "" && s.ID.Compare(lastsUntil[key]) <= 0

@@ -26,7 +26,9 @@ const (
 type Feature string
 
 // knownFeatures lists the features that this build can act on.
-func knownFeatures() []Feature { return []Feature{FeatureUndo, FeatureCharts, FeatureSalt} }
+func knownFeatures() []Feature {
+	return []Feature{FeatureUndo, FeatureCharts, FeatureSalt, FeatureRollback, FeatureKept}
+}
 
 // maxSize leaves room for the ConfigMap's other keys under Kubernetes' limit of 1 MiB.
 const maxSize = 1000 << 10
@@ -57,7 +59,7 @@ func dialect() json.Options {
 	return json.JoinOptions(jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false))
 }
 
-// Encode returns the stored form. It drops the oldest history, and nothing else, to make that fit.
+// Encode returns the stored form. To make that fit, it drops the oldest history, and at last what it knows of the version before the applied one.
 func Encode(r *Record) ([]byte, error) {
 	fitted := *r
 	fitted.Needs = slices.DeleteFunc(slices.Clone(r.Needs), func(f Feature) bool { return slices.Contains(knownFeatures(), f) })
@@ -70,6 +72,12 @@ func Encode(r *Record) ([]byte, error) {
 	if r.Upgrade.isSalted() {
 		fitted.Needs = append(fitted.Needs, FeatureSalt)
 	}
+	if r.Upgrade.RollsBack() {
+		fitted.Needs = append(fitted.Needs, FeatureRollback)
+	}
+	if r.Applied != nil && len(r.Applied.Kept) > 0 {
+		fitted.Needs = append(fitted.Needs, FeatureKept)
+	}
 	fitted.Format = plainFormat
 	if len(fitted.Needs) > 0 {
 		fitted.Format = NewestFormat
@@ -81,7 +89,10 @@ func Encode(r *Record) ([]byte, error) {
 			return nil, err
 		case len(data) < maxSize:
 			return append(data, '\n'), nil
-		case len(fitted.History) == 0:
+		case len(fitted.History) > 0:
+		case fitted.Applied != nil && fitted.Applied.Previous != nil:
+			fitted.Applied = fitted.Applied.withoutPrevious()
+		default:
 			return nil, ErrTooLarge
 		}
 	}
@@ -195,5 +206,5 @@ func (u *Upgrade) validate() error {
 			return fmt.Errorf("step %.80q is running, but names no runner", s.ID)
 		}
 	}
-	return nil
+	return u.Rollback.validate()
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/step-upgrade/step/internal/steps"
@@ -41,3 +42,14 @@ func (u *Upgrade) digests() (all []steps.Digest) {
 }
 
 func (u *Upgrade) isSalted() bool { return slices.ContainsFunc(u.digests(), steps.Digest.Salted) }
+
+// DigestsBack is [Record.DigestsFor] for a rollback. The earlier version is nil if the record does not have it.
+func (r *Record) DigestsBack(earlier *Applied) (digests []steps.Digest) {
+	if r.Upgrade.RollsBack() {
+		digests = r.Upgrade.digests()
+	}
+	for _, s := range cmp.Or(earlier, &Applied{}).Steps {
+		digests = append(digests, s.Digest)
+	}
+	return digests
+}

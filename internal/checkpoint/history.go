@@ -86,6 +86,10 @@ const (
 	EventVoided      EventKind = "voided"
 	EventOverridden  EventKind = "overridden"
 	EventApplied     EventKind = "applied"
+	EventRollback    EventKind = "rollback"
+	EventKept        EventKind = "kept"
+	EventRestored    EventKind = "restored"
+	EventRolledBack  EventKind = "rolled-back"
 	EventAborted     EventKind = "aborted"
 	EventSynced      EventKind = "synced"
 	EventUnlocked    EventKind = "unlocked"
@@ -103,7 +107,9 @@ type Event struct {
 	Exit   int            `json:"exit,omitempty"`
 	Detail string         `json:"detail,omitempty"`
 	Reason string         `json:"reason,omitempty"`
-	Extra  Extra          `json:",embed"`
+	// Outputs are those of the upgrade that a rollback abandons. They are no part of its details.
+	Outputs Outputs `json:"outputs,omitempty"`
+	Extra   Extra   `json:",embed"`
 }
 
 // Details is all that an event says beyond its kind, its version and its stamp.
@@ -166,7 +172,7 @@ func (r *Record) LastPipelineRun() string {
 		return r.Lock.Holder.PipelineRun
 	}
 	for _, e := range slices.Backward(r.History) {
-		if e.By.PipelineRun != "" || e.Kind == EventOpened {
+		if e.By.PipelineRun != "" || e.Kind == EventOpened || e.Kind == EventRollback {
 			return e.By.PipelineRun
 		}
 	}

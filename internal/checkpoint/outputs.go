@@ -79,12 +79,17 @@ func (u *Upgrade) CheckRoom(id steps.ID, outputs Outputs) error {
 	return nil
 }
 
-// Facts is what the placeholders of the upgrade's steps can know of it.
+// Facts is what the placeholders of the upgrade's steps can know of it. In a rollback, each step has the versions that its own upgrade had.
 func (u *Upgrade) Facts() steps.Facts {
-	return steps.Facts{
+	facts := steps.Facts{
 		Versions: map[values.Fact]string{values.From: u.From.Version.String(), values.To: u.To.Version.String()},
 		Outputs:  func(before steps.ID) map[string]string { return u.Outputs(before) },
 	}
+	if u.RollsBack() {
+		maps.Copy(facts.Versions, u.Rollback.Earlier.Facts().Versions)
+		facts.Abandoned = u.Rollback.Abandoned.Facts().Versions
+	}
+	return facts
 }
 
 // Facts is what they knew when the version was applied, as far as the record has kept that.

@@ -18,7 +18,7 @@ func (r *Record) Phase() Phase {
 		return Unknown
 	case u == nil:
 		return Current
-	case u.Started:
+	case u.Started || u.RollsBack():
 		return Partial
 	case u.Prepared != nil:
 		return Prepared
@@ -66,6 +66,9 @@ func (u *Upgrade) Next() *Step {
 // Outputs gathers the outputs of the steps whose turns come before id's, or of all of them if id is empty.
 // A later step's value wins.
 func (u *Upgrade) Outputs(before steps.ID) Outputs {
+	if u.RollsBack() {
+		return u.outputsOnTheWayBack(before)
+	}
 	if s := u.Step(before); s != nil && s.Verify {
 		before = ""
 	}

@@ -99,7 +99,17 @@ type Applied struct {
 	ReliesOn     []UpgradeID      `json:"reliesOn,omitempty"`
 	// Given is what its upgrade had from --values. Read it with [Record.GivenValues].
 	Given steps.GivenValues `json:"given,omitzero"`
-	Extra Extra             `json:",embed"`
+	// Source is where its tree came from.
+	Source Source `json:"source,omitzero"`
+	// Previous is the version before it, for a rollback. That has none of its own.
+	Previous *Applied `json:"previous,omitempty"`
+	// Unfinished are the migrations that its upgrade has started, and then left out.
+	Unfinished []AppliedStep `json:"unfinished,omitempty"`
+	// Kept are the migrations of later versions that rollbacks have left in place.
+	Kept []KeptMigrations `json:"kept,omitempty"`
+	// RolledBack is set if a rollback has led here.
+	RolledBack *RolledBack `json:"rolledBack,omitempty"`
+	Extra      Extra       `json:",embed"`
 }
 
 // AppliedStep is a step of the applied release. The first release of step stored neither Kind nor Why.
@@ -116,6 +126,7 @@ type AppliedStep struct {
 	// Unprepared are the digests that it had before prepare wrote or edited it. Read them with [Record.Unprepared].
 	Unprepared []steps.Digest `json:"unprepared,omitempty"`
 	// These are as in Step.
+	Answer  steps.Answer     `json:"rollback,omitempty"`
 	Reads   map[Watched]Edit `json:"reads,omitempty"`
 	Deleted []steps.Digest   `json:"deleted,omitempty"`
 	Span    Span             `json:"span,omitzero"`
@@ -136,6 +147,8 @@ type Upgrade struct {
 	Prepared *Stamp         `json:"prepared,omitempty"`
 	Started  bool           `json:"started,omitempty"` // a migrate or apply step has started
 	Steps    []Step         `json:"steps"`
+	// Rollback is set if it leads back to the version before.
+	Rollback *Rollback `json:"rollback,omitempty"`
 	// Config is what prepare did to the local configuration.
 	Config     map[string]Edit  `json:"config,omitempty"`
 	Superseded []version.Target `json:"superseded,omitempty"`
@@ -232,6 +245,9 @@ type Step struct {
 	UndoneBy steps.ID  `json:"undoneBy,omitempty"`
 	Approve  string    `json:"approve,omitempty"`
 	Approval *Approval `json:"approval,omitempty"` // never changed once set
+	// Answer and Of are as in the tree. Once a migration has started, "never" stays, whatever the tree says later.
+	Answer steps.Answer `json:"rollback,omitempty"`
+	Of     steps.ID     `json:"of,omitempty"`
 	// Chart is the digest of a Helm step's remote chart, as it was last fetched.
 	Chart steps.Digest `json:"chart,omitempty"`
 	// Helm is the revision that a Helm step's last attempt made.

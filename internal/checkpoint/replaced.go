@@ -24,6 +24,9 @@ func (r *Record) Reopened(earlier *Record) *Record {
 	again := r.Clone()
 	again.Applied = earlier.Applied
 	again.Upgrade = r.Last.Clone()
+	if earlier.Upgrade.RollsBack() {
+		again.Upgrade = earlier.Upgrade.Clone() // The record keeps no rollback that is closed.
+	}
 	again.Last = nil
 	again.History = slices.Clone(earlier.History)
 	again.Trimmed = earlier.Trimmed

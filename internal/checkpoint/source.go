@@ -19,6 +19,9 @@ type Source struct {
 	Extra       Extra `json:",embed"`
 }
 
+// GitPrefix stands before a commit of the tree's own repository, where a person names a source.
+const GitPrefix = "git:"
+
 // IsZero reports whether the source is unknown.
 func (s Source) IsZero() bool { return s.Folder == "" }
 

@@ -18,6 +18,7 @@ func (s *Step) reset(state State, why Why) {
 		ID: s.ID, FirstID: s.FirstID, Kind: s.Kind, Digest: s.Digest, LastDigest: s.LastDigest, Own: s.Own, Extra: s.Extra,
 		State: state, Why: why, Once: s.Once && s.Doubt == "", Attempts: s.Attempts, Round: s.Round,
 		UndoneBy: s.UndoneBy, Approve: s.Approve, Approval: s.Approval, Chart: s.Chart, Verify: s.Verify, Deleted: s.Deleted,
+		Answer: s.Answer, Of: s.Of,
 	}
 	if s.ID.Stage() == steps.Prepare {
 		next.Outputs = s.Outputs // See standingOutputs.
@@ -44,6 +45,10 @@ func (u *Upgrade) Track(step steps.Step) *Step {
 	s.UndoneBy = step.UndoneBy
 	s.Approve = step.Options.Approve
 	s.Verify = step.Options.Verify
+	s.Of = step.Of
+	if s.Answer != steps.Never || !s.HasStarted() {
+		s.Answer = step.Answer()
+	}
 	return s
 }
 

@@ -28,6 +28,9 @@ func (u *Upgrade) Identify(stamp Stamp) {
 	if u.ID == "" {
 		u.ID = UpgradeID(RandomID())
 		u.Opened = stamp.At
+		if u.RollsBack() {
+			u.Prepared = &stamp
+		}
 	}
 }
 
@@ -86,14 +89,22 @@ func (r *Record) Finish(stamp Stamp) error {
 	if len(u.Effects) > 0 {
 		return fmt.Errorf("cannot record %s as applied: %s is in effect", u.To, u.Effects[0].Step)
 	}
+	if u.RollsBack() {
+		r.finishRollback(stamp)
+		return nil
+	}
 	applied := &Applied{
-		Target:   u.To,
-		At:       stamp.At,
-		Left:     new(u.From.Version.String()),
-		Terms:    u.Terms,
-		ReliesOn: u.ReliesOn,
-		Steps:    r.appliedSteps(),
-		Given:    r.GivenValues(),
+		Target:     u.To,
+		At:         stamp.At,
+		Left:       new(u.From.Version.String()),
+		Terms:      u.Terms,
+		ReliesOn:   u.ReliesOn,
+		Steps:      r.appliedSteps(),
+		Given:      r.GivenValues(),
+		Source:     u.Source,
+		Previous:   r.Applied.withoutPrevious(),
+		Unfinished: u.unfinishedMigrations(),
+		Kept:       r.Applied.keptBeyond(u.To.Version),
 	}
 	for _, old := range u.Superseded {
 		if old.Version.Compare(u.To.Version) == 0 && !old.Is(u.To) {
@@ -120,13 +131,17 @@ func (r *Record) Abort(reason string, stamp Stamp) {
 		e.Detail = "the cluster was restored"
 	}
 	r.Log(stamp, e)
+	if r.Upgrade.RollsBack() {
+		r.abortRollback()
+		return
+	}
 	r.Last = r.Upgrade
 	r.Upgrade = nil
 }
 
 // NewBaseline is what a person's word makes the applied version. The release is nil if its folder is not at hand.
 func NewBaseline(old *Applied, to version.Target, release *steps.Release) *Applied {
-	applied := &Applied{Target: to, StepsUnknown: release == nil}
+	applied := &Applied{Target: to, StepsUnknown: release == nil, Kept: old.keptBeyond(to.Version)}
 	if release == nil {
 		if old != nil && old.Version.Release() == to.Version.Release() {
 			applied.Terms = old.Terms // Peers go on being held to them.

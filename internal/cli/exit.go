@@ -177,7 +177,7 @@ func heldProblem(r commands.Result, hold *plan.Hold) report.Problem {
 	p.ExitCode = exitHeld
 	p.Offers = plan.AfterHold(r.Record, hold, r.Asked)
 	p.Touched = "This run went no further than prepare."
-	if hold.Approval != nil || len(r.Passed) > 0 {
+	if hold.Approval != nil || hold.RollsBack || len(r.Passed) > 0 {
 		p.Touched = touched(r)
 	}
 	return p
@@ -193,6 +193,9 @@ func classifyTestError(err error) (p report.Problem, found bool) {
 				when += " (" + s.Fault.Write.String() + ")"
 			}
 			text := fmt.Sprintf("Not safe to interrupt. It was %s, and %s. Remedy: %s.", when, s.Fault.Summary(), s.Fault.Remedy)
+			if s.Verdict == trial.Wrong {
+				text = fmt.Sprintf("Does not take its migration back: %s. Remedy: %s.", s.Fault.Summary(), s.Fault.Remedy)
+			}
 			p.Places = append(p.Places, &steps.Problem{Path: s.Path, Text: text})
 		}
 		return class{exitFailed, "Failed", "unsafe"}.of(p), true
@@ -222,6 +225,8 @@ func touched(r commands.Result) string {
 		return "Nothing was run."
 	case r.Record == nil:
 		return fmt.Sprintf("Ran %s.", ran)
+	case r.Record.Upgrade.RollsBack():
+		return fmt.Sprintf("Ran %s; %s is not finished.", ran, r.Record.Upgrade.Title())
 	case len(r.Passed) > 0:
 		return fmt.Sprintf("Ran %s; the route has come to %s.", ran, r.Record.Applied)
 	case r.Record.Applied == nil:

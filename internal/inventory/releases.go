@@ -55,7 +55,7 @@ func (s *survey) seedReleases() {
 func (s *survey) droppedReleases(ctx context.Context) ([]*Drop, error) {
 	named := map[key]steps.Stage{}
 	unknown := ""
-	for _, step := range s.input.Release.Steps {
+	for _, step := range s.input.Release.Own() {
 		if step.Kind != steps.Helm {
 			continue
 		}

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/kind/manifest"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/job"
@@ -75,7 +77,29 @@ func (s *survey) readUpgrade(ctx context.Context) error {
 		}
 	}
 	s.seedReleases()
+	if s.input.Upgrade.RollsBack() {
+		s.noteAbandoned(ctx, s.input.Upgrade.Forward())
+	}
 	return s.readTarget()
+}
+
+// noteAbandoned notes the UIDs of what an upgrade has applied before it stopped. An object with no field but its name does not show who has applied it.
+func (s *survey) noteAbandoned(ctx context.Context, u *checkpoint.Upgrade) {
+	var keys []key
+	for _, e := range s.sorted() {
+		if step := u.Step(e.Step); e.UID == "" && !e.Versioned && !e.isRelease() && step != nil && step.Attempts > 0 {
+			keys = append(keys, e.key)
+		}
+	}
+	for k, found := range s.lookUp(ctx, keys) {
+		e := s.entries[k]
+		for _, o := range found.objects {
+			isNew := !o.CreationTimestamp.Time.Before(u.Opened.Truncate(time.Second))
+			if len(o.ManagedFields) == 0 && (u.Step(e.Step).SettledBy() == checkpoint.Ran || isNew) {
+				e.UID = o.UID
+			}
+		}
+	}
 }
 
 // scoped takes the namespace from a key whose kind has none.
@@ -106,7 +130,7 @@ func (s *survey) read(input Input, step steps.Step) (listedStep, error) {
 }
 
 func (s *survey) readTarget() error {
-	for _, step := range s.input.Release.Steps {
+	for _, step := range s.input.Release.Own() {
 		if step.Kind != steps.Manifest {
 			continue
 		}

@@ -28,11 +28,7 @@ func (p *planner) alreadyApplied() (*Plan, error) {
 		return nil, err
 	}
 	changes := slices.DeleteFunc(changesSince(p.Record, p.Release, everyStep), func(c change) bool { return c.kind == unprepared })
-	for _, s := range applied.Steps {
-		if names := checkpoint.ChangedFiles(s.Reads, p.Checkout.Named, false); names != nil {
-			changes = append(changes, change{id: s.ID, kind: edited, what: strings.Join(names, ", ") + ", which it names"})
-		}
-	}
+	changes = append(changes, changesInNamed(applied, p.Checkout.Named, everyStep)...)
 	if len(changes) == 0 {
 		return &p.Plan, nil
 	}
@@ -46,6 +42,18 @@ func (p *planner) alreadyApplied() (*Plan, error) {
 }
 
 func everyStep(steps.ID, steps.Kind) bool { return true }
+
+// changesInNamed lists the applied scripts that name a file which has changed.
+func changesInNamed(applied *checkpoint.Applied, now map[checkpoint.Watched]steps.Digest, matters func(steps.ID, steps.Kind) bool) (changes []change) {
+	for _, s := range applied.Steps {
+		if names := checkpoint.ChangedFiles(s.Reads, now, false); names != nil && matters(s.ID, s.Kind) {
+			changes = append(changes, change{id: s.ID, kind: edited, what: strings.Join(names, ", ") + ", which it names"})
+		}
+	}
+	return changes
+}
+
+const aValue = "a value or an input that it uses"
 
 // changesSince compares a release's folder with the steps that were applied from it.
 func changesSince(r *checkpoint.Record, release *steps.Release, matters func(steps.ID, steps.Kind) bool) []change {
@@ -67,11 +75,11 @@ func changesSince(r *checkpoint.Record, release *steps.Release, matters func(ste
 			changes = append(changes, change{id: k.ID, kind: edited})
 		case k.ID.Stage() == steps.Prepare: // It may edit its own inputs.
 		case !isMigration(k.ID) || !s.UsesValues(): // A migration never runs with later values.
-			changes = append(changes, change{id: k.ID, kind: edited, what: "a value or an input that it uses"})
+			changes = append(changes, change{id: k.ID, kind: edited, what: aValue})
 		}
 	}
 	for _, s := range release.Steps {
-		if !known[s.ID] && matters(s.ID, s.Kind) {
+		if !known[s.ID] && matters(s.ID, s.Kind) && !r.Applied.KeptOf(release.Version).Has(s.ID) {
 			changes = append(changes, change{id: s.ID, kind: inserted})
 		}
 	}
@@ -84,19 +92,24 @@ func notTheApplied(applied *checkpoint.Applied, release *steps.Release, changes 
 	refusal := &Refusal{
 		Cause:    Drift,
 		Headline: fmt.Sprintf("these are not the steps that %s applied", applied),
+		Evidence: factsOfChanges(changes),
 		Offers:   []Offer{Advise("Check out the applied version's tree, or ship the change as a new revision", ship)},
-	}
-	for _, c := range changes {
-		text := string(c.id)
-		if c.what != "" {
-			text += ", in " + c.what
-		}
-		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: text})
 	}
 	if slices.ContainsFunc(changes, func(c change) bool { return c.kind == edited && isMigration(c.id) }) {
 		refusal.Offers[0].Advice = "A migration that has run does not run again, so put its change in a new one. " + refusal.Offers[0].Advice
 	}
 	return refusal
+}
+
+func factsOfChanges(changes []change) (facts []Fact) {
+	for _, c := range changes {
+		text := string(c.id)
+		if c.what != "" {
+			text += ", in " + c.what
+		}
+		facts = append(facts, Fact{Label: string(c.kind), Text: text})
+	}
+	return facts
 }
 
 // newRevision is the applied version, at a revision that it has not had.

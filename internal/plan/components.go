@@ -31,9 +31,11 @@ type Blocker struct {
 
 // Hold is an upgrade that waits: for other components, for an approval, or for its window.
 type Hold struct {
-	Name     steps.Component
-	To       version.Target
-	Blockers []Blocker
+	Name steps.Component
+	To   version.Target
+	// RollsBack is set if it is a rollback, which only other components hold.
+	RollsBack bool
+	Blockers  []Blocker
 	// Cycle lists components that each wait for the next, from this one back to it. No wait ends that.
 	Cycle    []steps.Component
 	Approval *Approval
@@ -44,6 +46,14 @@ type Hold struct {
 
 // Opening is Until as people read it.
 func (h *Hold) Opening() string { return h.Until.Format("Mon 2006-01-02 15:04 -07:00") }
+
+// Title names what is held, in a sentence.
+func (h *Hold) Title() string {
+	if h.RollsBack {
+		return "the rollback to " + h.To.String()
+	}
+	return "the upgrade to " + h.To.String()
+}
 
 // Kind is one word for what the upgrade waits for.
 func (h *Hold) Kind() string {
@@ -67,7 +77,7 @@ func (h *Hold) Error() string {
 	for _, b := range h.Blockers {
 		parts = append(parts, fmt.Sprintf("%s %s", b.Component, b.Needs))
 	}
-	return fmt.Sprintf("the upgrade to %s is held: %s", h.To, strings.Join(parts, "; "))
+	return fmt.Sprintf("%s is held: %s", h.Title(), strings.Join(parts, "; "))
 }
 
 // Judge decides whether an upgrade of the named component may leave prepare. If it may,
@@ -82,10 +92,11 @@ func Judge(self *checkpoint.Record, u *checkpoint.Upgrade, world World) ([]check
 	others := slices.DeleteFunc(slices.Clone(world.Peers), func(r *checkpoint.Record) bool { return r.Name == self.Name })
 	world.Peers = slices.Concat(others, []*checkpoint.Record{planned})
 	return nil, &Hold{
-		Name:     self.Name,
-		To:       u.To,
-		Blockers: blockers,
-		Cycle:    cycle([]steps.Component{self.Name}, world, map[steps.Component]bool{}),
+		Name:      self.Name,
+		To:        u.To,
+		RollsBack: u.RollsBack(),
+		Blockers:  blockers,
+		Cycle:     cycle([]steps.Component{self.Name}, world, map[steps.Component]bool{}),
 	}
 }
 
@@ -258,12 +269,16 @@ func CheckStillOpen(r *checkpoint.Record, awaited *checkpoint.Upgrade) error {
 	switch open := cmp.Or(r.Upgrade, r.AppliedUpgrade()); {
 	case awaited == nil || (open != nil && open.ID == awaited.ID):
 		return nil
+	case awaited.RollsBack():
+		if r.Applied.RolledBack != nil && r.Applied.RolledBack.By == awaited.ID {
+			return nil
+		}
 	case r.Applied != nil && (r.Applied.Is(awaited.To) || r.Applied.Version.Compare(awaited.To.Version) > 0):
 		return nil
 	}
 	return &Refusal{
 		Cause:    NotOpen,
-		Headline: "the upgrade was closed while this run waited",
+		Headline: "the " + awaited.Noun() + " was closed while this run waited",
 		Evidence: Standing(r),
 		Offers:   []Offer{Advise("See who closed it, and why", Words{"history"})},
 	}

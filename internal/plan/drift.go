@@ -113,7 +113,7 @@ func (p *Plan) settleDrift(r *checkpoint.Record, changes []change) []Offer {
 		case slices.Contains(repeatable, c.id) || slices.Contains(repeatableByHand, c.id):
 		case c.kind == removed || c.kind == inserted:
 			others = append(others, c.id)
-		case !step.Options.Once && (!isMigration(c.id) || c.kind == stale):
+		case !step.Options.Once && (!isMigration(step.Origin()) || c.kind == stale):
 			repeatable = append(repeatable, c.id)
 		default:
 			repeatableByHand = append(repeatableByHand, c.id)

@@ -148,5 +148,5 @@ func (p *Plan) beyondStop(id steps.ID) bool {
 func (p *Plan) Stops() bool {
 	verb := p.Request.Verb
 	stop := p.Request.StopAfter
-	return stop != "" && (verb == Upgrade || stop.Stage().Compare(steps.Stage(verb)) <= 0)
+	return stop != "" && (verb == Upgrade || verb == Rollback || stop.Stage().Compare(steps.Stage(verb)) <= 0)
 }

@@ -54,12 +54,14 @@ func (l leaving) unseen() []steps.ID {
 	if release == nil || applied.StepsUnknown {
 		return nil
 	}
-	seen := l.record.SeenMigrations(applied.Version)
-	return l.dueIn(release, []version.Version{applied.Version}, func(step steps.Step) bool {
-		return slices.ContainsFunc(seen, func(s checkpoint.AppliedStep) bool {
-			_, keepsName := release.Step(s.ID)
-			return s.ID == step.ID || (!keepsName && s.Content() == step.Content())
-		})
+	return l.dueIn(release, []version.Version{applied.Version})
+}
+
+// hasSeen reports whether the record has a release's migration, under any name.
+func (l leaving) hasSeen(release *steps.Release, step steps.Step) bool {
+	return slices.ContainsFunc(l.record.SeenMigrations(release.Version.First()), func(s checkpoint.AppliedStep) bool {
+		_, keepsName := release.Step(s.ID)
+		return s.ID == step.ID || (!keepsName && s.Content() == step.Content())
 	})
 }
 
@@ -68,7 +70,7 @@ func (l leaving) jumped() (ids []steps.ID) {
 	origins := []version.Version{l.record.Applied.Version}
 	for _, folder := range l.tree.Between(origins[0].Release(), l.target.Version) {
 		if release := l.tree.Known(folder.Version); release != nil {
-			ids = append(ids, l.dueIn(release, origins, func(steps.Step) bool { return false })...)
+			ids = append(ids, l.dueIn(release, origins)...)
 		}
 		origins = append(origins, folder.Version.First())
 	}
@@ -76,7 +78,7 @@ func (l leaving) jumped() (ids []steps.ID) {
 }
 
 // dueIn lists, with their release, those of its own migrations that would run from one of the origins, and whose work the target does not do.
-func (l leaving) dueIn(release *steps.Release, origins []version.Version, seen func(steps.Step) bool) (ids []steps.ID) {
+func (l leaving) dueIn(release *steps.Release, origins []version.Version) (ids []steps.ID) {
 	if l.target != nil && replaces(l.target.Folder, release.Version) {
 		return nil
 	}
@@ -84,7 +86,8 @@ func (l leaving) dueIn(release *steps.Release, origins []version.Version, seen f
 	for _, step := range release.Steps {
 		o := step.Options
 		inRange := o.From.IsZero() || slices.ContainsFunc(origins, o.From.Contains)
-		runs[step.ID] = inRange && runs[o.IfRan] && (!isMigration(step.ID) || o.EveryUpgrade || !seen(step))
+		follows := runs[o.IfRan] || l.record.Applied.KeptOf(release.Version).Has(o.IfRan)
+		runs[step.ID] = inRange && follows && (!isMigration(step.ID) || o.EveryUpgrade || !l.hasSeen(release, step))
 		if runs[step.ID] && runsOnce(step) && !step.Common && !l.targetRuns(release, step) {
 			ids = append(ids, qualify(release.Version, step.ID))
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
 )
 
 // repeats reports whether this run makes a done step pending again.
@@ -239,7 +240,7 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 	wasSeen = wasSeen && !step.Options.EveryUpgrade && step.Options.Undoes == ""
 	if wasSeen && earlier.Digest != "" && earlier.Digest != step.Digest {
 		p.warnf("%s has been edited since %s, but a migration runs only once for a release; to ship the change, add a new migration",
-			s.ID, p.Upgrade.From)
+			s.ID, cmp.Or(p.keptBy(step.ID).String(), p.Upgrade.From.String()))
 	}
 	applies, why := p.condition(step, wasSeen)
 	switch {
@@ -265,8 +266,12 @@ func (p *planner) condition(step steps.Step, seen bool) (applies bool, why strin
 	switch e := p.Upgrade.Effect(step.ID); {
 	case o.Undoes != "" || (e != nil && e.Undo == step.ID):
 		return p.undoCondition(step)
+	case p.back != nil:
+		return p.back.condition(step)
 	case from.IsZero() && isMigration(step.ID):
 		return false, "an installation runs no migrations"
+	case seen && !p.keptBy(step.ID).IsZero():
+		return false, fmt.Sprintf("kept when %s was rolled back", p.keptBy(step.ID))
 	case seen:
 		return false, fmt.Sprintf("already seen in %s", from)
 	case o.From.IsZero():
@@ -282,8 +287,17 @@ func (p *planner) condition(step steps.Step, seen bool) (applies bool, why strin
 		return true, "in effect until " + string(step.UndoneBy)
 	case o.IfRan == "":
 		return true, why
-	case p.Upgrade.Step(o.IfRan).State == checkpoint.Skipped:
+	case p.Upgrade.Step(o.IfRan).State == checkpoint.Skipped && p.keptBy(o.IfRan).IsZero():
 		return false, fmt.Sprintf("only if %s ran, and that is skipped", o.IfRan)
 	}
 	return true, fmt.Sprintf("follows %s", o.IfRan)
+}
+
+// keptBy is the version whose rollback has left one of the upgrade's migrations in place. It is zero if none has.
+func (p *planner) keptBy(id steps.ID) version.Version {
+	kept := p.Record.Applied.KeptOf(p.Upgrade.To.Version.Release())
+	if kept.Has(p.Upgrade.Step(id).OriginalID()) {
+		return kept.By
+	}
+	return version.Version{}
 }

@@ -21,6 +21,8 @@ const (
 	MoveAndPrepare Mode = "move and prepare"
 	// Continue: this very run has just prepared, and goes on with the release as prepare has left it.
 	Continue Mode = "continue"
+	// RollBack: the run opens or resumes a rollback.
+	RollBack Mode = "roll back"
 	// Sync: the applied release's manifests are applied again, and no upgrade is opened.
 	Sync Mode = "sync"
 )

@@ -80,7 +80,7 @@ func Again(asked Command) []Offer { return []Offer{Advise("Fix the cause, then",
 func AfterHolder(r *checkpoint.Record, asked Request) []Offer {
 	stop := Advise("To stop it", Words{"unlock"})
 	switch {
-	case !asked.To.Version.IsZero():
+	case !asked.To.Version.IsZero() || asked.Verb == Rollback:
 		return []Offer{Advise("To wait for it", asked.waiting()), stop}
 	case r.Upgrade == nil:
 		return []Offer{Advise("Run this again with --wait to wait for it"), stop}
@@ -91,6 +91,9 @@ func AfterHolder(r *checkpoint.Record, asked Request) []Offer {
 // AfterHold is the ways forward while the upgrade is held.
 func AfterHold(r *checkpoint.Record, h *Hold, asked Request) []Offer {
 	resume := asked.followUp(r, Upgrade, h.To)
+	if h.RollsBack && !r.Upgrade.RollsBack() {
+		resume = asked
+	}
 	if h.Blockers == nil {
 		return afterOwnHold(r, h, resume)
 	}

@@ -15,6 +15,8 @@ type Operation interface{ isOperation() }
 type (
 	// RunHook runs a hook that the settings have.
 	RunHook struct{ Hook steps.Hook }
+	// CheckJobs goes on only if none of the Jobs is at work that the record's upgrade has started.
+	CheckJobs struct{}
 	// Open puts the plan's upgrade and events in the record. Before it, a failure leaves the record as it was.
 	Open struct{}
 	// BeginPrepare notes the workspace as prepare finds it.
@@ -57,6 +59,7 @@ type (
 )
 
 func (RunHook) isOperation()         {}
+func (CheckJobs) isOperation()       {}
 func (Open) isOperation()            {}
 func (BeginPrepare) isOperation()    {}
 func (EndPrepare) isOperation()      {}
@@ -87,7 +90,7 @@ func (p *planner) listOperations() error {
 	verb := p.Request.Verb
 	prepares := verb.covers(steps.Prepare) && (p.Mode.preparesFromTheStart() || p.Upgrade.Prepared == nil || p.runsIn(steps.Prepare))
 	finishes := verb.covers(steps.Apply) && p.Request.StopAfter == ""
-	changesCluster := finishes || p.runsIn(steps.Migrate) || p.runsIn(steps.Apply)
+	changesCluster := finishes || p.runsIn(steps.Migrate) || p.runsIn(steps.Rollback) || p.runsIn(steps.Apply)
 	if !prepares && !changesCluster && len(p.Events)+len(p.undos) == 0 && p.Mode != Continue {
 		return nil
 	}
@@ -95,6 +98,9 @@ func (p *planner) listOperations() error {
 	list := operationList{Plan: &p.Plan, hooks: p.Tree.Settings.Hooks, number: p.stepsRun, total: p.stepsRun + len(p.Steps(Run))}
 	for _, undo := range p.undos {
 		list.add(undo)
+	}
+	if p.checksJobs {
+		list.add(CheckJobs{})
 	}
 	if p.Mode != Continue && (prepares || p.Upgrade.AwaitedApproval() == nil) {
 		list.hook(steps.HookCheck)
@@ -122,6 +128,7 @@ func (p *planner) listOperations() error {
 			list.add(Prune{})
 		}
 		list.stage(steps.Migrate)
+		list.stage(steps.Rollback)
 		list.stage(steps.Apply)
 	}
 	if stop, _ := p.Release.Step(p.Request.StopAfter); finishes || (verb.covers(steps.Apply) && stop.Options.Verify) {

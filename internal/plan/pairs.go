@@ -50,6 +50,9 @@ func (p *planner) mendPairs() bool {
 		case undo.State == checkpoint.Done:
 			undo.Reopen()
 			return true
+		case p.finishesUndoFirst(e) && u.RollsBack(): // It may never succeed with the abandoned version's objects.
+			u.EnterAgain(e)
+			return true
 		case p.finishesUndoFirst(e):
 			step, _ := p.Release.Step(e.Undo)
 			recorded := p.Record.Upgrade.Effects[len(u.Effects)-1] // The record may have it under an older name.

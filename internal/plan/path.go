@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -17,16 +18,7 @@ func (p *planner) checkPath() error {
 	from := r.Applied.Version
 	evidence := append(Standing(r), Fact{Label: "asked", Text: to.String()})
 	if to.Version.Compare(from) < 0 {
-		return &Refusal{
-			Cause:    Downgrade,
-			Headline: fmt.Sprintf("%s is older than the applied version, and step never downgrades", to),
-			Evidence: evidence,
-			Offers: []Offer{
-				Advise("Ship the fix as a later version. To see how the cluster got here", Words{"history"}),
-				Advise("Only if the record is wrong, with the version that really runs in place of "+SomeVersion,
-					BaselineRequest{Replace: true, Reason: "replace the record"}),
-			},
-		}
+		return downgrade(r, to, evidence)
 	}
 	goal := to.Version.Release()
 	if Enters(tree, from, goal) {
@@ -67,6 +59,25 @@ func (p *planner) checkPath() error {
 		refusal.Offers = append(refusal.Offers, Advise(advice))
 	}
 	return refusal
+}
+
+// downgrade offers the rollback first only if that leads where the request does.
+func downgrade(r *checkpoint.Record, to version.Target, evidence []Fact) *Refusal {
+	offers := []Offer{Advise("To see how the cluster got here", Words{"history"})}
+	switch last := r.WayBack().Abandoned; {
+	case last == nil || last.From.Version.IsZero():
+	case to.Names(last.From):
+		offers = append(rollbackOffer(r, to, "To take the last upgrade back"), offers...)
+	case r.Applied.RolledBack == nil:
+		offers = append(offers, rollbackOffer(r, last.From, fmt.Sprintf("To take the last upgrade back, which leads only to %s", last.From))...)
+	}
+	return &Refusal{
+		Cause:    Downgrade,
+		Headline: fmt.Sprintf("%s is older than the applied version, and an upgrade never goes back", to),
+		Evidence: evidence,
+		Offers: append(offers, Advise("Only if the record is wrong, with the version that really runs in place of "+SomeVersion,
+			BaselineRequest{Replace: true, Reason: "replace the record"})),
+	}
 }
 
 // Enters reports whether one upgrade leads from a version into a release.

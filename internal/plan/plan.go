@@ -47,6 +47,9 @@ type Plan struct {
 	LaterRefusal error
 	// Ahead are the forecasts of the later hops of a route.
 	Ahead []*Plan
+	// Return is the way back from an upgrade. Verdicts are what a rollback does about the migrations, the newest first.
+	Return   *Return
+	Verdicts []Verdict
 }
 
 // Steps lists the steps that have one of the fates.
@@ -106,6 +109,9 @@ type planner struct {
 	stepsRun int
 	// undos have begun in an earlier run, and have to be finished before anything else.
 	undos []UndoStep
+	// back is set in a rollback, and checksJobs if that must not go on beside Jobs whose steps it does not have.
+	back       *WayBack
+	checksJobs bool
 }
 
 func newPlanner(in Input, request Request) *planner {
@@ -146,6 +152,8 @@ func Decide(in Input, request Request) (*Plan, error) {
 	p := newPlanner(in, request)
 	r := in.Record
 	switch {
+	case r.Upgrade.RollsBack():
+		return nil, unfinished(r, Request{})
 	case r.Upgrade != nil:
 		return p.decide(p.resume)
 	case r.Applied == nil || !request.To.Names(r.Applied.Target):
@@ -186,6 +194,7 @@ func (p *planner) decide(enter func() error) (*Plan, error) {
 		p.limitToVerb,
 		p.listOperations,
 		p.checkConfigVersion,
+		p.forecastReturn,
 	}
 	for _, decide := range decisions {
 		if err := decide(); err != nil {
@@ -206,7 +215,12 @@ func (p *planner) warnf(format string, args ...any) {
 }
 
 // then is the run to offer for the same target.
-func (p *planner) then(verb Verb) Request { return p.Request.followUp(p.Record, verb, p.Request.To) }
+func (p *planner) then(verb Verb) Request {
+	if p.back != nil {
+		return p.back.again()
+	}
+	return p.Request.followUp(p.Record, verb, p.Request.To)
+}
 
 // limitToVerb leaves other stages' steps for later, and refuses while an earlier stage is incomplete.
 func (p *planner) limitToVerb() error {

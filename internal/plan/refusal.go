@@ -38,6 +38,10 @@ const (
 	Repeated          Cause = "repeated-migration"
 	LacksValues       Cause = "lacks-values"
 	JobAtWork         Cause = "job-at-work"
+	NoWayBack         Cause = "no-way-back"
+	Unanswered        Cause = "unanswered-migration"
+	NoReturn          Cause = "no-return"
+	OtherTree         Cause = "other-tree"
 )
 
 // Refusal is a request that the recorded state does not allow.
@@ -75,6 +79,9 @@ func Standing(r *checkpoint.Record) []Fact {
 	if u == nil {
 		return facts
 	}
+	if u.RollsBack() {
+		facts = append(facts, Fact{Label: "rollback", Text: fmt.Sprintf("from %s to %s", u.From, u.To)})
+	}
 	facts = append(facts, Effects(u)...)
 	if s := u.First(checkpoint.State.Stopped); s != nil {
 		fact := Fact{Label: "stopped", Text: fmt.Sprintf("%s, %s", s.ID, s.Detail)}
@@ -103,13 +110,18 @@ func Effects(u *checkpoint.Upgrade) (facts []Fact) {
 }
 
 func unfinished(r *checkpoint.Record, asked Request) *Refusal {
-	offers := next(r, asked, "Finish that upgrade first")
-	if !r.Upgrade.Started {
+	offers := next(r, asked, "Finish that "+r.Upgrade.Noun()+" first")
+	switch {
+	case r.Upgrade.Started:
+		offers = append(rollbackOffer(r, asked.To, "To go back instead"), offers...)
+	case r.Upgrade.RollsBack():
+		offers = append(offers, Advise("Or, as it has run no step, close it", AbortRequest{}))
+	default:
 		offers = append(offers, Advise("Or, as it has not changed the cluster, close it", AbortRequest{}))
 	}
 	return &Refusal{
 		Cause:    Unfinished,
-		Headline: fmt.Sprintf("the upgrade to %s is not finished", r.Upgrade.To),
+		Headline: r.Upgrade.Title() + " is not finished",
 		Evidence: Standing(r),
 		Offers:   offers,
 	}

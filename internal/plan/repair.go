@@ -56,6 +56,9 @@ func resolveOne(release *steps.Release, r *checkpoint.Record, res ResolveRequest
 			return s, Usagef("%v", err)
 		}
 	case res.Choice == MarkSkip:
+		if err := checkMayBeSkipped(&s); err != nil {
+			return s, err
+		}
 		s.Waive(checkpoint.Skipped, res.Reason, nil)
 	case res.Choice == Redo:
 		s.Redo()
@@ -85,34 +88,40 @@ func CheckAbort(r *checkpoint.Record, restored bool) error {
 		return nil
 	}
 	cause := NotRestored
-	headline := fmt.Sprintf("the upgrade to %s has already changed the cluster", r.Upgrade.To)
+	headline := r.Upgrade.Title() + " has already changed the cluster"
 	if ids := r.Upgrade.InEffect(); len(ids) > 0 {
 		cause = InEffect
 		headline = fmt.Sprintf("%s, and %s is in effect", headline, ids[len(ids)-1])
 	}
 	back := "to nothing installed"
+	offers := Next(r, Request{})
 	if r.Applied != nil {
 		back = "to " + r.Applied.String()
+		offers = append(offers, rollbackOffer(r, r.Applied.Target, "Or go back "+back)...)
 	}
 	return &Refusal{
 		Cause:    cause,
 		Headline: headline,
 		Evidence: Standing(r),
-		Offers: append(Next(r, Request{}), Advise("Or, once you have brought the cluster back "+back+", say how",
+		Offers: append(offers, Advise("Or, once you have brought the cluster back "+back+" by hand, say how",
 			AbortRequest{Restored: true, Reason: SomeRestore})),
 	}
 }
 
-// CheckJobsEnded refuses to close an upgrade while one of its Jobs works, as that may yet change what was restored.
-func CheckJobsEnded(r *checkpoint.Record, working []string, again Command) error {
+// CheckJobsEnded refuses to close an upgrade, or to take it back, while one of its Jobs works. That may yet change what was restored.
+func CheckJobsEnded(r *checkpoint.Record, u *checkpoint.Upgrade, working []string, again Command) error {
 	if len(working) == 0 {
 		return nil
 	}
 	refusal := &Refusal{
 		Cause:    JobAtWork,
-		Headline: fmt.Sprintf("the upgrade to %s has Jobs that are still at work, and may yet change what you restore", r.Upgrade.To),
+		Headline: u.Title() + " has Jobs that are still at work, and may yet change what you restore",
 		Evidence: Standing(r),
 		Offers:   []Offer{Advise("Wait until they have ended, or delete them. Then see that the cluster is restored, and", again)},
+	}
+	if request, runs := again.(Request); runs && !request.Restored {
+		refusal.Headline = u.Title() + " has Jobs that are still at work, and may yet change the data"
+		refusal.Offers[0].Advice = "Wait until they have ended, or delete them. Then"
 	}
 	for _, job := range working {
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: "at work", Text: job})

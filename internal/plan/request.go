@@ -62,15 +62,18 @@ const (
 // Verb is a command that runs steps.
 type Verb string
 
-// The verbs: one stage, or all three.
+// The verbs: one stage, all three, or the way back.
 const (
-	Prepare Verb = Verb(steps.Prepare)
-	Migrate Verb = Verb(steps.Migrate)
-	Apply   Verb = Verb(steps.Apply)
-	Upgrade Verb = "upgrade"
+	Prepare  Verb = Verb(steps.Prepare)
+	Migrate  Verb = Verb(steps.Migrate)
+	Apply    Verb = Verb(steps.Apply)
+	Upgrade  Verb = "upgrade"
+	Rollback Verb = "rollback"
 )
 
-func (v Verb) covers(stage steps.Stage) bool { return v == Upgrade || v == Verb(stage) }
+func (v Verb) covers(stage steps.Stage) bool {
+	return v == Upgrade || v == Verb(stage) || (v == Rollback && stage == steps.Apply)
+}
 
 // Request asks for a run. The zero value stands for no run, as when status looks for a command to offer.
 type Request struct {
@@ -92,6 +95,10 @@ type Request struct {
 	// Through takes every release on the way. Each of its hops has the request as Whole.
 	Through bool
 	Whole   *Request
+	// Keep, Restored and Previous are the flags of a rollback.
+	Keep     []steps.ID
+	Restored bool
+	Previous string
 	// Wait is set only in offers. The engine has its own limit, for all commands.
 	Wait time.Duration
 }
@@ -101,8 +108,12 @@ func (r Request) Args() []string {
 	if r.Whole != nil {
 		return r.Whole.Args()
 	}
+	to := r.To.Name()
+	if r.Verb != Rollback {
+		to = cmp.Or(to, SomeVersion)
+	}
 	c := commandLine{string(r.Verb)}.
-		with("--to", cmp.Or(r.To.Name(), SomeVersion)).
+		with("--to", to).
 		with("--revision", r.To.Revision).
 		when(r.Install, "--install").
 		when(r.Resume, "--resume").
@@ -112,7 +123,12 @@ func (r Request) Args() []string {
 		when(r.NoValues, "--no-values").
 		when(r.Through, "--through").
 		when(r.Now, "--now").
+		when(r.Restored, "--restored").
+		with("--previous", r.Previous).
 		with("--stop-after", string(r.StopAfter))
+	for _, id := range r.Keep {
+		c = c.with("--keep", string(id))
+	}
 	for _, id := range r.Skip {
 		c = c.with("--skip", string(id))
 	}
@@ -127,6 +143,11 @@ func (r Request) Args() []string {
 // record does not hold yet, so that pasting it cannot run a step that was opted out of.
 func (r Request) followUp(record *checkpoint.Record, verb Verb, to version.Target) Request {
 	u := record.Upgrade
+	if u.RollsBack() {
+		return r.resumingRollback(u)
+	} else if r.Verb == Rollback {
+		r = Request{}
+	}
 	if whole, onRoute := r.alongRoute(record, to); onRoute && verb == Upgrade {
 		return whole
 	}
@@ -156,6 +177,27 @@ func (r Request) followUp(record *checkpoint.Record, verb Verb, to version.Targe
 			r.GoBack = false
 		}
 		r.Skip = nil
+	}
+	return r
+}
+
+// resumingRollback keeps the flags that the record does not hold.
+func (r Request) resumingRollback(u *checkpoint.Upgrade) Request {
+	if r.Verb != Rollback {
+		return Request{Verb: Rollback}
+	}
+	r.To = version.Target{}
+	r.Keep = slices.DeleteFunc(slices.Clone(r.Keep), func(id steps.ID) bool { return slices.Contains(u.Rollback.Keep, id) })
+	r.Skip = slices.DeleteFunc(slices.Clone(r.Skip), func(id steps.ID) bool { return isSettled(u, id) })
+	r.Restored = r.Restored && !u.Rollback.Restored
+	if r.Previous == u.Rollback.Previous {
+		r.Previous = ""
+	}
+	if isSettled(u, r.StopAfter) {
+		r.StopAfter = ""
+	}
+	if len(r.Skip) == 0 {
+		r.Reason = ""
 	}
 	return r
 }

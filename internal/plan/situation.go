@@ -110,7 +110,7 @@ func (s Situation) Check(request CheckRequest, now time.Time) error {
 	}
 	to := request.To
 	isAhead := to.Names(s.Record.Upgrade.To) || to.Names(s.Record.Upgrade.Through)
-	isApplied := s.Record.Applied != nil && to.Names(s.Record.Applied.Target)
+	isApplied := s.Record.Applied != nil && to.Names(s.Record.Applied.Target) && !s.Record.Upgrade.RollsBack()
 	if !to.Version.IsZero() && !isAhead && !isApplied {
 		return &Refusal{
 			Cause:    NotApplied,
@@ -125,7 +125,7 @@ func (s Situation) Check(request CheckRequest, now time.Time) error {
 	}
 	return &Refusal{
 		Cause:    Stuck,
-		Headline: fmt.Sprintf("the upgrade to %s has been stopped for %s", s.Record.Upgrade.To, now.Sub(since).Round(time.Second)),
+		Headline: fmt.Sprintf("%s has been stopped for %s", s.Record.Upgrade.Title(), now.Sub(since).Round(time.Second)),
 		Evidence: Standing(s.Record),
 		Offers:   s.Offers(),
 	}

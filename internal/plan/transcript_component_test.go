@@ -70,7 +70,29 @@ func (c *component) input(to version.Version) plan.Input {
 	return in
 }
 
+func (c *component) decideRollback(r plan.Request) (*plan.Plan, error) {
+	way, err := plan.FindWayBack(c.record, r)
+	if err != nil {
+		return nil, err
+	}
+	if way == nil {
+		return plan.AlreadyBack(c.record, r), nil
+	}
+	in := c.input(way.To.Version)
+	if way.Earlier == nil {
+		way.Trust(in.Release)
+	}
+	if err := way.CheckEarlier(in.Release, nil, in.Tree.Settings); err != nil {
+		return nil, err
+	}
+	in.Release = way.Join(c.input(way.Abandoned.To.Version).Release, in.Release)
+	return plan.DecideRollback(in, way)
+}
+
 func (c *component) decide(r plan.Request) (*plan.Plan, error) {
+	if r.Verb == plan.Rollback {
+		return c.decideRollback(r)
+	}
 	r, err := plan.ChooseTarget(c.record, c.input(version.Version{}).Workspace, r)
 	if err != nil {
 		return nil, err
@@ -126,6 +148,19 @@ func (c *component) change(words []string) {
 		p.Upgrade.Identify(stamp)
 		r.Open(p.Upgrade, p.Events, stamp)
 		r.Upgrade.BeginPrepare(c.input(r.Upgrade.To.Version).Workspace.Files)
+	case "rollback": // [KEEP]
+		request := plan.Request{Verb: plan.Rollback, Reason: "bad"}
+		if argument != "" {
+			request.Keep = []steps.ID{steps.ID(argument)}
+		}
+		p, err := c.decide(request)
+		harness.Must(c.T, err)
+		p.Upgrade.Identify(stamp)
+		r.Open(p.Upgrade, p.Events, stamp)
+	case "rest": // runs all that is left
+		for s := r.Upgrade.Next(); s != nil; s = r.Upgrade.Next() {
+			c.change([]string{"done", string(s.ID)})
+		}
 	case "edit": // PATH TEXT, as a prepare step does
 		c.Write(argument, strings.Join(words[2:], " ")+"\n")
 	case "prepared":

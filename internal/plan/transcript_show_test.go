@@ -41,6 +41,9 @@ func showReasons(p *plan.Plan) string {
 			fmt.Fprintf(&text, "%s %s: %s\n", item.Fate, item.Step.ID, item.Why)
 		}
 	}
+	for _, v := range p.Verdicts {
+		fmt.Fprintln(&text, strings.TrimSuffix(fmt.Sprintf("%s %s: %s", v.Answer, v.ID, v.Why), ": "))
+	}
 	return text.String()
 }
 

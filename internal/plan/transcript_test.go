@@ -32,6 +32,7 @@ import (
 //
 //	upgrade, prepare, ...  plan that verb, with to=, revision=, skip=, reason=, stop-after=, install, resume,
 //	                       force-conflicts, go-back and now; with why, also give the reason for each step's fate
+//	rollback               plan one, also with keep=, restored and previous=
 //	sync, status           plan a sync, or show what status offers
 //	undo                   list the undos, with owed and pipeline-run=
 //	approve [ID]           find the step to approve
@@ -181,6 +182,7 @@ func request(data *datadriven.TestData) plan.Request {
 		ForceConflicts: data.HasArg("force-conflicts"),
 		GoBack:         data.HasArg("go-back"),
 		Now:            data.HasArg("now"),
+		Restored:       data.HasArg("restored"),
 	}
 	for _, arg := range data.CmdArgs {
 		switch arg.Key {
@@ -190,6 +192,10 @@ func request(data *datadriven.TestData) plan.Request {
 			r.To.Revision = arg.Vals[0]
 		case "skip":
 			r.Skip = append(r.Skip, steps.ID(arg.Vals[0]))
+		case "keep":
+			r.Keep = append(r.Keep, steps.ID(arg.Vals[0]))
+		case "previous":
+			r.Previous = arg.Vals[0]
 		case "stop-after":
 			r.StopAfter = steps.ID(arg.Vals[0])
 		case "reason":

@@ -144,11 +144,15 @@ func (p *planner) configAtTarget() error {
 	if w.Target.Version.IsZero() || at == to.Version.Release() || (!goal.IsZero() && at == goal.Release()) {
 		return nil
 	}
+	advice := fmt.Sprintf("Bring it to %s, by hand or with a prepare step, then", to.Version.Release())
+	if p.back != nil {
+		advice = fmt.Sprintf("Put back the configuration that %s had, then", to)
+	}
 	return &Refusal{
 		Cause:    ConfigVersion,
 		Headline: "the configuration is not at the target release",
 		Evidence: configFacts(w, to),
-		Offers:   []Offer{Advise(fmt.Sprintf("Bring it to %s, by hand or with a prepare step, then", to.Version.Release()), p.then(Upgrade))},
+		Offers:   []Offer{Advise(advice, p.then(Upgrade))},
 	}
 }
 

@@ -1,6 +1,9 @@
 package report
 
 import (
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -28,6 +31,8 @@ type Event struct {
 	ExitCode int                  `json:"exitCode,omitempty"`
 	Detail   string               `json:"detail,omitempty"`
 	Reason   string               `json:"reason,omitempty"`
+	// Outputs are those of the upgrade that a rollback has abandoned.
+	Outputs checkpoint.Outputs `json:"outputs,omitempty"`
 
 	who, details string
 }
@@ -38,7 +43,7 @@ func NewHistory(r *checkpoint.Record) *History {
 	for _, e := range r.History {
 		h.Events = append(h.Events, Event{
 			At: e.At, Event: e.Kind, By: e.By.String(), Version: e.Target.Version.String(), Revision: e.Target.Revision, Build: e.Target.Build,
-			Step: e.Step, ExitCode: e.Exit, Detail: e.Detail, Reason: e.Reason,
+			Step: e.Step, ExitCode: e.Exit, Detail: e.Detail, Reason: e.Reason, Outputs: e.Outputs,
 			Account: e.By.Account, AskedBy: e.By.AskedBy, who: e.By.Whole(), details: e.Details(),
 		})
 	}
@@ -57,6 +62,9 @@ func (h *History) Print(p Printer) {
 	rows := [][]string{{"WHEN", "EVENT", "VERSION", "BY", "DETAIL"}}
 	for _, e := range h.Events {
 		rows = append(rows, []string{e.At.UTC().Format(time.RFC3339), string(e.Event), e.Version, e.who, e.details})
+		for _, key := range slices.Sorted(maps.Keys(e.Outputs)) {
+			rows = append(rows, []string{"", "", "", "", fmt.Sprintf("output %s=%s", key, e.Outputs[key])})
+		}
 	}
 	p.table("", 2, rows)
 }

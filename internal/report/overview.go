@@ -31,6 +31,16 @@ func (r Row) since() time.Time {
 	return cmp.Or(r.StoppedAt, r.OpenedAt)
 }
 
+func (r Row) detail() string {
+	switch {
+	case r.Rollback != nil:
+		return "rollback " + r.state()
+	case r.RolledBack != nil:
+		return "rolled back from " + r.RolledBack.From.String()
+	}
+	return r.state()
+}
+
 // Overview is many components or clusters in one table.
 type Overview []Row
 
@@ -76,7 +86,7 @@ func (o Overview) Print(p Printer) {
 		}
 		if r.Status != nil {
 			row[2] = string(r.Phase)
-			row[6] = strings.Trim(r.state()+"; "+r.Problem, "; ")
+			row[6] = strings.Trim(r.detail()+"; "+r.Problem, "; ")
 			for i, v := range []*version.Version{r.Applied, r.Target} {
 				if v != nil {
 					row[3+i] = v.String()

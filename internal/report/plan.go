@@ -23,6 +23,10 @@ type Plan struct {
 	Build    string           `json:"targetBuild,omitempty"`
 	Steps    []PlannedStep    `json:"steps"`
 	Dropped  []DroppedObject  `json:"dropped,omitempty"`
+	// WayBack says whether an upgrade can be rolled back. Rollback and Migrations are set in the plan of a rollback.
+	WayBack    *WayBack    `json:"wayBack,omitempty"`
+	Rollback   *Rollback   `json:"rollback,omitempty"`
+	Migrations []Migration `json:"migrations,omitempty"`
 	// Ahead are the later hops of a route.
 	Ahead    []*Plan  `json:"ahead,omitempty"`
 	Next     *string  `json:"next"`
@@ -41,6 +45,22 @@ type PlannedStep struct {
 	// Changes are its preview, if one was asked for, and Diff is the same as text.
 	Changes []change.Change `json:"changes,omitempty"`
 	Diff    string          `json:"diff,omitempty"`
+}
+
+// WayBack says whether an upgrade can be rolled back without a person's word.
+type WayBack struct {
+	To       version.Version `json:"to"`
+	Possible bool            `json:"possible"`
+	// Ends is the first migration that stands in the way, if any.
+	Ends steps.ID `json:"ends,omitempty"`
+	Text string   `json:"text"`
+}
+
+// Migration is what a rollback does about one.
+type Migration struct {
+	ID     steps.ID     `json:"id"`
+	Answer steps.Answer `json:"action"`
+	Why    string       `json:"why"`
 }
 
 // DroppedObject is an object that the target no longer has.
@@ -99,7 +119,16 @@ func NewPlan(r *checkpoint.Record, p *plan.Plan, previews map[steps.ID][]change.
 		view.Warnings = append(view.Warnings, fmt.Sprintf("%s holds the lock, so this plan may not last", r.Lock.Holder))
 	}
 	if !p.Idle() {
-		view.Next = new(shell.Line(p.Request))
+		view.Next = new(shell.Line(p.Command()))
+	}
+	view.Rollback = rollbackOf(p.Upgrade)
+	if back := p.Return; back != nil {
+		view.WayBack = &WayBack{To: back.To.Version, Possible: back.Ends == "", Ends: back.Ends, Text: back.String()}
+	}
+	for _, v := range p.Verdicts {
+		if v.Answer != steps.Paired && v.Answer != steps.Needless {
+			view.Migrations = append(view.Migrations, Migration{ID: v.ID, Answer: v.Answer, Why: v.Why})
+		}
 	}
 	for _, item := range p.Items {
 		changes := previews[item.Step.ID]
@@ -153,6 +182,14 @@ func (v *Plan) printSteps(p Printer) {
 	}
 	p.Linef("")
 	p.table("", 2, rows)
+	if len(v.Migrations) > 0 {
+		rows = [][]string{{"MIGRATION", "ACTION", "WHY"}}
+		for _, m := range v.Migrations {
+			rows = append(rows, []string{string(m.ID), string(m.Answer), m.Why})
+		}
+		p.Linef("")
+		p.table("", 2, rows)
+	}
 	if len(v.Dropped) > 0 {
 		rows = [][]string{{"NO LONGER IN THE MANIFESTS", "ACTION", "WHY"}}
 		for _, d := range v.Dropped {
@@ -173,4 +210,7 @@ func (v *Plan) printSteps(p Printer) {
 	}
 	p.Linef("")
 	p.Linef("%d to run, %d to skip, %d done", counts[plan.Run], counts[plan.Skip], counts[plan.Keep])
+	if v.WayBack != nil {
+		p.Linef("Rollback: %s.", v.WayBack.Text)
+	}
 }

@@ -64,7 +64,7 @@ func HoldProblem(h *plan.Hold) Problem {
 	v := Problem{
 		Label:    "Held",
 		Cause:    "held",
-		Message:  fmt.Sprintf("the upgrade to %s waits for other components", h.To),
+		Message:  h.Title() + " waits for other components",
 		Evidence: blockerFacts(h.Blockers),
 	}
 	switch {

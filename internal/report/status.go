@@ -25,6 +25,9 @@ type Status struct {
 	Held            *Held            `json:"held,omitempty"`
 	InEffect        []steps.ID       `json:"inEffect,omitempty"`
 	Through         *version.Version `json:"through,omitempty"`
+	Rollback        *Rollback        `json:"rollback,omitempty"`
+	RolledBack      *RolledBack      `json:"rolledBack,omitempty"`
+	Kept            []steps.ID       `json:"keptMigrations,omitempty"`
 	AppliedAt       time.Time        `json:"appliedAt,omitzero"`
 	OpenedAt        time.Time        `json:"openedAt,omitzero"`
 	StoppedAt       time.Time        `json:"stoppedAt,omitzero"`
@@ -44,6 +47,26 @@ type Source struct {
 	Folder string `json:"folder"`
 
 	text string
+}
+
+// Rollback is one that is open.
+type Rollback struct {
+	From version.Version `json:"from"`
+	To   version.Version `json:"to"`
+}
+
+// rollbackOf is nil unless the upgrade is one.
+func rollbackOf(u *checkpoint.Upgrade) *Rollback {
+	if !u.RollsBack() {
+		return nil
+	}
+	return &Rollback{From: u.From.Version, To: u.To.Version}
+}
+
+// RolledBack is the one that has led to the applied version.
+type RolledBack struct {
+	From version.Version `json:"from"`
+	At   time.Time       `json:"at"`
 }
 
 // Lock is who holds the lock.
@@ -93,7 +116,16 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 		s.AppliedRevision = r.Applied.Revision
 		s.AppliedBuild = r.Applied.Build
 		s.AppliedAt = r.Applied.At
+		if back := r.Applied.RolledBack; back != nil && r.Upgrade == nil {
+			s.RolledBack = &RolledBack{From: back.From.Version, At: back.At}
+		}
+		for _, kept := range r.Applied.Kept {
+			for _, migration := range kept.Steps {
+				s.Kept = append(s.Kept, steps.ID(kept.By.Release().String())+"/"+migration.ID)
+			}
+		}
 	}
+	s.Rollback = rollbackOf(r.Upgrade)
 	shown := r.Last
 	if u := r.Upgrade; u != nil {
 		shown = u

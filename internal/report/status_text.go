@@ -64,12 +64,23 @@ func (s *Status) Headline() string {
 	case r.Last != nil && !r.Last.To.Is(r.Applied.Target):
 		return fmt.Sprintf("%s: %s is applied; the upgrade to %s was aborted", s.Name, r.Applied, r.Last.To)
 	}
-	return fmt.Sprintf("%s: %s is applied", s.Name, r.Applied)
+	return fmt.Sprintf("%s: %s", s.Name, AppliedPhrase(r.Applied))
+}
+
+// AppliedPhrase says that a version is applied, and if a rollback has led there.
+func AppliedPhrase(applied *checkpoint.Applied) string {
+	if applied.RolledBack != nil {
+		return fmt.Sprintf("%s is applied, rolled back from %s", applied, applied.RolledBack.From)
+	}
+	return fmt.Sprintf("%s is applied", applied)
 }
 
 func move(u *checkpoint.Upgrade) string {
 	if u.From.Version.IsZero() {
 		return "installation of " + u.To.String()
+	}
+	if u.RollsBack() {
+		return fmt.Sprintf("rollback %s -> %s", u.From, u.To)
 	}
 	return fmt.Sprintf("%s -> %s", u.From, u.To)
 }
@@ -121,6 +132,9 @@ func (s *Status) Print(p Printer) {
 		p.table("", 2, p.stepRows(s.Steps))
 		p.Linef("")
 		p.Linef("%s", s.tally())
+	}
+	if len(s.Kept) > 0 && s.Target == nil {
+		p.Linef("Kept, so no upgrade runs them again: %s.", List(s.Kept))
 	}
 	if s.Source != nil {
 		p.Linef("Tree: %s", s.Source.text)

@@ -53,14 +53,14 @@ func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
 	}
 	for _, root := range roots {
 		d := &decoder{path: s.Path, problems: &problems, replacer: &values.Replacer{Scope: r.Scope(s, facts)}}
-		if action := d.action(root, cmp.Or(r.settings.ManifestNamespace, "default")); action != nil {
+		if action := d.action(root, r.Home(s).ManifestNamespace()); action != nil {
 			written, err := values.FromYAML(root)
 			if err != nil && problems.Err() == nil {
 				problems.Add(valuesProblem(s.Path, root, err))
 			}
 			digest := digestSources([]Source{{Text: written.JSON()}, {Text: []byte(d.replacer.Uses.Fingerprint())}})
 			if s.Kind == Actions { // No other kind has its parts on record.
-				digest = r.salter.digest(digest, r.setOf(d.replacer.Uses))
+				digest = r.salter.digest(digest, r.Home(s).setOf(d.replacer.Uses))
 			}
 			parts = append(parts, Part{Action: action, Line: root.Line, Digest: digest, Unknown: d.replacer.Uses.Unknown()})
 		}

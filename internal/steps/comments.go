@@ -98,6 +98,7 @@ func (r *optionReader) read(number int, line string, leading, unindented bool) {
 	case m != nil && leading:
 		r.apply(number, m[1], m[2])
 	case m != nil && isHeading(line, optionName(m[1])):
+	case m != nil && optionName(m[1]) == "rollback" && new(Options).setRollback(optionValue("", m[2])) != nil: // It is prose.
 	case m != nil && unindented && r.setters[optionName(m[1])] != nil:
 		r.problems.Addf(r.path, number, "option %q must stand in the comments at the top of the file", optionName(m[1]))
 	default:

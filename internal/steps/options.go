@@ -58,6 +58,9 @@ type Options struct {
 	Inputs []string
 	// Values are the paths of the values that a script reads. A nil path stands for all.
 	Values [][]string
+	// Rollback is a migration's answer, and downFile the file of its down step, relative to its own.
+	Rollback Answer
+	downFile string
 }
 
 func (o *Options) setters() map[string]func(value string) error {
@@ -98,6 +101,7 @@ func (o *Options) setters() map[string]func(value string) error {
 		"verify":        flag(&o.Verify),
 		"every-upgrade": flag(&o.EveryUpgrade),
 		"drops-fields":  o.addDropsFields,
+		"rollback":      o.setRollback,
 		"inputs": func(value string) error {
 			globs, err := parseGlobs(value)
 			o.Inputs = append(o.Inputs, globs...)

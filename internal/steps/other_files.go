@@ -26,7 +26,7 @@ func (r *Release) OtherFiles() map[string]Digest {
 	for _, path := range r.valuesFiles {
 		covered[RealPath(path)] = true
 	}
-	for _, s := range r.Steps {
+	for _, s := range slices.Concat(r.Steps, r.Downs().Steps) {
 		for _, path := range slices.Concat(s.files, slices.Collect(maps.Values(s.inputs.files))) {
 			covered[path] = true
 		}

@@ -23,16 +23,22 @@ import (
 // Facts is what placeholders can know only of one upgrade. The zero value knows nothing.
 type Facts struct {
 	Versions map[values.Fact]string
+	// Abandoned stands in for Versions in the steps that a rollback has borrowed.
+	Abandoned map[values.Fact]string
 	// Outputs gathers those of the done steps before one.
 	Outputs func(before ID) map[string]string
 }
 
 // Scope is what a step's placeholders stand for.
 func (r *Release) Scope(step Step, facts Facts) values.Scope {
+	r = r.Home(step)
 	scope := values.Scope{Values: r.values, Facts: map[values.Fact]string{values.Release: r.Name}}
 	if step.Kind == Helm {
 		scope.Values = r.chartValues
 		scope.HasNulls = true
+	}
+	if step.Of != "" {
+		facts.Versions = facts.Abandoned
 	}
 	maps.Copy(scope.Facts, facts.Versions)
 	if r.settings.Cluster() != "" {

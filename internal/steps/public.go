@@ -40,14 +40,14 @@ func (r *Release) UsedValues() map[string][]UsedValue {
 	all := map[string][]UsedValue{}
 	for _, s := range r.Steps {
 		for _, p := range s.valuePlaceholders() {
-			for leaf := range r.values.Leaves(p.Path) {
+			for leaf := range r.Home(s).values.Leaves(p.Path) {
 				if s.Kind == Script && !leaf.Given {
 					continue
 				}
 				all[s.Path] = append(all[s.Path], UsedValue{
 					Leaf:        leaf,
 					Placeholder: placeholderOf(leaf, p),
-					Public:      inNames[leaf.Path] || r.settings.public.covers(leaf.Path),
+					Public:      inNames[leaf.Path] || r.Home(s).settings.public.covers(leaf.Path),
 					InChart:     inCharts.covers(leaf.Path),
 				})
 			}

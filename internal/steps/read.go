@@ -32,7 +32,7 @@ type Source struct {
 // Sources reads a manifest step, and checks that it has the content that it was planned with.
 func (s Step) Sources() ([]Source, error) {
 	sources, err := s.readSources()
-	if err == nil && digestSources(sources) != s.content {
+	if err == nil && s.contentOf(sources) != s.content {
 		return nil, s.changed()
 	}
 	return sources, err
@@ -51,6 +51,15 @@ func (s Step) readSources() ([]Source, error) {
 		sources[i] = Source{Path: path, Text: text}
 	}
 	return sources, nil
+}
+
+// contentOf digests the step's own files.
+func (s Step) contentOf(sources []Source) Digest {
+	if len(sources) > 0 && !sources[0].Built {
+		sources = slices.Clone(sources)
+		sources[0].Text = s.withoutAnswer(sources[0].Text)
+	}
+	return digestSources(sources)
 }
 
 func digestSources(sources []Source) Digest {
@@ -84,30 +93,11 @@ func (s Step) digestOfWork() (Digest, error) {
 
 // read fills in a step's kind, options and digest, given the steps before it.
 func (l *loader) read(r *Release, s *Step, earlier []Step) {
-	s.files = []string{s.Path}
-	var err error
-	if s.Kind == Script {
-		s.content, err = DigestFile(s.Path)
-	} else {
-		err = l.readManifest(r, s)
-	}
-	s.Options = Options{Timeout: cmp.Or(l.settings.Timeout, s.Kind.Traits().Timeout), Retries: l.settings.Retries}
-	if err != nil {
-		l.problems.Add(err)
+	lines, read := l.readFiles(r, s)
+	if !read {
 		return
 	}
-
 	first := s.files[0]
-	lines := l.options(first, s.Kind, &s.Options)
-	misplaced := "must stand in the folder's first file, " + filepath.Base(first)
-	for _, path := range s.files[1:] {
-		for name, line := range l.options(path, s.Kind, new(Options)) {
-			l.problems.Addf(path, line, "option %q %s", name, misplaced)
-		}
-	}
-	for _, path := range s.build.manifestsBelow(s.Path) {
-		refuseOptions(path, s.Kind, misplaced, &l.problems)
-	}
 	if s.Options.IfRan != "" {
 		s.Options.IfRan = l.resolveEarlier("if-ran", s.Options.IfRan, s, earlier, lines["if-ran"])
 	}
@@ -121,20 +111,59 @@ func (l *loader) read(r *Release, s *Step, earlier []Step) {
 		l.problems.Addf(first, lines["every-upgrade"], `option "every-upgrade" is for migrations; %s/ already runs in every upgrade`, s.ID.Stage())
 	}
 	l.checkVerification(r, s, earlier, lines)
+	l.readAnswer(r, s)
 	if s.ID.Stage() == Migrate && (len(lines) > 0 || s.hasInputs()) {
 		s.work, _ = s.digestOfWork() // Its faults are reported below. Its content then stands in.
 	}
-	if s.Kind == Script {
-		l.findScriptValues(r, s, lines["values"])
-	}
-	s.inputsLine = lines["inputs"]
-	s.unsalted, s.inputs, err = s.withInputs(s.content)
-	s.Digest = s.unsalted
-	l.problems.Add(err)
+	l.digest(r, s, lines)
 	// A prepare step may yet write them. They are checked again once it has run.
 	if s.ID.Stage() == Prepare || len(earlier) == 0 || earlier[0].ID.Stage() != Prepare {
 		l.problems.Add(s.CheckInputs())
 	}
+}
+
+// readFiles reads a step's own files and its options, and returns the line of each option.
+func (l *loader) readFiles(r *Release, s *Step) (lines map[string]int, read bool) {
+	s.files = []string{s.Path}
+	var err error
+	if s.Kind == Script {
+		s.content, err = DigestFile(s.Path)
+	} else {
+		err = l.readManifest(r, s)
+	}
+	s.Options = Options{Timeout: cmp.Or(l.settings.Timeout, s.Kind.Traits().Timeout), Retries: l.settings.Retries}
+	if err != nil {
+		l.problems.Add(err)
+		return nil, false
+	}
+	lines = l.options(s.files[0], s.Kind, &s.Options)
+	misplaced := "must stand in the folder's first file, " + filepath.Base(s.files[0])
+	for _, path := range s.files[1:] {
+		for name, line := range l.options(path, s.Kind, new(Options)) {
+			l.problems.Addf(path, line, "option %q %s", name, misplaced)
+		}
+	}
+	for _, path := range s.build.manifestsBelow(s.Path) {
+		refuseOptions(path, s.Kind, misplaced, &l.problems)
+	}
+	s.answerLine = lines["rollback"]
+	if s.answerLine != 0 {
+		s.content, err = s.digestNow()
+		l.problems.Add(err)
+	}
+	return lines, true
+}
+
+// digest adds a step's values and inputs to its content.
+func (l *loader) digest(r *Release, s *Step, lines map[string]int) {
+	if s.Kind == Script {
+		l.findScriptValues(r, s, lines["values"])
+	}
+	s.inputsLine = lines["inputs"]
+	var err error
+	s.unsalted, s.inputs, err = s.withInputs(s.content)
+	s.Digest = s.unsalted
+	l.problems.Add(err)
 }
 
 func (l *loader) options(path string, kind Kind, o *Options) map[string]int {

@@ -27,12 +27,17 @@ const (
 	Apply   Stage = "apply"
 )
 
+// Rollback has the steps that a rollback runs before the earlier release's apply/. No folder has its name.
+const Rollback Stage = "rollback"
+
+func allStages() []Stage { return []Stage{Prepare, Migrate, Rollback, Apply} }
+
 // Stages lists the stages in the order in which they run.
 func Stages() []Stage { return []Stage{Prepare, Migrate, Apply} }
 
 // Compare orders stages as they run.
 func (s Stage) Compare(o Stage) int {
-	return cmp.Compare(slices.Index(Stages(), s), slices.Index(Stages(), o))
+	return cmp.Compare(slices.Index(allStages(), s), slices.Index(allStages(), o))
 }
 
 // ID names a step within a release, as stage/filename.
@@ -52,7 +57,7 @@ func (id ID) Name() string {
 
 // Valid reports whether id has the form of a step's id.
 func (id ID) Valid() bool {
-	return slices.Contains(Stages(), id.Stage()) && leadingNumber(id.Name()) != "" && !strings.Contains(id.Name(), "/")
+	return slices.Contains(allStages(), id.Stage()) && leadingNumber(id.Name()) != "" && !strings.Contains(id.Name(), "/")
 }
 
 // Compare orders steps as they run: by stage, by number, then by name.
@@ -86,6 +91,11 @@ type Step struct {
 	UndoneBy ID
 	// Common is set for a step of common/, which every release has.
 	Common bool
+	// Down takes a migration back. It has the migration's id.
+	Down *Step
+	// Of is set for a step that a rollback has borrowed from the abandoned release, which is its home.
+	Of   ID
+	home *Release
 
 	content    Digest   // of its own files, without its inputs
 	work       Digest   // with its inputs and without its options, for a migration that has either
@@ -93,6 +103,7 @@ type Step struct {
 	build      *build   // set for a kustomization
 	inputs     inputs
 	inputsLine int
+	answerLine int
 	testsChart bool     // it is a Helm step with "test: true"
 	chartFiles []string // globs of the inputs that a Helm step has without naming them in an option
 
@@ -156,13 +167,13 @@ func (s Step) Verify() error {
 
 func (s Step) digestNow() (Digest, error) {
 	switch {
-	case s.Kind == Script:
+	case s.Kind == Script && s.answerLine == 0:
 		return DigestFile(s.Path)
 	case s.build != nil && s.build.stale():
 		s.build = buildKustomization(s.Path)
 	}
 	sources, err := s.readSources()
-	return digestSources(sources), err
+	return s.contentOf(sources), err
 }
 
 func (s Step) changed() error {

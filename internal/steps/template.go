@@ -23,6 +23,7 @@ const (
 	VarPreviousState = "STEP_PREVIOUS_STATE"
 	VarHook          = "STEP_HOOK"
 	VarWillPrepare   = "STEP_WILL_PREPARE"
+	VarRollback      = "STEP_ROLLBACK"
 	VarOutputFile    = "STEP_OUTPUT_FILE"
 	VarValuesFile    = "STEP_VALUES_FILE"
 	VarCluster       = "STEP_CLUSTER"
@@ -63,7 +64,7 @@ func (t Template) Expand(env Lookup) (string, error) {
 func (t Template) check(env Lookup) error {
 	later := []string{
 		VarFromVersion, VarToVersion, VarRelease, VarReleaseDir, VarStage, VarID, VarFile,
-		VarAttempt, VarPreviousState, VarHook, VarWillPrepare, VarOutputFile, VarValuesFile, VarKubeconfig,
+		VarAttempt, VarPreviousState, VarHook, VarWillPrepare, VarRollback, VarOutputFile, VarValuesFile, VarKubeconfig,
 	}
 	_, err := t.Expand(func(name string) (string, bool) {
 		value, set := env(name)

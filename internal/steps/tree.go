@@ -179,6 +179,7 @@ func (t *Tree) readRelease(l *loader, folder *Folder) *Release {
 		l.read(r, &r.Steps[i], r.Steps[:i])
 	}
 	l.checkOrder(r.Steps)
+	l.checkPairAnswers(r.Steps)
 	l.checkUnreplaced(r)
 	r.addChartTests()
 	return r

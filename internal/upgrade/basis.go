@@ -27,7 +27,10 @@ func (s *session) readBasis(a driver.Attempt) (r reading) {
 	}
 	keys := a.Step.OutputKeys()
 	if a.Step.Kind == steps.Script {
-		named := s.namesIn(a.Release).Read(s.work, a.Step)
+		named := s.namesIn(a.Release.Home(a.Step)).Read(s.work, a.Step)
+		if a.Step.Of != "" {
+			named.Files = nil // They may lie in another tree than those that a resume looks at.
+		}
 		r.Reads = map[checkpoint.Watched]checkpoint.Edit{}
 		for name, digest := range named.Files {
 			r.Reads[name] = checkpoint.Edit{After: digest}

@@ -25,7 +25,7 @@ func (e *Engine) lookAtCheckout(ctx context.Context, release *steps.Release, rec
 	if e.seen == nil || e.seen.release != release {
 		e.seen = &checkoutCache{
 			release:  release,
-			names:    checkout.NewNames(e.Tree.Dir, release),
+			names:    checkout.NewNames(release.TreeDir(), release),
 			Checkout: plan.Checkout{Source: checkout.Identify(ctx, e.Tree.Dir, release), OtherFiles: release.OtherFiles()},
 		}
 	}
@@ -50,5 +50,5 @@ func (e *Engine) namesIn(release *steps.Release) *checkout.Names {
 	if e.seen != nil && e.seen.release == release {
 		return e.seen.names
 	}
-	return checkout.NewNames(e.Tree.Dir, release)
+	return checkout.NewNames(release.TreeDir(), release)
 }

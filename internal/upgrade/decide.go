@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"context"
+	"slices"
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -29,11 +30,26 @@ func (e *Engine) ReadRelease(v version.Release) (*steps.Release, error) {
 
 // CheckRelease finds whatever would keep a release's steps, or the hooks, from running. It needs no cluster.
 func (e *Engine) CheckRelease(release *steps.Release) error {
-	return e.Drivers.Check(driver.Work{Release: release, Steps: release.Readable(), Hooks: true})
+	var problems steps.Problems
+	problems.Add(e.Drivers.Check(driver.Work{Release: release, Steps: release.Readable(), Hooks: true}))
+	problems.Add(e.checkDowns(release))
+	return problems.Err()
+}
+
+// checkDowns finds a way back that is broken before anybody needs it.
+func (e *Engine) checkDowns(release *steps.Release) error {
+	downs := release.Downs()
+	if len(downs.Steps) == 0 {
+		return nil
+	}
+	return e.Drivers.Check(driver.Work{Release: downs, Steps: downs.Readable()})
 }
 
 func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request plan.Request) (*plan.Plan, error) {
 	defer e.Reading.Begin()()
+	if request.Verb == plan.Rollback {
+		return e.decideRollback(ctx, record, request)
+	}
 	workspace, err := e.Settings.ReadWorkspace()
 	if err != nil {
 		return nil, err
@@ -111,6 +127,9 @@ func (e *Engine) check(ctx context.Context, p *plan.Plan, forReal bool) error {
 	var problems steps.Problems
 	list := p.Steps(plan.Run, plan.Later)
 	problems.Add(e.Drivers.Check(driver.Work{Release: p.Release, Steps: list, Hooks: p.Mode != plan.Sync, ForReal: forReal}))
+	if slices.ContainsFunc(list, func(s steps.Step) bool { return s.Down != nil }) {
+		problems.Add(e.checkDowns(p.Release))
+	}
 	// Until prepare has run, it may yet write them.
 	if !plan.Has[plan.EndPrepare](p) {
 		for _, step := range list {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/step-upgrade/step/internal/change"
+	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
@@ -100,12 +101,15 @@ type Engine struct {
 	seen    *checkoutCache
 	warned  map[string]bool
 	checked map[checkedStep]bool
+	// previous has the trees that --previous has named.
+	previous map[string]*checkout.Previous
 }
 
 // New assembles an engine. It starts nothing and sends nothing. Close it when done.
 func New(c Config) *Engine {
 	e := &Engine{Config: c, wantPresence: c.Drivers == nil, warned: map[string]bool{}, checked: map[checkedStep]bool{}}
 	e.salter = steps.NewSalter()
+	e.previous = map[string]*checkout.Previous{}
 	e.locker = &lock.Locker{
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
 		Gone: func(p checkpoint.Presence) bool { return process.Gone(p.BootID, p.File) },
@@ -170,6 +174,9 @@ func (e *Engine) warnOnce(warning string) {
 // Close ends the processes and removes the files that the engine made.
 func (e *Engine) Close() {
 	e.Drivers.Close()
+	for _, tree := range e.previous {
+		tree.Remove()
+	}
 	if e.presence != nil && !e.lockLeft {
 		e.presence.Remove()
 	}

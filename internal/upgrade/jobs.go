@@ -35,7 +35,7 @@ func (s *session) awaitJobs(a driver.Attempt) error {
 	if effect == nil || effect.Undo != a.Step.ID {
 		return nil
 	}
-	s.noteJobsOf(a.Release)
+	s.noteJobsOf(u, a.Release)
 	sources := slices.DeleteFunc(slices.Clone(u.Jobs), func(source checkpoint.JobSource) bool {
 		return source.Step.Compare(effect.Step) < 0 || source.Step == a.Step.ID
 	})
@@ -58,11 +58,10 @@ func (s *session) awaitJobs(a driver.Attempt) error {
 }
 
 // noteJobsOf adds the Jobs that the tree knows of, as a runner may have started them without a note. The release may be nil.
-func (s *session) noteJobsOf(release *steps.Release) {
+func (s *session) noteJobsOf(u *checkpoint.Upgrade, release *steps.Release) {
 	if release == nil {
 		return
 	}
-	u := s.record.Upgrade
 	for _, step := range release.Readable() {
 		if recorded := u.Step(step.ID); recorded != nil && recorded.Attempts > 0 && (recorded.SettledBy() != checkpoint.Ran || step.Options.NoWait) {
 			u.NoteJobs(s.Drivers.Jobs(driver.Attempt{Upgrade: u, Release: release, Step: step}))
@@ -70,11 +69,9 @@ func (s *session) noteJobsOf(release *steps.Release) {
 	}
 }
 
-// checkJobsEnded refuses to close the upgrade while one of its Jobs works.
-func (s *session) checkJobsEnded(again plan.Command) error {
-	u := s.record.Upgrade
-	release, _ := s.releaseAtHand(u.To.Version) // A step with a fault has started no Job.
-	s.noteJobsOf(release)
+// checkJobsEnded refuses to leave an upgrade while one of its Jobs works. Its release may be nil.
+func (s *session) checkJobsEnded(u *checkpoint.Upgrade, release *steps.Release, again plan.Command) error {
+	s.noteJobsOf(u, release)
 	if len(u.Jobs) == 0 {
 		return nil
 	}
@@ -90,5 +87,5 @@ func (s *session) checkJobsEnded(again plan.Command) error {
 	case err != nil:
 		return &cluster.Error{Doing: "see whether the upgrade's Jobs have ended", Cause: err}
 	}
-	return plan.CheckJobsEnded(s.record, working, again)
+	return plan.CheckJobsEnded(s.record, u, working, again)
 }

@@ -62,6 +62,9 @@ func (e *Engine) preflight(ctx context.Context, p *plan.Plan) error {
 		// Once prepare has had its chance, the same finding may be final.
 		e.checked[checkedAs(a)] = !a.FollowsPrepare || !slices.ContainsFunc(findings, func(f steps.Finding) bool { return f.Path == a.Step.Path })
 	}
+	if p.Upgrade.RollsBack() {
+		return nil // Nothing is approved, and a stored revision needs no chart.
+	}
 	return e.noteCheckedCharts(ctx, p)
 }
 
@@ -110,6 +113,10 @@ func (e *Engine) Validate(ctx context.Context, release *steps.Release, checked m
 				FollowsPrepare: release.Steps[0].ID.Stage() == steps.Prepare && step.ID != release.Steps[0].ID,
 			})
 		}
+	}
+	downs := release.Downs()
+	for _, down := range downs.Readable() {
+		list = append(list, driver.Attempt{Release: downs, Step: down})
 	}
 	var problems steps.Problems
 	findings, err := e.Drivers.Preflight(ctx, list)

@@ -299,7 +299,7 @@ func TestNoComponentStartsOnAContractThatAPeerCanLeave(t *testing.T) {
 func (p *process) command(tree *steps.Tree, verb plan.Verb) {
 	runner := p.runner(tree, ttl, 0)
 	if verb == "abort" {
-		_, _ = runner.Abort(p.life, plan.AbortRequest{Restored: true, Reason: "test"})
+		_, _, _ = runner.Abort(p.life, plan.AbortRequest{Restored: true, Reason: "test"})
 		return
 	}
 	p.mu.Lock()

@@ -85,8 +85,9 @@ func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, 
 	return Summary{Record: record, Wrote: true}, e.locker.Overwrite(ctx, record, at)
 }
 
-// Abort closes the open upgrade without applying it.
-func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary, error) {
+// Abort closes the open upgrade without applying it, and returns it.
+func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary, *checkpoint.Upgrade, error) {
+	var u *checkpoint.Upgrade
 	reliance := func(ctx context.Context, record *checkpoint.Record) error {
 		if record.Upgrade.Gate == checkpoint.GateUnpublished {
 			return nil
@@ -106,10 +107,11 @@ func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary,
 		}
 		return true, plan.CheckAbort(record, request.Restored)
 	}, func(s *session) error {
-		if err := s.checkJobsEnded(request); err != nil {
+		u = s.record.Upgrade
+		release, _ := s.openRelease(s.work, s.record) // A step with a fault has started no Job, and the hook gets only the folder's name.
+		if err := s.checkJobsEnded(u, release, request); err != nil {
 			return err
 		}
-		u := s.record.Upgrade
 		// Say so first, then look again: a peer that starts meanwhile either sees this, or is seen.
 		u.BeginAbort()
 		if err := s.save(0); err != nil {
@@ -117,7 +119,7 @@ func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary,
 		}
 		err := s.persist(func() error { return reliance(s.work, s.record) })
 		if err == nil {
-			err = s.abortedHook()
+			err = s.abortedHook(release)
 		}
 		u.CancelAbort()
 		if err == nil {
@@ -127,19 +129,17 @@ func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary,
 	})
 	// Never a resume: once the cluster is restored, that would take undone steps for done.
 	summary.Offers = plan.Again(request)
-	return summary, err
+	return summary, u, err
 }
 
-func (s *session) abortedHook() error {
+func (s *session) abortedHook(release *steps.Release) error {
 	if s.Settings.Hooks[steps.HookAborted] == "" {
 		return nil
 	}
 	if err := s.Drivers.Bind(s.lease, driver.Work{Hooks: true}); err != nil {
 		return err
 	}
-	u := s.record.Upgrade
-	release, _ := s.releaseAtHand(u.To.Version) // The hook gets only its folder's name.
-	return s.hook(steps.HookAborted, driver.Attempt{Upgrade: u, Release: release})
+	return s.hook(steps.HookAborted, driver.Attempt{Upgrade: s.record.Upgrade, Release: release})
 }
 
 // Unlock frees the lock, and returns it as it was found, or nil.

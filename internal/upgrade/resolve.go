@@ -16,9 +16,8 @@ func (e *Engine) Resolve(ctx context.Context, request plan.ResolveRequest) (Summ
 	var release *steps.Release
 	summary, err := e.change(ctx, func(record *checkpoint.Record) (needed bool, err error) {
 		if record.Upgrade != nil {
-			e.aimAt(record, record.Upgrade.To)
 			// But for --accept, the release serves only to know a step that the record lacks, however faulty it is.
-			if release, err = e.releaseAtHand(record.Upgrade.To.Version); err != nil && request.Choice == plan.Accept {
+			if release, err = e.openRelease(ctx, record); err != nil && request.Choice == plan.Accept {
 				return false, err
 			}
 		}

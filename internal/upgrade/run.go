@@ -29,7 +29,11 @@ func (e *Engine) Run(ctx context.Context, request plan.Request) (Summary, error)
 			if err := plan.CheckStillOpen(record, awaited); err != nil {
 				return nil, err
 			}
-			return e.decide(ctx, record, request)
+			p, err := e.decide(ctx, record, request)
+			if err == nil {
+				err = p.CheckReason()
+			}
+			return p, err
 		})
 		hold := heldBy(err)
 		switch {
@@ -162,6 +166,10 @@ func (r *run) do(action plan.Operation) error {
 		attempt := r.attemptAt(plan.RunStep{})
 		attempt.WillPrepare = a.Hook == steps.HookCheck && plan.Has[plan.EndPrepare](r.plan)
 		return r.hook(a.Hook, attempt)
+	case plan.CheckJobs:
+		err := r.checkJobsBeforeRollback()
+		r.unwound = err != nil // That would wait for the same Jobs.
+		return err
 	case plan.Open:
 		r.record.Open(r.upgrade, r.plan.Events, r.locker.Stamp())
 		r.record.NoteValuesFor(r.plan.Release.ValuesFor())

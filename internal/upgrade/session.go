@@ -127,7 +127,7 @@ func (s *session) close(result error) error {
 func (s *session) rebuild(lost *lock.LostError) error {
 	replaced := &ReplacedError{Why: lost.Why}
 	own := s.record
-	if own.Upgrade == nil && own.Last != nil && s.summary.Record.Upgrade != nil {
+	if stored := s.summary.Record.Upgrade; own.Upgrade == nil && stored != nil && (own.Last != nil || stored.RollsBack()) {
 		own = own.Reopened(s.summary.Record)
 	}
 	s.summary.Record = nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -31,9 +32,11 @@ func (e *Engine) Undo(ctx context.Context, request plan.UndoRequest) (Summary, e
 		}
 		// A fault in another step must not keep the cluster as it is.
 		var faults error
-		e.aimAt(record, record.Upgrade.To)
-		release, faults = e.read(e.Tree, record.Upgrade.To.Version.Release())
+		release, faults = e.openRelease(ctx, record)
 		undos, err := plan.Undos(release, record)
+		if record.Upgrade.RollsBack() && slices.ContainsFunc(undos, func(undo plan.UndoStep) bool { return undo.Step.Of == "" }) {
+			err = cmp.Or(err, faults) // It has to be the earlier release's step, as that was applied.
+		}
 		if err == nil {
 			err = cmp.Or(plan.CheckValuesFor(record, release), plan.CheckUndoValues(record, undos, e.Settings.CountGiven(), release.ValuesJSON() != nil))
 		}
@@ -95,6 +98,9 @@ func (s *session) undo(a driver.Attempt, undo plan.UndoStep) error {
 func (r *run) unwind(cause error) error {
 	if r.unwound || r.broken || len(r.record.Upgrade.InEffect()) == 0 || errors.As(cause, new(*plan.Hold)) || r.lease.Err() != nil {
 		return cause
+	}
+	if r.upgrade.RollsBack() && !r.record.Upgrade.RollsBack() {
+		return cause // What is in effect is still the upgrade's, and this run does not have its steps.
 	}
 	r.unwound = true
 	// An undo that has failed in its own turn is a failed step like any other.

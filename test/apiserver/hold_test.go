@@ -160,3 +160,15 @@ func TestOnlyAnEarlyUndoGetsPastAWorkloadThatIsGone(t *testing.T) {
 	s.Write("upgrades/v1.2/migrate/90-start.yaml", s.Read("upgrades/v1.1/apply/90-start.yaml"))
 	s.Step(1, "upgrade", "--to", "v1.2").Says("Failed: migrate/90-start.yaml", "does not exist")
 }
+
+func TestAHeldWorkloadSurvivesAKillAfterEachWrite(t *testing.T) {
+	eachKill(t, func(s *harness.Site) {
+		applyAs(s, replicated("web", 3), "--server-side", "--field-manager=step-default")
+		s.Write("upgrades/v1.1/migrate/10-stop.yaml", scale("0"))
+		s.Write("upgrades/v1.1/apply/10-web.yaml", replicated("web", 5))
+		s.Write("upgrades/v1.1/apply/90-start.yaml", "# step: undoes migrate/10-stop.yaml\n"+scale("previous"))
+		s.Step(0, "baseline", "v1.0")
+	}, func(s *harness.Site) {
+		harness.Equal(s.T, "the replicas", field(s, "deploy/web", ".spec.replicas"), "5")
+	})
+}

@@ -51,6 +51,14 @@ func killAfter(s *harness.Site, n int, args ...string) (killed bool) {
 // eachKill upgrades a new site to v1.1 for each write of that upgrade: it kills it after that write, resumes, and checks the end.
 // The last one is not killed.
 func eachKill(t *testing.T, prepare, check func(s *harness.Site)) {
+	eachKillOf(t, []string{"upgrade", "--to", "v1.1"}, prepare, func(s *harness.Site) {
+		harness.Equal(s.T, "the version", s.Status().Applied, "v1.1.0")
+		check(s)
+	})
+}
+
+// eachKillOf is [eachKill] for any command.
+func eachKillOf(t *testing.T, args []string, prepare, check func(s *harness.Site)) {
 	t.Parallel()
 	for n, killed := 1, true; killed; n++ {
 		if !t.Run(fmt.Sprint("write ", n), func(t *testing.T) {
@@ -58,11 +66,10 @@ func eachKill(t *testing.T, prepare, check func(s *harness.Site)) {
 			s.Binary = harness.PlainBinary()
 			s.Write("upgrades/step.yaml", "prune: true\nmanifestNamespace: "+s.Namespace+"\n")
 			prepare(s)
-			if killed = killAfter(s, n, "upgrade", "--to", "v1.1"); !killed && n < 4 {
-				t.Fatalf("the upgrade made only %d writes", n-1)
+			if killed = killAfter(s, n, args...); !killed && n < 4 {
+				t.Fatalf("the command made only %d writes", n-1)
 			}
-			s.Step(0, "upgrade", "--to", "v1.1")
-			harness.Equal(t, "the version", s.Status().Applied, "v1.1.0")
+			s.Step(0, args...)
 			check(s)
 		}) {
 			return

@@ -215,7 +215,7 @@ func largestRecord(t *testing.T, b backend) {
 	save(t, b.open("app"), r, "")
 	read := load(t, b.open("app")).Record
 	harness.Equal(t, "events kept and trimmed", len(read.History)+read.Trimmed, 5001)
-	harness.Equal(t, "the newest event", read.History[len(read.History)-1], r.History[len(r.History)-1])
+	harness.Equal(t, "the newest event", read.History[len(read.History)-1].Details(), r.History[len(r.History)-1].Details())
 	read.History = r.History
 	read.Trimmed = r.Trimmed
 	same(t, read, r)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/plan"
@@ -42,12 +43,13 @@ func (o *abortOptions) Run(ctx context.Context, f *factory.Factory, _ []string) 
 	if _, hooked := r.Instance.Settings.Hooks[steps.HookAborted]; hooked && faults != nil {
 		return r, faults
 	}
-	r.Summary, err = f.Engine(r.Instance).Abort(ctx, o.request)
+	var closed *checkpoint.Upgrade
+	r.Summary, closed, err = f.Engine(r.Instance).Abort(ctx, o.request)
 	switch {
 	case err != nil:
 		return r, err
 	case !r.Wrote:
 		return r.saying("no upgrade is open. Nothing to do."), nil
 	}
-	return r.saying("the upgrade to %s is aborted.", r.Record.Last.To), nil
+	return r.saying("%s is aborted.", closed.Title()), nil
 }

@@ -63,7 +63,7 @@ func (o *checkOptions) checkOne(ctx context.Context, f *factory.Factory) (r Resu
 	case err != nil:
 		return r, err
 	case r.Record.Upgrade != nil:
-		return r.saying("the upgrade to %s is open, and has not been stopped for %s.", r.Record.Upgrade.To, request.StuckFor), nil
+		return r.saying("%s is open, and has not been stopped for %s.", r.Record.Upgrade.Title(), request.StuckFor), nil
 	}
 	return r.saying("%s is applied, and no upgrade is open.", r.Record.Applied), nil
 }

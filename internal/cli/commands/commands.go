@@ -24,6 +24,7 @@ func All() []Command {
 		historyCommand(),
 		checkCommand(),
 		verifyCommand(),
+		rollbackCommand(),
 		resolveCommand(),
 		approveCommand(),
 		undoCommand(),

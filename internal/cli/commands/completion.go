@@ -24,6 +24,7 @@ func FlagCompleters() map[string]Completer {
 		"to":         completeVersions,
 		"from":       completeVersions,
 		"skip":       completeTreeIDs,
+		"keep":       completeTreeIDs,
 	}
 }
 

@@ -21,7 +21,7 @@ func planCommand() Command {
 		Short:       "Show what upgrade would run or skip, and why; run and write nothing",
 		Group:       GroupUpgrade,
 		Options:     &planOptions{request: plan.Request{Verb: plan.Upgrade}},
-		Examples:    []string{"plan --to v1.1", "plan --to v1.1 --diff"},
+		Examples:    []string{"plan --to v1.1", "plan --to v1.1 --diff", "plan --rollback"},
 		SharedFlags: treeAndRecordFlags("state-file"),
 		IdleFlags:   []string{"resume"},
 	}
@@ -29,17 +29,23 @@ func planCommand() Command {
 
 type planOptions struct {
 	request     plan.Request
+	rollback    bool
 	diff        bool
 	showSecrets bool
 }
 
 func (o *planOptions) AddFlags(set *pflag.FlagSet) {
 	flags.AddRequest(set, &o.request)
+	flags.AddSwitch(set, &o.rollback, "rollback", "show what rollback would do instead")
+	flags.AddRollback(set, &o.request)
 	flags.AddSwitch(set, &o.diff, "diff", "show what manifests, charts and actions would change, by server-side dry run")
 	flags.AddSwitch(set, &o.showSecrets, "show-secrets", "with --diff, do not mask Secrets and the values from --values")
 }
 
 func (o *planOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
+	if err := o.chooseVerb(); err != nil {
+		return Result{}, err
+	}
 	r, err := openRequest(f, o.request)
 	if err != nil {
 		return r, err
@@ -62,6 +68,20 @@ func (o *planOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (
 	view.AddDropped(drops)
 	r.View = view
 	return r, cmp.Or(obstacle, err)
+}
+
+func (o *planOptions) chooseVerb() error {
+	request := &o.request
+	switch {
+	case o.rollback && (request.Install || request.Through || request.GoBack || request.Now):
+		return plan.Usagef("--install, --through, --go-back and --now are for an upgrade, and do not go with --rollback")
+	case o.rollback:
+		request.Verb = plan.Rollback
+		request.Resume = false
+	case len(request.Keep) > 0 || request.Restored || request.Previous != "":
+		return plan.Usagef("--keep, --restored and --previous go with --rollback")
+	}
+	return nil
 }
 
 // leavesAPlan reports the errors that come once there is a plan, which is still worth seeing.

@@ -9,6 +9,7 @@ import (
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
+	"github.com/step-upgrade/step/internal/version"
 )
 
 // prepare, migrate and apply are upgrade, held to one stage.
@@ -103,6 +104,10 @@ func openRequest(f *factory.Factory, request plan.Request) (r Result, err error)
 	case request.Now && request.Reason == "":
 		return r, missingReason("--now")
 	}
-	r.Instance, err = f.OpenTree(request.To.Version)
+	named := request.To.Version
+	if request.Verb == plan.Rollback {
+		named = version.Version{} // That release may come from another tree.
+	}
+	r.Instance, err = f.OpenTree(named)
 	return r, err
 }

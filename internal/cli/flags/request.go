@@ -2,6 +2,7 @@ package flags
 
 import (
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -14,30 +15,56 @@ import (
 	"github.com/step-upgrade/step/internal/version"
 )
 
-// AddRequest adds the flags of a run. [plan.Request.Args] writes them again, for offers.
+// AddRequest adds the flags of an upgrade. [plan.Request.Args] writes them again, for offers.
 func AddRequest(set *pflag.FlagSet, request *plan.Request) {
 	AddTarget(set, &request.To, "the version to reach (default: the open upgrade's, then configVersion)")
-	AddReason(set, &request.Reason)
+	AddRun(set, request)
 	AddSwitch(set, &request.Install, "install", "allow a first installation, where there is no record")
 	AddSwitch(set, &request.Resume, "resume", "let prepare accept a partial upgrade to the same release")
-	AddSwitch(set, &request.ForceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
-	AddSwitch(set, &request.Adopt, "adopt", "let steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release, in this run")
 	AddSwitch(set, &request.GoBack, "go-back", "allow going back to a superseded revision, on record; needs --reason")
-	AddSwitch(set, &request.NoValues, "no-values", "go on without --values that the last run had")
 	AddSwitch(set, &request.Now, "now", "start although the window is closed, on record; needs --reason")
 	if request.Verb == plan.Upgrade {
 		AddSwitch(set, &request.Through, "through", "upgrade to every release of the tree on the way, one after the other")
 	}
+}
+
+// AddRun adds the flags that an upgrade and a rollback share.
+func AddRun(set *pflag.FlagSet, request *plan.Request) {
+	AddReason(set, &request.Reason)
+	AddSwitch(set, &request.ForceConflicts, "force-conflicts", "let manifests take fields from other managers, in this run")
+	AddSwitch(set, &request.Adopt, "adopt", "let steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release, in this run")
+	AddSwitch(set, &request.NoValues, "no-values", "go on without --values that the last run had")
 	stopAfter := Func("id", func(text string) error {
 		request.StopAfter = ParseID(text)
 		return nil
 	})
 	set.Var(stopAfter, "stop-after", "end the run after this step, without recording the version")
-	skip := Func("id", func(text string) error {
-		request.Skip = append(request.Skip, parseIDs(text)...)
+	set.Var(idList(&request.Skip), "skip", "leave this step out, on record; needs --reason; may be repeated")
+}
+
+// AddRollback adds the flags that only a rollback has.
+func AddRollback(set *pflag.FlagSet, request *plan.Request) {
+	set.Var(idList(&request.Keep), "keep", "your word that the earlier version works with this migration's result; may be repeated")
+	AddSwitch(set, &request.Restored, "restored", "your word that the data is back as the earlier version had it, so no migration is taken back")
+	set.Var(Parsed("source", &request.Previous, parsePrevious), "previous", "the tree as it was at the earlier version: a folder, or git:COMMIT")
+}
+
+func parsePrevious(text string) (string, error) {
+	source := strings.TrimSpace(text)
+	switch {
+	case source == plan.SomeTree:
+		return "", fmt.Errorf("put a folder, or git:COMMIT, in place of %s", text)
+	case strings.HasPrefix(source, checkpoint.GitPrefix):
+		return source, nil
+	}
+	return filepath.Abs(source) // It goes on record, and a resume may start in another folder.
+}
+
+func idList(ids *[]steps.ID) *Value {
+	return Func("id", func(text string) error {
+		*ids = append(*ids, parseIDs(text)...)
 		return nil
 	})
-	set.Var(skip, "skip", "leave this step out, on record; needs --reason; may be repeated")
 }
 
 // AddTarget adds --to and --revision.
@@ -96,7 +123,7 @@ func parseReason(text string) (string, error) {
 func ParseID(text string) steps.ID { return steps.ID(norm.NFC.String(text)) }
 
 // idSeparator is a line break, or a comma or a space before the next id. A file's name may hold either of those.
-var idSeparator = regexp.MustCompile(`[,\s]+((?:[vV]?[0-9][0-9.]*/)?(?:prepare|migrate|apply)/)`)
+var idSeparator = regexp.MustCompile(`[,\s]+((?:[vV]?[0-9][0-9.]*/)?(?:prepare|migrate|rollback|apply)/)`)
 
 func parseIDs(text string) []steps.ID {
 	var ids []steps.ID

@@ -17,7 +17,7 @@ func (s scaler) noteScaled(all []chosen, targets []*scaled) {
 		return
 	}
 	for _, o := range targets {
-		if o.live == nil || scale.MemoryOf(o.live).Upgrade != s.upgrade.ID {
+		if o.live == nil || scale.MemoryOf(o.live).Upgrade != s.upgrade.Scaler().ID {
 			continue
 		}
 		workload := o.Key().Workload()

@@ -39,13 +39,14 @@ func (o *scaled) claimPolicy(before int64) appsv1.PersistentVolumeClaimRetention
 }
 
 // recall finds the count from before this upgrade, if a Scale has changed it since. An upgrade from the same version
-// that was aborted counts too, as long as the object still stands as that one left it.
+// that was aborted or is being rolled back counts too, as long as the object still stands as that one left it.
 func (s scaler) recall(live *unstructured.Unstructured, now int64) (count int64, changed bool) {
 	m := scale.MemoryOf(live)
 	if m.Upgrade == "" {
 		return now, false
 	}
-	if m.Upgrade == s.upgrade.ID || (m.From == s.upgrade.From.String() && m.Set == now) {
+	sameOrigin := m.From == s.upgrade.From.String() || m.From == s.upgrade.Forward().From.String()
+	if m.Upgrade == s.upgrade.Scaler().ID || (sameOrigin && m.Set == now) {
 		return m.Replicas, true
 	}
 	return now, false
@@ -121,7 +122,7 @@ func (s scaler) plan(ctx context.Context, o *scaled) (stamp string, err error) {
 	case s.Previous && o.to > 0 && !held:
 		return "", nil // A repeat then finds nothing to go back to, and leaves it as it is.
 	}
-	return scale.Memory{Replicas: before, Set: o.to, Upgrade: s.upgrade.ID, From: s.upgrade.From.String(), HeldClaims: held}.Stamp(), nil
+	return scale.Memory{Replicas: before, Set: o.to, Upgrade: s.upgrade.Scaler().ID, From: s.upgrade.Scaler().From.String(), HeldClaims: held}.Stamp(), nil
 }
 
 // scale writes the count and the stamp together, and only to the state from which they were worked out.

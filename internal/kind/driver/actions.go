@@ -56,7 +56,7 @@ func (a Attempt) holds() (holds []apply.Hold) {
 		if effect.Undo == a.Step.ID {
 			continue
 		}
-		hold := apply.Hold{Blank: scale.Memory{Upgrade: a.Upgrade.ID, From: a.Upgrade.From.String()}}
+		hold := apply.Hold{Blank: scale.Memory{Upgrade: a.Upgrade.Scaler().ID, From: a.Upgrade.Scaler().From.String()}}
 		for _, back := range scalesIn(a.partsOf(effect.Undo)) {
 			hold.Back = append(hold.Back, back.Chosen...)
 		}

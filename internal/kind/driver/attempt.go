@@ -100,6 +100,14 @@ func (a Attempt) Stamp() string {
 // Adopts reports whether the step may take objects over.
 func (a Attempt) Adopts() bool { return a.Upgrade != nil && (a.Adopt || a.Step.Options.Adopt) }
 
+// GoesBack reports a step of a release that a rollback is bringing back, or has brought back.
+func (a Attempt) GoesBack() bool {
+	if a.Upgrade == nil {
+		return a.Applied != nil && a.Applied.RolledBack != nil
+	}
+	return a.Upgrade.RollsBack() && a.Step.Of == ""
+}
+
 // ApplyOptions are those that follow from an attempt's step and flags.
 func (e *Env) ApplyOptions(a Attempt, mode apply.Mode, manager string) apply.Options {
 	options := apply.Options{
@@ -112,6 +120,8 @@ func (e *Env) ApplyOptions(a Attempt, mode apply.Mode, manager string) apply.Opt
 		First:        !a.FollowsPrepare && !a.FollowsChange && !a.FollowsUpgrade,
 		DropsFields:  a.Step.Options.DropsFields,
 		HelmReleases: a.helmReleases,
+		GoesBack:     a.GoesBack(),
+		FollowsDowns: slices.ContainsFunc(a.Release.Steps, func(s steps.Step) bool { return s.Options.Rollback == steps.TakenBack && s.Of != "" }),
 	}
 	if a.Upgrade == nil {
 		options.Force = a.Step.Options.Force == steps.ForceAlways
@@ -142,6 +152,25 @@ func (a Attempt) helmReleases() []types.NamespacedName {
 	for _, step := range a.Release.Steps {
 		if h := a.Release.HelmRelease(step, a.Facts()); h != nil {
 			names = append(names, h.Name())
+		}
+	}
+	return append(names, a.AbandonedReleases()...)
+}
+
+// AbandonedReleases lists the Helm releases of which the upgrade that is rolled back has made a revision.
+func (a Attempt) AbandonedReleases() (names []types.NamespacedName) {
+	if !a.Upgrade.RollsBack() {
+		return nil
+	}
+	abandoned := a.Upgrade.Forward()
+	for _, s := range abandoned.Steps {
+		if s.Helm.Release != "" {
+			names = append(names, types.NamespacedName{Namespace: s.Helm.Namespace, Name: s.Helm.Release})
+		}
+	}
+	for _, source := range abandoned.Jobs { // A step that was killed has noted no revision.
+		if source.Kind == checkpoint.ChartJobs {
+			names = append(names, types.NamespacedName{Namespace: source.Namespace, Name: source.Name})
 		}
 	}
 	return names

@@ -61,6 +61,11 @@ func (c *content) withDefaults() (map[string]any, error) {
 }
 
 func (a *attempt) loadContent(ctx context.Context) (*content, error) {
+	if a.rollsBack() {
+		if c := a.storedContent(); c != nil {
+			return c, nil
+		}
+	}
 	load, err := a.source(ctx)
 	if err != nil {
 		return nil, err
@@ -86,6 +91,9 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	if a.spec.ClientSide {
 		c.digest = shortHash(c.digest, "client-side")
 	}
+	if a.rollsBack() {
+		c.digest = a.backDigest()
+	}
 	c.title = loaded.Name() + " " + loaded.Metadata.Version
 	c.asksCluster = asksCluster(loaded)
 	c.asksIfUpgrade = mentions(loaded, "IsUpgrade", "IsInstall")
@@ -102,7 +110,7 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 		c.spared = c.crds
 		c.crds = nil
 		return c, nil
-	case err != nil || a.cluster == nil || a.step.Adopts():
+	case err != nil || a.cluster == nil || a.step.Adopts() || a.rollsBack():
 		return c, err
 	}
 	return c, a.spareOthersCRDs(ctx, c)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	release "helm.sh/helm/v4/pkg/release/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -34,20 +35,25 @@ func (a *attempt) spareOthersCRDs(ctx context.Context, c *content) error {
 	return cmp.Or(errs...)
 }
 
-// earlierCRDs gives, by name, the forms that the charts of the revisions in effect have in crds/. A revision does not hold its subcharts.
+// earlierCRDs gives, by name, the forms that the charts of the revisions in effect have in crds/.
 func (a *attempt) earlierCRDs() map[string]*object.Object {
 	byName := map[string]*object.Object{}
 	if inEffect := a.inEffect(); len(inEffect) > 0 && inEffect[0].Chart != nil {
-		var sources []steps.Source
-		for _, file := range inEffect[0].Chart.CRDObjects() {
-			sources = append(sources, steps.Source{Path: file.Filename, Text: file.File.Data, Rendered: true})
-		}
-		objects, _ := a.parse(sources, a.spec.Namespace, 1) // One with a fault was never applied.
-		for _, o := range objects {
+		for _, o := range a.crdsOf(inEffect[0]) {
 			byName[o.GetName()] = o
 		}
 	}
 	return byName
+}
+
+// crdsOf reads the crds/ of a revision's chart. A revision does not hold its subcharts.
+func (a *attempt) crdsOf(r *release.Release) []*object.Object {
+	var sources []steps.Source
+	for _, file := range r.Chart.CRDObjects() {
+		sources = append(sources, steps.Source{Path: file.Filename, Text: file.File.Data, Rendered: true})
+	}
+	objects, _ := a.parse(sources, a.spec.Namespace, 1) // One with a fault was never applied.
+	return objects
 }
 
 func (a *attempt) whySpared(ctx context.Context, o, earlier *object.Object) (string, error) {

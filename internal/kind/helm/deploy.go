@@ -33,8 +33,9 @@ func (a *attempt) deploy(ctx context.Context) error {
 		return err
 	}
 	earlier := a.attemptAt(a.work(c.digest))
-	if earlier != nil && earlier.Info.Status == status.StatusDeployed {
-		if whole, err := a.awaitDeployed(ctx, earlier); whole || err != nil {
+	// An upgrade that is rolled back may not have got as far as the release.
+	if done := cmp.Or(earlier, a.earlierRevision()); done != nil && done == a.last() && done.Info.Status == status.StatusDeployed {
+		if whole, err := a.awaitDeployed(ctx, done); whole || err != nil {
 			return err
 		}
 	}
@@ -60,10 +61,7 @@ func (a *attempt) deploy(ctx context.Context) error {
 		}
 	}
 
-	next.SetStatus(status.StatusPendingUpgrade, "Preparing upgrade")
-	if next.pre == release.HookPreInstall {
-		next.SetStatus(status.StatusPendingInstall, "Initial install underway")
-	}
+	next.SetStatus(next.pending, next.underway)
 	a.markAsOurs(next.Release, a.work(c.digest), cmp.Or(stageOf(earlier), next.pre))
 	before := a.inEffect()
 	if err := a.create(ctx, next.Release); err != nil {
@@ -182,16 +180,16 @@ func (a *attempt) rollOut(ctx context.Context, c *content, next *revision, befor
 	if err := a.checkStillLast(ctx, next.Release); err != nil {
 		return err
 	}
-	next.SetStatus(status.StatusDeployed, "Upgrade complete")
-	if next.pre == release.HookPreInstall {
-		next.Info.Description = "Install complete"
-	}
+	next.SetStatus(status.StatusDeployed, next.complete)
 	return a.save(ctx, next.Release)
 }
 
 // replaceObjects applies a revision's objects, deletes those that it no longer has, and waits until it is ready.
 func (a *attempt) replaceObjects(ctx context.Context, c *content, next *revision, before history) error {
 	if err := a.clearJobs(ctx, before.last(), next.objects); err != nil {
+		return err
+	}
+	if err := a.takeBack(ctx, next.objects); err != nil {
 		return err
 	}
 	old := a.objectsIn(before.applied())

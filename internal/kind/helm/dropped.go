@@ -51,7 +51,7 @@ func (a *attempt) inherits(live *kube.Live) bool {
 
 func (a *attempt) giveTo(ctx context.Context, heir steps.Step, key kube.Key) error {
 	if heir.Kind != steps.Helm {
-		return apply.TakeFromHelm(ctx, a.cluster, key)
+		return apply.MoveFields(ctx, a.cluster, key, kube.HelmManager, a.cluster.Manager)
 	}
 	theirs := a.step.Release.HelmRelease(heir, a.step.Facts())
 	annotations := map[string]string{kube.HelmNameAnnotation: theirs.Release, kube.HelmNamespaceAnnotation: theirs.Namespace}

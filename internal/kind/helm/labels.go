@@ -25,6 +25,8 @@ const (
 	workLabel   = kube.AnnotationPrefix + "work"
 	// renderedLabel is the revision for which its manifest and hooks were rendered.
 	renderedLabel = kube.AnnotationPrefix + "rendered"
+	// backToLabel is the revision of which a rollback has made it a copy.
+	backToLabel = kube.AnnotationPrefix + "back-to"
 	// stageLabel is the event of the hooks that it has come to. A hook's LastRun is about that event, if the hook has it.
 	stageLabel = kube.AnnotationPrefix + "stage"
 )
@@ -71,5 +73,9 @@ func (a *attempt) markAsOurs(r *release.Release, work string, stage release.Hook
 		stageLabel:    string(stage),
 		renderedLabel: strconv.Itoa(renderedFor(r)),
 	})
+	delete(all, backToLabel)
+	if back := label(r, backToLabel); back != "" {
+		all[backToLabel] = back
+	}
 	r.Labels = all
 }

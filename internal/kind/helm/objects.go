@@ -101,7 +101,7 @@ func (a *attempt) notOurs(ctx context.Context, objects []*object.Object) ([]stri
 		case o == nil:
 		case o.IsBookkeeping():
 			lines = append(lines, fmt.Sprintf("%s: holds a component's record or inventory", o.Ref()))
-		case a.step.Adopts():
+		case a.step.Adopts() || a.mayTakeBack(o):
 		case a.otherRelease(o) != "" && a.inherits(o):
 		case a.otherRelease(o) != "":
 			lines = append(lines, fmt.Sprintf(`%s: belongs to %s (take it over with "# step: adopt")`, o.Ref(), a.otherRelease(o)))

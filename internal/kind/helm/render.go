@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/client-go/rest"
 
@@ -25,33 +27,51 @@ type revision struct {
 	objects []*object.Object
 	// pre and post are the events of its hooks.
 	pre, post release.HookEvent
+	// pending is its status while it is rolled out. underway and complete describe it then and afterwards, in Helm's words.
+	pending            status.Status
+	underway, complete string
 }
 
-func newRevision(r *release.Release, installs bool) *revision {
-	if installs {
-		return &revision{Release: r, pre: release.HookPreInstall, post: release.HookPostInstall}
+// newRevision takes either of the events of its hooks.
+func newRevision(r *release.Release, event release.HookEvent) *revision {
+	next := &revision{Release: r}
+	switch event {
+	case release.HookPreInstall, release.HookPostInstall:
+		next.pre, next.post = release.HookPreInstall, release.HookPostInstall
+		next.pending = status.StatusPendingInstall
+		next.underway, next.complete = "Initial install underway", "Install complete"
+	case release.HookPreRollback, release.HookPostRollback:
+		next.pre, next.post = release.HookPreRollback, release.HookPostRollback
+		next.pending = status.StatusPendingRollback
+		next.underway = "Rollback to " + cmp.Or(label(r, backToLabel), "the earlier chart and values")
+		next.complete = next.underway
+	default:
+		next.pre, next.post = release.HookPreUpgrade, release.HookPostUpgrade
+		next.pending = status.StatusPendingUpgrade
+		next.underway, next.complete = "Preparing upgrade", "Upgrade complete"
 	}
-	return &revision{Release: r, pre: release.HookPreUpgrade, post: release.HookPostUpgrade}
+	return next
 }
 
 // nextRevision makes the revision that follows the history. For the same work it takes over the last one's manifest and hooks:
 // a second rendering would have other passwords and certificates, and its lookups would see a cluster that is half upgraded.
 func (a *attempt) nextRevision(ctx context.Context, c *content) (*revision, error) {
 	earlier := a.attemptAt(a.work(c.digest))
-	if earlier == nil {
+	if back := a.earlierRevision(); earlier == nil && back != nil {
+		return a.backTo(back)
+	} else if earlier == nil {
 		return a.render(ctx, c)
 	}
-	stage := stageOf(earlier)
-	next := newRevision(successorOf(earlier), stage == release.HookPreInstall || stage == release.HookPostInstall)
+	next := newRevision(successorOf(earlier, earlier.Version+1), stageOf(earlier))
 	var err error
 	next.objects, err = a.objectsOf(next.Release)
 	return next, err
 }
 
-// successorOf is a copy of a revision, under the next number.
-func successorOf(r *release.Release) *release.Release {
+// successorOf is a copy of a revision, under a later number.
+func successorOf(r *release.Release, version int) *release.Release {
 	next := new(*r)
-	next.Version++
+	next.Version = version
 	next.Info = new(*r.Info)
 	next.Info.LastDeployed = time.Now()
 	next.Labels = maps.Clone(r.Labels)
@@ -77,10 +97,16 @@ func (a *attempt) render(ctx context.Context, c *content) (*revision, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !installs {
+	event := release.HookPreUpgrade
+	switch {
+	case installs:
+		event = release.HookPreInstall
+	case a.rollsBack():
+		event = release.HookPreRollback
+	default:
 		a.addOwedHooks(made)
 	}
-	next := newRevision(made, installs)
+	next := newRevision(made, event)
 	if last := a.last(); last != nil {
 		next.Version = last.Version + 1
 	}

@@ -46,7 +46,7 @@ func (h history) inEffect() history {
 func (h history) applied() history {
 	return slices.DeleteFunc(slices.Clone(h), func(r *release.Release) bool {
 		stage := stageOf(r)
-		before := label(r, workLabel) != "" && (stage == release.HookPreInstall || stage == release.HookPreUpgrade)
+		before := label(r, workLabel) != "" && slices.Contains([]release.HookEvent{release.HookPreInstall, release.HookPreUpgrade, release.HookPreRollback}, stage)
 		// Without any hook, a revision is not stored again as it moves on to its objects.
 		return before && len(r.Hooks) > 0
 	})

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"encoding/base64"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,7 +23,7 @@ func (d *Driver) Read(release *steps.Release, step steps.Step, facts steps.Facts
 	if known && !step.DependsOnRun() {
 		return objects, nil
 	}
-	parser := object.Parser{Namespace: cmp.Or(d.Settings.ManifestNamespace, "default"), Mask: d.Mask}
+	parser := object.Parser{Namespace: release.Home(step).ManifestNamespace(), Mask: d.Mask}
 	fingerprint := ""
 	if step.Replaces() {
 		scope := release.Scope(step, facts)

@@ -112,7 +112,7 @@ func (d *Driver) earlyReferences(release *steps.Release) (found []earlyReference
 		return nil
 	}
 	applied := map[kube.ID]bool{}
-	for _, step := range slices.SortedFunc(slices.Values(release.Steps), func(a, b steps.Step) int { return release.CompareTurns(a.ID, b.ID) }) {
+	for _, step := range slices.SortedFunc(slices.Values(release.Own()), func(a, b steps.Step) int { return release.CompareTurns(a.ID, b.ID) }) {
 		for _, o := range d.objectsOf(step) {
 			applied[o.ID()] = true
 		}

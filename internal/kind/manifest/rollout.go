@@ -13,6 +13,7 @@ import (
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/apply"
 	"github.com/step-upgrade/step/internal/kube/object"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 // rollout is one pass over a step's objects. It implements [apply.Strategy].
@@ -31,6 +32,10 @@ type rollout struct {
 
 func (d *Driver) newRollout(ctx context.Context, a driver.Attempt, mode apply.Mode) (*rollout, error) {
 	facts := a.Facts()
+	home := a.Release.Home(a.Step)
+	if home != a.Release {
+		_ = d.readAll(home, steps.Facts{}) // Only its versioned objects are needed.
+	}
 	_ = d.readAll(a.Release, facts) // What an output does to another step is that step's to report.
 	objects, err := d.Read(a.Release, a.Step, facts)
 	if err != nil {
@@ -57,7 +62,7 @@ func (d *Driver) newRollout(ctx context.Context, a driver.Attempt, mode apply.Mo
 		stamp:     a.Stamp(),
 		noWait:    a.Step.Options.NoWait,
 		backends:  backendsIn(objects),
-		versioned: d.versionedIn(a.Release),
+		versioned: d.versionedIn(home),
 		versions:  newVersionCache(d.Session.Client),
 	}
 	r.pass.Strategy = r

@@ -23,18 +23,23 @@ func (d *Driver) environment(a driver.Attempt) (environment, error) {
 		}
 	}
 	u := a.Upgrade
+	move := u
+	if a.Step.Of != "" {
+		move = u.Forward()
+	}
 	maps.Copy(env, environment{
-		steps.VarFromVersion:   u.From.Version.String(),
-		steps.VarToVersion:     u.To.Version.String(),
-		steps.VarRelease:       u.To.Version.Release().String(),
+		steps.VarFromVersion:   move.From.Version.String(),
+		steps.VarToVersion:     move.To.Version.String(),
+		steps.VarRelease:       move.To.Version.Release().String(),
 		steps.VarReleaseDir:    "",
-		steps.VarStage:         string(a.Step.ID.Stage()),
-		steps.VarID:            string(a.Step.ID),
+		steps.VarStage:         string(a.Step.Origin().Stage()),
+		steps.VarID:            string(a.Step.Origin()),
 		steps.VarFile:          absolute(a.Step.Path),
 		steps.VarAttempt:       "",
 		steps.VarPreviousState: string(a.Previous),
 		steps.VarHook:          string(a.Task.Hook),
 		steps.VarWillPrepare:   "",
+		steps.VarRollback:      "",
 		steps.VarOutputFile:    d.scratch.path(outputsFile),
 		steps.VarValuesFile:    d.scratch.path(valuesFile),
 		steps.VarCluster:       d.Settings.Cluster(),
@@ -43,9 +48,12 @@ func (d *Driver) environment(a driver.Attempt) (environment, error) {
 	if a.Task.Hook == steps.HookCheck {
 		env[steps.VarWillPrepare] = strconv.FormatBool(a.WillPrepare)
 	}
-	if a.Release != nil {
-		env[steps.VarRelease] = a.Release.Name
-		env[steps.VarReleaseDir] = absolute(a.Release.Dir)
+	if u.RollsBack() {
+		env[steps.VarRollback] = "true"
+	}
+	if home := a.Release.Home(a.Step); home != nil {
+		env[steps.VarRelease] = home.Name
+		env[steps.VarReleaseDir] = absolute(home.Dir)
 	}
 	if s := u.Step(a.Step.ID); s != nil {
 		env[steps.VarAttempt] = strconv.Itoa(s.Attempts)

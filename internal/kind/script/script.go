@@ -148,7 +148,7 @@ func (d *Driver) Preview(context.Context, driver.Attempt) ([]change.Change, erro
 func (d *Driver) Run(ctx context.Context, a driver.Attempt) driver.Result {
 	job, err := d.job(a)
 	if err == nil {
-		err = d.resetScratch(a.Release)
+		err = d.resetScratch(a.Release.Home(a.Step))
 	}
 	if err != nil {
 		return driver.Result{Failure: err, NotLaunched: true}
@@ -208,7 +208,7 @@ func (d *Driver) job(a driver.Attempt) (process.Job, error) {
 	var templates []steps.Template
 	if a.Task.Hook == "" {
 		path = a.Step.Path
-		templates = d.Settings.Args[a.Step.ID.Stage()]
+		templates = d.Settings.Args[a.Step.Origin().Stage()]
 	}
 	if a.Task.Hook == "" && !a.Unlocked {
 		job.Tail = d.Settings.KeepLog

@@ -81,7 +81,7 @@ func (p *Pass) Standings(ctx context.Context, objects []*object.Object) []Standi
 		s.Err = found[i].Err
 		s.read = true
 		p.Mask.Learn(s.Before)
-		if s.Err == nil && !s.Gone() {
+		if s.Err == nil && !s.Gone() && !p.isForward(s.Object) {
 			s.Changes, s.Err = p.changesOf(p.About(ctx, s.Ref, true), s.Outcome, wants[i])
 		}
 	})
@@ -94,6 +94,7 @@ func (p *Pass) changesOf(ctx context.Context, out *Outcome, want *unstructured.U
 	}
 	live := out.Before
 	delete(want.Object, "status")
+	unstructured.RemoveNestedField(want.Object, "metadata", "annotations", kube.ReplicasStamp) // It is a Scale's note, and no setting.
 	if has(live.Object, want.Object) {
 		return nil, nil
 	}

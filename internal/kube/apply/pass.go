@@ -58,6 +58,8 @@ type Options struct {
 	Previous func(kube.ID) *object.Object
 	// HelmReleases lists those that the release's own steps make.
 	HelmReleases func() []types.NamespacedName
+	// GoesBack is set for the objects of a release that a rollback brings back, and FollowsDowns if down steps run before those.
+	GoesBack, FollowsDowns bool
 }
 
 // Mode is what a pass is for.
@@ -242,6 +244,9 @@ func (p *Pass) adjust(ctx context.Context, out *Outcome, want *unstructured.Unst
 	if _, err := p.afterActions(ctx, out, want); err != nil {
 		return err
 	}
+	if err := p.keepSize(ctx, out, want); err != nil {
+		return err
+	}
 	if held, err := p.hold(ctx, out, want); held || err != nil || p.Mode == Comparing {
 		return err
 	}
@@ -261,6 +266,9 @@ func (p *Pass) applyOne(ctx context.Context, out *Outcome) error {
 			return err
 		}
 	}
+	if stays, err := p.staysForward(ctx, out); stays || err != nil {
+		return err
+	}
 	if p.Mode != Checking {
 		if err := p.checkStored(ctx, o); err != nil {
 			return err
@@ -274,7 +282,7 @@ func (p *Pass) applyOne(ctx context.Context, out *Outcome) error {
 	}
 	out.Applied = out.After
 	out.changed = p.hasChanged(out.Applied)
-	if !p.Dry() && o.Policy.Recreate && o.Kind() == object.StatefulSet {
+	if !p.Dry() && (o.Policy.Recreate || p.GoesBack) && o.Kind() == object.StatefulSet {
 		if err := p.endStrandedPods(ctx, out); err != nil {
 			return fmt.Errorf("cannot end the pods that do not fit it: %w", err)
 		}

@@ -61,6 +61,8 @@ func (c *preflight) mayBeWritten(ctx context.Context, o *object.Object) bool {
 		c.unserved[o.GroupVersionKind()] = true
 		if why := c.neverServed(ctx, o, err); why != "" {
 			c.add(o, true, why)
+		} else if why := c.notServedForward(ctx, o); why != "" {
+			c.add(o, !c.FollowsDowns, why)
 		} else if !c.Release.Brings(o.ID().Kind) {
 			c.add(o, false, err.Error()+", unless an earlier step settles that")
 		}
@@ -70,6 +72,9 @@ func (c *preflight) mayBeWritten(ctx context.Context, o *object.Object) bool {
 	if missing != "" && !c.missingRights[missing] {
 		c.missingRights[missing] = true
 		c.add(o, false, missing)
+	}
+	if c.isForward(o) {
+		return missing == ""
 	}
 	if dropped := c.dropsStoredVersion(ctx, o); dropped != "" {
 		c.add(o, false, dropped)

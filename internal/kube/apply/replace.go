@@ -29,12 +29,14 @@ func (p *Pass) Update(ctx context.Context, out *Outcome, want *unstructured.Unst
 	if why := p.WhyNotReplaced(out, want); why != "" {
 		return fmt.Errorf("%w (it is not replaced, as %s)", err, why)
 	}
-	if !out.Object.Policy.Recreate {
-		return fmt.Errorf(`%w (to delete and create it, annotate it with %srecreate: "true")`, err, kube.AnnotationPrefix)
+	refusal := err
+	if out.Object.Policy.Recreate || p.GoesBack {
+		if out.Before, err = p.Get(ctx, out.Key); err != nil {
+			return err
+		}
 	}
-	out.Before, err = p.Get(ctx, out.Key)
-	if err != nil {
-		return err
+	if !p.mayRecreate(out) {
+		return fmt.Errorf(`%w (to delete and create it, annotate it with %srecreate: "true")`, refusal, kube.AnnotationPrefix)
 	}
 	return p.Replace(ctx, out, want, remove.Replaced, metav1.DeletePropagationBackground)
 }

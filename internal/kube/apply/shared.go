@@ -102,9 +102,9 @@ func joined(lists ...map[int]*fieldpath.Set) map[int]*fieldpath.Set {
 	return all
 }
 
-// TakeFromHelm makes the fields that Helm has on an object those of the component's manifests, whose next apply removes what they lack.
-func TakeFromHelm(ctx context.Context, s *kube.Session, key kube.Key) error {
-	p := New(s, Applying, Options{FieldManager: s.Manager, TakeFrom: []string{kube.HelmManager}})
+// MoveFields gives the fields that one manager has on an object to another, whose next apply removes those that it lacks.
+func MoveFields(ctx context.Context, s *kube.Session, key kube.Key, from, to string) error {
+	p := New(s, Applying, Options{FieldManager: to, TakeFrom: []string{from}})
 	_, err := p.adopt(ctx, &Outcome{Object: new(object.Object), Key: key}, false, nil)
 	return err
 }

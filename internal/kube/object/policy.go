@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -76,4 +78,10 @@ func (p *Policy) setMaxAge(value string) error {
 	}
 	p.MaxAge = age
 	return nil
+}
+
+// AsksToBeRecreated reports a live object that has the annotation "recreate".
+func AsksToBeRecreated(live *unstructured.Unstructured) bool {
+	policy, _ := readPolicy(live.GetAnnotations()) // It has step's own stamps too.
+	return policy.Recreate
 }

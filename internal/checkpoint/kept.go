@@ -1,0 +1,61 @@
+package checkpoint
+
+import (
+	"slices"
+
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
+)
+
+// This file has the migrations that a rollback has left in place.
+
+// FeatureKept is needed while there are any. A runner that ignored that would run them again.
+const FeatureKept Feature = "kept-migrations"
+
+// KeptMigrations are those of one release.
+type KeptMigrations struct {
+	// By is the version whose rollback last kept them.
+	By    version.Version `json:"by"`
+	Steps []AppliedStep   `json:"steps"`
+	Extra Extra           `json:",embed"`
+}
+
+// KeptOf finds those of a release, or returns the zero value. A nil version has none.
+func (a *Applied) KeptOf(release version.Release) KeptMigrations {
+	if a == nil {
+		return KeptMigrations{}
+	}
+	if i := slices.IndexFunc(a.Kept, func(k KeptMigrations) bool { return k.By.Release() == release }); i >= 0 {
+		return a.Kept[i]
+	}
+	return KeptMigrations{}
+}
+
+// Has reports whether a migration is among them.
+func (k KeptMigrations) Has(id steps.ID) bool {
+	return slices.ContainsFunc(k.Steps, func(s AppliedStep) bool { return s.ID == id })
+}
+
+// AsKept is a done migration as the record keeps it once its upgrade is rolled back.
+func (u *Upgrade) AsKept(s Step) AppliedStep {
+	kept := u.asApplied(s)
+	kept.Reads = nil
+	return kept
+}
+
+// withKept replaces those of one release.
+func withKept(all []KeptMigrations, now KeptMigrations) []KeptMigrations {
+	all = slices.DeleteFunc(slices.Clone(all), func(k KeptMigrations) bool { return k.By.Release() == now.By.Release() })
+	if len(now.Steps) > 0 {
+		all = append(all, now)
+	}
+	return all
+}
+
+// keptBeyond lists those of the releases after a version's. They are still to be passed over once that version is applied.
+func (a *Applied) keptBeyond(v version.Version) []KeptMigrations {
+	if a == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(a.Kept), func(k KeptMigrations) bool { return k.By.Release().Compare(v.Release()) <= 0 })
+}
