@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/step-upgrade/step/internal/prose"
@@ -37,9 +38,13 @@ func (v *Test) Print(p Printer) {
 		p.table("", 2, v.rows())
 	}
 	for _, s := range v.Steps {
-		if s.Fault != nil {
+		switch s.Verdict {
+		case trial.Unsafe:
 			p.Linef("")
 			p.fault(s)
+		case trial.Wrong:
+			p.Linef("")
+			p.wrong(s)
 		}
 	}
 	if len(v.Steps) > 0 || v.Error == nil {
@@ -87,6 +92,9 @@ func (v *Test) conclusion() string {
 	case counts[trial.Untested] > 0:
 		return fmt.Sprintf("%s: %s agreed in %s, and %s.", v.To, Count(safe, "step"), Count(trials, "trial"), unseen)
 	}
+	if v.Rollback {
+		return fmt.Sprintf("%s can be rolled back: %s agreed in %s.", v.To, Count(safe, "step"), Count(trials, "trial"))
+	}
 	return fmt.Sprintf("%s can be resumed: %s agreed in %s.", v.To, Count(safe, "step"), Count(trials, "trial"))
 }
 
@@ -104,32 +112,51 @@ func (v *Test) rows() [][]string {
 	return rows
 }
 
-func (p Printer) fault(s trial.StepResult) {
+// labelled has a row for each line, and the label in the first.
+func labelled(label string, lines ...string) (rows [][]string) {
+	for _, line := range lines {
+		rows = append(rows, []string{label, line})
+		label = ""
+	}
+	return rows
+}
+
+func someDifferences(f *trial.Fault) []string {
 	const shown = 10
-	f := s.Fault
-	p.Linef("%s is unsafe:", s.ID)
-	rows := [][]string{{"trial " + strconv.Itoa(f.Trial), f.Killed}}
-	add := func(label string, lines ...string) {
-		for _, line := range lines {
-			rows = append(rows, []string{label, line})
-			label = ""
-		}
-	}
-	if f.Write != nil {
-		add("the write", f.Write.String())
-	}
-	if f.Failure != nil {
-		add("then", f.Summary())
-		add("it said", f.Failure.Output...)
-	}
 	var differences []string
 	for _, d := range f.Differences {
 		differences = append(differences, d.String())
 	}
-	add("resumed", prose.FirstFew(differences, shown)...)
-	add("remedy", f.Remedy, `if the step cannot be made safe, mark it "# step: once"`)
+	return prose.FirstFew(differences, shown)
+}
+
+func howToIgnore(f *trial.Fault) string {
+	return fmt.Sprintf("if the difference does no harm, add %q to test.ignore in step.yaml", f.Differences[0].Ignore)
+}
+
+func (p Printer) wrong(s trial.StepResult) {
+	p.Linef("%s is wrong:", s.ID)
+	p.table("  ", 3, slices.Concat(
+		labelled("its file", s.Path),
+		labelled("afterwards", someDifferences(s.Fault)...),
+		labelled("remedy", s.Fault.Remedy, howToIgnore(s.Fault))))
+}
+
+func (p Printer) fault(s trial.StepResult) {
+	f := s.Fault
+	p.Linef("%s is unsafe:", s.ID)
+	rows := labelled("trial "+strconv.Itoa(f.Trial), f.Killed)
+	if f.Write != nil {
+		rows = append(rows, labelled("the write", f.Write.String())...)
+	}
+	if f.Failure != nil {
+		rows = slices.Concat(rows, labelled("then", f.Summary()), labelled("it said", f.Failure.Output...))
+	}
+	rows = slices.Concat(rows,
+		labelled("resumed", someDifferences(f)...),
+		labelled("remedy", f.Remedy, `if the step cannot be made safe, mark it "# step: once"`))
 	if f.Failure == nil {
-		add("", fmt.Sprintf("if the difference does no harm, add %q to test.ignore in step.yaml", f.Differences[0].Ignore))
+		rows = append(rows, labelled("", howToIgnore(f))...)
 	}
 	p.table("  ", 3, rows)
 	if f.Replay != "" {

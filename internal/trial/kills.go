@@ -116,7 +116,7 @@ func (u *upgradeTest) advance(ctx context.Context, from savepoint, clean *run, n
 	if err := u.restore(ctx, from); err != nil {
 		return from, err
 	}
-	r, err := u.command(ctx, mode{}, kill{}, request)
+	r, err := u.command(ctx, u.mode, kill{}, request)
 	if err != nil || r.failure != nil {
 		return u.origin, err // The step that cannot start in a new process has shown that in its own trials.
 	}
@@ -148,7 +148,7 @@ func (u *upgradeTest) try(ctx context.Context, start savepoint, t trial, writes 
 	if err := u.restore(ctx, start); err != nil {
 		return nil, err
 	}
-	r, err := u.command(ctx, mode{}, kill{
+	r, err := u.command(ctx, u.mode, kill{
 		chosen: func(n notice) bool { return n.Step == t.step },
 		write:  t.write,
 		early:  t.write == beforeItsWrites,
@@ -236,11 +236,11 @@ func (u *upgradeTest) resume(ctx context.Context, start savepoint, t trial) (*ru
 	}
 	patience := kill{limit: max(time.Minute, 10*u.took)}
 	if t.undo {
-		if r, err := u.command(ctx, mode{}, patience, plan.Words{"undo", "--owed"}); err != nil || r.failure != nil {
+		if r, err := u.command(ctx, u.mode, patience, plan.Words{"undo", "--owed"}); err != nil || r.failure != nil {
 			return r, err
 		}
 	}
-	return u.command(ctx, mode{}, patience, u.request)
+	return u.command(ctx, u.mode, patience, u.request)
 }
 
 func (sb *sandbox) stateNow(ctx context.Context, outputs map[steps.ID]checkpoint.Outputs) (*compare.State, error) {

@@ -49,17 +49,25 @@ type pass struct {
 	faulty steps.ID
 }
 
-// onePass kills each step after its first write, and again once it has finished. The third attempt has to give the outputs of the second.
 func (t *tester) onePass(ctx context.Context, from version.Version) error {
-	p := &pass{upgradeTest: t.upgradeFrom(from), trials: map[steps.ID]int{}}
 	if err := t.install(ctx, from); err != nil {
 		return err
 	}
 	if err := t.provide(ctx, "test.setup", t.Settings.Test.Setup, from); err != nil {
 		return err
 	}
+	if t.Rollback {
+		return t.rollBackOnce(ctx, from)
+	}
+	_, err := t.upgradeFrom(from).passOnce(ctx)
+	return err
+}
+
+// passOnce kills each step after its first write, and again once it has finished. The third attempt has to give the outputs of the second.
+func (u *upgradeTest) passOnce(ctx context.Context) (safe bool, err error) {
+	p := &pass{upgradeTest: u, trials: map[steps.ID]int{}}
 	if err := p.walk(ctx); err != nil {
-		return err
+		return false, err
 	}
 	results, err := p.verdicts(p.ran)
 	for _, result := range results {
@@ -69,18 +77,18 @@ func (t *tester) onePass(ctx context.Context, from version.Version) error {
 			result.Verdict = Unsafe
 			result.Fault = p.fault
 			p.fault.Remedy = remedy(p.fault)
-		case p.fault != nil && p.Release.CompareTurns(result.ID, p.faulty) > 0:
+		case p.fault != nil && p.release.CompareTurns(result.ID, p.faulty) > 0:
 			result.Verdict = Skipped
 			result.Why = "the pass ended before it"
 		case result.Verdict == "":
 			p.noteAgreed(p.ran[slices.IndexFunc(p.ran, func(s *stepRun) bool { return s.Step == result.ID })], &result)
 		}
-		t.result.Steps = append(t.result.Steps, result)
+		u.result.Steps = append(u.result.Steps, result)
 	}
 	if err == nil && p.fault != nil {
-		err = t.keep(string(p.faulty), nil)
+		err = u.keep(string(p.faulty), nil)
 	}
-	return err
+	return p.fault == nil, err
 }
 
 // walk leaves a fault only if a step is unsafe.
@@ -91,7 +99,7 @@ func (p *pass) walk(ctx context.Context) error {
 	}}
 	var before *compare.Baseline // the outputs of a step that is being repeated
 	for {
-		r, err := p.command(ctx, mode{}, at, p.request)
+		r, err := p.command(ctx, p.mode, at, p.request)
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package trial
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/step-upgrade/step/internal/steps"
@@ -18,6 +19,8 @@ type Verdict string
 const (
 	Safe   Verdict = "safe"
 	Unsafe Verdict = "unsafe"
+	// Wrong is a down step that does not bring back what there was before its migration.
+	Wrong Verdict = "wrong"
 	// Untested is a step of whose work nothing was seen: no API write, output or file.
 	Untested Verdict = "untested"
 	Once     Verdict = "once"
@@ -28,6 +31,8 @@ const (
 type Result struct {
 	To   version.Version `json:"to"`
 	Real bool            `json:"real"`
+	// Rollback is set if the steps are those of the way back.
+	Rollback bool `json:"rollback,omitempty"`
 	// Partial is set if only one step was asked about.
 	Partial bool         `json:"partial,omitempty"`
 	Steps   []StepResult `json:"steps"`
@@ -51,7 +56,7 @@ type StepResult struct {
 	Path  string `json:"-"`
 }
 
-// Fault is the first trial of a step that did not agree with the clean runs.
+// Fault is the first trial of a step that did not agree with the clean runs. That of a wrong step has only differences and a remedy.
 type Fault struct {
 	Trial int `json:"trial"`
 	// Killed says in words when the step was killed. Write is nil if it had finished.
@@ -69,6 +74,9 @@ type Fault struct {
 func (f *Fault) Summary() string {
 	if f.Failure != nil {
 		return "the resume failed: " + f.Failure.Message
+	}
+	if f.Trial == 0 {
+		return "after the rollback, " + f.Differences[0].String()
 	}
 	return "after the resume, " + f.Differences[0].String()
 }
@@ -91,12 +99,18 @@ type RunError struct {
 
 func (e *RunError) Error() string { return fmt.Sprintf("%s failed: %s", e.What, e.Message) }
 
-// UnsafeError is a test that has found unsafe steps.
+// UnsafeError is a test that has found unsafe or wrong steps.
 type UnsafeError struct{ Steps []StepResult }
 
 func (e *UnsafeError) Error() string {
-	if len(e.Steps) == 1 {
+	anyWrong := slices.ContainsFunc(e.Steps, func(s StepResult) bool { return s.Verdict == Wrong })
+	switch {
+	case len(e.Steps) == 1 && anyWrong:
+		return fmt.Sprintf("%s does not take its migration back", e.Steps[0].ID)
+	case len(e.Steps) == 1:
 		return fmt.Sprintf("%s is not safe to interrupt", e.Steps[0].ID)
+	case anyWrong:
+		return fmt.Sprintf("%d steps are wrong, or not safe to interrupt", len(e.Steps))
 	}
 	return fmt.Sprintf("%d steps are not safe to interrupt", len(e.Steps))
 }
@@ -108,8 +122,9 @@ func (e *RigError) Error() string { return "the test cannot run: " + e.Cause.Err
 
 // Replay asks for one trial again.
 type Replay struct {
-	To   version.Target
-	Step StepResult
+	To       version.Target
+	Step     StepResult
+	Rollback bool
 }
 
 // NoVersion is the word for From in an installation.
@@ -117,7 +132,7 @@ const NoVersion = "none"
 
 // Args implements the command of an offer.
 func (r Replay) Args() []string {
-	return []string{
+	args := []string{
 		"test",
 		"--to",
 		r.To.Name(),
@@ -129,4 +144,8 @@ func (r Replay) Args() []string {
 		strconv.Itoa(r.Step.Fault.Trial),
 		"--keep",
 	}
+	if r.Rollback {
+		args = append(args, "--rollback")
+	}
+	return args
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/trial/compare"
 	"github.com/step-upgrade/step/internal/trial/server"
 )
 
@@ -36,6 +37,8 @@ type kill struct {
 	early bool
 	// limit, if set, is how long the run may take. It has then failed.
 	limit time.Duration
+	// afterStep, if set, is called while the run waits at the end of each step that has succeeded.
+	afterStep func(*stepRun) error
 }
 
 func (k kill) hits(n notice) bool { return k.chosen != nil && k.chosen(n) }
@@ -44,6 +47,8 @@ func (k kill) hits(n notice) bool { return k.chosen != nil && k.chosen(n) }
 type stepRun struct {
 	notice // its last
 	writes []server.Write
+	// changes are set only in a run that is traced.
+	changes []compare.Difference
 }
 
 // run is one process.
@@ -219,6 +224,9 @@ func (r *run) note(n notice) bool {
 	r.open.notice = n
 	if !n.Ended {
 		return true
+	}
+	if r.at.afterStep != nil && !n.Failed {
+		r.fault = cmp.Or(r.fault, r.at.afterStep(r.open))
 	}
 	r.open = nil
 	if r.at.hits(n) && !n.Failed {

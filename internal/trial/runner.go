@@ -39,6 +39,9 @@ type notice struct {
 	Hook         steps.Hook
 	Path         string
 	Script, Once bool
+	// Answer and Of are as in the tree.
+	Answer steps.Answer
+	Of     steps.ID
 	// InPair is set from the start of a step that has an undo, until that is done.
 	InPair bool
 	// OutOfTurn is set for an undo that follows a failure.
@@ -88,6 +91,8 @@ func (r *Runner) Attach(c *upgrade.Config) {
 			Path:      a.Step.Path,
 			Script:    a.Step.Kind == steps.Script,
 			Once:      a.Step.Options.Once,
+			Answer:    a.Step.Answer(),
+			Of:        a.Step.Of,
 			InPair:    len(a.Upgrade.InEffect()) > 0,
 			OutOfTurn: a.Task.Undoes != "",
 		}

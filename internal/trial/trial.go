@@ -33,6 +33,8 @@ type Options struct {
 	Only  steps.ID
 	Trial int
 	Keep  bool
+	// Rollback has the way back tested, in place of the upgrade.
+	Rollback bool
 	// Real is a cluster to use in place of a disposable one, or nil.
 	Real *rest.Config
 	// Index lists the archives from which the servers may be fetched.
@@ -52,7 +54,7 @@ type tester struct {
 func Run(ctx context.Context, o Options) (*Result, error) {
 	t := &tester{
 		sandbox: &sandbox{Options: o, mask: mask.New()},
-		result:  &Result{To: o.To.Version, Real: o.Real != nil, Partial: o.Only != "", Steps: []StepResult{}},
+		result:  &Result{To: o.To.Version, Real: o.Real != nil, Partial: o.Only != "", Rollback: o.Rollback, Steps: []StepResult{}},
 	}
 	defer t.close()
 	err := t.test(ctx)
@@ -66,7 +68,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	case err != nil:
 		return t.result, &RigError{err}
 	}
-	if unsafe := slices.DeleteFunc(slices.Clone(t.result.Steps), func(s StepResult) bool { return s.Verdict != Unsafe }); len(unsafe) > 0 {
+	if unsafe := slices.DeleteFunc(slices.Clone(t.result.Steps), func(s StepResult) bool { return s.Fault == nil }); len(unsafe) > 0 {
 		return t.result, &UnsafeError{unsafe}
 	}
 	return t.result, nil
@@ -89,19 +91,27 @@ func (t *tester) test(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	test := t.testFrom
+	if t.Rollback {
+		test = t.testRollback
+	}
 	for _, from := range t.From {
-		if err := t.testFrom(ctx, from); err != nil {
+		if err := test(ctx, from); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// upgradeTest is the test of the upgrade from one version.
+// upgradeTest is the test of the upgrade from one version, or of the rollback to it.
 type upgradeTest struct {
 	*tester
 	from    version.Version
 	request plan.Request
+	mode    mode
+	// release has the steps that it may run, and only is the one to try, if not all.
+	release *steps.Release
+	only    steps.ID
 	// origin is where every run of the upgrade starts.
 	origin   savepoint
 	baseline *compare.Baseline
@@ -112,11 +122,23 @@ type upgradeTest struct {
 	begun, total int
 	// changedFiles has the steps that were seen to change the workspace.
 	changedFiles map[steps.ID]bool
+	// afterStep, if set, follows each step of a clean run.
+	afterStep func(*stepRun) error
+	// wrong has, by their migrations, what down steps have left otherwise than it was.
+	wrong map[steps.ID][]compare.Difference
 }
 
 func (t *tester) upgradeFrom(from version.Version) *upgradeTest {
 	request := plan.Request{Verb: plan.Upgrade, To: t.To, Install: from.IsZero()}
-	return &upgradeTest{tester: t, from: from, request: request, changedFiles: map[steps.ID]bool{}}
+	return &upgradeTest{
+		tester:       t,
+		from:         from,
+		request:      request,
+		release:      t.Release,
+		only:         t.Only,
+		changedFiles: map[steps.ID]bool{},
+		wrong:        map[steps.ID][]compare.Difference{},
+	}
 }
 
 func (t *tester) testFrom(ctx context.Context, from version.Version) error {
@@ -135,11 +157,15 @@ func (t *tester) testFrom(ctx context.Context, from version.Version) error {
 	if err != nil {
 		return err
 	}
-	t.result.Varying = slices.Compact(slices.Sorted(slices.Values(append(t.result.Varying, u.baseline.Varying()...))))
+	t.noteVarying(u.baseline)
 	if from.IsZero() || t.Only != "" || t.Tree.Folder(from.Release()) == nil {
 		return nil
 	}
 	return t.compareWithInstallation(ctx, from, t.objectsAt(end).Without(t.objectsAt(installed), t.objectsAt(u.origin)))
+}
+
+func (t *tester) noteVarying(baseline *compare.Baseline) {
+	t.result.Varying = slices.Compact(slices.Sorted(slices.Values(append(t.result.Varying, baseline.Varying()...))))
 }
 
 // prepareOrigin also returns the savepoint before the setup.
@@ -160,6 +186,9 @@ func (u *upgradeTest) prepareOrigin(ctx context.Context) (installed savepoint, e
 }
 
 func (u *upgradeTest) title() string {
+	if u.request.Verb == plan.Rollback {
+		return fmt.Sprintf("the rollback from %s to %s", u.To, u.from)
+	}
 	if u.from.IsZero() {
 		return "the installation of " + u.To.String()
 	}
@@ -171,7 +200,10 @@ func (u *upgradeTest) runCleanly(ctx context.Context, what string) (r *run, end 
 	u.sayf("%s of %s", what, u.title())
 	began := time.Now()
 	if err = u.restore(ctx, u.origin); err == nil {
-		r, err = u.must(ctx, what+" of "+u.title(), mode{}, u.request)
+		r, err = u.command(ctx, u.mode, kill{afterStep: u.afterStep}, u.request)
+	}
+	if err == nil && r.failure != nil {
+		err = u.runError(ctx, what+" of "+u.title(), r.failure)
 	}
 	if err == nil {
 		end, err = u.now(ctx, r.outputsAfter(nil))
@@ -200,7 +232,7 @@ func (u *upgradeTest) runCleanlyAgain(ctx context.Context) error {
 
 // verdicts starts one for each migrate and apply step that is asked about. Those that are to be tried have none yet.
 func (u *upgradeTest) verdicts(ran []*stepRun) (results []StepResult, err error) {
-	for _, s := range u.Release.Steps {
+	for _, s := range u.release.Steps {
 		if !slices.ContainsFunc(ran, func(r *stepRun) bool { return r.Step == s.ID }) {
 			results = append(results, StepResult{ID: s.ID, From: u.from, Path: s.Path, Verdict: Skipped, Why: "it did not run from this version"})
 		}
@@ -210,31 +242,37 @@ func (u *upgradeTest) verdicts(ran []*stepRun) (results []StepResult, err error)
 		switch {
 		case s.Step.Stage() == steps.Prepare && len(s.writes) > 0:
 			u.warnf("%s writes to the cluster (%s), although prepare should leave it alone; move that to migrate/", s.Step, u.shown(s.writes[0].String()))
+		case u.wrong[s.Of] != nil:
+			result.Verdict = Wrong
+			result.Fault = wrongFault(u.wrong[s.Of])
 		case s.Once:
 			result.Verdict = Once
 			result.Why = "it is marked so, and was not tried"
 		}
 		results = append(results, result)
 	}
-	slices.SortFunc(results, func(a, b StepResult) int { return u.Release.CompareTurns(a.ID, b.ID) })
+	slices.SortFunc(results, func(a, b StepResult) int { return u.release.CompareTurns(a.ID, b.ID) })
 	var names []string
 	results = slices.DeleteFunc(results, func(s StepResult) bool {
 		if s.ID.Stage() != steps.Prepare {
 			names = append(names, string(s.ID))
 		}
-		return s.ID.Stage() == steps.Prepare || (u.Only != "" && s.ID != u.Only)
+		return s.ID.Stage() == steps.Prepare || (u.only != "" && s.ID != u.only)
 	})
-	if u.Only != "" && len(results) == 0 {
-		return nil, plan.Usagef("--only: %s has no migrate or apply step %q%s", u.Release.Name, u.Only, steps.Suggest(string(u.Only), names))
+	if u.only != "" && len(results) == 0 && u.Rollback {
+		return nil, plan.Usagef("--only: the rollback has no step %q%s", u.only, steps.Suggest(string(u.only), names))
+	}
+	if u.only != "" && len(results) == 0 {
+		return nil, plan.Usagef("--only: %s has no migrate or apply step %q%s", u.release.Name, u.only, steps.Suggest(string(u.only), names))
 	}
 	return results, nil
 }
 
 // noteAgreed gives the verdict on a step whose trials have all agreed. That shows nothing if none of its work was seen.
 func (u *upgradeTest) noteAgreed(s *stepRun, result *StepResult) {
-	step, _ := u.Release.Step(s.Step)
+	step, _ := u.release.Step(s.Step)
 	result.Verdict = Safe
-	if len(s.writes)+len(s.Outputs) == 0 && !u.changedFiles[s.Step] && !u.Release.OnlyWaits(step) {
+	if len(s.writes)+len(s.Outputs) == 0 && !u.changedFiles[s.Step] && !u.release.OnlyWaits(step) {
 		result.Verdict = Untested
 		result.Why = "none of its work was seen"
 	}

@@ -28,7 +28,7 @@ func testCommand() Command {
 		Short:       "Prove on a disposable cluster that an upgrade can be interrupted and resumed",
 		Group:       GroupSetUp,
 		Options:     &testOptions{trial: trial.Options{Index: server.DefaultIndex}},
-		Examples:    []string{"test", "test --to v1.3 --from each"},
+		Examples:    []string{"test", "test --to v1.3 --from each", "test --rollback"},
 		SharedFlags: treeFlags("kubeconfig", "context"),
 	}
 }
@@ -47,7 +47,9 @@ func (o *testOptions) AddFlags(set *pflag.FlagSet) {
 		`the version to leave, "each" that may be left for it, or "none" for an installation (default: the release before it)`)
 	set.Var(flags.Func("id", o.setOnly), "only", "try only this step")
 	set.Var(flags.Number(&o.trial.Trial, 1, "expected a number from 1 up"), "trial", "make only this trial of the step that --only names")
-	flags.AddSwitch(set, &o.trial.Keep, "keep", "keep the log, the states and the written files of a trial that fails, or that --trial names")
+	keep := flags.AddSwitch(set, &o.trial.Keep, "keep", "keep the log, the states and the written files of a trial that fails, or that --trial names")
+	keep.SharesVariable = true // That of rollback takes ids.
+	flags.AddSwitch(set, &o.trial.Rollback, "rollback", "test the way back: upgrade, roll back with kills, compare with the earlier version, and upgrade again")
 	flags.AddSwitch(set, &o.real, "real", "make one pass on the throwaway cluster that --kubeconfig names, with real pods")
 	set.Var(flags.Text("url", &o.trial.Index), "envtest-index", "where kube-apiserver and etcd are listed, if they have to be fetched")
 }
@@ -101,8 +103,8 @@ func (o *testOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (
 
 	found, err := trial.Run(ctx, o.trial)
 	for _, s := range found.Steps {
-		if s.Fault != nil && !o.real {
-			s.Fault.Replay = apart.Shell(nil, nil).Line(trial.Replay{To: o.trial.To, Step: s})
+		if s.Verdict == trial.Unsafe && !o.real {
+			s.Fault.Replay = apart.Shell(nil, nil).Line(trial.Replay{To: o.trial.To, Step: s, Rollback: o.trial.Rollback})
 		}
 	}
 	r.View = report.NewTest(found)
@@ -187,6 +189,10 @@ func (o *testOptions) chooseUpgrades(tree *steps.Tree) error {
 		if !from.IsZero() && (from.Compare(to) >= 0 || !plan.Enters(tree, from, to.Release())) {
 			return plan.Usagef("--from: no single upgrade leads from %s to %s", from, to)
 		}
+	}
+	lacksFolder := func(from version.Version) bool { return from.IsZero() || tree.Folder(from.Release()) == nil }
+	if o.trial.Rollback && slices.ContainsFunc(o.trial.From, lacksFolder) {
+		return plan.Usagef("--rollback needs the folder of a release before %s, to go back to", to.Release())
 	}
 	return nil
 }

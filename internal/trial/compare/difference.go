@@ -35,11 +35,19 @@ type Difference struct {
 	// Ignore is the entry of test.ignore that covers it.
 	Ignore string `json:"ignore"`
 
-	file, deleted, varies bool
+	file, deleted, varies, lasts bool
 }
 
 // Varies reports whether it is about a field that varies by itself, and so may be chance.
 func (d Difference) Varies() bool { return d.varies }
+
+// Lasts reports whether it is about something that [State.Lasting] has.
+func (d Difference) Lasts() bool { return d.lasts }
+
+// Overlaps reports whether two are about the same field, or one is about the other's whole item.
+func (d Difference) Overlaps(other Difference) bool {
+	return d.Item == other.Item && (d.Path == other.Path || d.Path == "" || other.Path == "")
+}
 
 // OfFile reports whether it is about a file of the workspace.
 func (d Difference) OfFile() bool { return d.file }
@@ -76,6 +84,7 @@ var lastWord = regexp.MustCompile(`([^/][-._])[^-._/]+$`)
 
 func (s *State) difference(change Change, f field) Difference {
 	d := Difference{Change: change, Item: s.mask.Message(f.id.String()), Path: s.mask.Message(string(f.path)), file: f.kind == fileKind}
+	d.lasts = f.lasts()
 	_, d.deleted = s.items[f.id].fields[deleted]
 	switch {
 	case d.file && change == Extra:

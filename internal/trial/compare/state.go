@@ -139,3 +139,16 @@ func (s *State) String() string {
 	}
 	return text.String()
 }
+
+// lasts reports an item that a rollback is to leave as the earlier version had it. Jobs and Pods come and go, and CRDs stay forward.
+func (i id) lasts() bool {
+	return !slices.Contains([]string{"Job.batch", "Pod", "CustomResourceDefinition.apiextensions.k8s.io"}, i.kind.String()) && i.kind != outputKind
+}
+
+// Lasting is the state with only such items.
+func (s *State) Lasting() *State {
+	less := *s
+	less.items = maps.Clone(s.items)
+	maps.DeleteFunc(less.items, func(i id, _ *item) bool { return !i.lasts() })
+	return &less
+}
