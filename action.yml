@@ -5,7 +5,7 @@ branding: {icon: chevrons-up, color: blue}
 
 inputs:
   command:
-    description: The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, sync or validate.
+    description: The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, rollback, sync or validate.
     default: upgrade
   args:
     description: The command's arguments and further flags, one a line.
@@ -37,6 +37,12 @@ inputs:
     description: Ids of steps to leave out, one a line. Needs reason.
   reason:
     description: Why, for the history.
+  keep:
+    description: 'For a rollback: ids of migrations whose results the earlier version works with, one a line.'
+  restored:
+    description: '"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.'
+  previous:
+    description: 'For a rollback: the tree as it was at the earlier version, as a folder or as git:COMMIT.'
   go-back:
     description: '"true" allows going back to a superseded revision. Needs reason.'
   force-conflicts:
@@ -55,6 +61,8 @@ inputs:
     description: How long to wait for the lock, other components, an approval or the window.
   lock-ttl:
     description: How long the lock outlives a silent runner. Default is 2m.
+  rollback:
+    description: '"true" makes plan show what a rollback would do, and test prove it.'
   diff:
     description: '"true" makes plan show what manifests, charts and actions would change.'
   show-secrets:

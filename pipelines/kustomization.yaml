@@ -3,6 +3,7 @@ resources:
   - ../stepactions
   - step-upgrade.yaml
   - step-fleet.yaml
+  - step-rollback.yaml
   - rbac.yaml
   - default-image.yaml
 patches:

@@ -24,7 +24,7 @@ spec:
       readOnly: true
   params:
     - name: command
-      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo or sync.
+      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo, rollback or sync.
       default: upgrade
     - name: args
       description: The command's arguments and further flags, such as the version of baseline.
@@ -74,6 +74,15 @@ spec:
       default: ""
     - name: reason
       description: Why, for the history.
+      default: ""
+    - name: keep
+      description: 'For a rollback: ids of migrations whose results the earlier version works with, one a line.'
+      default: ""
+    - name: restored
+      description: '"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.'
+      default: ""
+    - name: previous
+      description: 'For a rollback: the tree as it was at the earlier version, as a folder or as git:COMMIT.'
       default: ""
     - name: go-back
       description: '"true" allows going back to a superseded revision. Needs reason.'
@@ -205,6 +214,9 @@ spec:
         - {name: STEP_RESUME, value: $(params.resume)}
         - {name: STEP_SKIP, value: $(params.skip)}
         - {name: STEP_REASON, value: $(params.reason)}
+        - {name: STEP_KEEP, value: $(params.keep)}
+        - {name: STEP_RESTORED, value: $(params.restored)}
+        - {name: STEP_PREVIOUS, value: $(params.previous)}
         - {name: STEP_GO_BACK, value: $(params.go-back)}
         - {name: STEP_FORCE_CONFLICTS, value: $(params.force-conflicts)}
         - {name: STEP_ADOPT, value: $(params.adopt)}

@@ -53,8 +53,13 @@ func (f file) Params() []param {
 	return rows
 }
 
-// StatusParams are those that a Pipeline hands to its status task.
-func (f file) StatusParams() []param { return paramsIn(f.status) }
+// StatusParams are those of its own that a Pipeline hands to its status task.
+func (f file) StatusParams() []param {
+	own := f.Params()
+	return slices.DeleteFunc(paramsIn(f.status), func(row param) bool {
+		return !slices.ContainsFunc(own, func(declared param) bool { return declared.Name == row.Name })
+	})
+}
 
 // Flags are the params that reach the binary as variables.
 func (f file) Flags() []param {
@@ -74,6 +79,7 @@ func tektonFiles() []file {
 		{path: "stepactions/step/step.yaml", template: "stepaction.tmpl", own: stepAction},
 		{path: "pipelines/step-upgrade.yaml", template: "upgrade.tmpl", own: upgrade, status: upgradeStatus},
 		{path: "pipelines/step-fleet.yaml", template: "fleet.tmpl", own: fleet, status: fleetStatus},
+		{path: "pipelines/step-rollback.yaml", template: "rollback.tmpl", own: rollback, status: upgradeStatus},
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 func TestGeneratedFiles(t *testing.T) {
 	files, err := catalog.Files()
 	harness.Must(t, err)
-	harness.Equal(t, "files", len(files), 6)
+	harness.Equal(t, "files", len(files), 7)
 	for path, text := range files {
 		harness.Generated(t, path, text)
 	}

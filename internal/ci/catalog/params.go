@@ -10,13 +10,17 @@ const (
 	upgradeStatus // and to its status task
 	fleet         // the Pipeline step-fleet, which hands the param to its upgrade tasks
 	fleetStatus   // and to its status task
+	rollback      // the Pipeline step-rollback, which hands the param to its rollback task
 	action
 
 	commands  = task | stepAction | action // all that run any one command
-	pipelines = upgrade | fleet
+	forward   = upgrade | fleet
+	pipelines = forward | rollback
 	statuses  = upgradeStatus | fleetStatus
 	inTekton  = task | stepAction | pipelines
 	runs      = commands | pipelines
+	upgrades  = commands | forward
+	rollbacks = commands | rollback
 )
 
 // param is a Tekton param, or an input of the action. Two rows share a name where their words or defaults differ.
@@ -40,11 +44,11 @@ func params() []param {
 		},
 		{
 			Name: "command", in: task | stepAction, notAFlag: true, Default: "upgrade",
-			Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo or sync.",
+			Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo, rollback or sync.",
 		},
 		{
 			Name: "command", in: action, notAFlag: true, Default: "upgrade",
-			Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, sync or validate.",
+			Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, rollback, sync or validate.",
 		},
 		{
 			Name: "args", in: task | stepAction, notAFlag: true, Array: true,
@@ -52,8 +56,9 @@ func params() []param {
 		},
 		{Name: "args", in: action, notAFlag: true, Description: "The command's arguments and further flags, one a line."},
 		{Name: "to", in: commands, Description: "The version to reach."},
-		{Name: "to", in: pipelines, Required: true, Description: "The version to reach."},
-		{Name: "revision", in: runs | statuses, Description: "The revision of the source, when it is not a tag."},
+		{Name: "to", in: forward, Required: true, Description: "The version to reach."},
+		{Name: "to", in: rollback, Description: "The version that the rollback has to lead to. Default is the one before the last upgrade."},
+		{Name: "revision", in: upgrades | statuses, Description: "The revision of the source, when it is not a tag."},
 		{Name: "dir", in: inTekton | statuses, Default: "upgrades", Description: "The tree, relative to the source."},
 		{Name: "dir", in: action, Description: "The tree. Default is upgrades."},
 		{Name: "settings", in: runs | statuses, Description: "The settings file, if not step.yaml in the tree."},
@@ -63,25 +68,29 @@ func params() []param {
 			Description: "The namespace of the record. Default is the one in step.yaml, else kube-system.",
 		},
 		{
-			Name: "cluster-name", in: commands | upgrade,
+			Name: "cluster-name", in: commands | upgrade | rollback,
 			Description: "A name for the cluster. Once recorded, every write must give the same.",
 		},
-		{Name: "context", in: commands | upgrade | upgradeStatus, Description: "The kubeconfig's context."},
+		{Name: "context", in: commands | upgrade | rollback | upgradeStatus, Description: "The kubeconfig's context."},
 		{
 			Name: "need-context", in: task, notAFlag: true,
 			Description: `"true" fails the task if context is empty, instead of using the kubeconfig's current one.`,
 		},
 		{Name: "values", in: runs | statuses, Description: "Files of values that override the tree's, one path a line."},
 		{Name: "no-values", in: runs, Description: `"true" goes on without files of values that the last run had.`},
-		{Name: "install", in: runs, Description: `"true" allows a first installation.`},
+		{Name: "install", in: upgrades, Description: `"true" allows a first installation.`},
 		{Name: "resume", in: commands, Description: `"true" lets prepare accept a partial upgrade to the same release.`},
 		{Name: "skip", in: runs, Description: "Ids of steps to leave out, one a line. Needs reason."},
-		{Name: "reason", in: runs, Description: "Why, for the history."},
-		{Name: "go-back", in: runs, Description: `"true" allows going back to a superseded revision. Needs reason.`},
+		{Name: "reason", in: upgrades, Description: "Why, for the history."},
+		{Name: "reason", in: rollback, Required: true, Description: "Why, for the history."},
+		{Name: "keep", in: rollbacks, Description: "For a rollback: ids of migrations whose results the earlier version works with, one a line."},
+		{Name: "restored", in: rollbacks, Description: `"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.`},
+		{Name: "previous", in: rollbacks, Description: "For a rollback: the tree as it was at the earlier version, as a folder or as git:COMMIT."},
+		{Name: "go-back", in: upgrades, Description: `"true" allows going back to a superseded revision. Needs reason.`},
 		{Name: "force-conflicts", in: runs, Description: `"true" lets manifests take fields from other managers.`},
 		{Name: "adopt", in: runs, Description: `"true" lets steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release.`},
-		{Name: "through", in: runs, Description: `"true" upgrades to every release of the tree on the way.`},
-		{Name: "now", in: runs, Description: `"true" starts although the window is closed. Needs reason.`},
+		{Name: "through", in: upgrades, Description: `"true" upgrades to every release of the tree on the way.`},
+		{Name: "now", in: upgrades, Description: `"true" starts although the window is closed. Needs reason.`},
 		{Name: "stop-after", in: runs, Description: "The id of a step after which to stop, without recording the version."},
 		{Name: "owed", in: commands, Description: `"true" makes undo leave alone what a planned stop has left in effect.`},
 		{
@@ -99,6 +108,7 @@ func params() []param {
 			Name: "at-once", in: fleet, notAFlag: true,
 			Description: "How many clusters may be upgraded at the same time. Default is all. Needs the rights of step generate tekton --allow-at-once.",
 		},
+		{Name: "rollback", in: action, Description: `"true" makes plan show what a rollback would do, and test prove it.`},
 		{Name: "diff", in: action, Description: `"true" makes plan show what manifests, charts and actions would change.`},
 		{Name: "show-secrets", in: action, Description: `"true" makes that diff show Secrets and the values from the input "values". They are then in the job's log.`},
 		{Name: "all", in: action, Description: `"true" makes status and check read every component.`},
@@ -135,8 +145,12 @@ func params() []param {
 			Description: "A repository to clone into the source workspace first.",
 		},
 		{
-			Name: "git-revision", in: task | pipelines | statuses, notAFlag: true,
+			Name: "git-revision", in: task | forward | statuses, notAFlag: true,
 			Description: "The commit, tag or branch to clone. Default is revision, else HEAD.",
+		},
+		{
+			Name: "git-revision", in: rollback, notAFlag: true,
+			Description: "The commit, tag or branch that the upgrade ran from, or a later one. Default is HEAD.",
 		},
 		{
 			Name: "git-depth", in: task | pipelines | statuses, notAFlag: true,

@@ -86,10 +86,11 @@ func again(old *pipelinev1.PipelineRun, revision string) (run *pipelinev1.Pipeli
 	run.Spec.Params = nil
 
 	skips := slices.ContainsFunc(old.Spec.Params, func(p pipelinev1.Param) bool { return p.Name == "skip" && p.Value.StringVal != "" })
+	needsReason := skips || rollsBack(old)
 	for _, param := range old.Spec.Params {
 		switch {
 		// Each was a decision about one run. A skip stays, as the old run may not have got as far as recording it.
-		case slices.Contains([]string{"install", "force-conflicts", "adopt", "now"}, param.Name), param.Name == "reason" && !skips:
+		case slices.Contains([]string{"install", "force-conflicts", "adopt", "now"}, param.Name), param.Name == "reason" && !needsReason:
 			if value := param.Value.StringVal; value != "" && value != "false" {
 				dropped = append(dropped, param.Name)
 			}
@@ -105,6 +106,15 @@ func again(old *pipelinev1.PipelineRun, revision string) (run *pipelinev1.Pipeli
 		run.Spec.Params = append(run.Spec.Params, pipelinev1.Param{Name: "revision", Value: *pipelinev1.NewStructuredValues(revision)})
 	}
 	return run, dropped, nil
+}
+
+// rollsBack reports a run whose Pipeline has a task with the command rollback. It may not have got as far as recording its reason.
+func rollsBack(run *pipelinev1.PipelineRun) bool {
+	isRollback := func(p pipelinev1.Param) bool { return p.Name == "command" && p.Value.StringVal == "rollback" }
+	if spec := run.Status.PipelineSpec; spec != nil {
+		return slices.ContainsFunc(spec.Tasks, func(task pipelinev1.PipelineTask) bool { return slices.ContainsFunc(task.Params, isRollback) })
+	}
+	return run.Spec.PipelineRef != nil && run.Spec.PipelineRef.Name == "step-rollback"
 }
 
 // usersOwn leaves out what Tekton, its add-ons and kubectl noted about the old run.

@@ -1,0 +1,199 @@
+# Written by `make generate`, from internal/ci/catalog.
+apiVersion: tekton.dev/v1
+kind: Pipeline
+metadata:
+  name: step-rollback
+  labels:
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    tekton.dev/displayName: Checkpointed rollback
+    tekton.dev/categories: Deployment
+    tekton.dev/tags: upgrade, migration, kubernetes
+    tekton.dev/pipelines.minVersion: "1.9.0"
+    tekton.dev/platforms: linux/amd64,linux/arm64
+spec:
+  description: >-
+    Goes back to the version before the last upgrade, and prints the status. A new run resumes a failed one.
+  workspaces:
+    - name: source
+      description: Holds the tree.
+    - name: kubeconfig
+      description: Holds a kubeconfig, when the cluster to roll back is not the one that runs Tekton.
+      optional: true
+  params:
+    - name: to
+      description: The version that the rollback has to lead to. Default is the one before the last upgrade.
+      default: ""
+    - name: dir
+      description: The tree, relative to the source.
+      default: upgrades
+    - name: settings
+      description: The settings file, if not step.yaml in the tree.
+      default: ""
+    - name: name
+      description: The component. Default is the name in step.yaml, else "default".
+      default: ""
+    - name: namespace
+      description: The namespace of the record. Default is the one in step.yaml, else kube-system.
+      default: ""
+    - name: cluster-name
+      description: A name for the cluster. Once recorded, every write must give the same.
+      default: ""
+    - name: context
+      description: The kubeconfig's context.
+      default: ""
+    - name: values
+      description: Files of values that override the tree's, one path a line.
+      default: ""
+    - name: no-values
+      description: '"true" goes on without files of values that the last run had.'
+      default: ""
+    - name: skip
+      description: Ids of steps to leave out, one a line. Needs reason.
+      default: ""
+    - name: reason
+      description: Why, for the history.
+    - name: keep
+      description: 'For a rollback: ids of migrations whose results the earlier version works with, one a line.'
+      default: ""
+    - name: restored
+      description: '"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.'
+      default: ""
+    - name: previous
+      description: 'For a rollback: the tree as it was at the earlier version, as a folder or as git:COMMIT.'
+      default: ""
+    - name: force-conflicts
+      description: '"true" lets manifests take fields from other managers.'
+      default: ""
+    - name: adopt
+      description: '"true" lets steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release.'
+      default: ""
+    - name: stop-after
+      description: The id of a step after which to stop, without recording the version.
+      default: ""
+    - name: wait
+      description: How long to wait for the lock, other components, an approval or the window. Keep it above lock-ttl plus 30s, so that a retry outlasts a dead pod's lock.
+      default: 5m
+    - name: lock-ttl
+      description: How long the lock outlives a silent runner. Default is 2m.
+      default: ""
+    - name: kubeconfig
+      description: The file's name in the kubeconfig workspace.
+      default: kubeconfig
+    - name: image
+      description: An image built from step's Dockerfile.
+      default: localhost/step:dev
+    - name: toolbox
+      description: The image in which the scripts run, if they need other tools than image has. It need not contain step.
+      default: ""
+    - name: git-url
+      description: A repository to clone into the source workspace first.
+      default: ""
+    - name: git-revision
+      description: The commit, tag or branch that the upgrade ran from, or a later one. Default is HEAD.
+      default: ""
+    - name: git-depth
+      description: How many commits to clone. Default is all, so that git describe works.
+      default: ""
+    - name: git-submodules
+      description: '"false" leaves the submodules out, and "true" needs them all. By default, only those of the tree are needed.'
+      default: ""
+  results:
+    - {name: phase, value: $(finally.status.results.phase)}
+    - {name: version, value: $(finally.status.results.version)}
+    - {name: failed-step, value: $(finally.status.results.failed-step)}
+    - {name: held, value: $(finally.status.results.held)}
+  tasks:
+    - name: rollback
+      taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: rollback}
+        - {name: to, value: $(params.to)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: cluster-name, value: $(params.cluster-name)}
+        - {name: context, value: $(params.context)}
+        - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: keep, value: $(params.keep)}
+        - {name: restored, value: $(params.restored)}
+        - {name: previous, value: $(params.previous)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: adopt, value: $(params.adopt)}
+        - {name: stop-after, value: $(params.stop-after)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
+  finally:
+    - name: undo
+      when:
+        - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
+      taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: undo}
+        - {name: owed, value: "true"}
+        - {name: to, value: $(params.to)}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: cluster-name, value: $(params.cluster-name)}
+        - {name: context, value: $(params.context)}
+        - {name: values, value: $(params.values)}
+        - {name: no-values, value: $(params.no-values)}
+        - {name: skip, value: $(params.skip)}
+        - {name: reason, value: $(params.reason)}
+        - {name: keep, value: $(params.keep)}
+        - {name: restored, value: $(params.restored)}
+        - {name: previous, value: $(params.previous)}
+        - {name: force-conflicts, value: $(params.force-conflicts)}
+        - {name: adopt, value: $(params.adopt)}
+        - {name: stop-after, value: $(params.stop-after)}
+        - {name: wait, value: $(params.wait)}
+        - {name: lock-ttl, value: $(params.lock-ttl)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
+    - name: status
+      taskRef: {name: step}
+      timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
+      workspaces:
+        - {name: source, workspace: source}
+        - {name: kubeconfig, workspace: kubeconfig}
+      params:
+        - {name: command, value: status}
+        - {name: dir, value: $(params.dir)}
+        - {name: settings, value: $(params.settings)}
+        - {name: name, value: $(params.name)}
+        - {name: namespace, value: $(params.namespace)}
+        - {name: context, value: $(params.context)}
+        - {name: values, value: $(params.values)}
+        - {name: kubeconfig, value: $(params.kubeconfig)}
+        - {name: image, value: $(params.image)}
+        - {name: toolbox, value: $(params.toolbox)}
+        - {name: git-url, value: $(params.git-url)}
+        - {name: git-revision, value: $(params.git-revision)}
+        - {name: git-depth, value: $(params.git-depth)}
+        - {name: git-submodules, value: $(params.git-submodules)}
