@@ -68,13 +68,13 @@ func (h *truthHistory) commit() { h.git("add -A && git commit -q --allow-empty -
 
 // follow runs the commands that a result offers first, as far as they succeed.
 func (h *truthHistory) follow(c *truthCluster, offering harness.Result) (last harness.Result) {
-	for line := range strings.Lines(strings.ReplaceAll(offering.Offer(), "YOUR_VALUES_FILE", "given.yaml")) {
+	for line := range strings.Lines(strings.NewReplacer("YOUR_VALUES_FILE", "given.yaml", "TREE_OF_THAT_VERSION", h.previousTree()).Replace(offering.Offer())) {
 		var args []string
 		for _, word := range shellWord.FindAllString(line, -1)[1:] {
 			args = append(args, strings.Trim(word, "'"))
 		}
 		last = h.run(c, 0, args...)
-		if last.Code != 0 && args[0] != "upgrade" {
+		if last.Code != 0 && args[0] != "upgrade" && args[0] != "rollback" {
 			h.T.Fatalf("an offered command has failed: %s", line)
 		} else if last.Code != 0 {
 			break
@@ -335,6 +335,7 @@ func (h *truthHistory) checkSeen(words []string) {
 }
 
 // historiesPerSeed is how many upgrades one cluster goes through, each with its own troubles, and each compared with a clean run.
+// One more follows, which is rolled back before it runs again.
 const historiesPerSeed = 4
 
 func checkTruthHistories(t *testing.T, firstSeed, count uint64) {
@@ -358,6 +359,7 @@ func checkTruthHistories(t *testing.T, firstSeed, count uint64) {
 			for range historiesPerSeed {
 				h.upgrade()
 			}
+			h.rollBack()
 		})
 	}
 }

@@ -2,8 +2,10 @@ package apiserver_test
 
 import (
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"math/rand/v2"
+	"path"
 	"slices"
 	"strings"
 
@@ -32,7 +34,7 @@ type truthTree struct {
 	random   *rand.Rand
 	releases []*truthRelease
 
-	chart, webInChart, autoscaled, given bool
+	chart, webInChart, autoscaled, given, prunes bool
 }
 
 const (
@@ -54,7 +56,8 @@ func newTruthTree(s *harness.Site, random *rand.Rand) *truthTree {
 	g.webInChart = g.chart && g.oneIn(2)
 	g.autoscaled = g.oneIn(4)
 	g.given = g.oneIn(2)
-	s.Write("upgrades/step.yaml", fmt.Sprintf("manifestNamespace: ${STEP_NAMESPACE}\nprune: %t\nvalues: [values.yaml, 'clusters/${STEP_CLUSTER}.yaml']\n", !g.oneIn(4)))
+	g.prunes = !g.oneIn(4)
+	s.Write("upgrades/step.yaml", fmt.Sprintf("manifestNamespace: ${STEP_NAMESPACE}\nprune: %t\nvalues: [values.yaml, 'clusters/${STEP_CLUSTER}.yaml']\n", g.prunes))
 	s.Write("upgrades/values.yaml", "password: the-default-one\n")
 	s.Write("upgrades/clusters/test.yaml", "database: ours\n")
 	s.Write("upgrades/clusters/other.yaml", "database: theirs\n")
@@ -92,7 +95,8 @@ func (g *truthTree) addRelease(minor int) {
 }
 
 // observed begins a script. It notes how many replicas the service has, and fails if the test has asked for that.
-const observed = `echo "$STEP_RELEASE $STEP_ID $(cat "$STATE/replicas") $STEP_FROM_VERSION" >>"$STATE/seen"
+// In a rollback, the earlier release's apply/ is not inside its own pair.
+const observed = `[ "$STEP_ROLLBACK$STEP_STAGE" = trueapply ] || echo "$STEP_RELEASE $STEP_ID $(cat "$STATE/replicas") $STEP_FROM_VERSION" >>"$STATE/seen"
 test ! -e "$STATE/fail-${STEP_ID##*/}"
 `
 
@@ -107,14 +111,22 @@ func (g *truthTree) write(r *truthRelease) {
 			g.Write("upgrades/"+r.name+"/"+name, text)
 		}
 	}
-	put(r.key, keyStep, `echo "key=$(cat "$STATE/../key-$STEP_RELEASE" 2>/dev/null)." >>"$STEP_OUTPUT_FILE"`+"\n")
+	put(r.key, keyStep, "# step: rollback keep\n"+`echo "key=$(cat "$STATE/../key-$STEP_RELEASE" 2>/dev/null)." >>"$STEP_OUTPUT_FILE"`+"\n")
 	put(r.undo != "", stopStep, scale("0"))
 	put(r.undo != "", r.undo, "# step: undoes "+stopStep+"\n"+scale("previous"))
 	for id, effect := range r.migrations {
-		put(true, id, observed+`echo "`+effect+`" >>"$STATE/effects"`+"\n")
+		answer := "_" + path.Base(id)
+		put(true, "migrate/"+answer, takesBack(effect))
+		if isKept(effect) {
+			answer = "keep"
+		}
+		put(true, id, "# step: rollback "+answer+"\n"+observed+`echo "`+effect+`" >>"$STATE/effects"`+"\n")
 	}
-	put(r.job, "migrate/30-job.yaml", truthJob("convert-"+strings.ReplaceAll(r.name, ".", "-"), "", when(r.ttl, "ttlSecondsAfterFinished: 0,")))
-	put(r.actions, "migrate/40-actions.yaml", action("Patch", "objects: [{kind: cm, name: config}], patch: {data: {migrated: "+r.name+"}}")+
+	job := "convert-" + strings.ReplaceAll(r.name, ".", "-")
+	put(r.job, "migrate/30-job.yaml", "# step: rollback _30-job.sh\n"+truthJob(job, "", when(r.ttl, "ttlSecondsAfterFinished: 0,")))
+	put(r.job, "migrate/_30-job.sh", takesBack(job))
+	put(r.actions, "migrate/_40-actions.yaml", action("Patch", "objects: [{kind: cm, name: config}], patch: {data: {migrated: "+g.migratedBefore(r)+"}}"))
+	put(r.actions, "migrate/40-actions.yaml", "# step: rollback _40-actions.yaml\n"+action("Patch", "objects: [{kind: cm, name: config}], patch: {data: {migrated: "+r.name+"}}")+
 		action("Wait", "objects: [{kind: cm, name: config}]"))
 
 	put(true, configStep, g.config(r))
@@ -132,6 +144,24 @@ func (g *truthTree) write(r *truthRelease) {
 	put(r.render, "settings.txt", fmt.Sprintln("edit", r.edits[renderStep]))
 	put(true, "apply/60-look.sh", observed)
 	put(true, "apply/95-last.sh", observed)
+}
+
+// isKept has about half of the migrations stay in a rollback.
+func isKept(effect string) bool { return crc32.ChecksumIEEE([]byte(effect))%2 == 0 }
+
+// takesBack is the down step of a migration.
+func takesBack(effect string) string {
+	return observed + `touch "$STATE/effects"; grep -vxF "` + effect + `" "$STATE/effects" >"$STATE/rest"; mv "$STATE/rest" "$STATE/effects"` + "\n"
+}
+
+// migratedBefore is what the actions of the earlier releases have left in the key "migrated".
+func (g *truthTree) migratedBefore(r *truthRelease) string {
+	for _, earlier := range slices.Backward(g.releases[:slices.Index(g.releases, r)]) {
+		if earlier.actions {
+			return earlier.name
+		}
+	}
+	return "null"
 }
 
 func when(holds bool, text string) string {
