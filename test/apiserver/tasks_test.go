@@ -89,3 +89,22 @@ func TestThePageOnAlerting(t *testing.T) {
 	harness.Contains(t, s.Read("step.prom"), `version="v1.2.0"`)
 	harness.Contains(t, s.Read("pushed"), `version="v1.2.0"`)
 }
+
+func TestThePageOnRollingBack(t *testing.T) {
+	t.Parallel()
+	s := server.Site(t)
+	app := "{apiVersion: v1, kind: ConfigMap, metadata: {name: app, namespace: " + s.Namespace + "}, data: {release: %s}}"
+	s.Write("upgrades/v1.0/apply/10-app.yaml", fmt.Sprintf(app, "old"))
+	s.Write("upgrades/v1.1/apply/10-app.yaml", fmt.Sprintf(app, "new"))
+	s.Write("upgrades/v1.1/migrate/10-backup.sh", "# step: every-upgrade\necho backup=before-$STEP_TO_VERSION >>$STEP_OUTPUT_FILE")
+	s.Write("upgrades/v1.1/migrate/20-index.sh", "echo index >>data")
+	s.Write("upgrades/v1.1/migrate/30-cents.sh", "# step: rollback _30-euros.sh\necho cents >>data")
+	s.Write("upgrades/v1.1/migrate/_30-euros.sh", "echo euros >>data")
+	s.Step(0, "upgrade", "--install", "--to", "v1.0")
+	s.Step(0, "upgrade", "--to", "v1.1")
+	page := s.Page("docs/tasks/roll-back.md")
+	s.Follow(page[:len(page)-1]...)
+	harness.Equal(t, "the release", field(s, "configmap/app", ".data.release"), "old")
+	s.Follow(page[len(page)-1])
+	harness.Equal(t, "the data", s.Read("data"), "index\ncents\neuros\ncents\n")
+}

@@ -29,20 +29,26 @@ func TestTheTektonPageWordForWord(t *testing.T) {
 		Says("stopped at migrate/20-schema.sh", "exit 7", "PipelineRun step-demo/demo", "It succeeded.", "platform: v1.1.0 is applied")
 }
 
+// volumeForTheShop serves the claim of the shop in a namespace. Only the lab needs that, as it has no provisioner.
+func (p *place) volumeForTheShop(namespace string) {
+	if os.Getenv("TEST_LAB") == "" {
+		return
+	}
+	p.Write("volume.yaml", fmt.Sprintf("apiVersion: v1\nkind: PersistentVolume\nmetadata: {name: %s}\n"+
+		"spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], claimRef: {namespace: %[1]s, name: data}, hostPath: {path: %q}}", namespace, p.t.TempDir()))
+	p.Kubectl("create", "-f", "volume.yaml")
+	p.t.Cleanup(func() {
+		_ = p.core.CoreV1().PersistentVolumes().Delete(context.Background(), namespace, metav1.DeleteOptions{})
+	})
+}
+
 func TestTheTutorialWordForWord(t *testing.T) {
 	p := withoutNamespace(t, "shop")
-	if os.Getenv("TEST_LAB") != "" { // It has no provisioner.
-		p.Write("volume.yaml", fmt.Sprintf("apiVersion: v1\nkind: PersistentVolume\nmetadata: {name: shop}\n"+
-			"spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], claimRef: {namespace: shop, name: data}, hostPath: {path: %q}}", t.TempDir()))
-		p.Kubectl("create", "-f", "volume.yaml")
-		t.Cleanup(func() {
-			_ = p.core.CoreV1().PersistentVolumes().Delete(context.Background(), "shop", metav1.DeleteOptions{})
-		})
-	}
+	p.volumeForTheShop("shop")
 	p.Follow(p.Page("docs/tutorial.md")...)
 	p.Shell(0, "diff -r shop/upgrades examples/shop/upgrades")
-	p.Shell(0, "tar -xOf shop/backups/staging-before-v1.1.0.tar ./orders.csv").Says("2,free")
-	p.Shell(0, "tar -tf shop/backups/staging-before-v1.3.0.tar").Says("orders-in-cents.csv").Omits("orders.csv")
+	p.Shell(0, "for backup in shop/backups/staging-before-v1.1.0-*.tar; do tar -xOf $backup ./orders.csv; done").Says("2,free")
+	p.Shell(0, "tar -tf shop/backups/staging-before-v1.3.0-*.tar").Says("orders-in-cents.csv").Omits("orders.csv")
 }
 
 func TestThePageOnAirGaps(t *testing.T) {

@@ -1,3 +1,4 @@
+# step: rollback _30-euros.yaml
 apiVersion: batch/v1
 kind: Job
 metadata: {name: cents}
@@ -16,6 +17,6 @@ spec:
               if grep -vE '^[0-9]+,[0-9]+[.][0-9]{2}$' orders.csv; then
                 echo "the orders above have no price" && exit 1
               fi
-              tr -d . <orders.csv >orders-in-cents.csv
+              tr -d . <orders.csv >next && mv next orders-in-cents.csv
           volumeMounts: [{name: data, mountPath: /data}]
       volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
