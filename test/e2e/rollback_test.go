@@ -15,6 +15,7 @@ import (
 func TestTheShopIsRolledBackByAPipeline(t *testing.T) {
 	p := newPlace(t)
 	p.volumeForTheShop(p.Namespace)
+	p.Kubectl("label", "namespace", p.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=baseline")
 	p.Kubectl("create", "rolebinding", "edit", "--clusterrole=edit", "--serviceaccount="+p.Namespace+":step")
 	p.Shell(0, fmt.Sprintf(`rm -r upgrades && cp -r examples/shop/upgrades .
 		grep -rlE 'amespace: shop|-n shop' upgrades | xargs sed -i -E 's/(amespace:|-n) shop/\1 %s/'`, p.Namespace))
