@@ -67,7 +67,7 @@ func (w *Warnings) Collect(next Sink) Sink {
 			w.texts = append(w.texts, warning.Text)
 			w.mu.Unlock()
 		}
-		next(e)
+		next.Emit(e)
 	}
 }
 
