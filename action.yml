@@ -15,6 +15,16 @@ inputs:
     description: The revision of the source, when it is not a tag.
   dir:
     description: The tree. Default is upgrades.
+  package:
+    description: 'A package to take the tree from: oci://HOST/PATH:TAG, or a file. Needs key or digest.'
+  key:
+    description: 'The public key that has to have signed the package: the key itself, or a file.'
+  digest:
+    description: The digest that the package has to have.
+  registry:
+    description: The registry to which images are moved. Default is the one on record, else the one in step.yaml.
+  plain-http:
+    description: '"true" allows registries without TLS.'
   settings:
     description: The settings file, if not step.yaml in the tree.
   name:
@@ -42,7 +52,7 @@ inputs:
   restored:
     description: '"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.'
   previous:
-    description: 'For a rollback: the tree as it was at the earlier version, as a folder or as git:COMMIT.'
+    description: 'For a rollback: the tree as it was at the earlier version, as a folder, a package or git:COMMIT.'
   go-back:
     description: '"true" allows going back to a superseded revision. Needs reason.'
   force-conflicts:
@@ -93,6 +103,8 @@ outputs:
     description: The step at which the open upgrade stopped, or empty.
   held:
     description: Why the open upgrade is held, beginning with approval, window or components; or empty.
+  package:
+    description: The package that the upgrade runs from, with its digest; or empty.
   exit-code:
     description: The command's exit code.
 

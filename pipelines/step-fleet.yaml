@@ -28,13 +28,29 @@ spec:
       description: The contexts to upgrade after the canaries. There must be at least one.
       type: array
     - name: to
-      description: The version to reach.
+      description: The version to reach. It is needed unless a package gives it.
+      default: ""
     - name: revision
       description: The revision of the source, when it is not a tag.
       default: ""
     - name: dir
       description: The tree, relative to the source.
       default: upgrades
+    - name: package
+      description: 'A package to take the tree from: oci://HOST/PATH:TAG, or a file. Needs key or digest.'
+      default: ""
+    - name: key
+      description: 'The public key that has to have signed the package: the key itself, or a file.'
+      default: ""
+    - name: digest
+      description: The digest that the package has to have.
+      default: ""
+    - name: registry
+      description: The registry to which images are moved. Default is the one on record, else the one in step.yaml.
+      default: ""
+    - name: plain-http
+      description: '"true" allows registries without TLS.'
+      default: ""
     - name: settings
       description: The settings file, if not step.yaml in the tree.
       default: ""
@@ -110,6 +126,7 @@ spec:
   results:
     - {name: failed-step, value: $(finally.status.results.failed-step)}
     - {name: held, value: $(finally.status.results.held)}
+    - {name: package, value: $(finally.status.results.package)}
   tasks:
     - name: canaries
       displayName: canary $(params.context)
@@ -130,6 +147,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -174,6 +196,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -217,6 +244,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -260,6 +292,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -296,6 +333,10 @@ spec:
         - {name: all-contexts, value: "true"}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}

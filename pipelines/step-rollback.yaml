@@ -27,6 +27,21 @@ spec:
     - name: dir
       description: The tree, relative to the source.
       default: upgrades
+    - name: package
+      description: 'A package to take the tree from: oci://HOST/PATH:TAG, or a file. Needs key or digest.'
+      default: ""
+    - name: key
+      description: 'The public key that has to have signed the package: the key itself, or a file.'
+      default: ""
+    - name: digest
+      description: The digest that the package has to have.
+      default: ""
+    - name: registry
+      description: The registry to which images are moved. Default is the one on record, else the one in step.yaml.
+      default: ""
+    - name: plain-http
+      description: '"true" allows registries without TLS.'
+      default: ""
     - name: settings
       description: The settings file, if not step.yaml in the tree.
       default: ""
@@ -60,7 +75,7 @@ spec:
       description: '"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.'
       default: ""
     - name: previous
-      description: 'For a rollback: the tree as it was at the earlier version, as a folder or as git:COMMIT.'
+      description: 'For a rollback: the tree as it was at the earlier version, as a folder, a package or git:COMMIT.'
       default: ""
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'
@@ -103,6 +118,7 @@ spec:
     - {name: version, value: $(finally.status.results.version)}
     - {name: failed-step, value: $(finally.status.results.failed-step)}
     - {name: held, value: $(finally.status.results.held)}
+    - {name: package, value: $(finally.status.results.package)}
   tasks:
     - name: rollback
       taskRef: {name: step}
@@ -114,6 +130,11 @@ spec:
         - {name: command, value: rollback}
         - {name: to, value: $(params.to)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -152,6 +173,11 @@ spec:
         - {name: owed, value: "true"}
         - {name: to, value: $(params.to)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -185,6 +211,10 @@ spec:
       params:
         - {name: command, value: status}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}

@@ -22,13 +22,29 @@ spec:
       optional: true
   params:
     - name: to
-      description: The version to reach.
+      description: The version to reach. It is needed unless a package gives it.
+      default: ""
     - name: revision
       description: The revision of the source, when it is not a tag.
       default: ""
     - name: dir
       description: The tree, relative to the source.
       default: upgrades
+    - name: package
+      description: 'A package to take the tree from: oci://HOST/PATH:TAG, or a file. Needs key or digest.'
+      default: ""
+    - name: key
+      description: 'The public key that has to have signed the package: the key itself, or a file.'
+      default: ""
+    - name: digest
+      description: The digest that the package has to have.
+      default: ""
+    - name: registry
+      description: The registry to which images are moved. Default is the one on record, else the one in step.yaml.
+      default: ""
+    - name: plain-http
+      description: '"true" allows registries without TLS.'
+      default: ""
     - name: settings
       description: The settings file, if not step.yaml in the tree.
       default: ""
@@ -112,6 +128,7 @@ spec:
     - {name: version, value: $(finally.status.results.version)}
     - {name: failed-step, value: $(finally.status.results.failed-step)}
     - {name: held, value: $(finally.status.results.held)}
+    - {name: package, value: $(finally.status.results.package)}
   tasks:
     - name: prepare
       when:
@@ -128,6 +145,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -167,6 +189,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -206,6 +233,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -245,6 +277,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -285,6 +322,11 @@ spec:
         - {name: to, value: $(params.to)}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: registry, value: $(params.registry)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}
@@ -320,6 +362,10 @@ spec:
         - {name: command, value: status}
         - {name: revision, value: $(params.revision)}
         - {name: dir, value: $(params.dir)}
+        - {name: package, value: $(params.package)}
+        - {name: key, value: $(params.key)}
+        - {name: digest, value: $(params.digest)}
+        - {name: plain-http, value: $(params.plain-http)}
         - {name: settings, value: $(params.settings)}
         - {name: name, value: $(params.name)}
         - {name: namespace, value: $(params.namespace)}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -65,11 +66,7 @@ func absolute(path string) string {
 func (n *Names) Read(ctx context.Context, step steps.Step) Reading {
 	reading := Reading{Files: map[checkpoint.Watched]steps.Digest{}}
 	for scripts := []string{absolute(step.Path)}; len(scripts) > 0; scripts = scripts[1:] {
-		content, _ := steps.ReadText(scripts[0], maxScanned) // A larger file is a program or data.
-		if bytes.IndexByte(content, 0) >= 0 {
-			continue
-		}
-		text := scripttext.Of(content)
+		text := scripttext.Of(forCluster(scriptContent(scripts[0]), n.release.Cluster()))
 		reading.Text = append(reading.Text, text...)
 		for name, path := range n.resolve(text.Paths(), filepath.Dir(scripts[0])) {
 			if _, known := reading.Files[name]; path.Written && !name.IsFolder() {
@@ -87,11 +84,33 @@ func (n *Names) Read(ctx context.Context, step steps.Step) Reading {
 func (n *Names) note(ctx context.Context, name checkpoint.Watched, files map[checkpoint.Watched]steps.Digest) (single bool) {
 	digest := n.digest(ctx, name)
 	holder, _, _ := strings.Cut(n.pathOf(name), "*")
-	mayFill := name.IsFolder() && isWithin(filepath.Dir(holder+"x"), absolute(n.release.Dir)) && !n.holdsSteps(filepath.Dir(holder+"x"))
+	mayFill := name.IsFolder() && steps.IsWithin(filepath.Dir(holder+"x"), absolute(n.release.Dir)) && !n.holdsSteps(filepath.Dir(holder+"x"))
 	if digest != "" || mayFill {
 		files[name] = digest
 	}
 	return digest != "" && !name.IsFolder()
+}
+
+// scriptContent is empty for a program or for data.
+func scriptContent(path string) []byte {
+	content, _ := steps.ReadText(path, maxScanned) // A larger file is no script.
+	if bytes.IndexByte(content, 0) >= 0 {
+		return nil
+	}
+	return content
+}
+
+var (
+	clusterVariable = regexp.MustCompile(`\$STEP_CLUSTER\b|\$\{STEP_CLUSTER(:?[-?][^}]*)?\}`)
+	plainName       = regexp.MustCompile(`^[\w.-]+$`)
+)
+
+// forCluster puts a cluster's name in a script, so that the files of other clusters do not count as named.
+func forCluster(script []byte, name string) []byte {
+	if !plainName.MatchString(name) {
+		return script
+	}
+	return clusterVariable.ReplaceAllLiteral(script, []byte(name))
 }
 
 func isScript(path string) bool {
@@ -138,7 +157,7 @@ func (n *Names) mayHave(dir, glob string) bool {
 
 // holdsSteps reports a folder that is or holds the tree, a release or a stage. A script names those to go there, and not to read them.
 func (n *Names) holdsSteps(dir string) bool {
-	return isWithin(n.tree, dir) || n.isStepsFolder(dir) || n.isStage(dir)
+	return steps.IsWithin(n.tree, dir) || n.isStepsFolder(dir) || n.isStage(dir)
 }
 
 func (n *Names) isStepsFolder(dir string) bool {
@@ -150,15 +169,10 @@ func (n *Names) isStage(dir string) bool {
 	return n.isStepsFolder(filepath.Dir(dir)) && slices.Contains(steps.Stages(), steps.Stage(strings.ToLower(filepath.Base(dir))))
 }
 
-func isWithin(path, dir string) bool {
-	relative, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(relative)
-}
-
 func (n *Names) nameOf(path string, fromWork, several bool) checkpoint.Watched {
 	base := checkpoint.InTree
 	dir := n.tree
-	if fromWork && !isWithin(path, n.tree) {
+	if fromWork && !steps.IsWithin(path, n.tree) {
 		base = checkpoint.InWorkDir
 		dir = n.work
 	}
@@ -200,7 +214,7 @@ func (n *Names) digest(ctx context.Context, name checkpoint.Watched) steps.Diges
 }
 
 func (n *Names) counts(ctx context.Context, path string) bool {
-	for inner := path; isWithin(inner, n.tree) && inner != n.tree; inner = filepath.Dir(inner) {
+	for inner := path; steps.IsWithin(inner, n.tree) && inner != n.tree; inner = filepath.Dir(inner) {
 		stage := filepath.Dir(inner)
 		if n.isStage(stage) && steps.ID(strings.ToLower(filepath.Base(stage))+"/"+filepath.Base(inner)).Valid() {
 			return false // A step has a digest of its own.
@@ -209,9 +223,12 @@ func (n *Names) counts(ctx context.Context, path string) bool {
 			return true
 		}
 	}
+	if packed := n.release.Packed(); packed != nil && steps.IsWithin(path, packed.Root) {
+		return true
+	}
 	top := repositoryOf(filepath.Dir(path))
 	if top == "" {
-		return isWithin(path, n.tree) && !isWithin(n.work, n.tree)
+		return steps.IsWithin(path, n.tree) && !steps.IsWithin(n.work, n.tree)
 	}
 	if _, listed := n.tracked[top]; !listed {
 		output, _ := git(ctx, top, "ls-files", "-z") // Without git, no file is known to be tracked.

@@ -22,6 +22,8 @@ import (
 // Previous is such a tree.
 type Previous struct {
 	Dir string
+	// Packed is nil unless it comes from a package.
+	Packed *steps.Packed
 	// scratch is the folder that a commit was checked out into, if one was.
 	scratch string
 }
@@ -45,7 +47,7 @@ func FindPrevious(ctx context.Context, treeDir, given string, applied checkpoint
 	revision, inGit := strings.CutPrefix(given, checkpoint.GitPrefix)
 	if !inGit {
 		if !isFolder(given) {
-			return nil, errors.New("there is no such folder; for a commit, write git:COMMIT")
+			return nil, errors.New("there is no such folder or package; for a commit, write git:COMMIT")
 		}
 		return &Previous{Dir: treeBelow(given, places)}, nil
 	}

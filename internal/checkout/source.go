@@ -16,6 +16,9 @@ import (
 
 // Identify says where a release came from. Without git, or if git has none of the tree, that is just the folder.
 func Identify(ctx context.Context, treeDir string, release *steps.Release) checkpoint.Source {
+	if packed := release.Packed(); packed != nil {
+		return checkpoint.PackageSource(packed)
+	}
 	source := checkpoint.Source{Folder: steps.RealPath(treeDir)}
 	source.Host, _ = os.Hostname()
 	top := repositoryOf(treeDir)
@@ -59,6 +62,10 @@ var commitHash = regexp.MustCompile(`^[0-9a-f]{40,64}$`)
 // Relate compares a tree's source with the recorded one.
 func Relate(ctx context.Context, here, recorded checkpoint.Source) checkpoint.Relation {
 	switch {
+	case here.Package != "" && here.Package == recorded.Package:
+		return checkpoint.SameOrLater
+	case here.Package != "" && recorded.Package != "" && here.Version.Compare(recorded.Version) < 0:
+		return checkpoint.Older
 	case here.Commit != "" && lacksSubmodule(ctx, here.Folder):
 		return checkpoint.Incomplete
 	case recorded.Commit == "":

@@ -127,7 +127,7 @@ func (s AppliedStep) Content() steps.Digest { return cmp.Or(s.Own, s.Digest) }
 // AsUpgrade is the applied release as a finished upgrade with an ID of its own, for work on it that is never recorded.
 func (r *Record) AsUpgrade() *Upgrade {
 	a := r.Applied
-	u := &Upgrade{ID: UpgradeID(RandomID()), To: a.Target, Started: true}
+	u := &Upgrade{ID: UpgradeID(RandomID()), To: a.Target, Images: a.Images, Started: true}
 	if a.Left != nil {
 		u.From.Version, _ = version.Parse(*a.Left) // It is empty after an installation.
 	}

@@ -27,7 +27,7 @@ type Feature string
 
 // knownFeatures lists the features that this build can act on.
 func knownFeatures() []Feature {
-	return []Feature{FeatureUndo, FeatureCharts, FeatureSalt, FeatureRollback, FeatureKept}
+	return []Feature{FeatureUndo, FeatureCharts, FeatureSalt, FeatureRollback, FeatureKept, FeatureRegistry}
 }
 
 // maxSize leaves room for the ConfigMap's other keys under Kubernetes' limit of 1 MiB.
@@ -77,6 +77,9 @@ func Encode(r *Record) ([]byte, error) {
 	}
 	if r.Applied != nil && len(r.Applied.Kept) > 0 {
 		fitted.Needs = append(fitted.Needs, FeatureKept)
+	}
+	if r.movesImages() {
+		fitted.Needs = append(fitted.Needs, FeatureRegistry)
 	}
 	fitted.Format = plainFormat
 	if len(fitted.Needs) > 0 {
@@ -157,16 +160,18 @@ func (r *Record) checkUnderstood() error {
 }
 
 // Salvage is a new record with what can still be read of the corrupt one that err reports:
-// its cluster name and its history.
+// its cluster name, its registry and its history.
 func Salvage(name steps.Component, err error) *Record {
 	r := New(name)
 	if corrupt, ok := errors.AsType[*CorruptError](err); ok {
 		var kept struct {
 			ClusterName string
+			Registry    Registry
 			History     []Event
 		}
 		if json.Unmarshal(corrupt.data, &kept, dialect()) == nil {
 			r.ClusterName = kept.ClusterName
+			r.Registry = kept.Registry
 			r.History = kept.History
 		}
 	}

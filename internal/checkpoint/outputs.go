@@ -83,11 +83,13 @@ func (u *Upgrade) CheckRoom(id steps.ID, outputs Outputs) error {
 func (u *Upgrade) Facts() steps.Facts {
 	facts := steps.Facts{
 		Versions: map[values.Fact]string{values.From: u.From.Version.String(), values.To: u.To.Version.String()},
+		Images:   u.Images,
 		Outputs:  func(before steps.ID) map[string]string { return u.Outputs(before) },
 	}
 	if u.RollsBack() {
 		maps.Copy(facts.Versions, u.Rollback.Earlier.Facts().Versions)
 		facts.Abandoned = u.Rollback.Abandoned.Facts().Versions
+		facts.AbandonedImages = u.Rollback.Abandoned.Images
 	}
 	return facts
 }
@@ -98,7 +100,7 @@ func (a *Applied) Facts() steps.Facts {
 	if a.Left != nil {
 		versions[values.From] = *a.Left
 	}
-	return steps.Facts{Versions: versions, Outputs: func(before steps.ID) map[string]string {
+	return steps.Facts{Versions: versions, Images: a.Images, Outputs: func(before steps.ID) map[string]string {
 		all := Outputs{}
 		for _, s := range a.Steps {
 			if s.ID.Compare(before) < 0 {

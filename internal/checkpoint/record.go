@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -71,11 +72,13 @@ type Record struct {
 	Name        steps.Component `json:"name"`
 	ClusterName string          `json:"clusterName,omitempty"`
 	// ValuesFor is the cluster's name that last chose a file of values.
-	ValuesFor string   `json:"valuesFor,omitempty"`
-	Applied   *Applied `json:"applied,omitempty"`
-	Upgrade   *Upgrade `json:"upgrade,omitempty"` // the open one
-	Last      *Upgrade `json:"last,omitempty"`    // the latest closed one, while none is open
-	Lock      *Lock    `json:"lock,omitempty"`
+	ValuesFor string `json:"valuesFor,omitempty"`
+	// Registry is where the next upgrade moves images to, unless it is told otherwise.
+	Registry Registry `json:"registry,omitzero"`
+	Applied  *Applied `json:"applied,omitempty"`
+	Upgrade  *Upgrade `json:"upgrade,omitempty"` // the open one
+	Last     *Upgrade `json:"last,omitempty"`    // the latest closed one, while none is open
+	Lock     *Lock    `json:"lock,omitempty"`
 	// Released holds the latest locks that their own holders gave up. By it, a holder whose
 	// last write went unanswered tells that the write landed, even after others have written.
 	Released []LockID `json:"released,omitempty"`
@@ -101,6 +104,8 @@ type Applied struct {
 	Given steps.GivenValues `json:"given,omitzero"`
 	// Source is where its tree came from.
 	Source Source `json:"source,omitzero"`
+	// Images says where its images were moved to.
+	Images *image.Relocation `json:"images,omitempty"`
 	// Previous is the version before it, for a rollback. That has none of its own.
 	Previous *Applied `json:"previous,omitempty"`
 	// Unfinished are the migrations that its upgrade has started, and then left out.
@@ -156,6 +161,8 @@ type Upgrade struct {
 	Edits map[Watched]Edit `json:"edits,omitempty"`
 	// Source is where the tree came from that listed the steps.
 	Source Source `json:"source,omitzero"`
+	// Images says where its images are moved to.
+	Images *image.Relocation `json:"images,omitempty"`
 	// OtherFiles are the digests of the release's files that belong to no step, as the last run left them.
 	OtherFiles map[string]steps.Digest `json:"otherFiles,omitzero"`
 

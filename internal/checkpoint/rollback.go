@@ -190,6 +190,7 @@ func (r *Record) finishRollback(stamp Stamp) {
 	applied := *back.Earlier
 	applied.At = stamp.At
 	applied.Terms = u.Terms
+	applied.Images = u.Images
 	applied.ReliesOn = u.ReliesOn
 	if applied.Left == nil { // A person's word has no count of values.
 		applied.Given = r.GivenValues()

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/version"
 )
 
 // Source is where a tree came from. The zero value is unknown, as in the first release's records.
@@ -15,25 +18,49 @@ type Source struct {
 	Commit string `json:"commit,omitempty"`
 	Path   string `json:"path,omitempty"`
 	// Uncommitted is set when the tree had steps that the commit lacks.
-	Uncommitted bool  `json:"uncommitted,omitempty"`
-	Extra       Extra `json:",embed"`
+	Uncommitted bool `json:"uncommitted,omitempty"`
+	// Package is the digest of the package that the tree came from. Folder then says where that lies, and Version what it is for.
+	Package digest.Digest   `json:"package,omitempty"`
+	Version version.Version `json:"version,omitzero"`
+	Extra   Extra           `json:",embed"`
 }
 
 // GitPrefix stands before a commit of the tree's own repository, where a person names a source.
 const GitPrefix = "git:"
+
+// RegistryPrefix stands before a package in a registry.
+const RegistryPrefix = "oci://"
+
+// PackageSource is that of a tree from a package.
+func PackageSource(p *steps.Packed) Source {
+	return Source{Folder: p.Source, Package: p.Digest, Version: p.Version.Version}
+}
+
+// Pinned names the package so that nothing else can be meant. It is empty if there is none.
+func (s Source) Pinned() string {
+	if s.Package == "" {
+		return ""
+	}
+	return s.Folder + "@" + string(s.Package)
+}
+
+// SameContent reports whether both have one commit or package, or neither has any.
+func (s Source) SameContent(o Source) bool { return s.Commit == o.Commit && s.Package == o.Package }
 
 // IsZero reports whether the source is unknown.
 func (s Source) IsZero() bool { return s.Folder == "" }
 
 // SameFolder reports whether both are one folder on one machine.
 func (s Source) SameFolder(o Source) bool {
-	return !s.IsZero() && s.Host == o.Host && s.Folder == o.Folder
+	return !s.IsZero() && s.Package == "" && s.Host == o.Host && s.Folder == o.Folder
 }
 
 func (s Source) String() string {
 	switch {
 	case s.IsZero():
 		return "an unknown place"
+	case s.Package != "":
+		return "the package " + s.Pinned()
 	case s.Commit == "":
 		return fmt.Sprintf("%s on %s", s.Folder, s.Host)
 	case s.Uncommitted:

@@ -102,6 +102,7 @@ func (r *Record) Finish(stamp Stamp) error {
 		Steps:      r.appliedSteps(),
 		Given:      r.GivenValues(),
 		Source:     u.Source,
+		Images:     u.Images,
 		Previous:   r.Applied.withoutPrevious(),
 		Unfinished: u.unfinishedMigrations(),
 		Kept:       r.Applied.keptBeyond(u.To.Version),

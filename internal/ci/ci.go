@@ -30,6 +30,8 @@ type System interface {
 	Namespace() string
 	// CloneFailed reports that the system could not fetch the tree, and has started the command all the same.
 	CloneFailed() bool
+	// IsLast reports a command that runs once all else has ended, and should succeed whatever has gone wrong.
+	IsLast() bool
 	// FilesLast reports whether the files that this process was given are still there when a person pastes an offered command.
 	FilesLast() bool
 
@@ -83,6 +85,8 @@ type Results struct {
 	Version string
 	// FailedStep and Held list the clusters or components that they are about, if the command read several.
 	FailedStep, Held string
+	// Package is the one that the upgrade runs from, with its digest. It does not need the record.
+	Package string
 }
 
 // Annotation is an error. It has a file and a line as far as those are known.

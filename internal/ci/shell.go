@@ -66,3 +66,6 @@ func (Shell) Report(io.Writer, Outcome) error { return nil }
 
 // Close has nothing to remove.
 func (Shell) Close() error { return nil }
+
+// IsLast implements [System].
+func (Shell) IsLast() bool { return false }

@@ -12,6 +12,7 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/cli/commands"
 	"github.com/step-upgrade/step/internal/kube/cluster"
+	"github.com/step-upgrade/step/internal/oci"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/report"
@@ -129,6 +130,12 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 			p.Evidence = append(p.Evidence, r.Instance.Nearby(ctx)...)
 		}
 		return class{exitRefused, "Refused", refusal.Cause}.of(p)
+	}
+	if errors.As(err, new(*oci.DamagedError)) {
+		return class{exitUsage, "Error", "damaged"}.of(p)
+	}
+	if errors.As(err, new(*oci.Error)) && ctx.Err() == nil {
+		return class{exitFailed, "Failed", "transfer"}.of(p)
 	}
 	if hold, ok := errors.AsType[*plan.Hold](err); ok {
 		return heldProblem(r, hold)

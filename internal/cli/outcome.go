@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/ci"
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/report"
@@ -11,9 +12,11 @@ import (
 
 // outcome is the ending as a CI system takes it.
 func (e ending) outcome(f *factory.Factory) ci.Outcome {
+	results := e.results(f.CI)
+	results.Package = e.pinnedPackage(f)
 	return ci.Outcome{
 		ExitCode:    e.exitCode(),
-		Results:     e.results(f.CI),
+		Results:     results,
 		Errors:      annotations(e.problem),
 		Summary:     e.summary,
 		OfComponent: e.Instance != nil,
@@ -39,6 +42,28 @@ func (e ending) results(system ci.System) ci.Results {
 		results.Version = e.status.Applied.String()
 	}
 	return results
+}
+
+// pinnedPackage is the package that was made, else the one that an open upgrade runs from, else the command's own.
+func (e ending) pinnedPackage(f *factory.Factory) string {
+	statuses := []*report.Status{e.status}
+	switch view := e.View.(type) {
+	case *report.Package:
+		return view.Package + "@" + string(view.Digest)
+	case report.Overview:
+		for _, row := range view {
+			statuses = append(statuses, row.Status)
+		}
+	}
+	for _, s := range statuses {
+		if s != nil && s.Target != nil && s.Source != nil && s.Source.Package != "" {
+			return s.Source.Package
+		}
+	}
+	if f.Packed == nil {
+		return ""
+	}
+	return checkpoint.PackageSource(f.Packed).Pinned()
 }
 
 func annotations(problem *report.Problem) []ci.Annotation {

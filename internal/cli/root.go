@@ -81,5 +81,8 @@ func (r *root) start(cmd *cobra.Command, _ []string) error {
 	if f.Flags.Output == flags.FormatPrometheus && !r.described[cmd].HasMetrics {
 		return plan.Usagef("only status has the format prometheus")
 	}
-	return f.CI.Check(ci.Command{Context: f.Flags.Context, HasResults: cmd.GroupID != ""})
+	if err := f.CI.Check(ci.Command{Context: f.Flags.Context, HasResults: cmd.GroupID != ""}); err != nil {
+		return err
+	}
+	return r.described[cmd].UsePackage(cmd.Context(), f, cmd.Flags())
 }

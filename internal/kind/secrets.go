@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/steps"
@@ -49,9 +46,8 @@ func (s *Set) learnRelease(release *steps.Release) {
 
 func (s *Set) learnPatches(release *steps.Release, step steps.Step) {
 	parts, _ := release.Parts(step, steps.Facts{})
-	choosesSecret := func(c steps.Choice) bool { return c.Kind.Matches(schema.GroupKind{Kind: "Secret"}) }
 	for _, part := range parts {
-		if patch, patches := part.Action.(*steps.Patch); patches && slices.ContainsFunc(patch.Chosen, choosesSecret) {
+		if patch, patches := part.Action.(*steps.Patch); patches && patch.ChoosesSecrets() {
 			s.env.Mask.LearnPatch(patch.Body)
 		}
 	}

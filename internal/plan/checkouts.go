@@ -115,7 +115,7 @@ func (p *planner) noteCheckout() error {
 
 // hasAllFiles is false for another folder with the same commit, or with none. What that lacks was never part of a checkout, as a step has made it.
 func (c Checkout) hasAllFiles(u *checkpoint.Upgrade) bool {
-	return c.Source.SameFolder(u.Source) || c.Source.Commit != u.Source.Commit
+	return c.Source.SameFolder(u.Source) || !c.Source.SameContent(u.Source)
 }
 
 // isNamed reports a file of the tree that a done script names, and that is judged with that script.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -45,6 +46,9 @@ type Plan struct {
 	Caveats []string
 	// LaterRefusal is set when the run is bound to be refused once it has prepared.
 	LaterRefusal error
+	// Registry and Images are set by [Plan.Relocate]. Images is empty if none are moved.
+	Registry checkpoint.Registry
+	Images   image.List
 	// Ahead are the forecasts of the later hops of a route.
 	Ahead []*Plan
 	// Return is the way back from an upgrade. Verdicts are what a rollback does about the migrations, the newest first.

@@ -40,7 +40,7 @@ func (p *Plan) CheckRewritten(after Input, earlier *checkpoint.Upgrade, edits ma
 	if earlier == nil || !earlier.Started {
 		return nil, nil
 	}
-	fixed := p.Mode.movesTarget() || after.Checkout.Source.Commit != earlier.Source.Commit
+	fixed := p.Mode.movesTarget() || !after.Checkout.Source.SameContent(earlier.Source)
 	refusal := &Refusal{Cause: Drift, Headline: "prepare ran again on a cluster that has changed, and no longer writes the steps that it wrote before"}
 	var ids []steps.ID
 	var settle []Command

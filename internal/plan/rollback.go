@@ -209,6 +209,10 @@ func (w *WayBack) otherTree(headline string, changes []change) *Refusal {
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: "applied", Text: "from " + source.String()})
 	}
 	again := w.again()
+	again.Previous = source.Pinned()
+	if source.Package != "" && w.Previous != again.Previous {
+		refusal.Offers = append(refusal.Offers, Advise("Take them from that package", again))
+	}
 	again.Previous = checkpoint.GitPrefix + source.Commit
 	if source.Commit != "" && !source.Uncommitted && w.Previous != again.Previous {
 		refusal.Offers = append(refusal.Offers, Advise("Take them from that commit", again))

@@ -145,7 +145,7 @@ func (w *WayBack) checkOpening() error {
 	case w.Earlier == nil && w.Previous == "":
 		again.Previous = SomeTree
 		refusal := w.refuse(fmt.Sprintf("the record cannot tell which steps and values %s was applied with", w.To),
-			Advise(fmt.Sprintf("Give the tree as it was at %s, as a folder or as git:COMMIT, in place of %s", w.To, SomeTree), again))
+			Advise(fmt.Sprintf("Give the tree as it was at %s, as a folder, a package or git:COMMIT, in place of %s", w.To, SomeTree), again))
 		refusal.Cause = OtherTree
 		return refusal
 	}

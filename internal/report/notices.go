@@ -70,6 +70,7 @@ type Rerun struct {
 	Run        string              `json:"pipelineRun"`
 	Of         string              `json:"rerunOf"`
 	Dropped    []string            `json:"droppedParams,omitempty"`
+	Package    string              `json:"package,omitempty"`
 	Succeeded  *bool               `json:"succeeded,omitempty"` // nil unless it was followed to its end
 	Results    map[string]string   `json:"results,omitempty"`
 	Unfinished []tekton.Unfinished `json:"unfinished,omitempty"` // the clusters of a fleet
@@ -78,6 +79,9 @@ type Rerun struct {
 // Print implements [View].
 func (r *Rerun) Print(p Printer) {
 	p.Linef("Started PipelineRun %s, a rerun of %s.", r.Run, r.Of)
+	if r.Package != "" {
+		p.Linef("Its package is %s", r.Package)
+	}
 	if len(r.Dropped) > 0 {
 		p.Linef("Left out the one-off params: %s.", strings.Join(r.Dropped, ", "))
 	}

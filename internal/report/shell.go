@@ -15,6 +15,12 @@ type Shell struct {
 	Program string
 	// Flags are the flag and value pairs that select the tree, the component and the cluster.
 	Flags [][2]string
+	// Package are the pairs that select a package. A command that reads no tree gets them only with PackageNamesRecord.
+	Package            [][2]string
+	PackageNamesRecord bool
+	// Registry is the flag of that name, unless the record has it. PlainHTTP is that flag.
+	Registry  string
+	PlainHTTP bool
 	// Values are the files of --values, for the commands that read steps.
 	Values []string
 	// LacksValues is set if the last run had more of them.
@@ -27,7 +33,12 @@ type Shell struct {
 func (s Shell) Line(c plan.Command) string {
 	args := c.Args()
 	words := append([]string{s.Program}, args...)
-	for _, flag := range s.Flags {
+	looks := slices.Contains([]string{"status", "history", "validate", "rerun"}, args[0])
+	flags := s.Flags
+	if s.PackageNamesRecord || !looks {
+		flags = slices.Concat(s.packageFor(args), flags)
+	}
+	for _, flag := range flags {
 		if !slices.Contains(args, flag[0]) {
 			words = append(words, flag[:]...)
 		}
@@ -35,19 +46,38 @@ func (s Shell) Line(c plan.Command) string {
 	switch request := c.(type) {
 	case plan.Request:
 		s.LacksValues = s.LacksValues && !request.NoValues
-		words = s.withValues(words)
-	case plan.InNamespace, plan.SyncRequest, plan.VerifyRequest, plan.BaselineRequest, plan.UndoRequest, trial.Replay:
+		words = s.withRegistry(s.withValues(words))
+	case plan.InNamespace, plan.BaselineRequest:
+		words = s.withRegistry(s.withValues(words))
+	case plan.SyncRequest, plan.VerifyRequest, plan.UndoRequest, plan.MirrorRequest, trial.Replay:
 		words = s.withValues(words)
 	case plan.ResolveRequest:
 		if request.Choice == plan.Accept {
 			words = s.withValues(words)
 		}
 	}
-	writes := !slices.Contains([]string{"status", "history", "validate", "rerun"}, args[0])
-	if writes && s.ClusterName != "" && !slices.Contains(args, "--cluster-name") {
+	if s.PlainHTTP && (s.PackageNamesRecord || !looks) {
+		words = append(words, "--plain-http")
+	}
+	if !looks && s.ClusterName != "" && !slices.Contains(args, "--cluster-name") {
 		words = append(words, "--cluster-name", s.ClusterName)
 	}
 	return shellescape.QuoteCommand(words)
+}
+
+// packageFor is none for a command that names another tree.
+func (s Shell) packageFor(args []string) [][2]string {
+	if slices.Contains(args, "--dir") {
+		return nil
+	}
+	return s.Package
+}
+
+func (s Shell) withRegistry(words []string) []string {
+	if s.Registry == "" {
+		return words
+	}
+	return append(words, "--registry", s.Registry)
 }
 
 func (s Shell) withValues(words []string) []string {

@@ -3,7 +3,10 @@ package report
 import (
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -25,6 +28,7 @@ type Status struct {
 	Held            *Held            `json:"held,omitempty"`
 	InEffect        []steps.ID       `json:"inEffect,omitempty"`
 	Through         *version.Version `json:"through,omitempty"`
+	Registry        image.Registry   `json:"registry,omitempty"`
 	Rollback        *Rollback        `json:"rollback,omitempty"`
 	RolledBack      *RolledBack      `json:"rolledBack,omitempty"`
 	Kept            []steps.ID       `json:"keptMigrations,omitempty"`
@@ -45,6 +49,9 @@ type Source struct {
 	Commit string `json:"commit,omitempty"`
 	Host   string `json:"host"`
 	Folder string `json:"folder"`
+	// Package names the package together with its Digest.
+	Package string        `json:"package,omitempty"`
+	Digest  digest.Digest `json:"digest,omitempty"`
 
 	text string
 }
@@ -111,6 +118,7 @@ type Step struct {
 func NewStatus(situation plan.Situation, shell Shell) *Status {
 	r := situation.Record
 	s := &Status{Name: r.Name, Phase: r.Phase(), ClusterName: r.ClusterName, Steps: []Step{}, situation: situation, offers: situation.Offers()}
+	s.Registry = r.Registry.Name
 	if r.Applied != nil {
 		s.Applied = &r.Applied.Version
 		s.AppliedRevision = r.Applied.Revision
@@ -143,7 +151,7 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 	}
 	if shown != nil {
 		if from := shown.Source; !from.IsZero() {
-			s.Source = &Source{Commit: from.Commit, Host: from.Host, Folder: from.Folder, text: from.String()}
+			s.Source = &Source{Commit: from.Commit, Host: from.Host, Folder: from.Folder, Package: from.Pinned(), Digest: from.Package, text: from.String()}
 		}
 		for _, step := range shown.Steps {
 			s.Steps = append(s.Steps, newStep(step))

@@ -136,6 +136,9 @@ func (s *Status) Print(p Printer) {
 	if len(s.Kept) > 0 && s.Target == nil {
 		p.Linef("Kept, so no upgrade runs them again: %s.", List(s.Kept))
 	}
+	if s.Registry != "" {
+		p.Linef("Registry: %s", s.Registry)
+	}
 	if s.Source != nil {
 		p.Linef("Tree: %s", s.Source.text)
 	}

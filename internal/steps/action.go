@@ -59,6 +59,11 @@ type Chosen []Choice
 // Choices implements [Action].
 func (c Chosen) Choices() []Choice { return c }
 
+// ChoosesSecrets reports whether any of the choices is of that kind.
+func (c Chosen) ChoosesSecrets() bool {
+	return slices.ContainsFunc(c, func(c Choice) bool { return c.Kind.Matches(schema.GroupKind{Kind: "Secret"}) })
+}
+
 // MayMatch reports whether one of the choices names an object, or has a selector for its kind and namespace. One that has no namespace matches in any.
 func (c Chosen) MayMatch(kind schema.GroupKind, namespace, name string) bool {
 	return slices.ContainsFunc(c, func(c Choice) bool {

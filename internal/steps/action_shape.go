@@ -54,6 +54,9 @@ func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
 	for _, root := range roots {
 		d := &decoder{path: s.Path, problems: &problems, replacer: &values.Replacer{Scope: r.Scope(s, facts)}}
 		if action := d.action(root, r.Home(s).ManifestNamespace()); action != nil {
+			if patch, patches := action.(*Patch); patches && !patch.ChoosesSecrets() {
+				r.Relocate(s, facts, patch.Body)
+			}
 			written, err := values.FromYAML(root)
 			if err != nil && problems.Err() == nil {
 				problems.Add(valuesProblem(s.Path, root, err))

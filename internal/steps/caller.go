@@ -18,6 +18,10 @@ type Caller struct {
 	ClusterName string
 	// Context gives the name of the kubeconfig's context, or "". It is called only if the settings need it.
 	Context func() string
+	// Packed is set for a tree that comes from a package.
+	Packed *Packed
+	// AnyCluster leaves out the files of values that a cluster's name would choose, as in a package for no certain cluster.
+	AnyCluster bool
 }
 
 func (c Caller) variable(name string) (string, bool) {
@@ -55,6 +59,9 @@ func (s *Settings) Cluster() string {
 	}
 	return cmp.Or(s.caller.context(), own)
 }
+
+// Cluster is the one that the release has been read for, or "".
+func (r *Release) Cluster() string { return r.settings.Cluster() }
 
 func (s *Settings) expandClusterName(written string) (string, error) {
 	name, err := Template(written).Expand(s.lookupWith(func() string {

@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/steps/document"
 	"github.com/step-upgrade/step/internal/steps/values"
 )
@@ -25,8 +26,21 @@ type Facts struct {
 	Versions map[values.Fact]string
 	// Abandoned stands in for Versions in the steps that a rollback has borrowed.
 	Abandoned map[values.Fact]string
+	// Images says where images are moved to. AbandonedImages stands in for it as Abandoned does.
+	Images, AbandonedImages *image.Relocation
 	// Outputs gathers those of the done steps before one.
 	Outputs func(before ID) map[string]string
+}
+
+// Known is false where a step is only checked.
+func (f Facts) Known() bool { return f.Versions != nil }
+
+// ImagesOf says where a step's images are moved to.
+func (f Facts) ImagesOf(step Step) *image.Relocation {
+	if step.Of != "" {
+		return f.AbandonedImages
+	}
+	return f.Images
 }
 
 // Scope is what a step's placeholders stand for.
@@ -41,6 +55,9 @@ func (r *Release) Scope(step Step, facts Facts) values.Scope {
 		facts.Versions = facts.Abandoned
 	}
 	maps.Copy(scope.Facts, facts.Versions)
+	if facts.Known() {
+		scope.Facts[values.Registry] = string(facts.ImagesOf(step).To())
+	}
 	if r.settings.Cluster() != "" {
 		scope.Facts[values.Cluster] = r.settings.Cluster()
 	}

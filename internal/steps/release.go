@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/steps/values"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -29,12 +30,14 @@ type Release struct {
 	settings   *Settings
 	path       string // of its release.yaml, if it has one
 	commonDirs []string
+	images     image.Rules
 
 	defaults     []valuesPath
 	values       *values.Value // merged; nil if there are none
 	chartValues  *values.Value // the same, with their nulls
 	valuesFiles  []string
-	valuesFor    string // the cluster's name, if that has chosen one of the files
+	ownValues    []string // those of them that go wherever the tree goes
+	valuesFor    string   // the cluster's name, if that has chosen one of the files
 	valuesJSON   []byte
 	valuesUnread bool  // a file of values has a fault, which has been reported
 	unreplaced   place // a placeholder in a manifest that is only text
@@ -117,6 +120,7 @@ func (r *Release) shape() shape {
 				return err
 			})
 		}).about("Version ranges that other components, or kubernetes, must have applied."),
+		"images": imageRules(&r.images),
 		"values": valuesPaths(func() string { return r.path }, &r.defaults).about("Files of default values, which those of step.yaml override."),
 		"contract": contract(func(c Contract) { r.Terms.Contract = c }).
 			about("The family/version that this release speaks."),

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/step-upgrade/step/internal/image"
 )
 
 const maxKeepLog = 10_000
@@ -55,14 +57,19 @@ type Settings struct {
 	// Prune has the objects deleted that leave the manifests of apply/.
 	Prune bool
 	Test  TestSettings
+	// Registry is where images are moved to, or is empty.
+	Registry image.Registry
 	// Given are the values that the caller gave, which come last.
 	Given []ValuesFile
 
-	values  []valuesPath // nil unless the settings have the key
-	public  pathSet      // the values that are not masked
-	window  *yaml.Node
-	caller  Caller
-	cluster Template // clusterName as it was written
+	values   []valuesPath // nil unless the settings have the key
+	public   pathSet      // the values that are not masked
+	ownHooks []string     // the paths of the hooks that go wherever the tree goes
+	images   image.Rules
+	include  []string // globs of further files for a package
+	window   *yaml.Node
+	caller   Caller
+	cluster  Template // clusterName as it was written
 }
 
 // Follow is the rule for which release may follow which.
@@ -222,6 +229,9 @@ func (s *Settings) fields() map[string]shape {
 			if err == nil {
 				s.Hooks[hook] = s.resolve(strings.TrimSpace(value))
 			}
+			if err == nil && !filepath.IsAbs(strings.TrimSpace(value)) {
+				s.ownHooks = append(s.ownHooks, s.Hooks[hook])
+			}
 			return err
 		})
 	}
@@ -284,6 +294,11 @@ func (s *Settings) fields() map[string]shape {
 		}).about("Delete the objects that leave the manifests of apply/."),
 		"values": valuesPaths(func() string { return s.Path }, &s.values).
 			about("Files of values, merged in order. With this key, placeholders in manifests are replaced."),
+		"registry": text(s.setRegistry).about("The registry to which images are moved, unless --registry names another."),
+		"images":   imageRules(&s.images),
+		"package": object(map[string]shape{
+			"include": globs(&s.include).about("Globs of files that go in although no step is seen to read them."),
+		}).about("Settings of step package."),
 		"public":     list(s.publicPath).about("Paths of values that are not secret. They are shown in logs and diffs, unless they reach a Secret."),
 		"window":     s.keepWindow().about("When an upgrade may begin to change the cluster."),
 		"ready":      list(s.readyRule).about("When objects of a kind are ready, or have failed, in CEL."),

@@ -24,6 +24,7 @@ const (
 	VarHook          = "STEP_HOOK"
 	VarWillPrepare   = "STEP_WILL_PREPARE"
 	VarRollback      = "STEP_ROLLBACK"
+	VarRegistry      = "STEP_REGISTRY"
 	VarOutputFile    = "STEP_OUTPUT_FILE"
 	VarValuesFile    = "STEP_VALUES_FILE"
 	VarCluster       = "STEP_CLUSTER"
@@ -64,7 +65,7 @@ func (t Template) Expand(env Lookup) (string, error) {
 func (t Template) check(env Lookup) error {
 	later := []string{
 		VarFromVersion, VarToVersion, VarRelease, VarReleaseDir, VarStage, VarID, VarFile,
-		VarAttempt, VarPreviousState, VarHook, VarWillPrepare, VarRollback, VarOutputFile, VarValuesFile, VarKubeconfig,
+		VarAttempt, VarPreviousState, VarHook, VarWillPrepare, VarRollback, VarRegistry, VarOutputFile, VarValuesFile, VarKubeconfig,
 	}
 	_, err := t.Expand(func(name string) (string, bool) {
 		value, set := env(name)

@@ -113,10 +113,10 @@ func (s *Settings) test() shape {
 func (s *Settings) Watched() (paths []string) {
 	for _, pattern := range s.Config {
 		base, _ := doublestar.SplitPattern(pattern)
-		paths = append(paths, s.resolve(base))
+		paths = append(paths, s.resolveConfig(base))
 	}
 	if s.ConfigVersion.File != "" {
-		paths = append(paths, s.resolve(s.ConfigVersion.File))
+		paths = append(paths, s.resolveConfig(s.ConfigVersion.File))
 	}
 	return paths
 }

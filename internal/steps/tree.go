@@ -76,7 +76,7 @@ func Open(dir string, settings *Settings) (*Tree, error) {
 		ignored:  map[string]bool{},
 	}
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return t, &Problem{Path: dir, Text: "no such folder; name the tree with --dir, or start one with: step init"}
+		return t, &Problem{Path: dir, Text: "no such folder; name the tree with --dir or --package, or start one with: step init"}
 	}
 	l := t.loader()
 	for _, e := range l.entries(dir) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -155,6 +154,16 @@ func (p valuesPath) chosenBy(s *Settings) string {
 	return ""
 }
 
+func (p valuesPath) dependsOnCluster() bool {
+	return strings.Contains(string(p.name), "${"+VarCluster+"}") || strings.Contains(string(p.name), "${"+VarContext+"}")
+}
+
+// isSites reports an absolute path, which each machine has to have for itself.
+func (p valuesPath) isSites(s *Settings) bool {
+	name, _ := p.name.Expand(s.lookup) // Reading it reports the fault.
+	return filepath.IsAbs(name)
+}
+
 // ValuesFor is the cluster's name, if that has chosen one of the release's files of values. Else it is "".
 func (r *Release) ValuesFor() string { return r.valuesFor }
 
@@ -191,16 +200,22 @@ func (s *Settings) ReplacesInManifests() bool { return s.values != nil }
 func (l *loader) readValues(r *Release) {
 	var files []ValuesFile
 	for _, entry := range slices.Concat(r.defaults, l.settings.values) {
+		if l.settings.doesWithout(entry) {
+			continue
+		}
 		var file ValuesFile
 		path, err := entry.expand(l.settings.lookup)
 		if err == nil {
 			file, err = readValues(path)
 		}
 		if errors.Is(err, fs.ErrNotExist) {
-			err = &Problem{Path: entry.in, Line: entry.line, Text: "values: there is no file " + path}
+			err = &Problem{Path: entry.in, Line: entry.line, Text: "values: " + l.settings.explainMissing(entry, path)}
 		}
 		l.problems.Add(err)
 		files = append(files, file)
+		if !entry.isSites(l.settings) {
+			r.ownValues = append(r.ownValues, path)
+		}
 		r.valuesFor = cmp.Or(r.valuesFor, entry.chosenBy(l.settings))
 		r.valuesUnread = r.valuesUnread || err != nil
 	}
@@ -232,49 +247,4 @@ func (r *Release) ValuesJSON() []byte {
 	return r.valuesJSON
 }
 
-// Clusters lists the names that ${STEP_CLUSTER} may stand for, going by the files that the entries of "values" match.
-func (t *Tree) Clusters() ([]string, error) {
-	entries := slices.Clone(t.Settings.values)
-	for _, folder := range t.Folders {
-		r := &Release{Folder: new(*folder)}
-		r.readSettings(t.Settings.Name, new(Problems)) // Reading the release reports its faults.
-		entries = append(entries, r.defaults...)
-	}
-	const hole = "\x00"
-	byFile := map[string]string{}
-	var problems Problems
-	for _, entry := range entries {
-		pattern, _ := entry.expand(t.Settings.lookupWith(func() string { return hole }))
-		names := matchesOf(pattern, hole)
-		if len(names) == 0 && strings.Contains(pattern, hole) {
-			problems.Addf(entry.in, entry.line, "values: no file matches %s", entry.name)
-		}
-		// Of two entries that match a file, the one that leaves less to the name is meant.
-		for file, name := range names {
-			if known, seen := byFile[file]; !seen || len(name) < len(known) {
-				byFile[file] = name
-			}
-		}
-	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(maps.Values(byFile))), func(name string) bool {
-		return name == "" || IsLitter(name) || strings.HasPrefix(name, "_")
-	}), problems.Err()
-}
-
 var globSign = regexp.MustCompile(`[*?[\\]`)
-
-// matchesOf finds the files that a path with a hole in it matches, each with what fills the hole.
-func matchesOf(pattern, hole string) map[string]string {
-	files, _ := filepath.Glob(strings.ReplaceAll(globSign.ReplaceAllString(pattern, `\$0`), hole, "*")) // Every sign in it is escaped.
-	filled, err := regexp.Compile("^" + strings.ReplaceAll(regexp.QuoteMeta(filepath.Clean(pattern)), hole, "(.*)") + "()$")
-	if err != nil {
-		return nil // A name that is not UTF-8 is no cluster's.
-	}
-	names := map[string]string{}
-	for _, file := range files {
-		if m := filled.FindStringSubmatch(filepath.Clean(file)); m != nil {
-			names[file] = m[1]
-		}
-	}
-	return names
-}

@@ -64,15 +64,22 @@ func (r *Release) TreeDir() string { return filepath.Dir(r.Dir) }
 // ManifestNamespace is that of the release's objects which name none.
 func (r *Release) ManifestNamespace() string { return cmp.Or(r.settings.ManifestNamespace, "default") }
 
-// OpenBeside opens another copy of the tree, with the settings that it has, for the same caller. Settings that lie outside the tree serve both.
-func (t *Tree) OpenBeside(dir string, given []ValuesFile) (*Tree, error) {
+// OpenBeside opens another copy of the tree, with the settings that it has, for the same caller. Settings that lie outside the tree serve both,
+// unless a package has brought them. packed is nil unless the copy comes from a package.
+func (t *Tree) OpenBeside(dir string, packed *Packed, given []ValuesFile) (*Tree, error) {
 	path, err := FindSettings(dir)
 	if err != nil {
 		return nil, err
 	}
+	travels := RealPath(filepath.Dir(t.Settings.Path)) == RealPath(t.Dir)
+	if packed != nil {
+		path = packed.Settings
+		travels = travels || (t.Settings.Packed() != nil && t.Settings.Packed().Settings == t.Settings.Path)
+	}
 	settings := new(*t.Settings)
-	if path != "" && dir != t.Dir && RealPath(filepath.Dir(t.Settings.Path)) == RealPath(t.Dir) {
-		settings, err = LoadSettings(path, NeedAll, t.Settings.caller)
+	settings.caller.Packed = packed
+	if path != "" && dir != t.Dir && travels {
+		settings, err = LoadSettings(path, NeedAll, settings.caller)
 		if err != nil {
 			return nil, err
 		}

@@ -36,7 +36,7 @@ func (s *Settings) ReadWorkspace() (Workspace, error) {
 		w.Warnings = append(w.Warnings, s.Path+": configVersion: its file is empty, so no version is checked")
 	}
 	if s.ConfigVersion.File != "" {
-		w.VersionFile = s.resolve(s.ConfigVersion.File)
+		w.VersionFile = s.resolveConfig(s.ConfigVersion.File)
 		text, err := readValue(w.VersionFile, s.ConfigVersion.Path)
 		problems.Add(err)
 		w.VersionText = text
@@ -49,7 +49,7 @@ func (s *Settings) ReadWorkspace() (Workspace, error) {
 	w.Files = map[string]Digest{}
 	seen := map[string]bool{}
 	add := func(base, name string) {
-		path := filepath.Join(s.resolve(base), name)
+		path := filepath.Join(s.resolveConfig(base), name)
 		absolute, _ := filepath.Abs(path)
 		if seen[absolute] {
 			return
@@ -70,7 +70,7 @@ func (s *Settings) ReadWorkspace() (Workspace, error) {
 	}
 	for _, pattern := range s.Config {
 		base, rest := doublestar.SplitPattern(filepath.Clean(pattern))
-		names, err := doublestar.Glob(os.DirFS(s.resolve(base)), rest, doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
+		names, err := doublestar.Glob(os.DirFS(s.resolveConfig(base)), rest, doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
 		problems.Add(err)
 		if len(seen)+len(names) > maxConfigFiles {
 			problems.Addf(s.Path, 0, "config names more than the limit of %d files", maxConfigFiles)

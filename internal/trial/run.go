@@ -84,6 +84,7 @@ func (r *run) step(id steps.ID) *stepRun {
 func (sb *sandbox) launch(ctx context.Context, m mode, at kill, args ...string) (*run, error) {
 	m.NoControllers = sb.server != nil
 	m.Moved = sb.moved
+	m.Packed = sb.packedCopy()
 	encoded, _ := json.Marshal(m)
 	cmd, err := process.Self(RunnerName, append([]string{string(encoded), "--output", "json", "--wait", "1m"}, args...)...)
 	if err != nil {

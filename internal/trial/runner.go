@@ -31,6 +31,8 @@ type mode struct {
 	AnyConfig bool
 	// Moved leads from the absolute paths in the settings to their copies.
 	Moved map[string]string
+	// Packed is the copy of the package that the tree comes from, if it does.
+	Packed *steps.Packed
 }
 
 // notice tells the test of an attempt that is about to begin, or has ended. The runner then waits for a byte.
@@ -71,6 +73,7 @@ func (r *Runner) Adjust(s *steps.Settings) {
 	delete(s.Env, steps.VarKubeconfig)
 	s.MovePaths(func(path string) string { return cmp.Or(r.Moved[path], path) })
 	s.KeepLog = 0
+	s.SetPacked(r.Packed)
 	if r.AnyConfig {
 		s.ConfigVersion = steps.ConfigVersion{}
 	}
@@ -84,6 +87,7 @@ func (r *Runner) Adjust(s *steps.Settings) {
 // Attach has an engine report to the test.
 func (r *Runner) Attach(c *upgrade.Config) {
 	c.PassHolds = true
+	c.Registries = nil
 	c.Witness = func(a driver.Attempt, result *driver.Result) {
 		n := notice{
 			Step:      a.Step.ID,

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/mask"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
@@ -21,6 +22,8 @@ import (
 // Options are what is tested, and how.
 type Options struct {
 	Settings *steps.Settings
+	// Registry is the flag of that name. A test asks no registry.
+	Registry image.Registry
 	Tree     *steps.Tree
 	Release  *steps.Release
 	// Namespace is the record's, ClusterName the flag of that name, and Context the name for the test's own context.

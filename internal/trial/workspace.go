@@ -30,6 +30,9 @@ func (sb *sandbox) copyWorkspace(ctx context.Context, tools string) error {
 	if s.Path != "" {
 		paths = append(paths, filepath.Dir(s.Path))
 	}
+	if packed := s.Packed(); packed != nil {
+		paths = append(paths, packed.Root)
+	}
 	var named []string
 	s.MovePaths(func(path string) string {
 		named = append(named, path)
@@ -69,6 +72,18 @@ func (sb *sandbox) copyWorkspace(ctx context.Context, tools string) error {
 }
 
 func (sb *sandbox) kubeconfig() string { return filepath.Join(sb.dir, "kubeconfig") }
+
+// packedCopy is nil unless the tree comes from a package.
+func (sb *sandbox) packedCopy() *steps.Packed {
+	if sb.Settings.Packed() == nil {
+		return nil
+	}
+	packed := *sb.Settings.Packed()
+	packed.Root = sb.inCopy(packed.Root)
+	packed.Dir = sb.inCopy(packed.Dir)
+	packed.Settings = sb.inCopy(packed.Settings)
+	return &packed
+}
 
 // inCopy leaves a relative path as it is, since runs start in the copy.
 func (sb *sandbox) inCopy(path string) string {
@@ -119,6 +134,8 @@ func (sb *sandbox) setFlags() error {
 		sb.Namespace,
 		"--cluster-name",
 		sb.ClusterName,
+		"--registry",
+		string(sb.Registry),
 	}
 	for i, given := range sb.Settings.Given {
 		path := filepath.Join(sb.dir, "values-"+strconv.Itoa(i+1)+".yaml")

@@ -46,10 +46,23 @@ func (e *Engine) checkDowns(release *steps.Release) error {
 }
 
 func (e *Engine) decide(ctx context.Context, record *checkpoint.Record, request plan.Request) (*plan.Plan, error) {
-	defer e.Reading.Begin()()
+	decide := e.decideUpgrade
 	if request.Verb == plan.Rollback {
-		return e.decideRollback(ctx, record, request)
+		decide = e.decideRollback
 	}
+	endReading := e.Reading.Begin()
+	p, err := decide(ctx, record, request)
+	endReading()
+	if err == nil {
+		err = e.relocate(ctx, record, p)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (e *Engine) decideUpgrade(ctx context.Context, record *checkpoint.Record, request plan.Request) (*plan.Plan, error) {
 	workspace, err := e.Settings.ReadWorkspace()
 	if err != nil {
 		return nil, err
@@ -110,6 +123,9 @@ func (e *Engine) appliedInput(record *checkpoint.Record) (in plan.Input, err err
 	if record.Phase() == checkpoint.Current {
 		e.aimAt(record, record.Applied.Target)
 		in.Release, err = e.ReadRelease(record.Applied.Version.Release())
+		if err == nil {
+			err = e.checkAppliedImages(record, in.Release)
+		}
 	}
 	return in, err
 }
@@ -139,7 +155,10 @@ func (e *Engine) check(ctx context.Context, p *plan.Plan, forReal bool) error {
 	if err := problems.Err(); err != nil {
 		return err
 	}
-	if err := e.preflight(ctx, p); err != nil || e.checkedAhead {
+	if err := e.preflight(ctx, p); err != nil {
+		return err
+	}
+	if err := e.checkImages(ctx, p); err != nil || e.checkedAhead {
 		return err
 	}
 	err := e.checkAhead(ctx, p, forReal)

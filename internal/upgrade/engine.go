@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -14,10 +15,12 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/inventory"
 	"github.com/step-upgrade/step/internal/kind"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube/cluster"
+	"github.com/step-upgrade/step/internal/oci"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/progress"
@@ -37,6 +40,12 @@ type Config struct {
 	Cluster     *cluster.Cluster // nil with a state file alone
 	ClusterName string
 	Assumed     driver.Assumed
+	// Registry is the flag of that name. Without Registries, no registry is asked.
+	Registry   image.Registry
+	Registries *oci.Client
+	// OpenPackage opens the package of --previous. recorded is the digest that the record has for it, if any.
+	OpenPackage func(ctx context.Context, source string, recorded digest.Digest) (*steps.Packed, error)
+	Keep        driver.Keeper
 	// StateFile is the store's path, if it is a file. Prepare is never taken to have edited it.
 	StateFile string
 
@@ -70,6 +79,7 @@ type Drivers interface {
 	Run(ctx context.Context, a driver.Attempt) driver.Result
 	Preview(ctx context.Context, a driver.Attempt) ([]change.Change, error)
 	Render(ctx context.Context, release *steps.Release, step steps.Step, facts steps.Facts, showSecrets bool) ([]*unstructured.Unstructured, error)
+	Images(ctx context.Context, release *steps.Release, facts steps.Facts) (list image.List, warnings []string, err error)
 	CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]change.Change, error)
 	Inspect(ctx context.Context, list []driver.Attempt, ready *time.Duration) ([]steps.Difference, error)
 	FindElsewhere(ctx context.Context, list []driver.Attempt, namesakes map[string]*checkpoint.Record) (*kind.Elsewhere, error)
@@ -97,10 +107,11 @@ type Engine struct {
 	// worked is how long it has held the lock, which does not count as waiting.
 	worked time.Duration
 
-	salter  *steps.Salter
-	seen    *checkoutCache
-	warned  map[string]bool
-	checked map[checkedStep]bool
+	salter     *steps.Salter
+	seen       *checkoutCache
+	warned     map[string]bool
+	checked    map[checkedStep]bool
+	imageCache imageCache
 	// previous has the trees that --previous has named.
 	previous map[string]*checkout.Previous
 }
@@ -109,6 +120,7 @@ type Engine struct {
 func New(c Config) *Engine {
 	e := &Engine{Config: c, wantPresence: c.Drivers == nil, warned: map[string]bool{}, checked: map[checkedStep]bool{}}
 	e.salter = steps.NewSalter()
+	e.imageCache = imageCache{lists: map[*steps.Release]image.List{}, answers: map[image.Ref]registryAnswer{}}
 	e.previous = map[string]*checkout.Previous{}
 	e.locker = &lock.Locker{
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
@@ -131,6 +143,7 @@ func (e *Engine) makeDrivers() {
 		Settings:  e.Settings,
 		Cluster:   e.Cluster,
 		Assumed:   e.Assumed,
+		Keep:      e.Keep,
 		Record:    record,
 		StateFile: e.StateFile,
 		Grace:     e.Grace,

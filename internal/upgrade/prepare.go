@@ -63,6 +63,9 @@ func (r *run) endPrepare() (err error) {
 
 	rest, err := plan.AfterPrepare(after, r.plan)
 	if err == nil {
+		err = r.relocate(r.work, r.record, rest)
+	}
+	if err == nil {
 		err = r.check(r.work, rest, true)
 		r.warn(rest)
 	}

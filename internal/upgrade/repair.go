@@ -61,6 +61,7 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 			}
 		}
 		fresh := s.record.Phase() == checkpoint.Unknown
+		e.noteBaselineImages(s.record, applied)
 		s.record.Baseline(applied, request.Reason, e.locker.Stamp())
 		if release == nil && !fresh {
 			return nil
@@ -81,7 +82,9 @@ func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, 
 		return Summary{}, err
 	}
 	record.NameCluster(e.ClusterName)
-	record.BaselineSalvaged(checkpoint.NewBaseline(nil, request.To, release), request.Reason, e.locker.Stamp())
+	applied := checkpoint.NewBaseline(nil, request.To, release)
+	e.noteBaselineImages(record, applied)
+	record.BaselineSalvaged(applied, request.Reason, e.locker.Stamp())
 	return Summary{Record: record, Wrote: true}, e.locker.Overwrite(ctx, record, at)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/pack"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -60,24 +61,24 @@ func (e *Engine) joinReleases(ctx context.Context, record *checkpoint.Record, wa
 
 // readEarlier tries the values of --values first. The earlier version may have done without them, while the down steps need them.
 func (e *Engine) readEarlier(ctx context.Context, record *checkpoint.Record, way *plan.WayBack) (*steps.Release, error) {
-	dir, err := e.previousTree(ctx, record, way)
+	previous, err := e.previousTree(ctx, record, way)
 	if err != nil {
 		return nil, err
 	}
-	earlier, err := e.readEarlierWith(ctx, record, way, dir, e.Settings.Given)
+	earlier, err := e.readEarlierWith(ctx, record, way, previous, e.Settings.Given)
 	if err != nil && len(e.Settings.Given) > 0 && way.Earlier != nil {
-		if without, fault := e.readEarlierWith(ctx, record, way, dir, nil); fault == nil {
+		if without, fault := e.readEarlierWith(ctx, record, way, previous, nil); fault == nil {
 			return without, nil
 		}
 	}
 	return earlier, err
 }
 
-func (e *Engine) readEarlierWith(ctx context.Context, record *checkpoint.Record, way *plan.WayBack, dir string, given []steps.ValuesFile) (*steps.Release, error) {
+func (e *Engine) readEarlierWith(ctx context.Context, record *checkpoint.Record, way *plan.WayBack, previous *checkout.Previous, given []steps.ValuesFile) (*steps.Release, error) {
 	tree := e.Tree
-	if dir != tree.Dir || len(given) != len(e.Settings.Given) {
+	if previous.Dir != tree.Dir || len(given) != len(e.Settings.Given) {
 		var err error
-		if tree, err = e.Tree.OpenBeside(dir, given); err != nil {
+		if tree, err = e.Tree.OpenBeside(previous.Dir, previous.Packed, given); err != nil {
 			return nil, err
 		}
 	}
@@ -103,26 +104,44 @@ func (e *Engine) readEarlierWith(ctx context.Context, record *checkpoint.Record,
 	return earlier, nil
 }
 
-// previousTree is the folder of the tree that has the earlier release.
-func (e *Engine) previousTree(ctx context.Context, record *checkpoint.Record, way *plan.WayBack) (string, error) {
+// previousTree is the tree that has the earlier release.
+func (e *Engine) previousTree(ctx context.Context, record *checkpoint.Record, way *plan.WayBack) (*checkout.Previous, error) {
+	atHand := &checkout.Previous{Dir: e.Tree.Dir, Packed: e.Settings.Packed()}
 	if way.Previous == "" {
-		return e.Tree.Dir, nil
+		return atHand, nil
 	}
 	if e.previous[way.Previous] == nil {
-		var source checkpoint.Source
-		if way.Earlier != nil {
-			source = way.Earlier.Source
-		}
-		found, err := checkout.FindPrevious(ctx, e.Tree.Dir, way.Previous, source)
-		if err != nil && record.Upgrade.RollsBack() && way.Previous == record.Upgrade.Rollback.Previous {
+		found, err := e.findPrevious(ctx, way)
+		switch {
+		case err == nil:
+			e.previous[way.Previous] = found
+		case record.Upgrade.RollsBack() && way.Previous == record.Upgrade.Rollback.Previous:
 			e.warnOnce(fmt.Sprintf("the last run had --previous %s, and this one goes by the tree at hand: %v", way.Previous, err))
-			return e.Tree.Dir, nil
-		} else if err != nil {
-			return "", plan.Usagef("--previous %s: %v", way.Previous, err)
+			return atHand, nil
+		default:
+			return nil, err
 		}
-		e.previous[way.Previous] = found
 	}
-	return e.previous[way.Previous].Dir, nil
+	return e.previous[way.Previous], nil
+}
+
+func (e *Engine) findPrevious(ctx context.Context, way *plan.WayBack) (*checkout.Previous, error) {
+	var source checkpoint.Source
+	if way.Earlier != nil {
+		source = way.Earlier.Source
+	}
+	if pack.Names(way.Previous) {
+		packed, err := e.OpenPackage(ctx, way.Previous, source.Package)
+		if err != nil {
+			return nil, err
+		}
+		return &checkout.Previous{Dir: packed.Dir, Packed: packed}, nil
+	}
+	found, err := checkout.FindPrevious(ctx, e.Tree.Dir, way.Previous, source)
+	if err != nil {
+		return nil, plan.Usagef("--previous %s: %v", way.Previous, err)
+	}
+	return found, nil
 }
 
 // openRelease reads the release of the open upgrade, however faulty, with the digests that the record needs. It is nil if it is not at hand.

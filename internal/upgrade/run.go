@@ -173,6 +173,7 @@ func (r *run) do(action plan.Operation) error {
 	case plan.Open:
 		r.record.Open(r.upgrade, r.plan.Events, r.locker.Stamp())
 		r.record.NoteValuesFor(r.plan.Release.ValuesFor())
+		r.record.NoteRegistry(r.plan.Registry)
 		r.opened = true
 	case plan.BeginPrepare:
 		return r.beginPrepare()

@@ -17,6 +17,7 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/clock"
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/inventory"
 	"github.com/step-upgrade/step/internal/kind"
 	"github.com/step-upgrade/step/internal/kind/driver"
@@ -231,6 +232,10 @@ func (p *process) Preview(context.Context, driver.Attempt) ([]change.Change, err
 func (p *process) Close()                                                           {}
 
 func (p *process) FetchChart(context.Context, driver.Attempt) (steps.Digest, error) { return "", nil }
+
+func (p *process) Images(context.Context, *steps.Release, steps.Facts) (image.List, []string, error) {
+	return nil, nil, nil
+}
 
 func (p *process) CleanUp(context.Context, driver.Attempt, []steps.Step) ([]change.Change, error) {
 	return nil, nil

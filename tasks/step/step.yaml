@@ -39,6 +39,21 @@ spec:
     - name: dir
       description: The tree, relative to the source.
       default: upgrades
+    - name: package
+      description: 'A package to take the tree from: oci://HOST/PATH:TAG, or a file. Needs key or digest.'
+      default: ""
+    - name: key
+      description: 'The public key that has to have signed the package: the key itself, or a file.'
+      default: ""
+    - name: digest
+      description: The digest that the package has to have.
+      default: ""
+    - name: registry
+      description: The registry to which images are moved. Default is the one on record, else the one in step.yaml.
+      default: ""
+    - name: plain-http
+      description: '"true" allows registries without TLS.'
+      default: ""
     - name: settings
       description: The settings file, if not step.yaml in the tree.
       default: ""
@@ -82,7 +97,7 @@ spec:
       description: '"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.'
       default: ""
     - name: previous
-      description: 'For a rollback: the tree as it was at the earlier version, as a folder or as git:COMMIT.'
+      description: 'For a rollback: the tree as it was at the earlier version, as a folder, a package or git:COMMIT.'
       default: ""
     - name: go-back
       description: '"true" allows going back to a superseded revision. Needs reason.'
@@ -150,6 +165,8 @@ spec:
       description: The step at which the open upgrade stopped, or empty.
     - name: held
       description: Why the open upgrade is held, beginning with approval, window or components; or empty.
+    - name: package
+      description: The package that the upgrade runs from, with its digest; or empty.
   volumes:
     - name: step-bin
       emptyDir: {}
@@ -194,6 +211,7 @@ spec:
         - {name: STEP_TEKTON_RESULT_VERSION, value: $(results.version.path)}
         - {name: STEP_TEKTON_RESULT_FAILED_STEP, value: $(results.failed-step.path)}
         - {name: STEP_TEKTON_RESULT_HELD, value: $(results.held.path)}
+        - {name: STEP_TEKTON_RESULT_PACKAGE, value: $(results.package.path)}
     - name: run
       image: $(params.toolbox)
       command: [/step/bin/step, --image-must-be-as-new-as-task=2]
@@ -203,6 +221,11 @@ spec:
         - {name: STEP_TO, value: $(params.to)}
         - {name: STEP_REVISION, value: $(params.revision)}
         - {name: STEP_DIR, value: $(params.dir)}
+        - {name: STEP_PACKAGE, value: $(params.package)}
+        - {name: STEP_KEY, value: $(params.key)}
+        - {name: STEP_DIGEST, value: $(params.digest)}
+        - {name: STEP_REGISTRY, value: $(params.registry)}
+        - {name: STEP_PLAIN_HTTP, value: $(params.plain-http)}
         - {name: STEP_SETTINGS, value: $(params.settings)}
         - {name: STEP_NAME, value: $(params.name)}
         - {name: STEP_NAMESPACE, value: $(params.namespace)}
@@ -248,3 +271,4 @@ spec:
         - {name: STEP_TEKTON_RESULT_VERSION, value: $(results.version.path)}
         - {name: STEP_TEKTON_RESULT_FAILED_STEP, value: $(results.failed-step.path)}
         - {name: STEP_TEKTON_RESULT_HELD, value: $(results.held.path)}
+        - {name: STEP_TEKTON_RESULT_PACKAGE, value: $(results.package.path)}

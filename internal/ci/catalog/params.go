@@ -56,11 +56,16 @@ func params() []param {
 		},
 		{Name: "args", in: action, notAFlag: true, Description: "The command's arguments and further flags, one a line."},
 		{Name: "to", in: commands, Description: "The version to reach."},
-		{Name: "to", in: forward, Required: true, Description: "The version to reach."},
+		{Name: "to", in: forward, Description: "The version to reach. It is needed unless a package gives it."},
 		{Name: "to", in: rollback, Description: "The version that the rollback has to lead to. Default is the one before the last upgrade."},
 		{Name: "revision", in: upgrades | statuses, Description: "The revision of the source, when it is not a tag."},
 		{Name: "dir", in: inTekton | statuses, Default: "upgrades", Description: "The tree, relative to the source."},
 		{Name: "dir", in: action, Description: "The tree. Default is upgrades."},
+		{Name: "package", in: runs | statuses, Description: "A package to take the tree from: oci://HOST/PATH:TAG, or a file. Needs key or digest."},
+		{Name: "key", in: runs | statuses, Description: "The public key that has to have signed the package: the key itself, or a file."},
+		{Name: "digest", in: runs | statuses, Description: "The digest that the package has to have."},
+		{Name: "registry", in: runs, Description: "The registry to which images are moved. Default is the one on record, else the one in step.yaml."},
+		{Name: "plain-http", in: runs | statuses, Description: `"true" allows registries without TLS.`},
 		{Name: "settings", in: runs | statuses, Description: "The settings file, if not step.yaml in the tree."},
 		{Name: "name", in: runs | statuses, Description: `The component. Default is the name in step.yaml, else "default".`},
 		{
@@ -85,7 +90,7 @@ func params() []param {
 		{Name: "reason", in: rollback, Required: true, Description: "Why, for the history."},
 		{Name: "keep", in: rollbacks, Description: "For a rollback: ids of migrations whose results the earlier version works with, one a line."},
 		{Name: "restored", in: rollbacks, Description: `"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.`},
-		{Name: "previous", in: rollbacks, Description: "For a rollback: the tree as it was at the earlier version, as a folder or as git:COMMIT."},
+		{Name: "previous", in: rollbacks, Description: "For a rollback: the tree as it was at the earlier version, as a folder, a package or git:COMMIT."},
 		{Name: "go-back", in: upgrades, Description: `"true" allows going back to a superseded revision. Needs reason.`},
 		{Name: "force-conflicts", in: runs, Description: `"true" lets manifests take fields from other managers.`},
 		{Name: "adopt", in: runs, Description: `"true" lets steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release.`},
@@ -174,5 +179,6 @@ func results() []result {
 		{"version", "The applied version, or empty."},
 		{"failed-step", "The step at which the open upgrade stopped, or empty."},
 		{"held", "Why the open upgrade is held, beginning with approval, window or components; or empty."},
+		{"package", "The package that the upgrade runs from, with its digest; or empty."},
 	}
 }

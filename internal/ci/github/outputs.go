@@ -46,6 +46,9 @@ func (j *Job) Report(log io.Writer, outcome ci.Outcome) error {
 		output("failed-step", outcome.Results.FailedStep) +
 		output("held", outcome.Results.Held) +
 		output("exit-code", strconv.Itoa(outcome.ExitCode))
+	if outcome.Results.Package != "" {
+		outputs += output("package", outcome.Results.Package)
+	}
 	return errors.Join(j.appendTo(varSummary, shortened(outcome.Summary())), j.appendTo(varOutput, outputs))
 }
 

@@ -51,23 +51,37 @@ func (e *NotFailedError) Error() string {
 	return fmt.Sprintf("PipelineRun %s succeeded", e.Name)
 }
 
-// Rerun starts a failed PipelineRun again, at another revision if one is given. It returns
-// the new run's name, and the params that it left out.
-func (r *Runs) Rerun(ctx context.Context, name, revision, askedBy string) (started string, dropped []string, err error) {
+// Started is a rerun.
+type Started struct {
+	Name string
+	// Dropped are the params that it leaves out.
+	Dropped []string
+	// Package is its param of that name.
+	Package string
+}
+
+// Rerun starts a failed PipelineRun again, at another revision if one is given.
+func (r *Runs) Rerun(ctx context.Context, name, revision string, packages Packages, askedBy string) (Started, error) {
 	old, err := r.client.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return "", nil, err
+		return Started{}, err
 	}
 	if !old.IsDone() || old.IsSuccessful() {
-		return "", nil, &NotFailedError{Name: old.Namespace + "/" + name, Running: !old.IsDone()}
+		return Started{}, &NotFailedError{Name: old.Namespace + "/" + name, Running: !old.IsDone()}
 	}
 	run, dropped, err := again(old, revision)
+	if err == nil {
+		err = packages.pin(old, run)
+	}
 	if err != nil {
-		return "", nil, err
+		return Started{}, err
 	}
 	run.Annotations[askedByAnnotation] = askedBy
 	run, err = r.client.Create(ctx, run, metav1.CreateOptions{})
-	return run.GetName(), dropped, err
+	if err != nil {
+		return Started{}, err
+	}
+	return Started{Name: run.Name, Dropped: dropped, Package: paramOf(run, packageParam)}, nil
 }
 
 // ErrNoRevision is a Pipeline that has no param by which to take a revision.

@@ -26,6 +26,7 @@ func (t Task) Report(_ io.Writer, outcome ci.Outcome) error {
 		t.writeResult(varResultVersion, outcome.Results.Version),
 		t.writeResult(varResultFailedStep, outcome.Results.FailedStep),
 		t.writeResult(varResultHeld, outcome.Results.Held),
+		t.writeResult(varResultPackage, outcome.Results.Package),
 	)
 }
 

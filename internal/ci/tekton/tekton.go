@@ -80,6 +80,9 @@ func (t Task) CloneFailed() bool {
 	return err == nil
 }
 
+// IsLast reports a task in "finally".
+func (t Task) IsLast() bool { return inFinally(t.Env) }
+
 // FilesLast is false: they go with the pod.
 func (Task) FilesLast() bool { return false }
 

@@ -29,12 +29,13 @@ const (
 	varResultVersion    = VarResultPrefix + "VERSION"
 	varResultFailedStep = VarResultPrefix + "FAILED_STEP"
 	varResultHeld       = VarResultPrefix + "HELD"
+	varResultPackage    = VarResultPrefix + "PACKAGE"
 )
 
 func variables() []string {
 	return []string{
 		VarSource, VarNamespace, VarPipelineRun, VarTaskRun, VarPod, VarAtOnce, VarNeedContext, VarCommand,
 		VarRunUID, VarMemberOf, VarCloneFailed, VarAskedBy, VarKubeconfigDir, VarKubeconfigFile,
-		varResultPhase, varResultVersion, varResultFailedStep, varResultHeld,
+		varResultPhase, varResultVersion, varResultFailedStep, varResultHeld, varResultPackage,
 	}
 }

@@ -37,6 +37,9 @@ func All() []Command {
 		testCommand(),
 		baselineCommand(),
 		generateCommand(),
+		imagesCommand(),
+		packageCommand(),
+		mirrorCommand(),
 		versionCommand(),
 		cloneCommand(),
 		actionCommand(),
@@ -55,6 +58,8 @@ type Command struct {
 	Args cobra.PositionalArgs
 	// CompleteArgs may be nil.
 	CompleteArgs Completer
+	// MakesTree is set for a command that makes a tree or a package, and so cannot take its tree from one.
+	MakesTree bool
 	// HasMetrics is set if the result can be written in Prometheus' format.
 	HasMetrics bool
 
@@ -93,7 +98,8 @@ const (
 	GroupLook    Group = "Look:"
 	GroupRepair  Group = "Repair:"
 	GroupSetUp   Group = "Set up:"
+	GroupShip    Group = "Ship:"
 )
 
 // Groups lists them in the order of the help.
-func Groups() []Group { return []Group{GroupUpgrade, GroupLook, GroupRepair, GroupSetUp} }
+func Groups() []Group { return []Group{GroupUpgrade, GroupLook, GroupRepair, GroupSetUp, GroupShip} }

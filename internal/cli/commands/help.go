@@ -11,11 +11,11 @@ func writingFlags(more ...string) []string {
 }
 
 func treeFlags(more ...string) []string {
-	return append([]string{"dir", "settings", "values", "cluster-name", "output"}, more...)
+	return append([]string{"dir", "package", "key", "digest", "settings", "values", "cluster-name", "output"}, more...)
 }
 
 func treeAndRecordFlags(more ...string) []string {
-	return append(treeFlags("name", "namespace", "context", "kubeconfig"), more...)
+	return append(treeFlags("registry", "name", "namespace", "context", "kubeconfig"), more...)
 }
 
 func runningFlags() []string {

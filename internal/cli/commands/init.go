@@ -29,6 +29,7 @@ func initCommand() Command {
 	return Command{
 		Use:         "init [RELEASE]",
 		Short:       "Start a tree, or add a release to one (default: v1.0)",
+		MakesTree:   true,
 		Group:       GroupSetUp,
 		Options:     initOptions{},
 		Args:        cobra.MaximumNArgs(1),

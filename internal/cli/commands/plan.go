@@ -91,3 +91,5 @@ func leavesAPlan(err error) bool {
 	}
 	return errors.As(err, new(*plan.Hold))
 }
+
+func (o *planOptions) goesBack() bool { return o.rollback }

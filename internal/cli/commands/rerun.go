@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/cli/flags"
@@ -47,7 +48,7 @@ func (o *rerunOptions) AddFlags(set *pflag.FlagSet) {
 
 func (o *rerunOptions) Run(ctx context.Context, f *factory.Factory, args []string) (Result, error) {
 	if len(args) > 0 && args[0] != "" {
-		view, err := o.rerun(ctx, f, args[0])
+		view, err := o.rerun(ctx, f, args[0], recordedPackage(ctx, f, args[0]))
 		return Result{View: view}, err
 	}
 	instance, snapshot, err := f.ReadRecord(ctx)
@@ -65,12 +66,23 @@ func (o *rerunOptions) Run(ctx context.Context, f *factory.Factory, args []strin
 			Offers:   append(plan.Next(r.Record, plan.Request{}), plan.Advise("To start a certain PipelineRun again, name it as NAMESPACE/RUN")),
 		}
 	}
-	r.View, err = o.rerun(ctx, f, run)
+	r.View, err = o.rerun(ctx, f, run, snapshot.Record.Upgrade.Source)
 	return r, err
 }
 
+// recordedPackage is for a run that was cancelled, and so has no result that names its package. It is zero unless the record at hand names that run.
+func recordedPackage(ctx context.Context, f *factory.Factory, run string) checkpoint.Source {
+	ctx, cancel := context.WithTimeout(ctx, factory.HintTimeout)
+	defer cancel()
+	_, snapshot, err := f.ReadRecord(ctx)
+	if err != nil || !strings.HasSuffix("/"+snapshot.Record.LastPipelineRun(), "/"+run) {
+		return checkpoint.Source{} // A run that is named needs no record.
+	}
+	return snapshot.Record.Upgrade.Source
+}
+
 // rerun returns a view once the new run has started, even if that then fails.
-func (o *rerunOptions) rerun(ctx context.Context, f *factory.Factory, run string) (report.View, error) {
+func (o *rerunOptions) rerun(ctx context.Context, f *factory.Factory, run string, recorded checkpoint.Source) (report.View, error) {
 	c, err := o.tektonCluster(f)
 	if err != nil {
 		return nil, err
@@ -86,15 +98,21 @@ func (o *rerunOptions) rerun(ctx context.Context, f *factory.Factory, run string
 	}
 	asker := f.CI.Actor()
 	asker.Account = c.Account(ctx)
-	started, dropped, err := runs.Rerun(ctx, name, o.revision, asker.Whole())
+	packages := tekton.Packages{Recorded: recorded}
+	if f.Packed != nil && f.Package.At.Ref != "" {
+		packages.Fix = checkpoint.PackageSource(f.Packed)
+	} else if f.Packed != nil && f.Packed.Digest != recorded.Package {
+		return nil, plan.Usagef("a pod cannot read %s; copy it to a registry with mirror --with-package", f.Package.At)
+	}
+	started, err := runs.Rerun(ctx, name, o.revision, packages, asker.Whole())
 	if err != nil {
 		return nil, rerunError(namespace+"/"+name, err)
 	}
-	view := &report.Rerun{Run: namespace + "/" + started, Of: namespace + "/" + name, Dropped: dropped}
+	view := &report.Rerun{Run: namespace + "/" + started.Name, Of: namespace + "/" + name, Dropped: started.Dropped, Package: started.Package}
 	if !o.follow {
 		return view, nil
 	}
-	return view, followRerun(ctx, f.Output, runs, started, view)
+	return view, followRerun(ctx, f.Output, runs, started.Name, view)
 }
 
 func (o *rerunOptions) tektonCluster(f *factory.Factory) (*cluster.Cluster, error) {
@@ -162,6 +180,8 @@ func rerunError(run string, err error) error {
 		}
 	case apierrors.IsNotFound(err):
 		return plan.Usagef("there is no PipelineRun %s; if Tekton is in another cluster, give --tekton-context", run)
+	case errors.Is(err, tekton.ErrNoPackage):
+		return plan.Usagef("PipelineRun %s cannot take --package: %v", run, err)
 	case errors.Is(err, tekton.ErrNoRevision):
 		return plan.Usagef("PipelineRun %s cannot take --revision: %v", run, err)
 	}

@@ -59,3 +59,5 @@ func (o *rollbackOptions) Run(ctx context.Context, f *factory.Factory, _ []strin
 	}
 	return r.saying("%s. Ran %s.", report.AppliedPhrase(r.Record.Applied), ran), nil
 }
+
+func (*rollbackOptions) goesBack() bool { return true }

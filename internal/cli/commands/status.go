@@ -42,7 +42,7 @@ func (o *statusOptions) AddFlags(set *pflag.FlagSet) {
 
 func (o *statusOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
 	switch {
-	case f.CI.CloneFailed():
+	case f.CI.CloneFailed() || (f.Flags.Package != "" && f.Packed == nil):
 		return o.showWithoutTree(ctx, f)
 	case o.scope.many():
 		return o.showMany(ctx, f)
@@ -93,7 +93,7 @@ func (o *statusOptions) showMany(ctx context.Context, f *factory.Factory) (Resul
 	return r, nil
 }
 
-// showWithoutTree is the last status of a run when git is down. The settings that name the record are not at hand,
+// showWithoutTree is the last status of a run when git or the registry is down. The settings that name the record are not at hand,
 // so it looks for the record that names this run. It changes the flags, so that offered commands lead to that record too.
 func (o *statusOptions) showWithoutTree(ctx context.Context, f *factory.Factory) (Result, error) {
 	// What an earlier run has left in the workspace may name another record.
@@ -127,7 +127,10 @@ func (o *statusOptions) showWithoutTree(ctx context.Context, f *factory.Factory)
 			}
 		}
 	}
-	const message = "The tree could not be cloned, and no record names this run. To have a status without git, give the params name and namespace."
+	message := "The tree could not be cloned, and no record names this run. To have a status without git, give the params name and namespace."
+	if f.Flags.Package != "" {
+		message = "The package could not be opened, and no record names this run. To have a status without it, give the params name and namespace."
+	}
 	return Result{View: &report.Outcome{Message: message}}, nil
 }
 

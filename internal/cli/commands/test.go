@@ -97,6 +97,7 @@ func (o *testOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (
 	o.trial.Tree = r.Instance.Tree
 	o.trial.Namespace = r.Instance.Namespace
 	o.trial.ClusterName = f.Flags.ClusterName
+	o.trial.Registry = f.Flags.Registry
 	o.trial.Context = contextName
 	o.trial.Env = f.Env.Lookup
 	o.trial.Progress = f.Output.Progress

@@ -35,7 +35,7 @@ func (validateOptions) Run(ctx context.Context, f *factory.Factory, _ []string) 
 	v := validation{
 		tree:    first.Tree,
 		checked: map[string]bool{},
-		view:    &report.Validation{Dir: f.Flags.Dir, Clusters: clusters},
+		view:    &report.Validation{Dir: cmp.Or(f.Flags.Package, f.Flags.Dir), Clusters: clusters},
 	}
 	if len(clusters) == 0 {
 		clusters = []string{f.Flags.ClusterName}

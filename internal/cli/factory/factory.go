@@ -8,7 +8,11 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/ci"
 	"github.com/step-upgrade/step/internal/cli/flags"
+	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube/cluster"
+	"github.com/step-upgrade/step/internal/oci"
+	"github.com/step-upgrade/step/internal/oci/cosign"
+	"github.com/step-upgrade/step/internal/pack"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/trial"
@@ -28,9 +32,18 @@ type Factory struct {
 	// UnderTest is set in a process that step test has started.
 	UnderTest *trial.Runner
 
+	// Package is that of --package, once it is open, and Packed its files. Both are nil without one.
+	Package *pack.Package
+	Packed  *steps.Packed
+	// AnyCluster and Keep are set while a package is made.
+	AnyCluster bool
+	Keep       driver.Keeper
+
 	// These read once, as their files may be pipes.
 	kubeconfig  func() (*cluster.Kubeconfig, error)
 	givenValues func() ([]steps.ValuesFile, error)
+	keys        func() (*cosign.PublicKeys, error)
+	registries  func() *oci.Client
 	opened      *opened
 }
 
@@ -38,6 +51,7 @@ type Factory struct {
 type opened struct {
 	announcer *store.Announcer // nil unless the record is in a cluster
 	engines   []*upgrade.Engine
+	packages  []*pack.Package
 }
 
 // New makes a factory whose flags have their defaults.
@@ -56,6 +70,8 @@ func New(env ci.Environment, system ci.System, streams Streams) *Factory {
 		return kubeconfig, unreachable(err)
 	})
 	f.givenValues = sync.OnceValues(func() ([]steps.ValuesFile, error) { return readGivenValues(f.Flags.Values) })
+	f.keys = sync.OnceValues(f.readKeys)
+	f.registries = sync.OnceValue(func() *oci.Client { return oci.NewClient(f.Flags.PlainHTTP, f.Output.Progress) })
 	return f
 }
 
@@ -76,9 +92,12 @@ func (f *Factory) FlushEvents(patience time.Duration) {
 	}
 }
 
-// Close closes the engines that [Factory.Engine] has made.
+// Close closes the engines that [Factory.Engine] has made, and removes what has been unpacked.
 func (f *Factory) Close() {
 	for _, engine := range f.opened.engines {
 		engine.Close()
+	}
+	for _, p := range f.opened.packages {
+		p.Close()
 	}
 }

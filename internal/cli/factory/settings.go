@@ -19,10 +19,12 @@ func (f *Factory) ReadSettings(need steps.Need) (*Instance, error) {
 		Env:         f.Env.Lookup,
 		ClusterName: clusterName,
 		Context:     f.contextName,
+		Packed:      f.Packed,
+		AnyCluster:  f.AnyCluster,
 		Overridden: map[string]bool{
 			"name":        f.Flags.Name != "",
 			"namespace":   f.Flags.Namespace != "",
-			"clusterName": f.Flags.ClusterName != "",
+			"clusterName": f.Flags.ClusterName != "" || f.AnyCluster,
 		},
 	})
 	err := cmp.Or(findErr, loadErr)
@@ -47,6 +49,9 @@ func (f *Factory) ReadSettings(need steps.Need) (*Instance, error) {
 func (f *Factory) settingsPath() (string, error) {
 	if f.Flags.Settings != "" || f.Flags.NoSettings {
 		return f.Flags.Settings, nil
+	}
+	if f.Packed != nil {
+		return f.Packed.Settings, nil
 	}
 	return steps.FindSettings(f.Flags.Dir)
 }

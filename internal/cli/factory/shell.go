@@ -22,6 +22,10 @@ func (f *Factory) Shell(instance *Instance, r *checkpoint.Record) report.Shell {
 	if f.Flags.Dir != flags.DefaultDir {
 		add("--dir", f.Flags.Dir)
 	}
+	shell.Package = f.packageFlags()
+	shell.PackageNamesRecord = f.Package != nil
+	shell.Registry = string(f.Flags.Registry)
+	shell.PlainHTTP = f.Flags.PlainHTTP
 	add("--settings", f.Flags.Settings)
 	add("--name", string(f.Flags.Name))
 	// A pipe is spent, and a CI run's file is gone, by the time that anyone pastes.
@@ -40,6 +44,13 @@ func (f *Factory) Shell(instance *Instance, r *checkpoint.Record) report.Shell {
 	}
 	if r == nil {
 		return shell
+	}
+	// A command that has only looked offers the package that the open upgrade runs from.
+	if u := r.Upgrade; u != nil && instance.Tree == nil && u.Source.Package != "" && (f.Package == nil || f.Package.Digest() != u.Source.Package) {
+		shell.Package = [][2]string{{"--package", u.Source.Pinned()}}
+	}
+	if f.Flags.Registry == r.Registry.Name && r.Registry.Given {
+		shell.Registry = ""
 	}
 	shell.LacksValues = len(f.Flags.Values) < r.GivenValues().Files
 	if r.ClusterName != "" && instance.Settings.ClusterName != r.ClusterName {

@@ -7,9 +7,9 @@ import (
 	"github.com/step-upgrade/step/internal/version"
 )
 
-// HasTree reports whether the folder of --dir exists.
+// HasTree reports whether there is a package, or the folder of --dir exists.
 func (f *Factory) HasTree() bool {
-	_, err := os.Stat(f.Flags.Dir)
+	_, err := os.Stat(f.TreeDir())
 	return err == nil
 }
 
@@ -18,7 +18,7 @@ func (f *Factory) ReadTree() (*Instance, error) {
 	var problems steps.Problems
 	instance, err := f.ReadSettings(steps.NeedAll)
 	problems.Add(err)
-	instance.Tree, err = steps.Open(f.Flags.Dir, instance.Settings)
+	instance.Tree, err = steps.Open(f.TreeDir(), instance.Settings)
 	problems.Add(err)
 	return instance, problems.Err()
 }
@@ -47,6 +47,6 @@ func (f *Factory) OpenTree(named version.Version) (*Instance, error) {
 func (f *Factory) AddWhatIsReadable(instance *Instance) error {
 	full, faults := f.ReadSettings(steps.NeedAll)
 	instance.Settings = full.Settings
-	instance.Tree, _ = steps.Open(f.Flags.Dir, instance.Settings) // A faulty tree must not stand in the way of a repair.
+	instance.Tree, _ = steps.Open(f.TreeDir(), instance.Settings) // A faulty tree must not stand in the way of a repair.
 	return faults
 }

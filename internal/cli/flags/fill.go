@@ -35,3 +35,11 @@ func Fill(set *pflag.FlagSet, system ci.System, env ci.Environment) error {
 	})
 	return errors.Join(errs...)
 }
+
+// Default gives a flag a value, unless it has one. A set that lacks the flag stays as it is.
+func Default(set *pflag.FlagSet, name, text string) error {
+	if flag := set.Lookup(name); flag != nil && flag.Value.String() == "" {
+		return flag.Value.Set(text)
+	}
+	return nil
+}

@@ -3,9 +3,12 @@ package flags
 import (
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	"github.com/spf13/pflag"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/image"
+	"github.com/step-upgrade/step/internal/pack"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -37,9 +40,14 @@ type Global struct {
 	ClusterName         string
 	Kubeconfig, Context string
 	StateFile           string
-	Values              []string
-	Wait, TTL, Grace    time.Duration
-	Output, LogFormat   Format
+	// Package and Key are read only by a command that uses them.
+	Package, Key      string
+	Digest            digest.Digest
+	Registry          image.Registry
+	PlainHTTP         bool
+	Values            []string
+	Wait, TTL, Grace  time.Duration
+	Output, LogFormat Format
 	// NoSettings is set by no flag, but where the settings at hand are not to be trusted.
 	NoSettings bool
 }
@@ -52,6 +60,11 @@ func Defaults() Global {
 // AddTo adds the flags to a set.
 func (g *Global) AddTo(set *pflag.FlagSet) {
 	set.Var(Text("folder", &g.Dir), "dir", "the tree of releases")
+	set.Var(Text("source", &g.Package), "package", "take the tree from a package: a file, or oci://HOST/PATH:TAG; needs --key or a digest")
+	set.Var(Text("file", &g.Key), "key", "the public key that has to have signed the package: a file, env://NAME, or the key itself")
+	set.Var(Parsed("digest", &g.Digest, pack.ParseDigest), "digest", "the digest that the package has to have")
+	set.Var(Parsed("host", &g.Registry, image.ParseRegistry), "registry", `the registry to which images are moved, or "none" (default: as last time, else the settings')`)
+	AddSwitch(set, &g.PlainHTTP, "plain-http", "allow registries without TLS")
 	set.Var(Text("file", &g.Settings), "settings", "the settings, if not step.yaml in the tree")
 	set.Var(Parsed("name", &g.Name, steps.ParseComponent), "name", `the component (default: the settings' name, else "default")`)
 	set.VarP(Parsed("name", &g.Namespace, steps.ParseNamespace), "namespace", "n",

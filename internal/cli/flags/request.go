@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/pack"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
@@ -46,16 +47,19 @@ func AddRun(set *pflag.FlagSet, request *plan.Request) {
 func AddRollback(set *pflag.FlagSet, request *plan.Request) {
 	set.Var(idList(&request.Keep), "keep", "your word that the earlier version works with this migration's result; may be repeated")
 	AddSwitch(set, &request.Restored, "restored", "your word that the data is back as the earlier version had it, so no migration is taken back")
-	set.Var(Parsed("source", &request.Previous, parsePrevious), "previous", "the tree as it was at the earlier version: a folder, or git:COMMIT")
+	set.Var(Parsed("source", &request.Previous, parsePrevious), "previous", "the tree as it was at the earlier version: a folder, a package, or git:COMMIT")
 }
 
 func parsePrevious(text string) (string, error) {
 	source := strings.TrimSpace(text)
 	switch {
 	case source == plan.SomeTree:
-		return "", fmt.Errorf("put a folder, or git:COMMIT, in place of %s", text)
+		return "", fmt.Errorf("put a folder, a package, or git:COMMIT, in place of %s", text)
 	case strings.HasPrefix(source, checkpoint.GitPrefix):
 		return source, nil
+	case strings.Contains(source, "://"):
+		at, err := pack.ParseLocation(source)
+		return at.String(), err
 	}
 	return filepath.Abs(source) // It goes on record, and a resume may start in another folder.
 }

@@ -48,6 +48,12 @@ type Assumed struct {
 	APIVersions []string
 }
 
+// Keeper collects what a package needs of charts.
+type Keeper interface {
+	KeepRemote(address string, data []byte)
+	KeepFile(path string)
+}
+
 // Options are what a command gives to the drivers.
 type Options struct {
 	Host
@@ -58,6 +64,8 @@ type Options struct {
 	Record    types.NamespacedName
 	StateFile string
 	Grace     time.Duration
+	// Keep, if set, is given each remote chart and schema, and the hidden files of each local chart. It is for step package.
+	Keep Keeper
 	// Presence gives the file that scripts inherit, or nil.
 	Presence func() *process.Presence
 }

@@ -47,6 +47,8 @@ type content struct {
 	asksCluster bool
 	// asksIfUpgrade is set if an upgrade may have other objects than an installation.
 	asksIfUpgrade bool
+	// schemasChecked is set if Helm must not check the values, as it would fetch schemas for that.
+	schemasChecked bool
 }
 
 // missingError is a file that is not there, and that a prepare step may yet write.
@@ -91,20 +93,32 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 	if a.spec.ClientSide {
 		c.digest = shortHash(c.digest, "client-side")
 	}
+	if a.images() != nil {
+		c.digest = shortHash(c.digest, a.images().Identity())
+	}
 	if a.rollsBack() {
 		c.digest = a.backDigest()
 	}
 	c.title = loaded.Name() + " " + loaded.Metadata.Version
 	c.asksCluster = asksCluster(loaded)
 	c.asksIfUpgrade = mentions(loaded, "IsUpgrade", "IsInstall")
+	if err := a.keep(ctx, loaded); err != nil {
+		return nil, err
+	}
 	if err := chartutil.ProcessDependencies(loaded, c.values()); err != nil {
 		return nil, fmt.Errorf("the chart cannot be rendered: %w", err)
+	}
+	if err := a.checkPackedSchemas(c); err != nil {
+		return nil, err
 	}
 	var sources []steps.Source
 	for _, crd := range loaded.CRDObjects() {
 		sources = append(sources, steps.Source{Path: path.Clean(crd.Filename), Text: crd.File.Data, Rendered: true})
 	}
 	c.crds, err = a.parse(sources, a.spec.Namespace, 1)
+	for _, crd := range c.crds {
+		a.relocate(crd.Object)
+	}
 	switch {
 	case a.spec.SkipCRDs:
 		c.spared = c.crds
@@ -118,7 +132,7 @@ func (a *attempt) loadContent(ctx context.Context) (*content, error) {
 
 func (a *attempt) source(ctx context.Context) (func() (*chart.Chart, error), error) {
 	if a.spec.Remote() {
-		remote, err := a.fetch(ctx, a.address())
+		remote, err := a.fetch(ctx)
 		return func() (*chart.Chart, error) { return loader.LoadArchive(bytes.NewReader(remote.archive)) }, err
 	}
 	location := a.step.Step.Beside(a.spec.Chart)

@@ -61,6 +61,13 @@ func New(env *driver.Env) *Driver {
 	return d
 }
 
+// Beside is a driver for other work on the same charts. It fetches none again.
+func (d *Driver) Beside(env *driver.Env) *Driver {
+	other := New(env)
+	other.fetched = d.fetched
+	return other
+}
+
 // Close ends the process that renders charts.
 func (d *Driver) Close() { d.renderer.Close() }
 

@@ -29,6 +29,12 @@ import (
 type address struct {
 	chart, repo, version string
 	plainHTTP            bool
+	// packed, if set, has a copy that stands in for the download.
+	packed *steps.Packed
+}
+
+func (at address) String() string {
+	return strings.TrimSpace(fmt.Sprintf("the chart %s %s %s", at.chart, at.version, at.repo))
 }
 
 func (d *Driver) helmSettings() *cli.EnvSettings {
@@ -39,7 +45,7 @@ func (d *Driver) helmSettings() *cli.EnvSettings {
 }
 
 func (a *attempt) address() address {
-	return address{a.spec.Chart, a.spec.Repo, a.spec.Version, a.spec.PlainHTTP}
+	return address{a.spec.Chart, a.spec.Repo, a.spec.Version, a.spec.PlainHTTP, a.packed()}
 }
 
 // fetchedChart is an archive, with the digest of its files. Packing the same files again does not change that.
@@ -57,25 +63,37 @@ func (d *Driver) FetchChart(ctx context.Context, step driver.Attempt) (steps.Dig
 	if err != nil || a.spec.Uninstall || !a.spec.Remote() {
 		return "", err
 	}
-	chart, err := d.fetch(ctx, a.address())
+	chart, err := a.fetch(ctx)
 	return chart.digest, err
 }
 
 // fetch asks once for a command, so what runs is what was checked.
-func (d *Driver) fetch(ctx context.Context, at address) (fetchedChart, error) {
-	if chart, known := d.fetched[at]; known {
+func (a *attempt) fetch(ctx context.Context) (fetchedChart, error) {
+	at := a.address()
+	if chart, known := a.fetched[at]; known {
 		return chart, nil
 	}
-	archive, err := d.downloadPatiently(ctx, at)
+	archive, err := a.archiveAt(ctx, at)
 	if err != nil {
-		return fetchedChart{}, fmt.Errorf("the chart cannot be fetched: %w", at.withRemedy(err, d.helmSettings()))
+		return fetchedChart{}, err
 	}
 	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
 		return fetchedChart{}, fmt.Errorf("the chart cannot be loaded: %w", err)
 	}
-	d.fetched[at] = fetchedChart{archive: archive, digest: steps.Digest(digestOf(loaded, nil))}
-	return d.fetched[at], nil
+	a.fetched[at] = fetchedChart{archive: archive, digest: steps.Digest(digestOf(loaded, nil))}
+	return a.fetched[at], nil
+}
+
+func (d *Driver) archiveAt(ctx context.Context, at address) ([]byte, error) {
+	if at.packed != nil {
+		return at.packed.Fetch(at.String())
+	}
+	archive, err := d.downloadPatiently(ctx, at)
+	if err != nil {
+		return nil, fmt.Errorf("the chart cannot be fetched: %w", at.withRemedy(err, d.helmSettings()))
+	}
+	return archive, nil
 }
 
 const (

@@ -48,15 +48,25 @@ func (d *Driver) parse(sources []steps.Source, namespace string, revision int) (
 
 var sourceComment = regexp.MustCompile(`^(?:---\n)?# Source: (.*)`)
 
+// inOrder splits a manifest into its documents, as Helm does.
+func inOrder(manifest string) []string {
+	byKey := releaseutil.SplitManifests(manifest)
+	keys := releaseutil.BySplitManifestsOrder(slices.Collect(maps.Keys(byKey)))
+	sort.Sort(keys)
+	documents := make([]string, len(keys))
+	for i, key := range keys {
+		documents[i] = byKey[key]
+	}
+	return documents
+}
+
 // objectsOf reads a revision's manifest, and marks the objects as its release's. With an error, it still returns those that have a name.
 func (d *Driver) objectsOf(r *release.Release) ([]*object.Object, error) {
-	documents := releaseutil.SplitManifests(r.Manifest)
-	keys := releaseutil.BySplitManifestsOrder(slices.Collect(maps.Keys(documents)))
-	sort.Sort(keys)
-	sources := make([]steps.Source, len(keys))
-	for i, key := range keys {
-		sources[i] = rendered("the manifest", documents[key])
-		if m := sourceComment.FindStringSubmatch(documents[key]); m != nil {
+	documents := inOrder(r.Manifest)
+	sources := make([]steps.Source, len(documents))
+	for i, document := range documents {
+		sources[i] = rendered("the manifest", document)
+		if m := sourceComment.FindStringSubmatch(document); m != nil {
 			sources[i].Path = m[1]
 		}
 	}

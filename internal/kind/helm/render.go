@@ -144,6 +144,7 @@ func (a *attempt) renderAfter(ctx context.Context, c *content, follows *renderer
 		APIVersions: capabilities.APIVersions,
 		Follows:     follows,
 		ClientSide:  a.spec.ClientSide,
+		SkipSchemas: c.schemasChecked,
 		Limits:      renderer.DefaultLimits(a.spec.LimitFactor),
 	}, lookups)
 	if errors.As(err, new(*renderer.ChartError)) {
@@ -151,6 +152,9 @@ func (a *attempt) renderAfter(ctx context.Context, c *content, follows *renderer
 	}
 	if exceeded, ok := errors.AsType[*renderer.LimitError](err); ok && !exceeded.Fixed {
 		return nil, fmt.Errorf("%w; if the chart really needs more, give the step a renderLimitFactor above %d", err, a.spec.LimitFactor)
+	}
+	if err == nil {
+		a.relocateRevision(made)
 	}
 	return made, err
 }

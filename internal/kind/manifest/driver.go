@@ -22,8 +22,8 @@ type fields = map[string]any
 // Driver implements [driver.Driver].
 type Driver struct {
 	*driver.Env
-	// readWith has the fingerprints of what each step's placeholders stood for, by its path, where its digest does not cover that.
-	readWith map[string]string
+	// readWith has the last reading of each step, by its path.
+	readWith map[string]reading
 	// unscoped holds the versioned objects that the cluster has shown to have no namespace.
 	unscoped map[*object.Object]bool
 	// forecast holds the names of the versions that earlier steps would have made.
@@ -36,7 +36,7 @@ type Driver struct {
 func New(env *driver.Env) *Driver {
 	return &Driver{
 		Env:      env,
-		readWith: map[string]string{},
+		readWith: map[string]reading{},
 		unscoped: map[*object.Object]bool{},
 		forecast: map[apply.Mode]map[kube.ID]string{apply.Checking: {}, apply.Previewing: {}},
 		applied:  map[steps.ID]map[kube.ID]types.UID{},

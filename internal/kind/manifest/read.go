@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/object"
@@ -13,6 +14,13 @@ import (
 	"github.com/step-upgrade/step/internal/steps/values"
 )
 
+// reading is all that a step's objects depend on, where its digest does not cover that.
+type reading struct {
+	// fingerprint is that of what its placeholders stood for.
+	fingerprint string
+	images      *image.Relocation
+}
+
 // Read parses a step, with its placeholders replaced as far as the facts go. It does so once for the same facts.
 // A step that is no manifest has no objects.
 func (d *Driver) Read(release *steps.Release, step steps.Step, facts steps.Facts) ([]*object.Object, error) {
@@ -20,19 +28,26 @@ func (d *Driver) Read(release *steps.Release, step steps.Step, facts steps.Facts
 		return nil, nil
 	}
 	objects, known := d.Objects.OfStep(step)
-	if known && !step.DependsOnRun() {
+	images := facts.ImagesOf(step)
+	sameImages := !facts.Known() || images == d.readWith[step.Path].images
+	if known && sameImages && !step.DependsOnRun() {
 		return objects, nil
 	}
-	parser := object.Parser{Namespace: release.Home(step).ManifestNamespace(), Mask: d.Mask}
-	fingerprint := ""
+	scope := release.Scope(step, facts)
+	with := reading{images: images}
 	if step.Replaces() {
-		scope := release.Scope(step, facts)
-		uses := step.Uses(scope)
-		fingerprint = string(step.Digest) + uses.Fingerprint()
-		if known && fingerprint == d.readWith[step.Path] {
+		with.fingerprint = string(step.Digest) + step.Uses(scope).Fingerprint()
+		if known && with == d.readWith[step.Path] {
 			return objects, nil
 		}
-		parser.Edit = func(o *object.Object, source steps.Source) error { return d.replacePlaceholders(o, source, scope) }
+	}
+	parser := object.Parser{Namespace: release.Home(step).ManifestNamespace(), Mask: d.Mask}
+	parser.Edit = func(o *object.Object, source steps.Source) (err error) {
+		if step.Replaces() {
+			err = d.replacePlaceholders(o, source, scope)
+		}
+		release.Relocate(step, facts, o.Object)
+		return err
 	}
 	sources, err := step.Sources()
 	if err != nil {
@@ -46,7 +61,7 @@ func (d *Driver) Read(release *steps.Release, step steps.Step, facts steps.Facts
 		return nil, err
 	}
 	d.Objects.Note(step, objects)
-	d.readWith[step.Path] = fingerprint
+	d.readWith[step.Path] = with
 	return objects, nil
 }
 

@@ -34,7 +34,7 @@ func (d *Driver) newRollout(ctx context.Context, a driver.Attempt, mode apply.Mo
 	facts := a.Facts()
 	home := a.Release.Home(a.Step)
 	if home != a.Release {
-		_ = d.readAll(home, steps.Facts{}) // Only its versioned objects are needed.
+		_ = d.readAll(home, steps.Facts{Versions: facts.Abandoned, Images: facts.AbandonedImages}) // Only its versioned objects are needed.
 	}
 	_ = d.readAll(a.Release, facts) // What an output does to another step is that step's to report.
 	objects, err := d.Read(a.Release, a.Step, facts)

@@ -40,6 +40,7 @@ func (d *Driver) environment(a driver.Attempt) (environment, error) {
 		steps.VarHook:          string(a.Task.Hook),
 		steps.VarWillPrepare:   "",
 		steps.VarRollback:      "",
+		steps.VarRegistry:      string(move.Images.To()),
 		steps.VarOutputFile:    d.scratch.path(outputsFile),
 		steps.VarValuesFile:    d.scratch.path(valuesFile),
 		steps.VarCluster:       d.Settings.Cluster(),

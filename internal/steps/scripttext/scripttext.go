@@ -28,6 +28,8 @@ type Path struct {
 	Glob string
 	// Plain is set for a word that may as well be a command, an argument, a kind with a name, or a part of a URL.
 	Plain bool
+	// Anchored is set for a word that begins with a variable or a command, and so need not lead from the working folder.
+	Anchored bool
 	// Written is set for a word that the script plainly writes to.
 	Written bool
 }
@@ -53,9 +55,10 @@ func (t Text) Paths() []Path {
 		targets := separator.Split(strings.Join(written.FindAllString(line, -1), " "), -1)
 		for _, word := range separator.Split(line, -1) {
 			path := Path{
-				Glob:    strings.TrimPrefix(word, "*/"),
-				Plain:   !strings.Contains(word, "/") || kindName.MatchString(word) || request.MatchString(line),
-				Written: slices.Contains(targets, word),
+				Glob:     strings.TrimPrefix(word, "*/"),
+				Plain:    !strings.Contains(word, "/") || kindName.MatchString(word) || request.MatchString(line),
+				Anchored: strings.HasPrefix(word, "*/"),
+				Written:  slices.Contains(targets, word),
 			}
 			if !seen[path] && letter.MatchString(path.Glob) && !strings.ContainsAny(path.Glob[:1], "-/") && !strings.ContainsAny(path.Glob, `:\`) {
 				seen[path] = true

@@ -28,6 +28,8 @@ const (
 	To      Fact = "to"
 	Release Fact = "release"
 	Cluster Fact = "cluster"
+	// Registry is empty if images stay where they are.
+	Registry Fact = "registry"
 )
 
 type conversion string
@@ -81,8 +83,8 @@ func parsePlaceholder(text string) (Placeholder, error) {
 			p,
 			fmt.Sprintf("%s… is not of the form ${values.a.b}, with at most :text or :number after it; write $${ for a literal ${", beginning.FindString(text)),
 		}
-	case p.Source == FromUpgrade && (len(p.Path) > 1 || !slices.Contains([]Fact{From, To, Release, Cluster}, Fact(p.Path[0]))):
-		return p, &Fault{p, text + " is unknown; an upgrade has from, to, release and cluster"}
+	case p.Source == FromUpgrade && (len(p.Path) > 1 || !slices.Contains([]Fact{From, To, Release, Cluster, Registry}, Fact(p.Path[0]))):
+		return p, &Fault{p, text + " is unknown; an upgrade has from, to, release, cluster and registry"}
 	}
 	return p, nil
 }

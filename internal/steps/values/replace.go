@@ -144,8 +144,27 @@ func (r *Replacer) within(text string, write func(use Use, before string) string
 			return "", err
 		}
 		out.WriteString(write(use, out.String()))
+		if use.IsFact(Registry) && use.Value != nil && use.Value.text == "" {
+			skipped, host := withoutRegistry(text[done:])
+			done += skipped
+			out.WriteString(host)
+		}
 	}
 	return out.String() + text[done:], nil
+}
+
+var afterRegistry = regexp.MustCompile(`^/(?:([a-z0-9.-]+\.[a-z0-9]+|localhost)-([0-9]+)(/|$))?`)
+
+// withoutRegistry turns what follows ${upgrade.registry} into the image's own host. The slash goes, and a port gets its colon back.
+func withoutRegistry(rest string) (skipped int, host string) {
+	m := afterRegistry.FindStringSubmatch(rest)
+	switch {
+	case m == nil:
+		return 0, ""
+	case m[1] == "":
+		return len(m[0]), ""
+	}
+	return len(m[0]), m[1] + ":" + m[2] + m[3]
 }
 
 // Object replaces the placeholders in the keys and scalars of a decoded JSON object, and returns a new one.

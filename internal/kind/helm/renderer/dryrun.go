@@ -64,6 +64,7 @@ func install(config *action.Configuration, request Request, c *chart.Chart, valu
 	run.Namespace = request.Namespace
 	run.DryRunStrategy = action.DryRunServer
 	run.SkipCRDs = true
+	run.SkipSchemaValidation = request.SkipSchemas
 	run.ServerSideApply = !request.ClientSide
 	run.IsUpgrade = request.Follows != nil
 	return run.Run(c, values)
@@ -84,6 +85,7 @@ func upgrade(config *action.Configuration, request Request, c *chart.Chart, valu
 	run.Namespace = request.Namespace
 	run.DryRunStrategy = action.DryRunServer
 	run.ResetValues = true
+	run.SkipSchemaValidation = request.SkipSchemas
 	if request.ClientSide {
 		run.ServerSideApply = "false"
 	}

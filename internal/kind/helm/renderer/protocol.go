@@ -23,6 +23,8 @@ type Request struct {
 	Follows *Previous
 	// ClientSide overrides the method of applying, which is otherwise that of Follows, or server-side.
 	ClientSide bool
+	// SkipSchemas is set if the values have been checked against the schemas already.
+	SkipSchemas bool
 	// Lookups is set if there is a cluster to ask.
 	Lookups bool
 	Limits  Limits
