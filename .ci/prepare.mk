@@ -21,6 +21,7 @@ programs:
 	hack/linters
 	hack/envtest-assets
 	hack/helm-programs
+	hack/oci-programs
 	hack/promtool
 	hack/yq
 

@@ -27,9 +27,9 @@ func endNextJob(s *harness.Site, name, how string) {
 	endJob(s, name, how)
 }
 
-func setJobStatus(s *harness.Site, name, status string) {
+func setJobStatus(s *harness.Site, status string) {
 	s.T.Helper()
-	_, err := server.Client.BatchV1().Jobs(s.Namespace).Patch(s.T.Context(), name, types.MergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")
+	_, err := server.Client.BatchV1().Jobs(s.Namespace).Patch(s.T.Context(), "convert", types.MergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")
 	harness.Must(s.T, err)
 }
 
@@ -54,7 +54,7 @@ func TestNothingRunsBesideAJobThatStillWorks(t *testing.T) {
 	for name, step := range map[string]string{"a manifest's": truthJob("convert", "", ""), "a hook's": helmStep("")} {
 		t.Run(name, func(t *testing.T) {
 			s := inMaintenance(t, step)
-			setJobStatus(s, "convert", `{"active":1,"ready":1,"startTime":"2026-01-01T00:00:00Z"}`)
+			setJobStatus(s, `{"active":1,"ready":1,"startTime":"2026-01-01T00:00:00Z"}`)
 
 			// The record knows of the Job, so no tree is needed.
 			s.Elsewhere().Step(3, "abort", "--restored", "--reason", "restored").Says("Job "+s.Namespace+"/convert", "in effect", "migrate/10-stop.yaml")
@@ -68,7 +68,7 @@ func TestNothingRunsBesideAJobThatStillWorks(t *testing.T) {
 
 			s.Write(start, patient)
 			undo := s.Start("undo", "--owed")
-			setJobStatus(s, "convert", strings.TrimSuffix(strings.Replace(jobStatus("Complete"), `{"status": {`, `{"active": 0, "ready": 0, `, 1), "}"))
+			setJobStatus(s, strings.TrimSuffix(strings.Replace(jobStatus("Complete"), `{"status": {`, `{"active": 0, "ready": 0, `, 1), "}"))
 			undo.Exits(0)
 			harness.Equal(t, "the replicas", field(s, "deploy/web", ".spec.replicas"), "3")
 			s.Step(0, "abort", "--restored", "--reason", "restored")

@@ -155,11 +155,11 @@ func TestNoRollbackBesideAJobThatStillWorks(t *testing.T) {
 	awaitNewJob(s, "convert")
 	runner.Signal(syscall.SIGKILL)
 	runner.Wait()
-	setJobStatus(s, "convert", `{"active":1,"ready":1,"startTime":"2026-01-01T00:00:00Z"}`)
+	setJobStatus(s, `{"active":1,"ready":1,"startTime":"2026-01-01T00:00:00Z"}`)
 
 	refused := s.Step(3, "rollback", "--reason", "bad").Says("Job " + s.Namespace + "/convert")
 	s.Step(0, "status").Says("v1.0.0 -> v1.1.0")
-	setJobStatus(s, "convert", `{"active":0,"ready":0}`)
+	setJobStatus(s, `{"active":0,"ready":0}`)
 	endJob(s, "convert", "Complete")
 	s.Shell(0, refused.Offer())
 	isBackAtTheFirst(s)

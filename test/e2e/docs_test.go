@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,19 +51,33 @@ func TestTheTutorialWordForWord(t *testing.T) {
 }
 
 func TestThePageOnAirGaps(t *testing.T) {
-	lab := offered(t, "TEST_LAB", "the lab, which builds images")
 	p := newPlace(t)
-	p.manifests()
+	p.volumeForTheShop(p.Namespace)
+	p.Kubectl("label", "namespace", p.Namespace, "--overwrite", "pod-security.kubernetes.io/enforce=baseline")
 	p.Kubectl("create", "rolebinding", "edit", "--clusterrole=edit", "--serviceaccount="+p.Namespace+":step")
-	p.Write("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.1.0}")
-	p.Write("chart/templates/web.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: from-the-chart}\n")
-	p.Helm("helm4", "package", "chart", "-d", "charts")
-	const platform = "localhost/platform:v1.1"
-	p.Follow(p.Page("docs/tasks/air-gapped.md", "registry.example.com/step:v0.1.0", image(), "registry.example.com/platform:v1.1", platform)...)
-	build := p.Command(filepath.Clean(lab), "build", platform, p.Dir)
-	build.Env = os.Environ()
-	p.Launch(build).Exits(0)
-	run := strings.TrimPrefix(strings.TrimSpace(p.Kubectl("create", "-f", "run.yaml", "-o", "name")), "pipelinerun.tekton.dev/")
+	source := harness.StartRegistry(t, harness.RegistryOptions{})
+	busybox := source.Push("library/busybox:1.37", harness.BusyboxLayer(t))
+	site := p.siteRegistry()
+	p.Shell(0, fmt.Sprintf(`rm -r upgrades && cp -r examples/shop/upgrades .
+		grep -rl . upgrades | xargs sed -i -E 's/(amespace:|-n) shop/\1 %s/; s|docker.io/library/busybox:1.37|%s|'`, p.Namespace, busybox))
+	p.Env = append(p.Env, "COSIGN_PASSWORD=pw-0f-the-key")
+	page := p.Page("docs/tasks/air-gapped.md",
+		"cosign generate", filepath.Join(harness.OCIFolder(t), "cosign")+" generate",
+		"registry.site.example", site.Host,
+		"-n ci", "-n "+p.Namespace,
+		"  params:\n", "  params:\n    - {name: plain-http, value: 'true'}\n")
+	const vendors = 2
+	p.Follow(page[:vendors]...)
+	pinned := site.Mirrored("shop", busybox) + "@" + source.Digest(busybox)
+	source.Stop()
+	p.Shell(0, "rm -r upgrades cosign.key")
+
+	p.Follow(page[vendors : vendors+2]...)
+	harness.Equal(t, "the image", p.Kubectl("get", "deployment/web", "-o", "jsonpath={..image}"), pinned)
+	p.Kubectl("exec", "deployment/web", "--", "sh", "-c", "echo 1,12.50 >/data/orders.csv")
+	p.Follow(page[vendors+2 : len(page)-1]...)
+	run := p.Kubectl("get", "pipelineruns", "-o", "jsonpath={.items[0].metadata.name}")
 	harness.Equal(t, "the version", p.ends(run, true)["version"], "v1.1.0")
-	p.Kubectl("get", "configmap", "from-the-chart")
+	harness.Equal(t, "the data", p.Kubectl("exec", "deployment/web", "--", "cat", "/data/orders-in-cents.csv"), "1,1250\n")
+	p.Follow(page[len(page)-1])
 }

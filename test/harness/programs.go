@@ -34,6 +34,7 @@ func locate(script string) (string, error) {
 var (
 	serverFolder = sync.OnceValues(func() (string, error) { return locate("envtest-assets") })
 	helmFolder   = sync.OnceValues(func() (string, error) { return locate("helm-programs") })
+	ociFolder    = sync.OnceValues(func() (string, error) { return locate("oci-programs") })
 	yqFolder     = sync.OnceValues(func() (string, error) { return locate("yq") })
 )
 
@@ -44,6 +45,12 @@ func Assets() (string, error) { return serverFolder() }
 func HelmFolder(t testing.TB) string {
 	t.Helper()
 	return fetched(t, "Helm", helmFolder)
+}
+
+// OCIFolder has the programs cosign, crane, oras and docker-registry.
+func OCIFolder(t testing.TB) string {
+	t.Helper()
+	return fetched(t, "a registry and its tools", ociFolder)
 }
 
 func fetched(t testing.TB, program string, find func() (string, error)) string {
