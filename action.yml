@@ -53,6 +53,8 @@ inputs:
     description: '"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.'
   previous:
     description: 'For a rollback: the tree as it was at the earlier version, as a folder, a package or git:COMMIT.'
+  previous-values:
+    description: 'For a rollback: the files of values that the earlier version had, if the upgrade had others.'
   go-back:
     description: '"true" allows going back to a superseded revision. Needs reason.'
   force-conflicts:

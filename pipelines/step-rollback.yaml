@@ -77,6 +77,9 @@ spec:
     - name: previous
       description: 'For a rollback: the tree as it was at the earlier version, as a folder, a package or git:COMMIT.'
       default: ""
+    - name: previous-values
+      description: 'For a rollback: the files of values that the earlier version had, if the upgrade had others.'
+      default: ""
     - name: force-conflicts
       description: '"true" lets manifests take fields from other managers.'
       default: ""
@@ -147,6 +150,7 @@ spec:
         - {name: keep, value: $(params.keep)}
         - {name: restored, value: $(params.restored)}
         - {name: previous, value: $(params.previous)}
+        - {name: previous-values, value: $(params.previous-values)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
         - {name: adopt, value: $(params.adopt)}
         - {name: stop-after, value: $(params.stop-after)}
@@ -190,6 +194,7 @@ spec:
         - {name: keep, value: $(params.keep)}
         - {name: restored, value: $(params.restored)}
         - {name: previous, value: $(params.previous)}
+        - {name: previous-values, value: $(params.previous-values)}
         - {name: force-conflicts, value: $(params.force-conflicts)}
         - {name: adopt, value: $(params.adopt)}
         - {name: stop-after, value: $(params.stop-after)}

@@ -59,3 +59,44 @@ func (a *Applied) keptBeyond(v version.Version) []KeptMigrations {
 	}
 	return slices.DeleteFunc(slices.Clone(a.Kept), func(k KeptMigrations) bool { return k.By.Release().Compare(v.Release()) <= 0 })
 }
+
+// ForgetKept records a person's word that restored data lacks the work of some kept migrations. Each id has its release before it.
+func (r *Record) ForgetKept(ids []steps.ID, reason string, stamp Stamp) {
+	applied := *r.Applied
+	for _, kept := range r.Applied.Kept {
+		kept.Steps = slices.DeleteFunc(slices.Clone(kept.Steps), func(s AppliedStep) bool {
+			return slices.Contains(ids, steps.ID(kept.By.Release().String())+"/"+s.ID)
+		})
+		applied.Kept = withKept(applied.Kept, kept)
+	}
+	r.Applied = &applied
+	for _, id := range ids {
+		r.Log(stamp, Event{Kind: EventRestored, Target: applied.Target, Step: id, Detail: "the data is back", Reason: reason})
+	}
+}
+
+// Trusted is the version before an upgrade, on a person's word that a release is what was applied then.
+// What the record knows of migrations goes before that word: which the upgrade has run first, and which were in place before it.
+func (r *Record) Trusted(abandoned *Upgrade, release *steps.Release) *Applied {
+	earlier := NewBaseline(r.Applied, abandoned.From, release)
+	isPatch := abandoned.To.Version.Release() == release.Version
+	earlier.Steps = slices.DeleteFunc(earlier.Steps, func(s AppliedStep) bool {
+		ran := abandoned.Step(s.ID)
+		step, _ := release.Step(s.ID)
+		return isPatch && s.ID.Stage() == steps.Migrate && ran != nil && ran.HasStarted() && !step.Options.EveryUpgrade && !step.InPair()
+	})
+	if !r.Applied.Is(abandoned.To) {
+		return earlier
+	}
+	kept := KeptMigrations{By: abandoned.To.Version}
+	for _, s := range r.Applied.Steps {
+		if s.ID.Stage() == steps.Migrate && s.Skipped && s.Why == Ran && !isPatch {
+			s.Skipped = false
+			kept.Steps = append(kept.Steps, s)
+		}
+	}
+	if kept.Steps != nil {
+		earlier.Kept = withKept(earlier.Kept, kept)
+	}
+	return earlier
+}

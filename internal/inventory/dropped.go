@@ -128,6 +128,9 @@ func (s *survey) peersObjects(ctx context.Context) (map[types.UID]steps.Componen
 func (s *survey) decide(ctx context.Context, guard *remove.Guard, e *entry, o remove.Candidate, halted string) *Drop {
 	d := &Drop{Object: o.Ref(), Step: e.Step, entry: e}
 	keep := remove.WhyKeep(o, s.Component)
+	if keep.Why == "" && s.predates(e) {
+		keep = remove.Keep{Why: wasThereBefore}
+	}
 	if keep.Why == "" {
 		keep = remove.Keep{Why: s.whyNotNow(e, halted), ForNow: true}
 	}

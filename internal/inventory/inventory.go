@@ -56,6 +56,8 @@ type entry struct {
 	// UID is empty for an object that is about to be applied, and for a versioned one.
 	UID  types.UID `json:"uid,omitempty"`
 	Step steps.ID  `json:"step"`
+	// Existed is set if it was there before apply/ first had it, so that a rollback must not take it for the upgrade's.
+	Existed bool `json:"existed,omitempty"`
 
 	page int
 }

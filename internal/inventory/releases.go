@@ -79,7 +79,10 @@ func (s *survey) droppedReleases(ctx context.Context) ([]*Drop, error) {
 			continue
 		}
 		d := &Drop{Object: e.ref(), Step: e.Step, entry: e, forGood: !ours, Why: "its last revision is not this component's"}
-		if ours {
+		if ours && s.predates(e) {
+			d.Why = wasThereBefore
+			d.forGood = true
+		} else if ours {
 			d.Why = cmp.Or(s.whyNotNow(e, s.halted()), unknown)
 			d.Delete = d.Why == ""
 		}

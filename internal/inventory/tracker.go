@@ -68,6 +68,8 @@ const (
 	AtBaseline Moment = iota
 	// BeforeApply comes before an upgrade changes the cluster. It lists what is about to be applied, so that no kill can leave an object unlisted.
 	BeforeApply
+	// AfterMigrate notes which of those objects the migrations have made.
+	AfterMigrate
 	// AfterApply follows an apply/ that has succeeded. It notes the objects' UIDs, and deals with those that the target no longer has.
 	AfterApply
 	// AfterSync follows a sync, which may have made objects again. It starts no inventory.
@@ -85,6 +87,8 @@ func (t *Tracker) Update(ctx context.Context, moment Moment, in Input) error {
 		return s.atBaseline(ctx)
 	case BeforeApply:
 		return s.beforeApply(ctx)
+	case AfterMigrate:
+		return s.afterMigrate(ctx)
 	case AfterApply:
 		return s.afterApply(ctx)
 	}
@@ -122,6 +126,9 @@ func (s *survey) beforeApply(ctx context.Context) error {
 			s.add(s.scoped(k), step.ID)
 		}
 	}
+	if err := s.noteExisting(ctx); err != nil {
+		return err
+	}
 	s.addReleases(s.input)
 	if err := s.save(ctx, s.Store); err != nil || !s.Settings.Prune {
 		return err
@@ -136,6 +143,13 @@ func (s *survey) beforeApply(ctx context.Context) error {
 		s.Emit(progress.ObjectDropped{Object: d.Object, Fate: "is deleted once apply/ has succeeded"})
 	}
 	return err
+}
+
+func (s *survey) afterMigrate(ctx context.Context) error {
+	if err := s.noteExisting(ctx); err != nil {
+		return err
+	}
+	return s.save(ctx, s.Store)
 }
 
 func (s *survey) afterApply(ctx context.Context) error {

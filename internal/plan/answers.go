@@ -44,7 +44,11 @@ func (w *WayBack) inTree(s checkpoint.Step) steps.Step {
 }
 
 // belongsToEarlier reports a migration that the version before a patch has had too, and that has only been run again.
-func belongsToEarlier(earlier *checkpoint.Applied, u *checkpoint.Upgrade, s *checkpoint.Step) bool {
+// One that does new work each time, or that says "never", is the patch's own all the same. The step is zero if the tree lacks it.
+func belongsToEarlier(earlier *checkpoint.Applied, u *checkpoint.Upgrade, s *checkpoint.Step, step steps.Step) bool {
+	if s.Answer == steps.Never || step.Answer() == steps.Never || (step.Options.EveryUpgrade && step.Answer() == steps.TakenBack) {
+		return false
+	}
 	had := earlier.Step(s.OriginalID())
 	return earlier.Version.Release() == u.To.Version.Release() && had.ID != "" && (!had.Skipped || had.Why == checkpoint.Ran)
 }
@@ -56,7 +60,7 @@ func (w *WayBack) judgeMigrations() {
 		switch {
 		case !isMigration(s.ID):
 			continue
-		case s.HasStarted() && !belongsToEarlier(w.Earlier, w.Abandoned, &s):
+		case s.HasStarted() && !belongsToEarlier(w.Earlier, w.Abandoned, &s, v.step):
 			v.Answer, v.Why = w.answer(s, v.step)
 		case !keptBefore.Has(s.OriginalID()):
 			continue
@@ -101,6 +105,8 @@ func (w *WayBack) answer(s checkpoint.Step, step steps.Step) (answer steps.Answe
 		return steps.Kept, "asked for with --keep"
 	case w.restored:
 		return Restored, "the data is back, as --restored says"
+	case written == steps.Kept && down.HasStarted():
+		return "", "its down step has started, so its work may not be whole"
 	case written == steps.Kept:
 		return steps.Kept, fmt.Sprintf("%s works with its result", w.To)
 	case written == steps.TakenBack:
@@ -249,7 +255,7 @@ func (p *planner) forecastReturn() error {
 	p.Return = &Return{To: p.Upgrade.From}
 	for _, s := range p.Upgrade.Steps {
 		willRun := !s.State.Settled() || s.HasStarted()
-		if isMigration(s.ID) && willRun && (s.Answer == "" || s.Answer == steps.Never) && !belongsToEarlier(p.Record.Applied, p.Upgrade, &s) {
+		if isMigration(s.ID) && willRun && (s.Answer == "" || s.Answer == steps.Never) && !belongsToEarlier(p.Record.Applied, p.Upgrade, &s, steps.Step{}) {
 			p.Return = &Return{To: p.Upgrade.From, Ends: s.ID, Answer: s.Answer, Passed: s.HasStarted()}
 			break
 		}

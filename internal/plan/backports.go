@@ -14,9 +14,10 @@ import (
 // checkBackports refuses such a migration, unless it is meant to run again. One that is left out keeps the outputs that it had in the patch.
 func (p *planner) checkBackports() error {
 	applied := p.Record.Applied
-	if applied == nil || applied.Version.Release() == p.Release.Version {
+	if applied == nil {
 		return nil
 	}
+	isPatch := applied.Version.Release() == p.Release.Version
 	refusal := &Refusal{Cause: Repeated, Headline: fmt.Sprintf("%s has migrations that a patch has already run here", p.Release.Name)}
 	reason := "a patch has run it"
 	mend := []Offer{Advise(`To mend the tree, give each "# step: from" with only the versions from before that patch`)}
@@ -24,7 +25,7 @@ func (p *planner) checkBackports() error {
 	for i, item := range p.Items {
 		step := item.Step
 		s := p.Upgrade.Step(step.ID)
-		if !runsOnce(step) || step.Common || s.Asked || s.Attempts > 0 {
+		if !runsOnce(step) || step.Common || s.Asked || s.Attempts > 0 || (isPatch && item.Fate != Run) {
 			continue
 		}
 		switch earlier, found := p.sameInApplied(step); {
@@ -67,11 +68,14 @@ func (p *planner) sameInApplied(step steps.Step) (same sameMigration, found bool
 	applied := p.Record.Applied
 	releases := []version.Release{applied.Version.Release()}
 	for _, kept := range applied.Kept {
-		if release := kept.By.Release(); release != releases[0] && release.Compare(p.Release.Version) < 0 {
-			releases = append(releases, release)
+		if kept.By.Release() != releases[0] {
+			releases = append(releases, kept.By.Release())
 		}
 	}
 	for _, release := range releases {
+		if release == p.Release.Version {
+			continue // Its own are known by their ids.
+		}
 		for _, s := range p.Record.SeenMigrations(release.First()) {
 			if !p.doesWorkOf(release, s, step) {
 				continue

@@ -50,6 +50,8 @@ type (
 	CleanUp struct{ Steps []steps.Step }
 	// UpdateInventory lists in the inventory what apply/ is about to make.
 	UpdateInventory struct{}
+	// NoteMigrated marks in the inventory what the migrations have made.
+	NoteMigrated struct{}
 	// Prune completes the inventory, and deals with the objects that the target no longer has.
 	Prune struct{}
 	// CheckObjects goes on only if the objects of the done steps are as those steps left them.
@@ -73,6 +75,7 @@ func (SyncStep) isOperation()        {}
 func (SkipStep) isOperation()        {}
 func (CleanUp) isOperation()         {}
 func (UpdateInventory) isOperation() {}
+func (NoteMigrated) isOperation()    {}
 func (Prune) isOperation()           {}
 func (CheckObjects) isOperation()    {}
 func (Finish) isOperation()          {}
@@ -128,6 +131,9 @@ func (p *planner) listOperations() error {
 			list.add(Prune{})
 		}
 		list.stage(steps.Migrate)
+		if p.Release.AppliesObjects() && p.Record.Applied != nil && p.runsIn(steps.Migrate) && p.runsIn(steps.Apply) {
+			list.add(NoteMigrated{})
+		}
 		list.stage(steps.Rollback)
 		list.stage(steps.Apply)
 	}

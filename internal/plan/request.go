@@ -95,10 +95,11 @@ type Request struct {
 	// Through takes every release on the way. Each of its hops has the request as Whole.
 	Through bool
 	Whole   *Request
-	// Keep, Restored and Previous are the flags of a rollback.
-	Keep     []steps.ID
-	Restored bool
-	Previous string
+	// These are the flags of a rollback.
+	PreviousValues []string
+	Keep           []steps.ID
+	Restored       bool
+	Previous       string
 	// Wait is set only in offers. The engine has its own limit, for all commands.
 	Wait time.Duration
 }
@@ -126,6 +127,9 @@ func (r Request) Args() []string {
 		when(r.Restored, "--restored").
 		with("--previous", r.Previous).
 		with("--stop-after", string(r.StopAfter))
+	for _, path := range r.PreviousValues {
+		c = c.with("--previous-values", path)
+	}
 	for _, id := range r.Keep {
 		c = c.with("--keep", string(id))
 	}

@@ -29,6 +29,7 @@ func DecideRollback(in Input, w *WayBack) (*Plan, error) {
 		w.checkAnswers,
 		p.enterRollback,
 		p.checkBorrowedValues,
+		p.checkValuesOfDowns,
 		p.adoptTerms,
 		p.merge,
 		p.checkSkippedDowns,
@@ -42,6 +43,7 @@ func DecideRollback(in Input, w *WayBack) (*Plan, error) {
 			return nil, err
 		}
 	}
+	w.warnOfActions()
 	p.Warnings = slices.Concat(w.warnings, p.Warnings, p.Workspace.Warnings)
 	return &p.Plan, nil
 }
@@ -124,6 +126,46 @@ func (p *planner) checkBorrowedValues() error {
 	}
 	p.Upgrade.NoteGivenValues(p.Tree.Settings.CountGiven())
 	return nil
+}
+
+// checkValuesOfDowns keeps a down step from working on another database, say, than its migration did.
+// That is what happens if a person gives the earlier version's values to get its apply/ accepted.
+func (p *planner) checkValuesOfDowns() error {
+	w := p.back
+	salter := steps.NewSalter()
+	for _, v := range w.with(steps.TakenBack) {
+		s := w.Abandoned.Step(v.ID)
+		if !v.step.UsesValues() || s.State != checkpoint.Done || s.KnownDigest() == "" || w.checkpointOf(v.ID).State == checkpoint.Done {
+			continue
+		}
+		salter.Follow(w.abandoned.Version, []steps.Digest{s.KnownDigest()})
+		if now, _ := salter.Apply(w.abandoned).Step(v.step.ID); now.Digest == s.KnownDigest() {
+			continue
+		}
+		if len(p.Tree.Settings.Given) == 0 || w.PreviousValues() != nil {
+			w.warnf("%s has run with other values or inputs than its down step now gets", v.ID)
+			continue
+		}
+		again := w.again()
+		again.PreviousValues = []string{SomeValues}
+		return &Refusal{
+			Cause:    OtherTree,
+			Headline: fmt.Sprintf("%s has run with other values than its down step would get", v.ID),
+			Offers:   []Offer{Advise(fmt.Sprintf("Give the values of the upgrade as --values, and those of %s in place of %s", w.To, SomeValues), again)},
+		}
+	}
+	return nil
+}
+
+// warnOfActions names those of the abandoned apply/ that the earlier one lacks. Applying objects again does not take back what they have added.
+func (w *WayBack) warnOfActions() {
+	for _, s := range w.Abandoned.Steps {
+		step := w.inTree(s)
+		_, had := w.earlier.Step(s.ID)
+		if s.ID.Stage() == steps.Apply && s.Kind == steps.Actions && s.HasStarted() && !had && !step.InPair() && !s.Verify {
+			w.warnf("what %s has done stays, unless %s sets the same fields", s.ID, w.To)
+		}
+	}
 }
 
 func (p *planner) checkSkippedDowns() error {
@@ -220,7 +262,7 @@ func (w *WayBack) otherTree(headline string, changes []change) *Refusal {
 	again.Previous = SomeTree
 	advice := fmt.Sprintf("Give the tree as it was at %s, in place of %s", w.To, SomeTree)
 	if slices.ContainsFunc(changes, func(c change) bool { return c.what != "" }) {
-		advice += ". Any --values, and files outside the tree, have to be those of that time too"
+		advice += ". Files outside the tree have to be those of that time too. If it had other --values, give those as --previous-values"
 	}
 	refusal.Offers = append(refusal.Offers, Advise(advice, again))
 	var redo []steps.ID

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
@@ -35,6 +36,9 @@ type WayBack struct {
 	warnings []string
 }
 
+// PreviousValues are the files of that flag.
+func (w *WayBack) PreviousValues() []string { return w.request.PreviousValues }
+
 // open is the rollback that is resumed, or nil.
 func (w *WayBack) open() *checkpoint.Upgrade {
 	if w.record.Upgrade.RollsBack() {
@@ -49,6 +53,9 @@ func FindWayBack(r *checkpoint.Record, request Request) (*WayBack, error) {
 		return nil, noRecord(r, Request{})
 	}
 	back := r.WayBack()
+	if request.Restored && !back.Restored {
+		back.Keep = nil // What earlier runs have kept has gone with the data.
+	}
 	w := &WayBack{
 		Abandoned: back.Abandoned,
 		Previous:  cmp.Or(request.Previous, back.Previous),
@@ -177,5 +184,26 @@ func (w *WayBack) addKept(typed []steps.ID) error {
 
 // Trust takes a person's word that a release is the one that was applied, where the record cannot tell.
 func (w *WayBack) Trust(earlier *steps.Release) {
-	w.Earlier = checkpoint.NewBaseline(w.record.Applied, w.To, earlier)
+	w.Earlier = w.record.Trusted(w.Abandoned, earlier)
+}
+
+// RestoredAfterwards lists the kept migrations whose work a person has taken back by restoring the data, once the rollback had ended.
+// Each id has its release before it.
+func RestoredAfterwards(r *checkpoint.Record, request Request) (ids []steps.ID) {
+	if !request.Restored || r.Phase() != checkpoint.Current || (!request.To.Version.IsZero() && !request.To.Names(r.Applied.Target)) {
+		return nil
+	}
+	back := r.Applied.RolledBack
+	for _, kept := range r.Applied.Kept {
+		if (back == nil && r.WayBack().Abandoned != nil) || (back != nil && back.From.Version.Release() != kept.By.Release()) {
+			continue
+		}
+		for _, s := range kept.Steps {
+			id := qualify(kept.By.Release(), s.ID)
+			if !slices.ContainsFunc(request.Keep, func(typed steps.ID) bool { return strings.HasSuffix("/"+string(id), "/"+string(typed)) }) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
 }

@@ -113,7 +113,8 @@ type Engine struct {
 	checked    map[checkedStep]bool
 	imageCache imageCache
 	// previous has the trees that --previous has named.
-	previous map[string]*checkout.Previous
+	previous       map[string]*checkout.Previous
+	previousValues []steps.ValuesFile
 }
 
 // New assembles an engine. It starts nothing and sends nothing. Close it when done.

@@ -65,8 +65,12 @@ func (e *Engine) readEarlier(ctx context.Context, record *checkpoint.Record, way
 	if err != nil {
 		return nil, err
 	}
-	earlier, err := e.readEarlierWith(ctx, record, way, previous, e.Settings.Given)
-	if err != nil && len(e.Settings.Given) > 0 && way.Earlier != nil {
+	given, err := e.earlierValues(way.PreviousValues())
+	if err != nil {
+		return nil, err
+	}
+	earlier, err := e.readEarlierWith(ctx, record, way, previous, given)
+	if err != nil && len(given) > 0 && way.Earlier != nil {
 		if without, fault := e.readEarlierWith(ctx, record, way, previous, nil); fault == nil {
 			return without, nil
 		}
@@ -76,7 +80,7 @@ func (e *Engine) readEarlier(ctx context.Context, record *checkpoint.Record, way
 
 func (e *Engine) readEarlierWith(ctx context.Context, record *checkpoint.Record, way *plan.WayBack, previous *checkout.Previous, given []steps.ValuesFile) (*steps.Release, error) {
 	tree := e.Tree
-	if previous.Dir != tree.Dir || len(given) != len(e.Settings.Given) {
+	if previous.Dir != tree.Dir || len(given) != len(e.Settings.Given) || way.PreviousValues() != nil {
 		var err error
 		if tree, err = e.Tree.OpenBeside(previous.Dir, previous.Packed, given); err != nil {
 			return nil, err
@@ -165,4 +169,34 @@ func (r *run) checkJobsBeforeRollback() error {
 	}
 	abandoned := r.upgrade.Forward()
 	return r.checkJobsEnded(abandoned.Clone(), r.folderOf(abandoned.To.Version), r.plan.Request)
+}
+
+// ForgetKept is for a rollback with --restored that comes when another has ended. It returns the migrations that no longer count as kept.
+func (e *Engine) ForgetKept(ctx context.Context, request plan.Request) (summary Summary, ids []steps.ID, err error) {
+	summary, err = e.change(ctx, func(record *checkpoint.Record) (bool, error) {
+		ids = plan.RestoredAfterwards(record, request)
+		if ids != nil && request.Reason == "" {
+			return false, plan.Usagef(`--restored goes on record, so say why with --reason "…"`)
+		}
+		return ids != nil, nil
+	}, func(s *session) error {
+		s.record.ForgetKept(ids, request.Reason, e.locker.Stamp())
+		return nil
+	})
+	return summary, ids, err
+}
+
+// earlierValues are those of --previous-values, else of --values. They are read once, as they may be pipes.
+func (e *Engine) earlierValues(paths []string) ([]steps.ValuesFile, error) {
+	if paths == nil {
+		return e.Settings.Given, nil
+	}
+	for _, path := range paths[len(e.previousValues):] {
+		file, err := steps.ReadGivenValues(path)
+		if err != nil {
+			return nil, err
+		}
+		e.previousValues = append(e.previousValues, file)
+	}
+	return e.previousValues, nil
 }

@@ -214,6 +214,8 @@ func (r *run) do(action plan.Operation) error {
 		return r.cleanUp(a.Steps)
 	case plan.UpdateInventory:
 		return r.updateInventory(inventory.BeforeApply)
+	case plan.NoteMigrated:
+		return r.updateInventory(inventory.AfterMigrate)
 	case plan.Prune:
 		return r.updateInventory(inventory.AfterApply)
 	case plan.Finish:

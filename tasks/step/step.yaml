@@ -99,6 +99,9 @@ spec:
     - name: previous
       description: 'For a rollback: the tree as it was at the earlier version, as a folder, a package or git:COMMIT.'
       default: ""
+    - name: previous-values
+      description: 'For a rollback: the files of values that the earlier version had, if the upgrade had others.'
+      default: ""
     - name: go-back
       description: '"true" allows going back to a superseded revision. Needs reason.'
       default: ""
@@ -240,6 +243,7 @@ spec:
         - {name: STEP_KEEP, value: $(params.keep)}
         - {name: STEP_RESTORED, value: $(params.restored)}
         - {name: STEP_PREVIOUS, value: $(params.previous)}
+        - {name: STEP_PREVIOUS_VALUES, value: $(params.previous-values)}
         - {name: STEP_GO_BACK, value: $(params.go-back)}
         - {name: STEP_FORCE_CONFLICTS, value: $(params.force-conflicts)}
         - {name: STEP_ADOPT, value: $(params.adopt)}

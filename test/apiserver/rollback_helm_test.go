@@ -107,3 +107,19 @@ func TestAChartsRollbackSurvivesAKillAfterEachWrite(t *testing.T) {
 		s.Step(0, "verify")
 	})
 }
+
+func TestARollbackUninstallsNoReleaseThatWasThereBefore(t *testing.T) {
+	t.Parallel()
+	s := server.Site(t)
+	s.Write("upgrades/step.yaml", "prune: true\nmanifestNamespace: "+s.Namespace+"\n")
+	s.Write("upgrades/v1.1/apply/05-app.yaml", object("ConfigMap", "other", "", ""))
+	s.Step(0, "upgrade", "--to", "v1.1", "--install")
+	s.Write("upgrades/v1.2/chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}")
+	s.Write("upgrades/v1.2/chart/templates/a.yaml", object("ConfigMap", "charted", "", ""))
+	s.Helm("helm4", "install", "shop", "upgrades/v1.2/chart")
+	s.Write("upgrades/v1.2/apply/05-app.yaml", object("ConfigMap", "other", "", ""))
+	s.Write("upgrades/v1.2/apply/10-shop.yaml", helmStep(""))
+	s.Step(0, "upgrade", "--to", "v1.2")
+	s.Step(0, "rollback", "--reason", "bad").Says("it was there before")
+	harness.Equal(t, "the ConfigMaps", versions(s), "charted other")
+}

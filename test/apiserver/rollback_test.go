@@ -300,3 +300,36 @@ func TestOtherComponentsHoldARollback(t *testing.T) {
 	waiting.Exits(0)
 	db.Step(0, "check", "--to", "v1.0")
 }
+
+func TestARollbackDeletesOnlyWhatTheAbandonedApplyHasMade(t *testing.T) {
+	t.Parallel()
+	for name, stop := range map[string][]string{"finished": nil, "stopped before apply": {"--stop-after", "migrate/20-made.yaml"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := server.Site(t)
+			s.Write("upgrades/step.yaml", "prune: true\nmanifestNamespace: "+s.Namespace+"\n")
+			s.Write("upgrades/v1.0/apply/10-app.yaml", object("ConfigMap", "app", "", ""))
+			s.Step(0, "upgrade", "--to", "v1.0", "--install")
+			s.Kubectl("-n", s.Namespace, "create", "configmap", "older", "--from-literal=key=old")
+
+			s.Write("upgrades/v1.1/migrate/10-key.sh", "# step: rollback keep\nkubectl -n "+s.Namespace+" create configmap generated --from-literal=key=new\n")
+			s.Write("upgrades/v1.1/migrate/20-made.yaml", "# step: rollback keep\n"+object("ConfigMap", "made", "", "data: {a: b}"))
+			var all string
+			for _, name := range []string{"app", "fresh", "generated", "made", "older"} {
+				all += object("ConfigMap", name, "", "data: {a: b}")
+			}
+			s.Write("upgrades/v1.1/apply/10-app.yaml", all)
+			s.Step(0, append([]string{"upgrade", "--to", "v1.1"}, stop...)...)
+			s.Step(0, "rollback", "--reason", "bad").Says("it was there before")
+			harness.Equal(t, "the ConfigMaps", versions(s), "app generated made older")
+			harness.Equal(t, "the keys", field(s, "cm/older", ".data.key")+field(s, "cm/generated", ".data.key"), "oldnew")
+		})
+	}
+}
+
+func TestARollbackNamesTheActionsThatItCannotTakeBack(t *testing.T) {
+	s := newStore(t)
+	s.Write("upgrades/v1.1/apply/25-feature.yaml", action("Patch", "objects: [{kind: cm, name: app}], patch: {data: {feature: set}}"))
+	s.Step(0, "upgrade", "--to", "v1.1")
+	s.Step(0, "rollback", "--reason", "bad").Says("what apply/25-feature.yaml has done stays").Omits("what apply/90-start.yaml")
+}

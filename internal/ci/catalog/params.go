@@ -91,6 +91,7 @@ func params() []param {
 		{Name: "keep", in: rollbacks, Description: "For a rollback: ids of migrations whose results the earlier version works with, one a line."},
 		{Name: "restored", in: rollbacks, Description: `"true" is your word that the data is back as the earlier version had it. For a rollback, and for abort.`},
 		{Name: "previous", in: rollbacks, Description: "For a rollback: the tree as it was at the earlier version, as a folder, a package or git:COMMIT."},
+		{Name: "previous-values", in: rollbacks, Description: "For a rollback: the files of values that the earlier version had, if the upgrade had others."},
 		{Name: "go-back", in: upgrades, Description: `"true" allows going back to a superseded revision. Needs reason.`},
 		{Name: "force-conflicts", in: runs, Description: `"true" lets manifests take fields from other managers.`},
 		{Name: "adopt", in: runs, Description: `"true" lets steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release.`},

@@ -58,6 +58,10 @@ func (o *baselineOptions) Run(ctx context.Context, f *factory.Factory, args []st
 	if !r.Wrote {
 		return r.saying("%s is already recorded. Nothing to do.", r.Record.Applied), nil
 	}
+	for _, kept := range r.Record.Applied.Kept {
+		f.Output.Warnf("migrations of %s stay kept, so no upgrade runs them again; if you have restored the data from before them, run: %s", kept.By,
+			f.Shell(r.Instance, r.Record).Line(plan.Request{Verb: plan.Rollback, Restored: true, Reason: plan.SomeRestore}))
+	}
 	if r.Instance.Tree == nil {
 		f.Output.Warnf("there is no tree at %s, so this release's migrations, requirements and contract were not read", f.Flags.Dir)
 	}

@@ -78,8 +78,8 @@ func (o *planOptions) chooseVerb() error {
 	case o.rollback:
 		request.Verb = plan.Rollback
 		request.Resume = false
-	case len(request.Keep) > 0 || request.Restored || request.Previous != "":
-		return plan.Usagef("--keep, --restored and --previous go with --rollback")
+	case len(request.Keep) > 0 || request.Restored || request.Previous != "" || request.PreviousValues != nil:
+		return plan.Usagef("--keep, --restored, --previous and --previous-values go with --rollback")
 	}
 	return nil
 }

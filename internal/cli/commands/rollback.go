@@ -9,6 +9,7 @@ import (
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 func rollbackCommand() Command {
@@ -42,7 +43,18 @@ func (o *rollbackOptions) Run(ctx context.Context, f *factory.Factory, _ []strin
 	if err != nil {
 		return r, err
 	}
-	r.Summary, err = f.Engine(r.Instance).Run(ctx, o.request)
+	engine := f.Engine(r.Instance)
+	if o.request.Restored {
+		var ids []steps.ID
+		r.Summary, ids, err = engine.ForgetKept(ctx, o.request)
+		if err != nil {
+			return r, err
+		}
+		if ids != nil {
+			return r.saying("%s. The next upgrade runs %s again.", report.AppliedPhrase(r.Record.Applied), report.List(ids)), nil
+		}
+	}
+	r.Summary, err = engine.Run(ctx, o.request)
 	if err != nil {
 		return r, err
 	}

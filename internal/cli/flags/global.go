@@ -73,15 +73,10 @@ func (g *Global) AddTo(set *pflag.FlagSet) {
 	set.Var(Text("file", &g.Kubeconfig), "kubeconfig", "the kubeconfig, which may be a pipe (default: as kubectl)")
 	set.Var(Text("name", &g.Context), "context", "the kubeconfig's context")
 	set.Var(Text("file", &g.StateFile), "state-file", "keep the record in this file, to try a tree without a cluster")
-	set.Var(Func("file", g.addValues), "values", "values that override the tree's, from a file or a pipe; may be repeated")
+	set.Var(Lines("file", &g.Values), "values", "values that override the tree's, from a file or a pipe; may be repeated")
 	set.Var(duration(&g.Wait, 0, longestWait), "wait", "how long to wait for the lock, other components, an approval or the window; in verify, for objects to be ready")
 	set.Var(duration(&g.TTL, checkpoint.MinTTL, checkpoint.MaxTTL), "lock-ttl", "how long the lock outlives a silent runner")
 	set.Var(duration(&g.Grace, 0, time.Hour), "grace", "how long a script has to stop before it is killed")
 	set.VarP(choice(&g.Output, FormatText, FormatJSON, FormatPrometheus), "output", "o", "the format of results; prometheus is for status")
 	set.Var(choice(&g.LogFormat, FormatText, FormatJSON), "log-format", "the format of progress")
-}
-
-func (g *Global) addValues(text string) error {
-	g.Values = append(g.Values, nonEmptyLines(text)...)
-	return nil
 }

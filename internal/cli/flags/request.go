@@ -48,6 +48,7 @@ func AddRollback(set *pflag.FlagSet, request *plan.Request) {
 	set.Var(idList(&request.Keep), "keep", "your word that the earlier version works with this migration's result; may be repeated")
 	AddSwitch(set, &request.Restored, "restored", "your word that the data is back as the earlier version had it, so no migration is taken back")
 	set.Var(Parsed("source", &request.Previous, parsePrevious), "previous", "the tree as it was at the earlier version: a folder, a package, or git:COMMIT")
+	set.Var(Lines("file", &request.PreviousValues), "previous-values", "the --values that the earlier version had, if the upgrade had others; may be repeated")
 }
 
 func parsePrevious(text string) (string, error) {

@@ -77,6 +77,14 @@ func Repeated(kind string, field *[]string) *Value {
 	})
 }
 
+// Lines collects each line of each value that is given.
+func Lines(kind string, field *[]string) *Value {
+	return Func(kind, func(text string) error {
+		*field = append(*field, nonEmptyLines(text)...)
+		return nil
+	})
+}
+
 // Number is a whole number from least up. The complaint is the error for anything else.
 func Number(field *int, least int, complaint string) *Value {
 	return Parsed("number", field, func(text string) (int, error) {
