@@ -231,8 +231,9 @@ spec:
       matrix:
         params:
           - {name: context, value: "$(params.canaries[*])"}
+      # $(tasks.status) would not do: it is Completed after a graceful stop, or once timeouts.tasks has passed.
       when:
-        - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
+        - {input: $(tasks.canaries.status), operator: notin, values: [Succeeded]}
       taskRef: {name: step}
       timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:
@@ -279,8 +280,9 @@ spec:
       matrix:
         params:
           - {name: context, value: "$(params.contexts[*])"}
+      # $(tasks.status) would not do: it is Completed after a graceful stop, or once timeouts.tasks has passed.
       when:
-        - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
+        - {input: $(tasks.rest.status), operator: notin, values: [Succeeded]}
       taskRef: {name: step}
       timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:

@@ -309,8 +309,10 @@ spec:
         - {name: git-submodules, value: $(params.git-submodules)}
   finally:
     - name: undo
+      # $(tasks.status) would not do: it is Completed after a graceful stop, or once timeouts.tasks has passed.
       when:
-        - {input: $(tasks.status), operator: notin, values: [Succeeded, Completed]}
+        - {input: $(tasks.apply.status), operator: notin, values: [Succeeded]}
+        - {input: $(tasks.through.status), operator: notin, values: [Succeeded]}
       taskRef: {name: step}
       timeout: "0" # The run's own timeouts apply. Before v1.11, each task would also end after 60 minutes.
       workspaces:

@@ -38,6 +38,8 @@ type repository struct {
 	commit string // empty if git is not at hand
 	// before has the files that already differed from the commit or, without git, all files.
 	before map[string]fileState
+	// unpacked is set for the folder of a package. Every run has it anew, so new files count too.
+	unpacked bool
 }
 
 type fileState struct {
@@ -65,22 +67,33 @@ func Watch(ctx context.Context, treeDir string, release *steps.Release, tracked 
 		{base: checkpoint.InWorkDir, dir: steps.RealPath(".")},
 	} {
 		repo.top = repositoryOf(repo.dir)
+		if packed := release.Packed(); packed != nil && repo.base == checkpoint.InTree {
+			repo.top = packed.Root
+			repo.unpacked = true
+			repo.note(repo.walk())
+			w.repos = append(w.repos, repo)
+			continue
+		}
 		if !tracked || repo.top == "" || (len(w.repos) > 0 && w.repos[0].top == repo.top) {
 			continue
 		}
 		repo.commit = head(ctx, repo.top)
-		repo.before = map[string]fileState{}
 		names, err := repo.differing(ctx)
 		if err != nil {
 			repo.commit = ""
 			names = repo.walk()
 		}
-		for _, name := range names {
-			repo.before[name] = stateOf(filepath.Join(repo.top, name))
-		}
+		repo.note(names)
 		w.repos = append(w.repos, repo)
 	}
 	return w
+}
+
+func (r *repository) note(names []string) {
+	r.before = map[string]fileState{}
+	for _, name := range names {
+		r.before[name] = stateOf(filepath.Join(r.top, name))
+	}
 }
 
 // differing lists the tracked files that differ from the commit, even if prepare has committed them since.
@@ -94,12 +107,12 @@ func (r *repository) walk() (names []string) {
 	_ = fs.WalkDir(os.DirFS(r.top), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
-		case entry.IsDir() && entry.Name() == ".git":
+		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "__pycache__"):
 			return fs.SkipDir
 		case len(names) == maxWalked:
 			return fs.SkipAll
 		case entry.Type().IsRegular():
-			if info, err := entry.Info(); err == nil && info.Size() <= maxWalkedSize {
+			if info, err := entry.Info(); err == nil && (info.Size() <= maxWalkedSize || r.unpacked) {
 				names = append(names, name)
 			}
 		}
@@ -136,6 +149,9 @@ func (w *Watcher) Edits(ctx context.Context, now *steps.Release, since time.Time
 
 func (r *repository) addEdits(ctx context.Context, edits map[checkpoint.Watched]checkpoint.Edit, since time.Time, own []string) (err error) {
 	names := slices.Sorted(maps.Keys(r.before))
+	if r.unpacked {
+		names = slices.Compact(slices.Sorted(slices.Values(append(names, r.walk()...))))
+	}
 	if r.commit != "" {
 		if names, err = r.differing(ctx); err != nil {
 			return err
@@ -158,7 +174,7 @@ func (r *repository) addEdits(ctx context.Context, edits map[checkpoint.Watched]
 		if r.commit != "" {
 			earlier = append(earlier, r.committed(ctx, name))
 		}
-		if known && before.digest != after.digest {
+		if (known || r.unpacked) && before.digest != after.digest {
 			earlier = append(earlier, before.digest)
 		}
 		if edit := (checkpoint.Edit{Before: earlier, After: after.digest}); slices.ContainsFunc(earlier, edit.Undone) {

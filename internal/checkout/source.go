@@ -16,15 +16,14 @@ import (
 
 // Identify says where a release came from. Without git, or if git has none of the tree, that is just the folder.
 func Identify(ctx context.Context, treeDir string, release *steps.Release) checkpoint.Source {
-	if packed := release.Packed(); packed != nil {
-		return checkpoint.PackageSource(packed)
-	}
 	source := checkpoint.Source{Folder: steps.RealPath(treeDir)}
 	source.Host, _ = os.Hostname()
 	top := repositoryOf(treeDir)
 	if top == "" {
 		return source
 	}
+	edited := make(chan edits, 1)
+	go func() { edited <- uncommittedEdits(ctx, top) }()
 	commit := head(ctx, treeDir)
 	listing, err := git(ctx, treeDir, "ls-tree", "-r", "-t", "-z", "HEAD", "./")
 	if commit == "" || err != nil {
@@ -54,6 +53,7 @@ func Identify(ctx context.Context, treeDir string, release *steps.Release) check
 		_, listed := slices.BinarySearch(committed, path)
 		return !listed && !slices.ContainsFunc(opaque, func(dir string) bool { return strings.HasPrefix(path, dir) })
 	})
+	source.Dirty = source.Uncommitted || (<-edited).concern(treeDir, release)
 	return source
 }
 

@@ -23,7 +23,7 @@ type Actor struct {
 	PipelineRun string `json:"pipelineRun,omitempty"` // namespace/name
 	TaskRun     string `json:"taskRun,omitempty"`     // namespace/name, outside a Pipeline
 	Workflow    string `json:"workflow,omitempty"`    // the URL of a GitHub Actions run
-	// Account is the user that the API server takes the runner for, and AskedBy who has started a PipelineRun again.
+	// Account is the user that the API server takes the runner for, and AskedBy the person behind a CI run, if that is known.
 	Account string `json:"account,omitempty"`
 	AskedBy string `json:"askedBy,omitempty"`
 	Extra   Extra  `json:",embed"`
@@ -101,6 +101,7 @@ const (
 // Event is one line of history.
 type Event struct {
 	Stamp
+	Origin
 	Kind   EventKind      `json:"event"`
 	Target version.Target `json:"target,omitzero"`
 	Step   steps.ID       `json:"step,omitempty"`
@@ -135,6 +136,13 @@ func (r *Record) Log(stamp Stamp, e Event) {
 	e.Detail = Brief(e.Detail)
 	if e.Target.Version.IsZero() && r.Upgrade != nil {
 		e.Target = r.Upgrade.To
+	}
+	switch {
+	case e.Origin != Origin{}:
+	case r.Upgrade != nil:
+		e.Origin = r.Upgrade.Source.Origin()
+	case r.Applied != nil && r.Applied.Is(e.Target):
+		e.Origin = r.Applied.Source.Origin()
 	}
 	r.History = append(r.History, e)
 	r.trim(len(r.History) - maxEvents)

@@ -90,7 +90,9 @@ type Record struct {
 // Applied is the version that the cluster runs.
 type Applied struct {
 	version.Target
-	At    time.Time   `json:"at"`
+	At time.Time `json:"at"`
+	// Since is At by the API server's clock, or zero if that is not known.
+	Since time.Time   `json:"since,omitzero"`
 	Terms steps.Terms `json:"terms,omitzero"`
 	// Left is the version before it: empty after an installation, and nil if that is not known.
 	Left *string `json:"left,omitzero"`
@@ -208,9 +210,13 @@ type Edit struct {
 
 // Stamp says who did something, and when by their clock. It is shown, and decides nothing.
 type Stamp struct {
-	By    Actor     `json:"by"`
-	At    time.Time `json:"at"`
-	Extra Extra     `json:",embed"`
+	By Actor     `json:"by"`
+	At time.Time `json:"at"`
+	// Runner is the version of step that they have used.
+	Runner string `json:"runner,omitempty"`
+	// ServerAt is the time by the API server's clock, or zero. Only [Applied.Since] keeps it.
+	ServerAt time.Time `json:"-"`
+	Extra    Extra     `json:",embed"`
 }
 
 // Outputs are the key=value pairs that a step hands to later ones. A map is never changed once set.

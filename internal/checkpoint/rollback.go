@@ -189,6 +189,7 @@ func (r *Record) finishRollback(stamp Stamp) {
 	back := u.Rollback
 	applied := *back.Earlier
 	applied.At = stamp.At
+	applied.Since = stamp.ServerAt
 	applied.Terms = u.Terms
 	applied.Images = u.Images
 	applied.ReliesOn = u.ReliesOn
@@ -208,7 +209,7 @@ func (r *Record) finishRollback(stamp Stamp) {
 	if !back.Finished && len(back.Kept) == 0 {
 		applied.Previous = r.Applied.Previous
 	}
-	r.Log(stamp, Event{Kind: EventRolledBack, Detail: "from " + u.From.String(), Reason: back.Reason})
+	r.Log(stamp, Event{Kind: EventRolledBack, Origin: back.Earlier.Source.Origin(), Detail: "from " + u.From.String(), Reason: back.Reason})
 	r.Applied = &applied
 	r.Upgrade = nil
 }

@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -19,6 +20,8 @@ type Source struct {
 	Path   string `json:"path,omitempty"`
 	// Uncommitted is set when the tree had steps that the commit lacks.
 	Uncommitted bool `json:"uncommitted,omitempty"`
+	// Dirty is set when any file of the tree, or one that it reads, differed from the commit.
+	Dirty bool `json:"dirty,omitempty"`
 	// Package is the digest of the package that the tree came from. Folder then says where that lies, and Version what it is for.
 	Package digest.Digest   `json:"package,omitempty"`
 	Version version.Version `json:"version,omitzero"`
@@ -65,6 +68,8 @@ func (s Source) String() string {
 		return fmt.Sprintf("%s on %s", s.Folder, s.Host)
 	case s.Uncommitted:
 		return fmt.Sprintf("commit %.12s, with uncommitted steps in %s on %s", s.Commit, s.Folder, s.Host)
+	case s.Dirty:
+		return fmt.Sprintf("commit %.12s, with uncommitted edits in %s on %s", s.Commit, s.Folder, s.Host)
 	}
 	return fmt.Sprintf("commit %.12s", s.Commit)
 }
@@ -84,8 +89,37 @@ const (
 	Incomplete
 )
 
-// NoteSource records where the tree came from that now lists the steps.
-func (u *Upgrade) NoteSource(source Source) { u.Source = source }
+// NoteSource records where the tree came from that now lists the steps. Edits that a done step may have had stay on record, unless they are committed.
+func (u *Upgrade) NoteSource(source Source) {
+	ran := slices.ContainsFunc(u.Steps, func(s Step) bool { return s.State == Done })
+	source.Dirty = source.Dirty || (u.Source.Dirty && ran && source.Commit == u.Source.Commit)
+	u.Source = source
+}
+
+// Origin is what the history keeps of a source.
+type Origin struct {
+	Commit  string        `json:"commit,omitempty"`
+	Package digest.Digest `json:"package,omitempty"`
+	Dirty   bool          `json:"dirty,omitempty"`
+}
+
+// Origin is zero if the source has neither a commit nor a package.
+func (s Source) Origin() Origin {
+	return Origin{Commit: s.Commit, Package: s.Package, Dirty: s.Dirty || s.Uncommitted}
+}
+
+func (o Origin) String() string {
+	switch {
+	case o.Package != "":
+		return fmt.Sprintf("package %.19s", o.Package)
+	case o.Dirty:
+		return fmt.Sprintf("%.12s, dirty", o.Commit)
+	}
+	return fmt.Sprintf("%.12s", o.Commit)
+}
+
+// NoteSource records where the tree came from that a baseline has read.
+func (a *Applied) NoteSource(source Source) { a.Source = source }
 
 // NoteOtherFiles records the release's files that belong to no step.
 func (u *Upgrade) NoteOtherFiles(files map[string]steps.Digest) { u.OtherFiles = files }

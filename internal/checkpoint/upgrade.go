@@ -96,6 +96,7 @@ func (r *Record) Finish(stamp Stamp) error {
 	applied := &Applied{
 		Target:     u.To,
 		At:         stamp.At,
+		Since:      stamp.ServerAt,
 		Left:       new(u.From.Version.String()),
 		Terms:      u.Terms,
 		ReliesOn:   u.ReliesOn,
@@ -186,6 +187,7 @@ func (r *Record) baseline(applied *Applied, e Event, stamp Stamp) {
 	e.Kind = EventBaseline
 	e.Target = applied.Target
 	applied.At = stamp.At
+	applied.Since = stamp.ServerAt
 	r.Applied = applied
 	r.ValuesFor = ""
 	r.Upgrade = nil

@@ -72,6 +72,7 @@ func Main(p Process) int {
 		os.Exit(exitSignal + int(signal.Signal))
 	})
 	result, err := execute(ctx, f, line)
+	f.KeepWritten()
 	code := finish(ctx, f, result, err)
 	f.Close()
 	if err := system.Close(); err != nil {

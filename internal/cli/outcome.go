@@ -56,7 +56,7 @@ func (e ending) pinnedPackage(f *factory.Factory) string {
 		}
 	}
 	for _, s := range statuses {
-		if s != nil && s.Target != nil && s.Source != nil && s.Source.Package != "" {
+		if s != nil && s.Target != nil && s.Source != nil && s.Source.Package != "" && isOfThisRun(f, s.Situation().Record) {
 			return s.Source.Package
 		}
 	}
@@ -64,6 +64,17 @@ func (e ending) pinnedPackage(f *factory.Factory) string {
 		return ""
 	}
 	return checkpoint.PackageSource(f.Packed).Pinned()
+}
+
+// isOfThisRun keeps a run that was refused from taking another upgrade's package for its own, which its rerun would then get.
+func isOfThisRun(f *factory.Factory, r *checkpoint.Record) bool {
+	switch run := f.CI.Actor().PipelineRun; {
+	case run != "" && r.Names(run):
+		return true
+	case f.Packed != nil:
+		return f.Packed.Version.Version == r.Upgrade.Source.Version
+	}
+	return !f.CI.IsLast()
 }
 
 func annotations(problem *report.Problem) []ci.Annotation {

@@ -52,10 +52,23 @@ func (r *Relocation) Move(ref Ref, inPod bool) Ref {
 	if r == nil || ref == "" {
 		return ref
 	}
+	ref = r.asListed(ref)
 	if inPod || ref.Digest() != "" {
 		return r.Registry.Place(ref).At(r.Pin(ref))
 	}
 	return r.Registry.Place(ref)
+}
+
+// asListed is for a reference that a placeholder has put under the registry. Docker Hub's short names lie there in their long form.
+func (r *Relocation) asListed(ref Ref) Ref {
+	if _, listed := r.Pins[ref]; listed || !r.Registry.has(ref) {
+		return ref
+	}
+	origin, err := Parse(string(r.Registry.origin(ref)))
+	if _, listed := r.Pins[origin]; listed && err == nil {
+		return origin
+	}
+	return ref
 }
 
 // Apply rewrites an object's references where they stand, and reports whether it had any to rewrite.

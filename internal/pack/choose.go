@@ -28,8 +28,10 @@ type Files struct {
 	// barred has the files that never go in, each with why.
 	barred   map[string]string
 	patterns []string
-	later    []string
-	remote   map[string][]byte
+	// choices are globs of the files of which a value chooses one.
+	choices []string
+	later   []string
+	remote  map[string][]byte
 
 	problems steps.Problems
 	Warnings []string
@@ -91,6 +93,7 @@ func (f *Files) AddTree(tree *steps.Tree, last version.Release) {
 		f.Bar(given.Path, "it is given with --values")
 	}
 	f.patterns = append(f.patterns, tree.ValuesPatterns()...)
+	f.choices = append(f.choices, tree.ValuesChoices()...)
 	for _, folder := range tree.Folders {
 		if folder.Version.Compare(last) > 0 {
 			f.later = append(f.later, absolute(folder.Dir))
@@ -133,6 +136,9 @@ func (f *Files) addRelease(release *steps.Release, s *steps.Settings) {
 func (f *Files) addNamed(script string, carried checkout.Carried, unchecked bool) {
 	add(f.wanted, carried.Files...)
 	for _, file := range carried.Files {
+		f.addModulesBeside(file)
+	}
+	for _, file := range carried.Files {
 		if _, known := f.named[file]; !known {
 			f.named[file] = script
 		}
@@ -155,6 +161,18 @@ func (f *Files) addNamed(script string, carried checkout.Carried, unchecked bool
 	}
 }
 
+// addModulesBeside adds what a program may import without naming a file.
+func (f *Files) addModulesBeside(program string) {
+	extension := filepath.Ext(program)
+	if !slices.Contains([]string{".py", ".rb", ".js", ".pl"}, extension) {
+		return
+	}
+	for _, glob := range []string{"*" + extension, "*/*" + extension} {
+		files, _ := steps.Matches(filepath.Dir(program), glob) // The glob is sound, and one that matches too much names none.
+		add(f.wanted, files...)
+	}
+}
+
 // shown is a path as a person would type it.
 func shown(path string) string {
 	relative, err := filepath.Rel(absolute("."), path)
@@ -162,30 +180,6 @@ func shown(path string) string {
 		return path
 	}
 	return relative
-}
-
-// others has the files and folders of all clusters but some, each with its cluster.
-func (f *Files) others(clusters []string) map[string]string {
-	var patterns []string
-	for _, pattern := range f.patterns {
-		patterns = append(patterns, absolute(pattern))
-	}
-	slices.Sort(patterns)
-	others := map[string]string{}
-	for file, name := range steps.OwnersOf(slices.Compact(patterns)) {
-		isReleases := strings.HasPrefix(strings.ToLower(filepath.Base(file)), "release.y") && f.needed[file]
-		if name == "" || slices.Contains(clusters, name) || f.values[file] || isReleases {
-			continue
-		}
-		others[file] = name
-		// All is a cluster's that lies in a folder of its name.
-		for dir := filepath.Dir(file); !steps.IsWithin(f.tree, dir) && !f.folders[dir]; dir = filepath.Dir(dir) {
-			if filepath.Base(dir) == name {
-				others[dir] = name
-			}
-		}
-	}
-	return others
 }
 
 // Choose lists the files that go in, with their absolute paths. With all, no cluster's are left out.
@@ -206,12 +200,16 @@ func (f *Files) Choose(ctx context.Context, clusters []string, all bool) ([]stri
 	chosen := maps.Clone(f.values)
 	for _, path := range slices.Sorted(maps.Keys(f.needed)) {
 		if why := bar(path); why != "" {
-			f.problems.Addf(shown(path), 0, "is read by a step, and cannot go in the package, as %s", why)
+			f.problems.Addf(shown(path), 0, "is read by a step, as part of a chart or of its inputs, and cannot go in the package, as %s. Move it out of the chart, or narrow the inputs", why)
 		}
 		chosen[path] = true
 	}
 	for _, path := range slices.Sorted(maps.Keys(f.wanted)) {
-		if !chosen[path] && bar(path) == "" && f.suits(path, ignored(path)) {
+		switch {
+		case chosen[path] || bar(path) != "":
+		case !all && f.isUnchosen(path):
+			f.warnf("%s is left out, as only other values choose it; to pack it, list it under package.include", shown(path))
+		case f.suits(path, ignored(path)):
 			chosen[path] = true
 		}
 	}
@@ -221,7 +219,7 @@ func (f *Files) Choose(ctx context.Context, clusters []string, all bool) ([]stri
 // suits keeps out what may be a credential, unless package.include names it.
 func (f *Files) suits(path string, ignored bool) bool {
 	script, named := f.named[path]
-	isHidden := !steps.IsWithin(path, f.tree) && strings.HasPrefix(filepath.Base(path), ".")
+	isHidden := strings.HasPrefix(filepath.Base(path), ".")
 	switch {
 	case slices.ContainsFunc(f.later, func(dir string) bool { return steps.IsWithin(path, dir) }):
 		return false

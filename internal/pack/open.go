@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -39,7 +40,8 @@ type Package struct {
 	root   oci.Manifest
 	files  oci.Blob
 	// scratch is the folder that it is unpacked in.
-	scratch string
+	scratch  string
+	unpacked map[string]time.Time
 }
 
 // Open checks a package against the keys, and against the digest of its location. It needs at least one of the two. Close it when done.
@@ -191,6 +193,7 @@ func (p *Package) Unpack(ctx context.Context, site string) (packed *steps.Packed
 	if err := unpack(ctx, p.files, p.scratch); err != nil {
 		return nil, p.explain(err)
 	}
+	p.unpacked = modificationTimes(p.scratch)
 	root := filepath.Join(p.scratch, filesFolder)
 	packed = &steps.Packed{
 		Source:   p.At.source(),

@@ -145,11 +145,15 @@ func checkAppliedTree(in Input, to version.Target, again Command, matters func(s
 		return nil
 	}
 	if i := slices.IndexFunc(changes, func(c change) bool { return c.kind == unprepared }); i >= 0 {
+		advice := "Run this where prepare ran, or commit its edits"
+		if in.Tree.Settings.Packed() != nil {
+			advice = "A package cannot have them. Give --dir, with the folder that the upgrade has left, in place of --package"
+		}
 		return &Refusal{
 			Cause:    Unprepared,
 			Headline: fmt.Sprintf("this workspace lacks the edits that prepare made for %s", r.Applied),
 			Evidence: []Fact{{Label: "unedited", Text: string(changes[i].id)}},
-			Offers:   []Offer{Advise("Run this where prepare ran, or commit its edits")},
+			Offers:   []Offer{Advise(advice)},
 		}
 	}
 	if refusal := lacksValues(r, in.Tree.Settings, again); refusal != nil {

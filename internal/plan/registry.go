@@ -29,6 +29,8 @@ type Images struct {
 	Flag, Setting image.Registry
 	// Packed has the digests that the package gives, if there is one.
 	Packed image.Pins
+	// NamesRegistry reports a step of a release that is handed the registry's name, and does with it what no list of images shows.
+	NamesRegistry func(*steps.Release, steps.Step) bool
 }
 
 // Registry is the one to use. asked is false if only the record says so.
@@ -100,10 +102,15 @@ func (p *Plan) Relocate(r *checkpoint.Record, i Images, list image.List, find fu
 	old := p.Upgrade.Images
 	now := p.Registry.Relocation()
 	var evidence []Fact
-	var changed []image.Ref
+	var changed []steps.ID
 	if old.To() != now.To() {
 		evidence = otherRegistry(old.To(), now.To())
-		changed = list.Refs()
+		changed = p.stepsWith(list.Refs()...)
+		for _, step := range p.Steps(Keep) {
+			if i.NamesRegistry(p.Release, step) {
+				changed = append(changed, step.ID)
+			}
+		}
 	}
 	if now != nil {
 		now.Pins = image.Pins{}
@@ -120,7 +127,7 @@ func (p *Plan) Relocate(r *checkpoint.Record, i Images, list image.List, find fu
 			}
 			if known && had != now.Pins[ref] {
 				evidence = append(evidence, otherDigest(ref, had, now.Pins[ref]))
-				changed = append(changed, ref)
+				changed = append(changed, p.stepsWith(ref)...)
 			}
 		}
 		if old != nil && evidence != nil {
@@ -145,15 +152,22 @@ func (p *Plan) relocateBack() {
 	p.Upgrade.NoteImages(images)
 }
 
-// checkDoneWith refuses to go on if apply/ has rolled out images that are no longer the upgrade's, in whole or in part.
-func (p *Plan) checkDoneWith(r *checkpoint.Record, changed []image.Ref, evidence []Fact) error {
-	var ids []steps.ID
-	for _, ref := range changed {
+func (p *Plan) stepsWith(refs ...image.Ref) (ids []steps.ID) {
+	for _, ref := range refs {
 		for _, place := range p.Images[ref] {
-			s := p.Upgrade.Step(steps.ID(place.Step))
-			if s != nil && s.ID.Stage() == steps.Apply && !s.ByHand && !s.Verify && (s.State == checkpoint.Done || len(s.Parts) > 0) {
-				ids = append(ids, s.ID)
-			}
+			ids = append(ids, steps.ID(place.Step))
+		}
+	}
+	return ids
+}
+
+// checkDoneWith refuses to go on if apply/ has rolled out images that are no longer the upgrade's, in whole or in part.
+func (p *Plan) checkDoneWith(r *checkpoint.Record, changed []steps.ID, evidence []Fact) error {
+	var ids []steps.ID
+	for _, id := range changed {
+		s := p.Upgrade.Step(id)
+		if s != nil && s.ID.Stage() == steps.Apply && !s.ByHand && !s.Verify && (s.State == checkpoint.Done || len(s.Parts) > 0) {
+			ids = append(ids, s.ID)
 		}
 	}
 	if ids == nil {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"github.com/opencontainers/go-digest"
 	"maps"
 	"slices"
 	"time"
@@ -31,10 +32,15 @@ type Event struct {
 	ExitCode int                  `json:"exitCode,omitempty"`
 	Detail   string               `json:"detail,omitempty"`
 	Reason   string               `json:"reason,omitempty"`
+	Commit   string               `json:"commit,omitempty"`
+	Package  digest.Digest        `json:"package,omitempty"`
+	Dirty    bool                 `json:"dirty"`
+	// StepVersion is that of the program.
+	StepVersion string `json:"stepVersion,omitempty"`
 	// Outputs are those of the upgrade that a rollback has abandoned.
 	Outputs checkpoint.Outputs `json:"outputs,omitempty"`
 
-	who, details string
+	who, origin, details string
 }
 
 // NewHistory describes a record's history.
@@ -45,6 +51,7 @@ func NewHistory(r *checkpoint.Record) *History {
 			At: e.At, Event: e.Kind, By: e.By.String(), Version: e.Target.Version.String(), Revision: e.Target.Revision, Build: e.Target.Build,
 			Step: e.Step, ExitCode: e.Exit, Detail: e.Detail, Reason: e.Reason, Outputs: e.Outputs,
 			Account: e.By.Account, AskedBy: e.By.AskedBy, who: e.By.Whole(), details: e.Details(),
+			Commit: e.Commit, Package: e.Package, Dirty: e.Dirty, StepVersion: e.Runner, origin: e.Origin.String(),
 		})
 	}
 	return h
@@ -59,12 +66,12 @@ func (h *History) Print(p Printer) {
 	if h.Trimmed > 0 {
 		p.Linef("(%s trimmed)", Count(h.Trimmed, "older event"))
 	}
-	rows := [][]string{{"WHEN", "EVENT", "VERSION", "BY", "DETAIL"}}
+	rows := [][]string{{"WHEN", "EVENT", "VERSION", "BY", "TREE", "DETAIL"}}
 	for _, e := range h.Events {
-		rows = append(rows, []string{e.At.UTC().Format(time.RFC3339), string(e.Event), e.Version, e.who, e.details})
+		rows = append(rows, []string{e.At.UTC().Format(time.RFC3339), string(e.Event), e.Version, e.who, e.origin, e.details})
 		for _, key := range slices.Sorted(maps.Keys(e.Outputs)) {
-			rows = append(rows, []string{"", "", "", "", fmt.Sprintf("output %s=%s", key, e.Outputs[key])})
+			rows = append(rows, []string{"", "", "", "", "", fmt.Sprintf("output %s=%s", key, e.Outputs[key])})
 		}
 	}
-	p.table("", 2, rows)
+	p.table("", 2, withoutEmpty(rows, "TREE"))
 }

@@ -2,6 +2,8 @@ package report
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,7 +15,7 @@ import (
 // Row is one line of an [Overview]: a status, or why there is none.
 type Row struct {
 	Context   string `json:"context,omitempty"`
-	Namespace string `json:"-"`
+	Namespace string `json:"namespace"`
 	*Status
 	Name  steps.Component `json:"name"`
 	Error string          `json:"error,omitempty"`
@@ -46,6 +48,9 @@ type Overview []Row
 
 // label names a row by what tells it from the others.
 func (o Overview) label(r Row) string {
+	if slices.ContainsFunc(o, func(other Row) bool { return other.Context == r.Context && other.Namespace != r.Namespace }) {
+		return strings.TrimPrefix(r.Context+"/"+r.Namespace+"/"+string(r.Name), "/")
+	}
 	for _, other := range o {
 		if r.Context == "" || other.Name != r.Name {
 			return strings.TrimPrefix(r.Context+"/"+string(r.Name), "/")
@@ -78,32 +83,46 @@ func (o Overview) Each(say func(*Status) string) string {
 
 // Print implements [View].
 func (o Overview) Print(p Printer) {
-	rows := [][]string{{"CONTEXT", "NAME", "PHASE", "APPLIED", "TARGET", "AGE", "DETAIL"}}
+	rows := [][]string{{"CONTEXT", "NAMESPACE", "NAME", "PHASE", "APPLIED", "TARGET", "AGE", "DETAIL"}}
+	spansNamespaces := o.spansNamespaces()
 	for _, r := range o {
-		row := []string{r.Context, string(r.Name), "unreadable", "-", "-", "-", r.Error}
-		if r.Unreachable {
-			row[2] = "unreachable"
+		namespace := ""
+		if spansNamespaces {
+			namespace = r.Namespace
 		}
-		if r.Status != nil {
-			row[2] = string(r.Phase)
-			row[6] = strings.Trim(r.detail()+"; "+r.Problem, "; ")
-			for i, v := range []*version.Version{r.Applied, r.Target} {
-				if v != nil {
-					row[3+i] = v.String()
-				}
-			}
-			if !r.since().IsZero() {
-				row[5] = strings.TrimSuffix(p.ago(r.since()), " ago")
-			}
-		}
-		rows = append(rows, row)
+		rows = append(rows, append([]string{r.Context, namespace, string(r.Name)}, r.cells(p)...))
 	}
-	if o[0].Context == "" {
-		for i := range rows {
-			rows[i] = rows[i][1:]
-		}
+	p.table("", 2, withoutEmpty(rows, "CONTEXT", "NAMESPACE"))
+}
+
+func (o Overview) spansNamespaces() bool {
+	return slices.ContainsFunc(o, func(r Row) bool { return r.Namespace != o[0].Namespace })
+}
+
+// cells are those from the phase on.
+func (r Row) cells(p Printer) []string {
+	switch {
+	case r.Unreachable:
+		return []string{"unreachable", "-", "-", "-", r.Error}
+	case r.Status == nil:
+		return []string{"unreadable", "-", "-", "-", r.Error}
 	}
-	p.table("", 2, rows)
+	age := "-"
+	if !r.since().IsZero() {
+		age = strings.TrimSuffix(p.ago(r.since()), " ago")
+	}
+	return []string{string(r.Phase), versionCell(r.Applied, r.AppliedRevision), versionCell(r.Target, r.TargetRevision), age, strings.Trim(r.detail()+"; "+r.Problem, "; ")}
+}
+
+// versionCell has the revision too, as two clusters with one version may run different commits.
+func versionCell(v *version.Version, revision string) string {
+	switch {
+	case v == nil:
+		return "-"
+	case revision == "":
+		return v.String()
+	}
+	return fmt.Sprintf("%s (%.12s)", v, revision)
 }
 
 // NoRecords is an overview that is empty.

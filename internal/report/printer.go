@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -92,6 +93,20 @@ func (p Printer) table(indent string, gap int, rows [][]string) {
 		}
 		fmt.Fprintln(p.Out, strings.TrimRight(line, " "))
 	}
+}
+
+// withoutEmpty leaves out those of some columns that have nothing below their headings.
+func withoutEmpty(rows [][]string, headings ...string) [][]string {
+	for _, heading := range headings {
+		i := slices.Index(rows[0], heading)
+		if slices.ContainsFunc(rows[1:], func(row []string) bool { return row[i] != "" }) {
+			continue
+		}
+		for n := range rows {
+			rows[n] = slices.Delete(rows[n], i, i+1)
+		}
+	}
+	return rows
 }
 
 // columns is the width of text in a terminal. It does not go by the locale, so that a screen is the same in every log.

@@ -47,6 +47,7 @@ type Status struct {
 // Source is where the tree came from that listed the steps.
 type Source struct {
 	Commit string `json:"commit,omitempty"`
+	Dirty  bool   `json:"dirty,omitempty"`
 	Host   string `json:"host"`
 	Folder string `json:"folder"`
 	// Package names the package together with its Digest.
@@ -151,7 +152,7 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 	}
 	if shown != nil {
 		if from := shown.Source; !from.IsZero() {
-			s.Source = &Source{Commit: from.Commit, Host: from.Host, Folder: from.Folder, Package: from.Pinned(), Digest: from.Package, text: from.String()}
+			s.Source = &Source{Commit: from.Commit, Dirty: from.Origin().Dirty, Host: from.Host, Folder: from.Folder, Package: from.Pinned(), Digest: from.Package, text: from.String()}
 		}
 		for _, step := range shown.Steps {
 			s.Steps = append(s.Steps, newStep(step))

@@ -82,6 +82,18 @@ func (t *Tree) ValuesPatterns() (patterns []string) {
 	return patterns
 }
 
+var anyPlaceholder = regexp.MustCompile(`\$\{[^}]*\}`)
+
+// ValuesChoices lists, as globs, the charts' files of values whose names depend on another placeholder than the cluster.
+func (t *Tree) ValuesChoices() (globs []string) {
+	for _, pattern := range t.ValuesPatterns() {
+		if anyPlaceholder.MatchString(pattern) {
+			globs = append(globs, anyPlaceholder.ReplaceAllString(pattern, "*"))
+		}
+	}
+	return globs
+}
+
 func (s Step) chartValuesPatterns() (patterns []string) {
 	roots, _ := document.Parse(s.text) // Its driver reports its faults.
 	if s.Kind != Helm || len(roots) == 0 {

@@ -26,7 +26,7 @@ func (e *Engine) lookAtCheckout(ctx context.Context, release *steps.Release, rec
 		e.seen = &checkoutCache{
 			release:  release,
 			names:    checkout.NewNames(release.TreeDir(), release),
-			Checkout: plan.Checkout{Source: checkout.Identify(ctx, e.Tree.Dir, release), OtherFiles: release.OtherFiles()},
+			Checkout: plan.Checkout{Source: e.sourceOf(ctx, release), OtherFiles: release.OtherFiles()},
 		}
 	}
 	u := record.Upgrade
@@ -43,6 +43,14 @@ func (e *Engine) lookAtCheckout(ctx context.Context, release *steps.Release, rec
 	e.seen.Watched = checkout.Digests(e.Tree.Dir, release, u.Edits)
 	e.seen.Recommitted = checkout.Recommitted(ctx, e.Tree.Dir, u)
 	return e.seen.Checkout
+}
+
+// sourceOf is that of the tree at hand, even if a rollback takes the earlier release from elsewhere.
+func (e *Engine) sourceOf(ctx context.Context, release *steps.Release) checkpoint.Source {
+	if packed := e.Settings.Packed(); packed != nil {
+		return checkpoint.PackageSource(packed)
+	}
+	return checkout.Identify(ctx, e.Tree.Dir, release)
 }
 
 // namesIn looks up what a release's scripts name.

@@ -49,6 +49,8 @@ type Config struct {
 	// StateFile is the store's path, if it is a file. Prepare is never taken to have edited it.
 	StateFile string
 
+	// Version is that of step, for the history.
+	Version  string
 	Actor    checkpoint.Actor
 	Host     driver.Host
 	Progress progress.Sink
@@ -126,6 +128,10 @@ func New(c Config) *Engine {
 	e.locker = &lock.Locker{
 		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
 		Gone: func(p checkpoint.Presence) bool { return process.Gone(p.BootID, p.File) },
+	}
+	e.locker.Version = c.Version
+	if c.Cluster != nil {
+		e.locker.ServerNow = c.Cluster.NoLaterThan
 	}
 	e.ownDrivers = e.Drivers == nil
 	if e.ownDrivers {

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -78,11 +79,21 @@ func (e *Engine) relocate(ctx context.Context, record *checkpoint.Record, first 
 			e.askRegistry(ctx, []image.Ref{placed})
 			return e.imageCache.answers[placed].digest
 		}
-		if err := p.Relocate(record, e.images(), list, find); err != nil {
+		images := e.images()
+		images.NamesRegistry = func(release *steps.Release, step steps.Step) bool { return e.namesRegistry(ctx, release, step) }
+		if err := p.Relocate(record, images, list, find); err != nil {
 			return err
 		}
 	}
 	return context.Cause(ctx)
+}
+
+func (e *Engine) namesRegistry(ctx context.Context, release *steps.Release, step steps.Step) bool {
+	if step.Kind == steps.Script {
+		return e.namesIn(release).Read(ctx, step).Text.Has("STEP_REGISTRY")
+	}
+	sources, err := step.Sources()
+	return err != nil || slices.ContainsFunc(sources, func(s steps.Source) bool { return bytes.Contains(s.Text, []byte("upgrade.registry")) })
 }
 
 func (e *Engine) imagesOf(ctx context.Context, p *plan.Plan) image.List {

@@ -62,6 +62,9 @@ func (e *Engine) Baseline(ctx context.Context, request plan.BaselineRequest) (Su
 		}
 		fresh := s.record.Phase() == checkpoint.Unknown
 		e.noteBaselineImages(s.record, applied)
+		if release != nil {
+			applied.NoteSource(e.sourceOf(ctx, release))
+		}
 		s.record.Baseline(applied, request.Reason, e.locker.Stamp())
 		if release == nil && !fresh {
 			return nil

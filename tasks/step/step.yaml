@@ -269,6 +269,8 @@ spec:
           valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/pipelineRun']"}}
         - name: STEP_TEKTON_ASKED_BY
           valueFrom: {fieldRef: {fieldPath: "metadata.annotations['step.upgrade/asked-by']"}}
+        - name: STEP_TEKTON_SENDER
+          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['pipelinesascode.tekton.dev/sender']"}}
         - name: STEP_TEKTON_TASK_RUN
           valueFrom: {fieldRef: {fieldPath: "metadata.labels['tekton.dev/taskRun']"}}
         - {name: STEP_TEKTON_RESULT_PHASE, value: $(results.phase.path)}

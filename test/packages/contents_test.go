@@ -171,3 +171,31 @@ func TestRemoteChartsAndSchemasTravelInThePackage(t *testing.T) {
 	site.Step(0, "upgrade", "--install", "--values", s.Path("good.yaml"))
 	harness.Equal(t, "the sizes", field(s, "configmap/remote", ".data.size")+field(s, "configmap/local", ".data.size"), "33")
 }
+
+func TestAPackageLacksWhatIsChosenInOtherWaysForOtherClusters(t *testing.T) {
+	t.Parallel()
+	s := harness.FileSite(t)
+	for name, content := range map[string]string{
+		"step.yaml":                   `values: ["clusters/${STEP_CLUSTER}.yaml"]`,
+		"clusters/acme.yaml":          "{site: north}",
+		"clusters/beta.yaml":          "{site: south}",
+		"clusters/acme.env":           "A=1",
+		"clusters/beta.env":           "A=2",
+		".env":                        "TOKEN=mine",
+		"tools/main.py":               "import helper",
+		"tools/helper.py":             "pass",
+		"v1.0/sites/north.yaml":       "{a: 1}",
+		"v1.0/sites/south.yaml":       "{a: 2}",
+		"v1.0/chart/Chart.yaml":       "{apiVersion: v2, name: app, version: 1.0.0}",
+		"v1.0/chart/templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+		"v1.0/apply/10-chart.yaml":    `{apiVersion: step.upgrade/v1, kind: Helm, release: app, namespace: a, chart: ../chart, valuesFiles: ["../sites/${values.site}.yaml"]}`,
+		"v1.0/apply/20-app.sh": `cluster=$STEP_CLUSTER
+. "$STEP_RELEASE_DIR/../clusters/$cluster.env"
+[ -f "$STEP_RELEASE_DIR/../.env" ] && . "$STEP_RELEASE_DIR/../.env"
+python3 "$STEP_RELEASE_DIR/../tools/main.py"`,
+	} {
+		s.Write("upgrades/"+name, content+"\n")
+	}
+	harness.Equal(t, "the files", strings.Join(pack(s, "p.tar", "--cluster-name", "acme").Files, " "), "clusters/acme.env clusters/acme.yaml step.yaml tools/helper.py tools/main.py "+
+		"v1.0/apply/10-chart.yaml v1.0/apply/20-app.sh v1.0/chart/Chart.yaml v1.0/chart/templates/a.yaml v1.0/sites/north.yaml")
+}

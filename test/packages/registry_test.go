@@ -132,3 +132,15 @@ func TestExtraAndIgnoreCorrectTheList(t *testing.T) {
 	s.Step(0, "images", "--set", "tag=v2", "-o", "json").Says(`"quay.io/app:v2"`, `"field": "spec.template.spec.containers[0].image"`, `"images.extra"`)
 	s.Step(0, "render", "--registry", "site.example").Says("--helper=site.example/docker.io/library/busybox:1.37", "image: example.com/own/app:v1")
 }
+
+func TestAnotherRegistryRepeatsTheScriptsThatNameIt(t *testing.T) {
+	s := scriptsOnly(t).With("STEP_PLAIN_HTTP=true")
+	s.Script("v1.1/apply/05-pull.sh", `echo "$STEP_REGISTRY" >registry`)
+	host := openRegistry(t).Host
+	s.Write("fail-10-app.sh", "")
+	s.Step(1, "upgrade", "--to", "v1.1", "--registry", host+"/one")
+	s.Remove("fail-10-app.sh")
+	refusal := s.Step(3, "upgrade", "--registry", host+"/two").Says("have used other images", "apply/05-pull.sh")
+	s.Shell(0, strings.Join(harness.Offers(refusal.Stderr), "\n"))
+	harness.Equal(t, "the registry", s.Read("registry"), host+"/two\n")
+}

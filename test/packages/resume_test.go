@@ -127,3 +127,44 @@ func TestAPackageIsTestedAsATreeIs(t *testing.T) {
 	s.Write("upgrades/v1.1/migrate/10-data.sh", `. "$STEP_RELEASE_DIR/../../lib/add.sh"`)
 	s.Elsewhere().Step(1, "test", "--package", pinned(s, "p.tar")).Says("migrate/10-data.sh is unsafe", "--package")
 }
+
+func TestWhatScriptsWriteIntoAPackageIsNotLost(t *testing.T) {
+	t.Parallel()
+	s := harness.FileSite(t)
+	s.Write("upgrades/v1.0/prepare/10-list.sh", `echo one >"$STEP_RELEASE_DIR/todo.txt"`)
+	s.Write("upgrades/v1.0/apply/10-work.sh", `cat "$STEP_RELEASE_DIR"/todo.* >>trace || true; echo rows >"$STEP_RELEASE_DIR/../backup.sql"`)
+	site := s.Elsewhere().With("STEP_PACKAGE=" + pinned(s, "p.tar"))
+	site.Step(0, "prepare", "--install")
+	offer := site.Step(3, "apply").Says("lacks the edits that prepare made", "todo.txt").Offer()
+	site.Shell(0, offer).Says("scripts have written into the unpacked package", "backup.sql")
+	site.Ran("one")
+	site.Shell(0, `cat "$TMPDIR"/step-package-*/*/backup.sql`).Says("rows")
+}
+
+func TestAnOpenRollbackOffersThePackageOfItsDownSteps(t *testing.T) {
+	t.Parallel()
+	s := harness.FileSite(t)
+	s.Write("upgrades/v1.0/apply/10-app.sh", "true")
+	site := s.Elsewhere()
+	first := pinned(s, "first.tar")
+	s.Write("upgrades/v1.0/migrate/10-up.sh", "# step: rollback _down.sh\ntrue")
+	s.Write("upgrades/v1.0/migrate/_down.sh", "test -e mended")
+	patch := pinned(s, "patch.tar", "--to", "v1.0.1")
+	site.Step(0, "upgrade", "--install", "--package", first)
+	site.Step(0, "upgrade", "--package", patch)
+	site.Step(1, "rollback", "--reason", "bad", "--package", patch, "--previous", first)
+	site.Write("mended", "")
+	site.Shell(0, site.Step(0, "status").Offer()).Says("v1.0.0 is applied")
+	site.Step(0, "history").Says("package " + first[len(first)-71:][:19])
+}
+
+func TestARefusedRunReportsItsOwnPackage(t *testing.T) {
+	s := scriptsOnly(t)
+	open := pinned(s, "open.tar")
+	s.Scripts("v1.2/apply/10-app.sh")
+	later := pinned(s, "later.tar")
+	s.Write("fail-10-app.sh", "")
+	s.Step(1, "upgrade", "--package", open)
+	s.With("GITHUB_ACTIONS=true", "GITHUB_OUTPUT="+s.Path("outputs")).Step(0, "status", "--package", later)
+	harness.Contains(t, s.Read("outputs"), later)
+}

@@ -29,6 +29,9 @@ type Locker struct {
 	Self     checkpoint.Actor
 	TTL      time.Duration
 	Progress progress.Sink
+	// Version is that of step. ServerNow is the store's clock, and may be nil.
+	Version   string
+	ServerNow func() time.Time
 	// Presence is published with the lock. Gone reports whether a holder's presence is
 	// provably over. Both are optional.
 	Presence checkpoint.Presence
@@ -39,7 +42,11 @@ type Locker struct {
 
 // Stamp is this runner, now.
 func (k *Locker) Stamp() checkpoint.Stamp {
-	return checkpoint.Stamp{By: k.Self, At: time.Now().UTC().Truncate(time.Second)}
+	stamp := checkpoint.Stamp{By: k.Self, At: time.Now().UTC().Truncate(time.Second), Runner: k.Version}
+	if k.ServerNow != nil {
+		stamp.ServerAt = k.ServerNow()
+	}
+	return stamp
 }
 
 type finalError struct{ error }

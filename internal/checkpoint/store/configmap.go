@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"golang.org/x/sync/errgroup"
 	"maps"
 	"slices"
 	"strings"
@@ -25,9 +26,10 @@ const (
 	// RecordLabel is on the ConfigMap of a record, and names its component.
 	RecordLabel = "step.upgrade/record"
 	// PhaseLabel is there too, so that kubectl can select by it. It is never read back.
-	PhaseLabel   = "step.upgrade/phase"
-	recordKey    = "record"
-	fieldManager = "step"
+	PhaseLabel    = "step.upgrade/phase"
+	recordKey     = "record"
+	fieldManager  = "step"
+	parallelLists = 16
 )
 
 // ConfigMapStore keeps the record in the ConfigMap step-<name>.
@@ -199,17 +201,70 @@ func (s *ConfigMapStore) object(r *checkpoint.Record, at Revision) (*corev1.Conf
 
 // List implements [Store].
 func (s *ConfigMapStore) List(ctx context.Context) ([]Listed, error) {
-	list, err := s.client.ConfigMaps(s.namespace).List(ctx, metav1.ListOptions{LabelSelector: RecordLabel})
+	return s.list(ctx, s.namespace, "namespace "+s.namespace)
+}
+
+// ListEverywhere reads the records of all namespaces, with the same limit as [Read]. Without the right to list all ConfigMaps,
+// it tries each namespace that it can name, and returns those in which it could look.
+func (s *ConfigMapStore) ListEverywhere(ctx context.Context) (all []Listed, only []string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, ReadTimeout)
+	defer cancel()
+	all, err = s.list(ctx, metav1.NamespaceAll, "all namespaces")
+	if !apierrors.IsForbidden(err) {
+		return all, nil, err
+	}
+	names := []string{s.namespace}
+	namespaces, err := s.client.Namespaces().List(ctx, metav1.ListOptions{})
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, nil, &Error{Op: OpList, Where: "the namespaces", Cause: err}
+	}
+	for _, namespace := range namespaces.Items {
+		names = append(names, namespace.Name)
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	lists := make([][]Listed, len(names))
+	errs := make([]error, len(names))
+	var group errgroup.Group
+	group.SetLimit(parallelLists)
+	for i, name := range names {
+		group.Go(func() error {
+			lists[i], errs[i] = s.list(ctx, name, "namespace "+name)
+			return nil
+		})
+	}
+	_ = group.Wait() // Each has an error of its own.
+	for i, name := range names {
+		if errs[i] == nil {
+			only = append(only, name)
+		} else if !apierrors.IsForbidden(errs[i]) {
+			return nil, nil, errs[i]
+		}
+	}
+	if only == nil {
+		return nil, nil, errs[slices.Index(names, s.namespace)]
+	}
+	return slices.Concat(lists...), only, nil
+}
+
+// Beside is the store of another record in the same cluster.
+func (s *ConfigMapStore) Beside(namespace string, name steps.Component) *ConfigMapStore {
+	return NewConfigMapStore(s.client, namespace, name, s.serverNow)
+}
+
+func (s *ConfigMapStore) list(ctx context.Context, namespace, where string) ([]Listed, error) {
+	list, err := s.client.ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: RecordLabel})
 	if err != nil {
-		return nil, &Error{Op: OpList, Where: "the records in namespace " + s.namespace, Cause: err}
+		return nil, &Error{Op: OpList, Where: "the records in " + where, Cause: err}
 	}
 	var all []Listed
 	for i := range list.Items {
 		// A copy kept under another name is a backup, not a component.
-		name, ok := strings.CutPrefix(list.Items[i].Name, namePrefix)
-		if ok && name == list.Items[i].Labels[RecordLabel] && !madeAhead(&list.Items[i]) {
-			entry := Listed{Name: steps.Component(name)}
-			entry.Snapshot, entry.Err = s.snapshot(entry.Name, &list.Items[i])
+		item := &list.Items[i]
+		name, ok := strings.CutPrefix(item.Name, namePrefix)
+		if ok && name == item.Labels[RecordLabel] && !madeAhead(item) {
+			entry := Listed{Name: steps.Component(name), Namespace: item.Namespace}
+			entry.Snapshot, entry.Err = s.Beside(item.Namespace, entry.Name).snapshot(entry.Name, item)
 			all = append(all, entry)
 		}
 	}

@@ -46,7 +46,9 @@ type LogStore interface {
 type Listed struct {
 	Snapshot
 	Name steps.Component
-	Err  error
+	// Namespace is empty for a file.
+	Namespace string
+	Err       error
 }
 
 // decodeFor decodes a record that has to be the named component's.

@@ -86,6 +86,7 @@ func tektonFiles() []file {
 func (i Installation) write(files []file) ([]string, error) {
 	all, err := template.New("").Delims("<<", ">>").Funcs(template.FuncMap{
 		"upper": func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) },
+		"list":  func(names ...string) []string { return names },
 		"text": func(text string) (string, error) {
 			quoted, err := yaml.Marshal(text)
 			return strings.TrimSpace(string(quoted)), err

@@ -3,6 +3,7 @@
 package github
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -29,7 +30,9 @@ func (j *Job) Actor() checkpoint.Actor {
 	if attempt := j.Env.Get("GITHUB_RUN_ATTEMPT"); attempt != "" && attempt != "1" {
 		url += "/attempts/" + attempt
 	}
-	return checkpoint.Actor{Workflow: url}
+	// Of a run that was started again, the first is who did that.
+	person := cmp.Or(j.Env.Get("GITHUB_TRIGGERING_ACTOR"), j.Env.Get("GITHUB_ACTOR"))
+	return checkpoint.Actor{Workflow: url, AskedBy: checkpoint.Brief(person)}
 }
 
 // FilesLast is false in the action's container.

@@ -2,6 +2,7 @@
 package tekton
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -63,7 +64,7 @@ func (t Task) Check(command ci.Command) error {
 // Actor is the PipelineRun, or else the TaskRun.
 func (t Task) Actor() checkpoint.Actor {
 	if run := t.Env.Get(VarPipelineRun); run != "" {
-		return checkpoint.Actor{PipelineRun: t.Namespace() + "/" + run, AskedBy: checkpoint.Brief(t.Env.Get(VarAskedBy))}
+		return checkpoint.Actor{PipelineRun: t.Namespace() + "/" + run, AskedBy: checkpoint.Brief(cmp.Or(t.Env.Get(VarAskedBy), t.Env.Get(VarSender)))}
 	}
 	if run := t.Env.Get(VarTaskRun); run != "" {
 		return checkpoint.Actor{TaskRun: t.Namespace() + "/" + run}

@@ -19,6 +19,8 @@ const (
 	VarCloneFailed = "STEP_TEKTON_CLONE_FAILED"
 	// VarAskedBy is empty unless "step rerun" has made the run.
 	VarAskedBy = "STEP_TEKTON_ASKED_BY"
+	// VarSender is the person whose push or comment has made Pipelines-as-Code start the run.
+	VarSender = "STEP_TEKTON_SENDER"
 	// VarKubeconfigDir is empty when the optional kubeconfig workspace is not bound.
 	VarKubeconfigDir  = "STEP_TEKTON_KUBECONFIG_DIR"
 	VarKubeconfigFile = "STEP_TEKTON_KUBECONFIG_FILE"
@@ -35,7 +37,7 @@ const (
 func variables() []string {
 	return []string{
 		VarSource, VarNamespace, VarPipelineRun, VarTaskRun, VarPod, VarAtOnce, VarNeedContext, VarCommand,
-		VarRunUID, VarMemberOf, VarCloneFailed, VarAskedBy, VarKubeconfigDir, VarKubeconfigFile,
+		VarRunUID, VarMemberOf, VarCloneFailed, VarAskedBy, VarSender, VarKubeconfigDir, VarKubeconfigFile,
 		varResultPhase, varResultVersion, varResultFailedStep, varResultHeld, varResultPackage,
 	}
 }

@@ -100,7 +100,7 @@ func (o *checkOptions) checkMany(ctx context.Context, f *factory.Factory) (Resul
 		return r, err
 	}
 	if len(rows) == 0 {
-		return r, &plan.Refusal{Cause: plan.NoRecord, Headline: "there is no record in " + placeOfRecords(f, instance)}
+		return r, &plan.Refusal{Cause: plan.NoRecord, Headline: "there is no record in " + instance.Looked}
 	}
 	r.View = &report.FleetCheck{Records: rows}
 	wrong := rows.Names(func(row report.Row) bool { return row.Problem != "" })
@@ -120,7 +120,7 @@ func (o *checkOptions) checkMany(ctx context.Context, f *factory.Factory) (Resul
 func (o *checkOptions) judge(f *factory.Factory, instance *factory.Instance, row *report.Row) (err error) {
 	request := o.request
 	config := f.EngineConfig(instance)
-	if row.Name == instance.Settings.Name {
+	if row.Name == instance.Settings.Name && !instance.Foreign {
 		request, err = o.withConfigVersion(f, instance)
 		if err != nil {
 			return err

@@ -1,9 +1,11 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
@@ -13,6 +15,7 @@ import (
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -23,7 +26,7 @@ const parallelContexts = 64
 type scope struct{ all, allContexts bool }
 
 func (s *scope) addFlags(set *pflag.FlagSet, verb string) {
-	flags.AddSwitch(set, &s.all, "all", verb+" every component in the namespace")
+	flags.AddSwitch(set, &s.all, "all", verb+" every component, in all namespaces unless -n gives one")
 	flags.AddSwitch(set, &s.allContexts, "all-contexts", verb+" every context of the kubeconfig")
 }
 
@@ -39,6 +42,9 @@ type overview struct {
 
 // read returns no instance for a fleet.
 func (o overview) read(ctx context.Context, f *factory.Factory) (*factory.Instance, report.Overview, error) {
+	if o.all && f.Flags.StateFile == "" && f.Flags.Output == flags.FormatText {
+		f.Output.Progress.Emit(progress.Looking{Namespace: f.Flags.Namespace})
+	}
 	if o.allContexts {
 		rows, err := o.fleet(ctx, f)
 		return nil, rows, err
@@ -100,20 +106,47 @@ func (o overview) clusterRows(ctx context.Context, f *factory.Factory, instance 
 }
 
 func (o overview) components(ctx context.Context, f *factory.Factory, instance *factory.Instance) (report.Overview, error) {
-	listed, err := store.ReadAll(ctx, instance.Store)
+	listed, err := o.list(ctx, f, instance)
 	// A check must not pass because the very record that it was told about is gone.
 	named := f.Flags.Name != "" || instance.Settings.Name != flags.DefaultName
-	found := slices.ContainsFunc(listed, func(entry store.Listed) bool { return entry.Name == instance.Settings.Name })
-	if err == nil && o.judge != nil && named && !found {
+	isOwn := func(entry store.Listed) bool {
+		return entry.Name == instance.Settings.Name && cmp.Or(entry.Namespace, instance.Namespace) == instance.Namespace
+	}
+	if err == nil && o.judge != nil && named && !slices.ContainsFunc(listed, isOwn) {
 		listed = append(listed, readOwn(ctx, instance))
 	}
 	var rows report.Overview
 	for _, entry := range listed {
 		ofComponent := f.Copy()
 		ofComponent.Flags.Name = entry.Name
-		rows = append(rows, o.row(ctx, ofComponent, instance, entry))
+		in := instance
+		if entry.Namespace != "" && entry.Namespace != instance.Namespace {
+			ofComponent.Flags.Namespace = entry.Namespace
+			in = instance.InNamespace(entry.Namespace)
+		}
+		rows = append(rows, o.row(ctx, ofComponent, in, entry))
 	}
 	return rows, err
+}
+
+// list looks in every namespace that it may, unless the flags give one. It notes where.
+func (o overview) list(ctx context.Context, f *factory.Factory, instance *factory.Instance) ([]store.Listed, error) {
+	configMaps, inCluster := instance.Store.(*store.ConfigMapStore)
+	if !inCluster || f.Flags.Namespace != "" {
+		instance.Looked = cmp.Or(f.Flags.StateFile, "namespace "+instance.Namespace)
+		return store.ReadAll(ctx, instance.Store)
+	}
+	listed, only, err := configMaps.ListEverywhere(ctx)
+	instance.Looked = "all namespaces"
+	if only != nil {
+		instance.Looked = "namespace " + strings.Join(only, ", ")
+		where := ""
+		if o.allContexts {
+			where = f.Flags.Context + ": "
+		}
+		f.Output.Warnf("%slooked only in %s, for lack of the right to list ConfigMaps in all", where, instance.Looked)
+	}
+	return listed, cmp.Or(context.Cause(ctx), err)
 }
 
 func readOwn(ctx context.Context, instance *factory.Instance) store.Listed {
@@ -136,12 +169,4 @@ func (o overview) row(ctx context.Context, f *factory.Factory, instance *factory
 		o.judge(instance, &row)
 	}
 	return row
-}
-
-// placeOfRecords names where an instance's record is, and those of the other components.
-func placeOfRecords(f *factory.Factory, instance *factory.Instance) string {
-	if f.Flags.StateFile != "" {
-		return f.Flags.StateFile
-	}
-	return "namespace " + instance.Namespace
 }

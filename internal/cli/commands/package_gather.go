@@ -95,6 +95,8 @@ func (g *gathering) forCluster(name string, err error) error {
 		switch {
 		case len(g.clusters) > 1:
 			problem.Text += " (for " + name + ")"
+		case name == "" && strings.Contains(problem.Text, steps.ClusterHole):
+			problem.Text = strings.ReplaceAll(problem.Text, steps.ClusterHole, "CLUSTER") + "; the cluster's name chooses it, so give --cluster-name or --all-clusters"
 		case name == "" && strings.Contains(problem.Text, " is not set"):
 			problem.Text += "; give --cluster-name to pack a cluster's values, or --values for samples that are not packed"
 		}

@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -88,7 +87,7 @@ func (o *statusOptions) showMany(ctx context.Context, f *factory.Factory) (Resul
 	}
 	r.View = rows
 	if len(rows) == 0 {
-		r.View = &report.NoRecords{Place: placeOfRecords(f, instance), Elsewhere: instance.Nearby(ctx)[1:]}
+		r.View = &report.NoRecords{Place: instance.Looked, Elsewhere: instance.Nearby(ctx)[1:]}
 	}
 	return r, nil
 }
@@ -101,7 +100,7 @@ func (o *statusOptions) showWithoutTree(ctx context.Context, f *factory.Factory)
 	f.Flags.Settings = ""
 	f.Flags.NoSettings = true
 	if o.scope.allContexts {
-		f.Output.Warnf("without the tree, this shows the records in namespace %s", cmp.Or(f.Flags.Namespace, flags.DefaultNamespace))
+		f.Output.Warnf("without the tree, this shows the records that the params name, or else all")
 		o.scope.all = f.Flags.Name == ""
 		return o.showMany(ctx, f)
 	}

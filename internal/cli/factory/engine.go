@@ -30,6 +30,7 @@ func (f *Factory) EngineConfig(instance *Instance) upgrade.Config {
 		Keep:        f.Keep,
 		StateFile:   f.Flags.StateFile,
 		Reading:     f.Reading,
+		Version:     f.Version,
 		Actor:       f.CI.Actor(),
 		Host:        f.scriptHost(instance),
 		Progress:    f.Output.Progress,

@@ -34,6 +34,21 @@ type Instance struct {
 	Cluster     *cluster.Cluster // nil with --state-file alone
 	Store       RecordStore
 	Assumed     driver.Assumed
+	// Looked says where a command has looked for all records.
+	Looked string
+	// Foreign is set for a namespace that the settings are not about.
+	Foreign bool
+}
+
+// InNamespace is the instance as it would be with its record in another namespace of its cluster.
+func (i *Instance) InNamespace(namespace string) *Instance {
+	other := *i
+	other.Namespace = namespace
+	other.Foreign = true
+	if configMaps, inCluster := i.Store.(*store.ConfigMapStore); inCluster {
+		other.Store = configMaps.Beside(namespace, i.Settings.Name)
+	}
+	return &other
 }
 
 // Connect gives the instance its cluster, and a store in that cluster unless it has one. It sends nothing.

@@ -14,6 +14,7 @@ import (
 	"github.com/step-upgrade/step/internal/oci/cosign"
 	"github.com/step-upgrade/step/internal/pack"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/prose"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/steps/document"
 )
@@ -111,6 +112,17 @@ func (f *Factory) unpack(ctx context.Context, at pack.Location, keys *cosign.Pub
 		return nil, nil, err
 	}
 	return p, packed, nil
+}
+
+// KeepWritten spares the unpacked trees into which scripts have written, and says so.
+func (f *Factory) KeepWritten() {
+	const shown = 3
+	for _, p := range f.opened.packages {
+		if paths := p.KeepIfWritten(); paths != nil {
+			f.Output.Warnf("scripts have written into the unpacked package, which no later run sees. Move what you need, and remove that folder: %s",
+				strings.Join(prose.FirstFew(paths, shown), ", "))
+		}
+	}
 }
 
 // openPrevious needs no key for a package that has its digest beside it, or on record.

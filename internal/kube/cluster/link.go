@@ -16,7 +16,8 @@ import (
 // link is the transport's care for an API server that restarts, goes silent or rotates credentials.
 type link struct {
 	dialer *connrotation.Dialer
-	date   atomic.Int64 // Unix time of the latest reply, by the server's clock
+	date   atomic.Int64              // Unix time of the latest reply, by the server's clock
+	heard  atomic.Pointer[time.Time] // when that came
 }
 
 func newLink(config *rest.Config) *link {
@@ -53,6 +54,7 @@ func (l *link) outermost(next http.RoundTripper, hasPlugin bool) http.RoundTripp
 		}
 		if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
 			l.date.Store(date.Unix())
+			l.heard.Store(new(time.Now()))
 		}
 		return response, nil
 	})
@@ -90,4 +92,13 @@ func (c *Cluster) Now() time.Time {
 		return time.Unix(seconds, 0).UTC()
 	}
 	return time.Time{}
+}
+
+// NoLaterThan is a time that the API server's clock has not passed yet, to the second. It is zero before the first reply.
+func (c *Cluster) NoLaterThan() time.Time {
+	heard := c.link.heard.Load()
+	if heard == nil {
+		return time.Time{}
+	}
+	return c.Now().Add(time.Since(*heard).Round(time.Second) + time.Second)
 }
