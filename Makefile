@@ -73,4 +73,4 @@ dist:
 
 # Rewrites the command reference, the JSON Schemas, the Tekton resources and action.yml from the code.
 generate:
-	TEST_UPDATE=1 go test -count=1 ./internal/ci/catalog ./internal/cli ./internal/steps -run Generated
+	TEST_UPDATE=1 go test -count=1 ./internal/ci/catalog ./internal/cli ./internal/steps ./test/cli -run Generated

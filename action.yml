@@ -5,7 +5,7 @@ branding: {icon: chevrons-up, color: blue}
 
 inputs:
   command:
-    description: The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, rollback, sync or validate.
+    description: The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, rollback, fleet, sync or validate.
     default: upgrade
   args:
     description: The command's arguments and further flags, one a line.
@@ -65,6 +65,8 @@ inputs:
     description: '"true" upgrades to every release of the tree on the way.'
   now:
     description: '"true" starts although the window is closed. Needs reason.'
+  fleet-file:
+    description: 'For the command fleet: the waves, if not fleet.yaml in the tree.'
   stop-after:
     description: The id of a step after which to stop, without recording the version.
   owed:

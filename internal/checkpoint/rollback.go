@@ -236,3 +236,21 @@ func (b *Rollback) validate() error {
 	}
 	return b.Abandoned.validate()
 }
+
+// RolledBackFrom reports whether rollbacks have led away from a target, and no upgrade has been opened since.
+func (r *Record) RolledBackFrom(to version.Target) bool {
+	if r.Upgrade != nil || r.Applied == nil || r.Applied.RolledBack == nil || to.Names(r.Applied.Target) {
+		return false
+	}
+	// After a second rollback, only the history has the version that the first has left.
+	return to.Names(r.Applied.RolledBack.From) || slices.ContainsFunc(r.History, func(e Event) bool {
+		return e.Kind == EventRollback && e.Detail == rollbackDetail(to)
+	})
+}
+
+func rollbackDetail(from version.Target) string { return "from " + from.String() }
+
+// RollbackEvent opens the rollback of an upgrade.
+func RollbackEvent(abandoned *Upgrade, reason string) Event {
+	return Event{Kind: EventRollback, Detail: rollbackDetail(abandoned.To), Reason: reason, Outputs: abandoned.Outputs("")}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/cli/commands"
+	"github.com/step-upgrade/step/internal/fleet"
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/oci"
 	"github.com/step-upgrade/step/internal/plan"
@@ -110,6 +111,9 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 		p.Offers = r.Offers
 		return class{exitFailed, "Failed", "untrue"}.of(p)
 	}
+	if unfinished, ok := errors.AsType[commands.FleetError](err); ok {
+		return fleetProblem(unfinished)
+	}
 	if errors.As(err, new(*upgrade.PruneError)) {
 		return class{exitFailed, "Failed", "prune-failed"}.of(p)
 	}
@@ -179,6 +183,19 @@ func recordProblem(p report.Problem, kind string) report.Problem {
 	return class{exitRecord, "Error", "record"}.of(p)
 }
 
+func fleetProblem(err commands.FleetError) report.Problem {
+	p := report.Problem{Message: err.Error()}
+	switch err.State {
+	case fleet.Failed:
+		return class{exitFailed, "Failed", "failed"}.of(p)
+	case fleet.Unreachable:
+		return recordProblem(p, string(store.Unavailable))
+	default:
+		p.Offers = []plan.Offer{plan.Advise("The same fleet upgrade goes on from here. With --wait, it waits")}
+		return class{exitHeld, "Waiting", "held"}.of(p)
+	}
+}
+
 func heldProblem(r commands.Result, hold *plan.Hold) report.Problem {
 	p := report.HoldProblem(hold)
 	p.ExitCode = exitHeld
@@ -221,7 +238,8 @@ func classifyTestError(err error) (p report.Problem, found bool) {
 
 // touched says how far a command that failed has got.
 func touched(r commands.Result) string {
-	if _, isTest := r.View.(*report.Test); isTest {
+	switch r.View.(type) {
+	case *report.Test, *report.Fleet:
 		return ""
 	}
 	ran := report.Count(len(r.Ran), "step")

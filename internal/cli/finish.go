@@ -86,6 +86,8 @@ func (e ending) completeView(f *factory.Factory) {
 	case *report.Test:
 		view.Error = e.problem
 		view.Warnings = warnings
+	case *report.Fleet:
+		view.Error = e.problem
 	case *report.FleetCheck:
 		view.Error = e.problem
 	case *report.Plan:

@@ -17,6 +17,7 @@ import (
 	"github.com/step-upgrade/step/internal/ci/tekton"
 	"github.com/step-upgrade/step/internal/cli/commands"
 	"github.com/step-upgrade/step/internal/cli/factory"
+	"github.com/step-upgrade/step/internal/fleet/runner"
 	"github.com/step-upgrade/step/internal/kind/helm/renderer"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/trial"
@@ -53,18 +54,25 @@ func Main(p Process) int {
 	system := detect(p.Environ)
 	var underTest *trial.Runner
 	if p.Args[0] == trial.RunnerName && len(p.Args) > 1 {
-		runner, err := trial.NewRunner(p.Args[1])
+		tested, err := trial.NewRunner(p.Args[1])
 		if err != nil {
 			fmt.Fprintln(p.Stderr, trial.RunnerName+" is started by step itself")
 			return exitUsage
 		}
-		underTest = runner
+		underTest = tested
 		line = ci.CommandLine{Program: "step", Args: p.Args[2:]}
 		system = ci.Shell{Env: p.Environ} // Only the test itself takes part in a CI run.
 	}
+	inFleet := p.Args[0] == runner.ProcessName
+	if inFleet {
+		line.Program = "step"
+		system = ci.InFleet{Shell: ci.Shell{Env: p.Environ}, Runner: system}
+	}
+
 	f := factory.New(p.Environ, system, factory.Streams{Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr})
 	f.Version = cmp.Or(p.Version, moduleVersion(), "(devel)")
 	f.UnderTest = underTest
+	f.InFleet = inFleet
 
 	ctx := process.WithSignals(context.Background())
 	f.Reading.OnStuck(ctx, func(signal *process.SignalError) {

@@ -31,7 +31,7 @@ func (e ending) results(system ci.System) ci.Results {
 		}
 		return s.WhyHeld()
 	}
-	if rows, many := e.View.(report.Overview); many {
+	if rows := e.records(); rows != nil {
 		return ci.Results{FailedStep: rows.Each(failedStep), Held: rows.Each(whyHeld)}
 	}
 	if e.status == nil {
@@ -44,16 +44,25 @@ func (e ending) results(system ci.System) ci.Results {
 	return results
 }
 
+// records is nil unless the command has read many.
+func (e ending) records() report.Overview {
+	switch view := e.View.(type) {
+	case report.Overview:
+		return view
+	case *report.Fleet:
+		return view.Records()
+	}
+	return nil
+}
+
 // pinnedPackage is the package that was made, else the one that an open upgrade runs from, else the command's own.
 func (e ending) pinnedPackage(f *factory.Factory) string {
 	statuses := []*report.Status{e.status}
-	switch view := e.View.(type) {
-	case *report.Package:
+	if view, made := e.View.(*report.Package); made {
 		return view.Package + "@" + string(view.Digest)
-	case report.Overview:
-		for _, row := range view {
-			statuses = append(statuses, row.Status)
-		}
+	}
+	for _, row := range e.records() {
+		statuses = append(statuses, row.Status)
 	}
 	for _, s := range statuses {
 		if s != nil && s.Target != nil && s.Source != nil && s.Source.Package != "" && isOfThisRun(f, s.Situation().Record) {
@@ -99,6 +108,8 @@ func (e ending) summary() string {
 	case *report.Plan:
 		page.MarkdownScreen("Plan", view)
 		status = nil
+	case *report.Fleet:
+		page.MarkdownScreen("Fleet", view)
 	case *report.Test:
 		page.MarkdownScreen("Test of "+view.To.String(), view)
 	}

@@ -73,7 +73,11 @@ func (r *root) add(command commands.Command) {
 // start runs before every command.
 func (r *root) start(cmd *cobra.Command, _ []string) error {
 	f := r.f
-	if err := flags.Fill(cmd.Flags(), f.CI, f.Env); err != nil {
+	variables := f.Env
+	if f.InFleet {
+		variables = nil // They are the runner's, which has passed on what is meant for this cluster.
+	}
+	if err := flags.Fill(cmd.Flags(), f.CI, variables); err != nil {
 		return err
 	}
 	f.Flags.Kubeconfig = cmp.Or(f.Flags.Kubeconfig, f.CI.Kubeconfig())

@@ -156,3 +156,29 @@ func MayList(ctx context.Context, store Store, record *checkpoint.Record, object
 		return s.Kind == "" && steps.IsManifestName(s.ID.Name())
 	})
 }
+
+// Contents is what some pages list.
+type Contents struct {
+	// Objects have been applied. Planned ones may not have been yet.
+	Objects, Planned []kube.ID
+	Releases         []types.NamespacedName
+}
+
+// ContentsOf leaves versioned objects out.
+func ContentsOf(pages map[int]string) (contents Contents, err error) {
+	inv, err := decode(pages)
+	if err != nil {
+		return contents, err
+	}
+	for _, e := range inv.sorted() {
+		switch {
+		case e.isRelease():
+			contents.Releases = append(contents.Releases, e.release())
+		case e.UID != "":
+			contents.Objects = append(contents.Objects, e.id())
+		case !e.Versioned:
+			contents.Planned = append(contents.Planned, e.id())
+		}
+	}
+	return contents, nil
+}

@@ -100,6 +100,8 @@ type Request struct {
 	Keep           []steps.ID
 	Restored       bool
 	Previous       string
+	// InFleet is set by no flag, but where a fleet's runner has started the command.
+	InFleet bool
 	// Wait is set only in offers. The engine has its own limit, for all commands.
 	Wait time.Duration
 }

@@ -92,12 +92,7 @@ func (p *planner) openRollback(back checkpoint.Rollback) error {
 		p.Upgrade.TakeOver(e, w.pairs[i].first)
 	}
 	p.checksJobs = true
-	p.Events = append(p.Events, checkpoint.Event{
-		Kind:    checkpoint.EventRollback,
-		Detail:  "from " + w.Abandoned.To.String(),
-		Reason:  back.Reason,
-		Outputs: w.Abandoned.Outputs(""),
-	})
+	p.Events = append(p.Events, checkpoint.RollbackEvent(w.Abandoned, back.Reason))
 	return nil
 }
 
@@ -304,4 +299,21 @@ func (p *Plan) Command() Request {
 		request.Reason = goingBack(request.To).Reason
 	}
 	return request
+}
+
+// WasRolledBack is the cause of a refusal.
+const WasRolledBack Cause = "rolled-back"
+
+// CheckNotRolledBack keeps a fleet from upgrading a cluster to what a person has taken back there.
+func CheckNotRolledBack(r *checkpoint.Record, request Request, hops []Request) error {
+	for _, hop := range hops {
+		if request.InFleet && r.RolledBackFrom(hop.To) {
+			return &Refusal{
+				Cause:    WasRolledBack,
+				Headline: fmt.Sprintf("it was rolled back from %s", hop.To),
+				Offers:   []Offer{Advise("To upgrade it all the same", request)},
+			}
+		}
+	}
+	return nil
 }

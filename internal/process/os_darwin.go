@@ -19,6 +19,8 @@ func adoptOrphans() {}
 
 func childAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
+func followerAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
 // hasChildren and processes find nothing: orphans go to launchd here, so a job is only its process group.
 func hasChildren() bool { return false }
 

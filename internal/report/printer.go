@@ -59,7 +59,7 @@ func (p Printer) paint(word string) string {
 	switch strings.ToLower(strings.TrimSuffix(word, ":")) {
 	case "done", "current", "applied", "safe":
 		code = "32"
-	case "failed", "refused", "error", "partial", "unreachable", "unreadable", "unsafe":
+	case "failed", "refused", "error", "partial", "unreachable", "unreadable", "unsafe", "rolled-back":
 		code = "31"
 	case "interrupted", "running", "held", "run", "locked":
 		code = "33"

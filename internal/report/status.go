@@ -9,6 +9,7 @@ import (
 	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/support"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -39,6 +40,8 @@ type Status struct {
 	Steps           []Step           `json:"steps"`
 	Warnings        []string         `json:"warnings,omitempty"`
 	Log             string           `json:"log,omitempty"`
+	// Report is set if the record is from one.
+	Report *support.Facts `json:"report,omitempty"`
 
 	situation plan.Situation
 	offers    []plan.Offer

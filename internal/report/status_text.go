@@ -113,10 +113,12 @@ func (s *Status) counts() map[checkpoint.State]int {
 	return counts
 }
 
-func (s *Status) tally() string {
-	counts := s.counts()
+func (s *Status) tally() string { return tally(checkpoint.States(), s.counts()) }
+
+// tally is like "2 done, 1 failed".
+func tally[State ~string](order []State, counts map[State]int) string {
 	var parts []string
-	for _, state := range checkpoint.States() {
+	for _, state := range order {
 		if counts[state] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 		}
@@ -141,6 +143,9 @@ func (s *Status) Print(p Printer) {
 	}
 	if s.Source != nil {
 		p.Linef("Tree: %s", s.Source.text)
+	}
+	if s.Report != nil {
+		p.findings(s.Report)
 	}
 	if s.Log != "" {
 		p.Linef("Last lines of %s:", s.Stopped())

@@ -54,7 +54,12 @@ func (p *Packed) Fetch(address string) ([]byte, error) {
 func (s *Settings) Packed() *Packed { return s.caller.Packed }
 
 // Packed is nil unless the release comes from a package.
-func (r *Release) Packed() *Packed { return r.settings.Packed() }
+func (r *Release) Packed() *Packed {
+	if r.settings == nil {
+		return nil
+	}
+	return r.settings.Packed()
+}
 
 // SetPacked is for a copy of an unpacked tree.
 func (s *Settings) SetPacked(p *Packed) { s.caller.Packed = p }

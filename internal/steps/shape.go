@@ -211,11 +211,12 @@ func decodeFile(path string, s shape, problems *Problems) {
 	}
 }
 
-// Schemas returns the JSON Schemas of step.yaml, release.yaml and actions, by file name.
+// Schemas returns the JSON Schemas of step.yaml, release.yaml, fleet.yaml and actions, by file name.
 func Schemas() map[string]*Schema {
 	schemas := map[string]*Schema{
 		"step.schema.json":    object(new(Settings).fields()).about("Settings of an upgrade tree.").schema,
 		"release.schema.json": new(Release).shape().about("Settings of one release.").schema,
+		"fleet.schema.json":   new(Fleet).shape().about("The waves in which a fleet is upgraded.").schema,
 	}
 	actions := &Schema{Description: "One built-in action."}
 	readers := actionReaders("")

@@ -230,6 +230,13 @@ func (t *Tree) Outline(after, before version.Release) error {
 	return problems.Err()
 }
 
+// Prepares reports whether a release has steps in prepare/. It reads none of them.
+func (t *Tree) Prepares(folder *Folder) bool {
+	return slices.ContainsFunc(append(slices.Clone(t.common), entry{path: folder.Dir}), func(e entry) bool {
+		return slices.ContainsFunc(t.loader().stages(e.path), func(s Step) bool { return s.ID.Stage() == Prepare })
+	})
+}
+
 // IdleIgnores warns of the globs of "ignore" that match nothing. Call it after [Tree.ReadAll].
 func (t *Tree) IdleIgnores() (warnings []string) {
 	for _, glob := range t.Settings.Ignore {

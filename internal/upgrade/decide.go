@@ -71,6 +71,9 @@ func (e *Engine) decideUpgrade(ctx context.Context, record *checkpoint.Record, r
 		return nil, err
 	}
 	hops, err := e.hops(ctx, record, request)
+	if err == nil {
+		err = plan.CheckNotRolledBack(record, request, hops)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/support"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -90,6 +91,7 @@ type Drivers interface {
 	WorkingJobs(ctx context.Context, u *checkpoint.Upgrade) ([]string, error)
 	UpdateInventory(ctx context.Context, moment inventory.Moment, in inventory.Input) error
 	Dropped(ctx context.Context, in inventory.Input) ([]*inventory.Drop, error)
+	Diagnose(ctx context.Context, report *support.Report, record *checkpoint.Record, releases []driver.Attempt, whyUnmasked error) error
 	Close()
 }
 

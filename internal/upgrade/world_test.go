@@ -22,6 +22,7 @@ import (
 	"github.com/step-upgrade/step/internal/kind"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/support"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
 
@@ -309,4 +310,8 @@ func (p *process) Run(_ context.Context, a driver.Attempt) driver.Result {
 	p.succeeded[a.Step.ID] = true
 	p.onSuccess(a)
 	return driver.Result{}
+}
+
+func (*process) Diagnose(context.Context, *support.Report, *checkpoint.Record, []driver.Attempt, error) error {
+	return nil
 }

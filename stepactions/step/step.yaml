@@ -18,7 +18,7 @@ spec:
     - name: source
       description: The path of the workspace that holds the tree. It is the scripts' working directory.
     - name: command
-      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo, rollback or sync.
+      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo, rollback, fleet or sync.
       default: upgrade
     - name: args
       description: The command's arguments and further flags, such as the version of baseline.
@@ -108,6 +108,9 @@ spec:
     - name: now
       description: '"true" starts although the window is closed. Needs reason.'
       default: ""
+    - name: fleet-file
+      description: 'For the command fleet: the waves, if not fleet.yaml in the tree.'
+      default: ""
     - name: stop-after
       description: The id of a step after which to stop, without recording the version.
       default: ""
@@ -188,6 +191,7 @@ spec:
     - {name: STEP_ADOPT, value: $(params.adopt)}
     - {name: STEP_THROUGH, value: $(params.through)}
     - {name: STEP_NOW, value: $(params.now)}
+    - {name: STEP_FLEET_FILE, value: $(params.fleet-file)}
     - {name: STEP_STOP_AFTER, value: $(params.stop-after)}
     - {name: STEP_OWED, value: $(params.owed)}
     - {name: STEP_WAIT, value: $(params.wait)}

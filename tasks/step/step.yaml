@@ -24,7 +24,7 @@ spec:
       readOnly: true
   params:
     - name: command
-      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo, rollback or sync.
+      description: The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo, rollback, fleet or sync.
       default: upgrade
     - name: args
       description: The command's arguments and further flags, such as the version of baseline.
@@ -117,6 +117,9 @@ spec:
     - name: now
       description: '"true" starts although the window is closed. Needs reason.'
       default: ""
+    - name: fleet-file
+      description: 'For the command fleet: the waves, if not fleet.yaml in the tree.'
+      default: ""
     - name: stop-after
       description: The id of a step after which to stop, without recording the version.
       default: ""
@@ -130,7 +133,7 @@ spec:
       description: How long the lock outlives a silent runner. Default is 2m.
       default: ""
     - name: at-once
-      description: How many tasks of one PipelineRun may run upgrade, prepare, migrate or apply at the same time. Default is no cap.
+      description: How many tasks of one PipelineRun may run upgrade, prepare, migrate, apply or fleet member at the same time. Default is no cap.
       default: ""
     - name: stuck-for
       description: Lets an open upgrade pass check until it has been stopped for this long.
@@ -249,6 +252,7 @@ spec:
         - {name: STEP_ADOPT, value: $(params.adopt)}
         - {name: STEP_THROUGH, value: $(params.through)}
         - {name: STEP_NOW, value: $(params.now)}
+        - {name: STEP_FLEET_FILE, value: $(params.fleet-file)}
         - {name: STEP_STOP_AFTER, value: $(params.stop-after)}
         - {name: STEP_OWED, value: $(params.owed)}
         - {name: STEP_WAIT, value: $(params.wait)}

@@ -230,6 +230,13 @@ func (l *leak) checkStored() {
 	l.check("an Event", l.quoted(events))
 	l.check("the summary", l.Read("summary")+l.Read("outputs"))
 	l.run("status", "--log")
+
+	for _, name := range []string{"crashes", "crashed"} {
+		warnAbout(l.Site, "Job", name, "Said", l.said)
+	}
+	l.run("report", "with.tgz", "--log").Says("wrote")
+	l.Elsewhere().Step(0, "report", l.Path("without.tgz"))
+	l.check("a report", unpacked(l.Site, "with.tgz")+unpacked(l.Site, "without.tgz"))
 }
 
 // generateLeaks pairs holders with failures in turn. Their counts have no common factor, so every pair comes up in time.

@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) {
 	harness.WithoutRaceDetector()
-	os.Exit(harness.Main(m, nil))
+	os.Exit(harness.Main(m))
 }
 
 // TestTranscripts runs testdata/*.txtar. Beyond testscript's own commands, they use:

@@ -25,7 +25,7 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m, nil)) }
+func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 func image() string { return cmp.Or(os.Getenv("TEST_IMAGE"), "localhost/step:dev") }
 func busybox() string {

@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"maps"
 	"regexp"
 	"strings"
 	"testing"
@@ -23,9 +22,7 @@ func (p *place) clusters(list ...string) (clusters []*place, workspaces []pipeli
 	for _, entry := range list {
 		name, version, _ := strings.Cut(entry, "=")
 		config := (&harness.Server{Address: hostAddress(p.t)}).StartFor(p.t).Kubeconfig(name)
-		maps.Copy(fleet.Clusters, config.Clusters)
-		maps.Copy(fleet.AuthInfos, config.AuthInfos)
-		maps.Copy(fleet.Contexts, config.Contexts)
+		harness.Merge(fleet, config)
 		cluster := &place{Site: p.With(), t: p.t}
 		cluster.Namespace = "kube-system"
 		cluster.UseKubeconfig(config)

@@ -70,6 +70,18 @@ func TestFinallyUndoesWhatAKilledRunnerLeaves(t *testing.T) {
 	harness.Equal(t, "replicas after finally", p.replicas(), "2")
 }
 
+func TestAGracefulStopBetweenTwoTasksRunsTheUndo(t *testing.T) {
+	p := maintenance(t)
+	p.set("hold-20-schema")
+	run := p.upgrade("to=v1.1")
+	p.awaitAttempt("20-schema-1")
+	p.Kubectl("patch", "pipelinerun", run, "--type=merge", "-p", `{"spec":{"status":"StoppedRunFinally"}}`)
+	p.unset("hold-20-schema")
+	p.ends(run, false)
+	harness.Contains(t, p.logs(run), "migrate is complete", "undid migrate/10-down.yaml")
+	harness.Equal(t, "replicas after finally", p.replicas(), "2")
+}
+
 func TestAnApprovalLetsAWaitingRunGoOn(t *testing.T) {
 	p := maintenance(t)
 	p.Write("upgrades/v1.1/apply/50-switch.sh", "# step: approve the data is whole\n"+script)

@@ -36,7 +36,7 @@ func (s *Site) Follow(blocks ...Block) {
 }
 
 var (
-	stops = regexp.MustCompile(`(?m)^(Failed|Refused|Held): | is (unsafe|wrong):$`)
+	stops = regexp.MustCompile(`(?m)^(Failed|Refused|Held|Waiting): | is (unsafe|wrong):$`)
 	times = regexp.MustCompile(`\d\d:\d\d:\d\d|\d+s ago`)
 )
 

@@ -51,9 +51,9 @@ func PlainBinary() string { return os.Getenv(binaryVariable) }
 // WithoutRaceDetector has all of a package's tests drive PlainBinary.
 func WithoutRaceDetector() { _ = os.Unsetenv(raceVariable) }
 
-// Main runs a package's tests with the binary built and, unless server is nil, one API server started into it.
+// Main runs a package's tests with the binary built, and the API servers started that it is given.
 // With -short no server is started, and the tests that use it are skipped.
-func Main(m *testing.M, server *Server) int {
+func Main(m *testing.M, servers ...*Server) int {
 	if PlainBinary() == "" {
 		path := filepath.Join(Root(), "bin", "step")
 		build := exec.Command("go", "build", "-o", path, "./cmd/step")
@@ -65,7 +65,10 @@ func Main(m *testing.M, server *Server) int {
 	}
 	stopPassingOnIgnoredSignals()
 	flag.Parse()
-	if server != nil && !testing.Short() {
+	if testing.Short() {
+		return m.Run()
+	}
+	for _, server := range servers {
 		if err := server.Start(); err != nil {
 			return fail(err)
 		}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -195,3 +196,10 @@ func (s *Server) Stored(t testing.TB, prefix string) (objects [][]byte) {
 // ReadyDeployment is the patch with which a test stands in for the controller of a new Deployment of one pod.
 const ReadyDeployment = `{"status":{"observedGeneration":1,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1,
 "conditions":[{"type":"Available","status":"True"},{"type":"Progressing","status":"True","reason":"NewReplicaSetAvailable"}]}}`
+
+// Merge adds the contexts of one kubeconfig to another.
+func Merge(into, from *api.Config) {
+	maps.Copy(into.Clusters, from.Clusters)
+	maps.Copy(into.AuthInfos, from.AuthInfos)
+	maps.Copy(into.Contexts, from.Contexts)
+}

@@ -82,7 +82,9 @@ func TestYAMLInTheDocs(t *testing.T) {
 				s.Remove("upgrades/step.yaml")
 				s.Step(0, "baseline", "v1.0", "--state-file", "state.json")
 				s.With("STEP_STATE_FILE=state.json", "GITHUB_WORKSPACE="+s.Dir, "CLUSTER="+unusedCluster).Shell(0, workflow.Jobs["upgrade"].Steps[1].Run).Says("v1.1.0 is applied")
-			case strings.HasPrefix(text, "images:"):
+			case strings.HasPrefix(text, "waves:"):
+				s.Write("upgrades/fleet.yaml", text)
+			case strings.HasPrefix(text, "images:\n  - "):
 				checkImageOverlay(t, s, text)
 			case strings.HasPrefix(text, "apiVersion:"):
 				s.Write("upgrades/v1.1/apply/10-step.yaml", text)

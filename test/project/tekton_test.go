@@ -24,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) {
 	harness.WithoutRaceDetector()
-	os.Exit(harness.Main(m, nil))
+	os.Exit(harness.Main(m))
 }
 
 // resource decodes a document strictly, and validates it as Tekton's webhook would.

@@ -12,7 +12,7 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m, nil)) }
+func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 // newSite has the files of a txtar text. It uses the binary without the race detector, as a test starts that hundreds of times.
 func newSite(t *testing.T, files string) *harness.Site {

@@ -2,7 +2,9 @@
 package catalog
 
 import (
+	"cmp"
 	"embed"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +38,9 @@ type file struct {
 	Installation
 	path, template string
 	own, status    place
+	// Fleet and Waves are set for what is written for one fleet.
+	Fleet Fleet
+	Waves []wave
 }
 
 func paramsIn(p place) []param {
@@ -48,6 +53,12 @@ func (f file) Params() []param {
 	for i := range rows {
 		if rows[i].Name == "image" {
 			rows[i].Default = f.Image
+		}
+		if rows[i].Name == "dir" {
+			rows[i].Default = cmp.Or(f.Fleet.Dir, rows[i].Default)
+		}
+		if rows[i].Name == "fleet-file" {
+			rows[i].Default = f.Fleet.File
 		}
 	}
 	return rows
@@ -87,6 +98,10 @@ func (i Installation) write(files []file) ([]string, error) {
 	all, err := template.New("").Delims("<<", ">>").Funcs(template.FuncMap{
 		"upper": func(name string) string { return strings.ToUpper(strings.ReplaceAll(name, "-", "_")) },
 		"list":  func(names ...string) []string { return names },
+		"quoted": func(text string) (string, error) {
+			quoted, err := json.Marshal(text)
+			return string(quoted), err
+		},
 		"text": func(text string) (string, error) {
 			quoted, err := yaml.Marshal(text)
 			return strings.TrimSpace(string(quoted)), err

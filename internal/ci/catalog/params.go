@@ -11,10 +11,11 @@ const (
 	fleet         // the Pipeline step-fleet, which hands the param to its upgrade tasks
 	fleetStatus   // and to its status task
 	rollback      // the Pipeline step-rollback, which hands the param to its rollback task
+	waves         // the Pipeline of one fleet's waves, which hands the param to all its tasks
 	action
 
 	commands  = task | stepAction | action // all that run any one command
-	forward   = upgrade | fleet
+	forward   = upgrade | fleet | waves
 	pipelines = forward | rollback
 	statuses  = upgradeStatus | fleetStatus
 	inTekton  = task | stepAction | pipelines
@@ -44,11 +45,11 @@ func params() []param {
 		},
 		{
 			Name: "command", in: task | stepAction, notAFlag: true, Default: "upgrade",
-			Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo, rollback or sync.",
+			Description: "The command to run, such as upgrade, prepare, migrate, apply, plan, status, check, verify, undo, rollback, fleet or sync.",
 		},
 		{
 			Name: "command", in: action, notAFlag: true, Default: "upgrade",
-			Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, rollback, sync or validate.",
+			Description: "The command to run, such as upgrade, plan, prepare, migrate, apply, status, check, verify, rollback, fleet, sync or validate.",
 		},
 		{
 			Name: "args", in: task | stepAction, notAFlag: true, Array: true,
@@ -97,7 +98,8 @@ func params() []param {
 		{Name: "adopt", in: runs, Description: `"true" lets steps take whole objects over from kubectl and Helm, and drop the values that helm gave a release.`},
 		{Name: "through", in: upgrades, Description: `"true" upgrades to every release of the tree on the way.`},
 		{Name: "now", in: upgrades, Description: `"true" starts although the window is closed. Needs reason.`},
-		{Name: "stop-after", in: runs, Description: "The id of a step after which to stop, without recording the version."},
+		{Name: "fleet-file", in: commands | waves, Description: "For the command fleet: the waves, if not fleet.yaml in the tree."},
+		{Name: "stop-after", in: runs &^ waves, Description: "The id of a step after which to stop, without recording the version."},
 		{Name: "owed", in: commands, Description: `"true" makes undo leave alone what a planned stop has left in effect.`},
 		{
 			Name: "wait", in: inTekton, Default: "5m",
@@ -108,7 +110,7 @@ func params() []param {
 		{Name: "lock-ttl", in: runs, Description: "How long the lock outlives a silent runner. Default is 2m."},
 		{
 			Name: "at-once", in: task, notAFlag: true,
-			Description: "How many tasks of one PipelineRun may run upgrade, prepare, migrate or apply at the same time. Default is no cap.",
+			Description: "How many tasks of one PipelineRun may run upgrade, prepare, migrate, apply or fleet member at the same time. Default is no cap.",
 		},
 		{
 			Name: "at-once", in: fleet, notAFlag: true,

@@ -49,3 +49,13 @@ func optionalArgument(what string) cobra.PositionalArgs {
 func missingReason(what string) error {
 	return plan.Usagef("%s goes on record, so say why with --reason", what)
 }
+
+func checkReasons(request plan.Request) error {
+	switch {
+	case len(request.Skip) > 0 && request.Reason == "":
+		return missingReason("--skip")
+	case request.Now && request.Reason == "":
+		return missingReason("--now")
+	}
+	return nil
+}

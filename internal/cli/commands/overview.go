@@ -13,14 +13,13 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/cli/flags"
+	"github.com/step-upgrade/step/internal/fleet/runner"
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
 )
-
-const parallelContexts = 64
 
 // scope says which records a command reads.
 type scope struct{ all, allContexts bool }
@@ -42,7 +41,7 @@ type overview struct {
 
 // read returns no instance for a fleet.
 func (o overview) read(ctx context.Context, f *factory.Factory) (*factory.Instance, report.Overview, error) {
-	if o.all && f.Flags.StateFile == "" && f.Flags.Output == flags.FormatText {
+	if o.all && f.Flags.StateFile == "" && f.Report == nil && f.Flags.Output == flags.FormatText {
 		f.Output.Progress.Emit(progress.Looking{Namespace: f.Flags.Namespace})
 	}
 	if o.allContexts {
@@ -68,7 +67,7 @@ func (o overview) fleet(ctx context.Context, f *factory.Factory) (report.Overvie
 	contexts := kubeconfig.Contexts()
 	parts := make([]report.Overview, len(contexts))
 	var group errgroup.Group
-	group.SetLimit(parallelContexts)
+	group.SetLimit(runner.ParallelLooks)
 	for i, name := range contexts {
 		group.Go(func() error {
 			inContext := f.Copy()

@@ -32,20 +32,36 @@ type planOptions struct {
 	rollback    bool
 	diff        bool
 	showSecrets bool
+	report      reportFlag
 }
 
 func (o *planOptions) AddFlags(set *pflag.FlagSet) {
 	flags.AddRequest(set, &o.request)
 	flags.AddSwitch(set, &o.rollback, "rollback", "show what rollback would do instead")
 	flags.AddRollback(set, &o.request)
+	o.report.addFlag(set)
 	flags.AddSwitch(set, &o.diff, "diff", "show what manifests, charts and actions would change, by server-side dry run")
 	flags.AddSwitch(set, &o.showSecrets, "show-secrets", "with --diff, do not mask Secrets and the values from --values")
 }
 
 func (o *planOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
-	if err := o.chooseVerb(); err != nil {
+	if err := cmp.Or(o.chooseVerb(), f.OpenReport(ctx, o.report.path)); err != nil {
 		return Result{}, err
 	}
+	if f.Report != nil && o.diff {
+		return Result{}, plan.Usagef("--diff asks the cluster, so it does not go with --report")
+	}
+	r, err := o.plan(ctx, f)
+	if f.Report != nil && r.View == nil {
+		// A support desk may lack the site's tree or values. Why the upgrade has stopped is worth seeing all the same.
+		standing, _ := new(statusOptions).showOne(ctx, f) // The plan's error is the one to tell.
+		r.View = standing.View
+	}
+	return r, err
+}
+
+func (o *planOptions) plan(ctx context.Context, f *factory.Factory) (Result, error) {
+	o.request.InFleet = f.InFleet
 	r, err := openRequest(f, o.request)
 	if err != nil {
 		return r, err

@@ -12,6 +12,7 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/cli/flags"
+	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/upgrade"
@@ -30,17 +31,24 @@ func statusCommand() Command {
 }
 
 type statusOptions struct {
-	scope scope
-	log   bool
+	scope  scope
+	log    bool
+	report reportFlag
 }
 
 func (o *statusOptions) AddFlags(set *pflag.FlagSet) {
 	o.scope.addFlags(set, "show")
+	o.report.addFlag(set)
 	flags.AddSwitch(set, &o.log, "log", "show the failed step's last lines, as keepLog kept them")
 }
 
 func (o *statusOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
+	if err := f.OpenReport(ctx, o.report.path); err != nil {
+		return Result{}, err
+	}
 	switch {
+	case f.Report != nil && o.scope.allContexts:
+		return Result{}, plan.Usagef("a report is of one cluster, so --report does not go with --all-contexts")
 	case f.CI.CloneFailed() || (f.Flags.Package != "" && f.Packed == nil):
 		return o.showWithoutTree(ctx, f)
 	case o.scope.many():
@@ -55,6 +63,7 @@ func (o *statusOptions) showOne(ctx context.Context, f *factory.Factory) (Result
 	if err != nil {
 		return r, err
 	}
+	o.log = o.log || (f.Report != nil && f.Report.Log != nil)
 	status := describe(ctx, f, instance, snapshot, o.log)
 	r.Record = snapshot.Record
 	r.View = status
@@ -153,6 +162,9 @@ func describe(ctx context.Context, f *factory.Factory, instance *factory.Instanc
 	situation, err := engine.Situation(ctx, snapshot)
 	situation.LogShown = logShown
 	status := report.NewStatus(situation, f.Shell(instance, snapshot.Record))
+	if f.Report != nil && f.Report.Name == status.Name {
+		status.Report = &f.Report.Facts
+	}
 	if err != nil {
 		status.Warnings = append(status.Warnings, "cannot tell whether other components hold it: "+err.Error())
 	}

@@ -70,6 +70,7 @@ func (o *upgradeOptions) Run(ctx context.Context, f *factory.Factory, _ []string
 	if err := f.CI.AwaitTurn(ctx, f.Output.Progress); err != nil {
 		return Result{}, err
 	}
+	o.request.InFleet = f.InFleet
 	r, err := openRequest(f, o.request)
 	if err != nil {
 		return r, err
@@ -98,11 +99,8 @@ func (o *upgradeOptions) Run(ctx context.Context, f *factory.Factory, _ []string
 // openRequest checks a request's flags, and opens the tree for it.
 func openRequest(f *factory.Factory, request plan.Request) (r Result, err error) {
 	r.Asked = request
-	switch {
-	case len(request.Skip) > 0 && request.Reason == "":
-		return r, missingReason("--skip")
-	case request.Now && request.Reason == "":
-		return r, missingReason("--now")
+	if err := checkReasons(request); err != nil {
+		return r, err
 	}
 	named := request.To.Version
 	if request.Verb == plan.Rollback {

@@ -32,6 +32,7 @@ func (validateOptions) Run(ctx context.Context, f *factory.Factory, _ []string) 
 	clusters, err := clustersToValidate(f, first.Tree)
 	problems.Add(err)
 
+	problems.Add(checkFleetFile(f))
 	v := validation{
 		tree:    first.Tree,
 		checked: map[string]bool{},
@@ -113,4 +114,13 @@ func (v validation) pass(ctx context.Context, f *factory.Factory) error {
 		}
 	}
 	return problems.Err()
+}
+
+// checkFleetFile finds the faults that need no kubeconfig, if the tree has such a file.
+func checkFleetFile(f *factory.Factory) error {
+	path, err := steps.FindFleet(f.TreeDir())
+	if path != "" {
+		_, err = steps.ReadFleet(path)
+	}
+	return err
 }

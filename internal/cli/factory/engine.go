@@ -38,6 +38,9 @@ func (f *Factory) EngineConfig(instance *Instance) upgrade.Config {
 		Wait:        f.Flags.Wait,
 		Grace:       f.Flags.Grace,
 	}
+	if f.Report != nil {
+		config.Registries = nil // The site's is out of reach.
+	}
 	if f.UnderTest != nil {
 		f.UnderTest.Attach(&config)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/step-upgrade/step/internal/pack"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/support"
 	"github.com/step-upgrade/step/internal/trial"
 	"github.com/step-upgrade/step/internal/upgrade"
 )
@@ -31,10 +32,14 @@ type Factory struct {
 	Reading *process.Reading
 	// UnderTest is set in a process that step test has started.
 	UnderTest *trial.Runner
+	// InFleet is set in one that a fleet's runner has started.
+	InFleet bool
 
 	// Package is that of --package, once it is open, and Packed its files. Both are nil without one.
 	Package *pack.Package
 	Packed  *steps.Packed
+	// Report is that of --report, or nil.
+	Report *support.Report
 	// AnyCluster and Keep are set while a package is made.
 	AnyCluster bool
 	Keep       driver.Keeper

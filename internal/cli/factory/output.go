@@ -1,6 +1,7 @@
 package factory
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -76,4 +77,16 @@ func (o *Output) hasColor(stream *os.File) bool {
 
 func (o *Output) writer(stream *os.File, format flags.Format) io.Writer {
 	return o.system.Inert(o.Console.Writer(stream), format == flags.FormatJSON)
+}
+
+// Live is a table that is drawn again in its place. It is nil unless results go to a terminal that can do that.
+func (o *Output) Live() *report.Live {
+	terminal := int(o.Stdout.Fd())
+	if o.env.Get("TERM") == "dumb" || !term.IsTerminal(terminal) {
+		return nil
+	}
+	return &report.Live{Printer: o.Printer(o.Stdout, flags.FormatText, report.Shell{}), Size: func() (width, height int) {
+		width, height, _ = term.GetSize(terminal) // Zero stands for the usual size.
+		return cmp.Or(width, 80), cmp.Or(height, 24)
+	}}
 }

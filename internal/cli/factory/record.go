@@ -7,6 +7,7 @@ import (
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/support"
 )
 
 // Locate is for commands that need no tree. It finds the record's name and namespace.
@@ -43,6 +44,10 @@ func (f *Factory) ReadRecord(ctx context.Context) (*Instance, store.Snapshot, er
 
 // connect gives an instance the cluster and the store that the flags name. It sends nothing.
 func (f *Factory) connect(instance *Instance) error {
+	if f.Report != nil {
+		instance.Store = support.Store{Report: f.Report, Name: instance.Settings.Name}
+		return nil
+	}
 	if f.Flags.StateFile != "" {
 		instance.Store = store.NewFileStore(f.Flags.StateFile, instance.Settings.Name)
 		if f.Flags.Kubeconfig == "" && f.Flags.Context == "" {

@@ -18,7 +18,7 @@ func (f *Factory) ReadSettings(need steps.Need) (*Instance, error) {
 	settings, loadErr := steps.LoadSettings(path, need, steps.Caller{
 		Env:         f.Env.Lookup,
 		ClusterName: clusterName,
-		Context:     f.contextName,
+		Context:     f.ContextName,
 		Packed:      f.Packed,
 		AnyCluster:  f.AnyCluster,
 		Overridden: map[string]bool{
@@ -56,9 +56,9 @@ func (f *Factory) settingsPath() (string, error) {
 	return steps.FindSettings(f.Flags.Dir)
 }
 
-// contextName is the context that the flags select, or "" if there is none.
-func (f *Factory) contextName() string {
-	if f.Flags.Context != "" || (f.Flags.StateFile != "" && f.Flags.Kubeconfig == "") {
+// ContextName is the context that the flags select, or "" if there is none.
+func (f *Factory) ContextName() string {
+	if f.Flags.Context != "" || f.Report != nil || (f.Flags.StateFile != "" && f.Flags.Kubeconfig == "") {
 		return f.Flags.Context
 	}
 	kubeconfig, err := f.kubeconfig()

@@ -105,20 +105,21 @@ type Cluster struct {
 
 // Connect prepares a connection to a context, or to the current one given "". It sends nothing.
 func (k *Kubeconfig) Connect(context string) (*Cluster, error) {
-	one := k.config.DeepCopy()
+	one := new(*k.config) // Minifying gives it maps of its own.
 	if context != "" {
 		one.CurrentContext = context
 	}
-	known := strings.Join(k.Contexts(), ", ")
+	known := func() string { return strings.Join(k.Contexts(), ", ") }
 	if one.CurrentContext == "" {
-		return nil, fmt.Errorf("the kubeconfig has no current context; give --context, one of: %s", known)
+		return nil, fmt.Errorf("the kubeconfig has no current context; give --context, one of: %s", known())
 	}
 	if one.Contexts[one.CurrentContext] == nil {
-		return nil, fmt.Errorf("the kubeconfig has no context %q; it has: %s", one.CurrentContext, known)
+		return nil, fmt.Errorf("the kubeconfig has no context %q; it has: %s", one.CurrentContext, known())
 	}
 	if err := api.MinifyConfig(one); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
+	one = one.DeepCopy()
 	config, err := clientcmd.NewNonInteractiveClientConfig(*one, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)

@@ -1,4 +1,4 @@
-// Package workcopy is the copy of a workspace in which "step test" runs scripts, with their HOME and TMPDIR.
+// Package workcopy is the copy of a workspace in which "step test" or a fleet runs scripts. A test also has its HOME and TMPDIR there.
 package workcopy
 
 import (
@@ -33,15 +33,19 @@ type Copy struct {
 
 	dir        string
 	originals  []string
+	leftOut    []string
 	kubeconfig []byte
 	size       int64
 	known      map[string]knownFile
 }
 
 // Make copies the working folder and other paths into dir, each with the whole git checkout that it lies in.
-// Every kubeconfig among them is replaced by the given one, as a script may name it.
-func Make(ctx context.Context, dir, workdir string, others []string, kubeconfig []byte) (*Copy, error) {
+// Every kubeconfig among them is replaced by the given one, if there is one, as a script may name it.
+func Make(ctx context.Context, dir, workdir string, others []string, kubeconfig []byte, leftOut ...string) (*Copy, error) {
 	c := &Copy{dir: resolved(dir), kubeconfig: kubeconfig, known: map[string]knownFile{}, Start: Snapshot{}}
+	for _, path := range append(leftOut, dir) {
+		c.leftOut = append(c.leftOut, resolved(path))
+	}
 	if err := errors.Join(os.MkdirAll(c.blob(""), 0o700), os.MkdirAll(c.top(), 0o700)); err != nil {
 		return nil, err
 	}
@@ -133,8 +137,10 @@ func (c *Copy) read(ctx context.Context, original string) error {
 	return filepath.WalkDir(original, func(path string, entry fs.DirEntry, err error) error {
 		var f file
 		switch {
-		case path == c.dir:
+		case slices.Contains(c.leftOut, path) && err == nil && entry.IsDir():
 			return filepath.SkipDir
+		case slices.Contains(c.leftOut, path):
+			return nil
 		case err == nil:
 			f, err = c.describe(path, entry)
 		}
@@ -144,7 +150,7 @@ func (c *Copy) read(ctx context.Context, original string) error {
 		case err != nil:
 			return err
 		case len(c.Start) > maxFiles || c.size > maxBytes:
-			return fmt.Errorf("%s is too large to be copied: the limits are 200,000 files and 2 GiB; run the test in a fresh clone", original)
+			return fmt.Errorf("%s is too large to be copied: the limits are 200,000 files and 2 GiB; run this in a fresh clone", original)
 		default:
 			c.Start[filepath.Join(c.mirror(), path)] = f
 		}
@@ -209,7 +215,7 @@ func (c *Copy) redirect(path string, text []byte) []byte {
 		c.include(resolved(gitDir))
 		return []byte("gitdir: " + c.Path(gitDir) + "\n")
 	}
-	if !isKubeconfig(text) {
+	if c.kubeconfig == nil || !isKubeconfig(text) {
 		return text
 	}
 	c.Replaced = append(c.Replaced, path)

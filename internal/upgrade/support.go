@@ -1,0 +1,81 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/kind/driver"
+	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/support"
+)
+
+// This file gathers a report for whoever supports the cluster.
+
+// Report reads all that goes in one, and writes nothing. treeFaults says why the tree's values may not all be known.
+func (e *Engine) Report(ctx context.Context, withLog bool, treeFaults error) (*support.Report, error) {
+	snapshot, err := store.Read(ctx, e.Store)
+	if err != nil {
+		return nil, err
+	}
+	record := snapshot.Record
+	if record.Phase() == checkpoint.Unknown && len(record.History) == 0 {
+		return nil, &plan.Refusal{Cause: plan.NoRecord, Headline: fmt.Sprintf("%s has no record, so there is nothing to report", record.Name)}
+	}
+	report := &support.Report{Facts: support.Facts{Made: e.now().UTC().Truncate(time.Second), Step: e.Version, Name: record.Name, Written: snapshot.Written}}
+	gap := func(what string, err error) {
+		if err != nil {
+			report.Gaps = append(report.Gaps, fmt.Sprintf("%s: %v", what, err))
+		}
+	}
+	peers, err := e.peers(ctx, record.Name)
+	gap("the other components' records", err)
+	report.Records = map[steps.Component][]byte{}
+	for _, r := range append(peers, record) {
+		if report.Records[r.Name], err = checkpoint.Encode(r); err != nil {
+			return nil, err
+		}
+	}
+	if stopped := (plan.Situation{Record: record}).Stopped(); withLog && stopped != nil && stopped.Log {
+		report.Log, err = e.Logs.KeptLog(ctx)
+		gap("the kept log", err)
+	} else if withLog {
+		gap("the kept log", errors.New("none was kept"))
+	}
+	if e.Cluster != nil {
+		kubernetes, err := e.Cluster.Version(ctx)
+		report.Kubernetes = kubernetes.String()
+		gap("the version of Kubernetes", err)
+	}
+	releases, whyUnmasked := e.releasesToMask(record)
+	return report, e.Drivers.Diagnose(ctx, report, record, releases, cmp.Or(treeFaults, whyUnmasked))
+}
+
+// releasesToMask lists those whose values may be in the cluster, the latest first. Its error says why some of those values are not known.
+func (e *Engine) releasesToMask(record *checkpoint.Record) (list []driver.Attempt, whyUnmasked error) {
+	var upgrades []*checkpoint.Upgrade
+	if record.Upgrade != nil {
+		upgrades = append(upgrades, record.Upgrade.Forward())
+	}
+	if record.Applied != nil {
+		upgrades = append(upgrades, record.AsUpgrade())
+	}
+	for i, u := range upgrades {
+		release, err := e.Tree.Read(u.To.Version.Release())
+		if release != nil {
+			list = append(list, driver.Attempt{Release: release, Upgrade: u})
+		}
+		if i == 0 && (release == nil || err != nil) {
+			whyUnmasked = fmt.Errorf("%s cannot be read from this tree", u.To.Version.Release())
+		}
+	}
+	if len(e.Settings.Given) < record.GivenValues().Files {
+		whyUnmasked = errors.New("the last run had --values, and this one lacks them")
+	}
+	return list, whyUnmasked
+}
