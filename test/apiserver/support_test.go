@@ -30,7 +30,7 @@ func unpacked(s *harness.Site, report string) string {
 func failedSite(t *testing.T) *harness.Site {
 	t.Parallel()
 	s := server.Site(t)
-	s.Write("upgrades/step.yaml", "keepLog: 5\nmanifestNamespace: "+s.Namespace+"\n")
+	s.Write("upgrades/step.yaml", "values: []\nkeepLog: 5\nmanifestNamespace: "+s.Namespace+"\n")
 	s.Write("given.yaml", "password: given-hunter2\n")
 	s.Write("upgrades/v1.1/chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}")
 	s.Write("upgrades/v1.1/chart/templates/a.yaml", object("ConfigMap", "charted", "", "data: {url: charted-data-of-some-length}"))

@@ -12,7 +12,7 @@ import (
 
 func TestEachClusterHasItsOwnValuesWorkspaceAndLog(t *testing.T) {
 	s := newFleet(t, "north", "south")
-	s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+"values: [\"clusters/${STEP_CLUSTER}.yaml\"]\n")
+	s.withValuesOfTheirOwn("")
 	s.Write("config.txt", "as it was\n")
 	for name := range s.config.Contexts {
 		s.Write("upgrades/clusters/"+name+".yaml", "site: "+name+"-value\n")

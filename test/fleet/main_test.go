@@ -3,6 +3,8 @@ package fleet_test
 
 import (
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
@@ -45,7 +47,7 @@ func newFleet(t *testing.T, contexts ...string) *site {
 	}
 	s.UseKubeconfig(s.config)
 	s.Env = append(s.Env, "MARKS="+s.Dir)
-	s.Write("upgrades/step.yaml", "name: ${STEP_CONTEXT}\nclusterName: ${STEP_CONTEXT}\nmanifestNamespace: "+s.Namespace+"\n")
+	s.Write("upgrades/step.yaml", "values: []\nname: ${STEP_CONTEXT}\nclusterName: ${STEP_CONTEXT}\nmanifestNamespace: "+s.Namespace+"\n")
 	s.Write("upgrades/v1.0/apply/10-app.sh", "true\n")
 	s.Write("upgrades/v1.1/apply/10-app.sh", marked)
 	s.waves(`{name: all, contexts: ["*"], atOnce: 4}`)
@@ -57,11 +59,15 @@ func (s *site) waves(waves ...string) {
 	s.Write("upgrades/fleet.yaml", "waves:\n  - "+strings.Join(waves, "\n  - ")+"\n")
 }
 
-// cut makes a context lead to a relay that drops every connection.
+func (s *site) withValuesOfTheirOwn(moreSettings string) {
+	s.Write("upgrades/step.yaml", strings.Replace(s.Read("upgrades/step.yaml"), "[]", `["clusters/${STEP_CLUSTER}.yaml"]`, 1)+moreSettings)
+}
+
+// cut makes a context lead to a load balancer that has no server behind it.
 func (s *site) cut(context string) {
-	relay, through := servers[0].Relay(s.T, 0)
-	relay.Set(harness.Drop)
-	s.config.Clusters[context] = through.Clusters["relay"]
+	balancer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	s.T.Cleanup(balancer.Close)
+	s.config.Clusters[context] = &api.Cluster{Server: balancer.URL}
 	s.UseKubeconfig(s.config)
 }
 

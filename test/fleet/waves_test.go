@@ -53,7 +53,7 @@ func TestTheWaysOfNotGoingOnAreToldApart(t *testing.T) {
 	s.Step(0, "upgrade", "--to", "v1.1", "--context", "back")
 	s.Step(0, "rollback", "--reason", "bad", "--context", "back")
 	opens := time.Now().UTC().Add(3 * time.Hour)
-	s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+"values: [\"clusters/${STEP_CLUSTER}.yaml\"]\nwindow: ${values.window}\n")
+	s.withValuesOfTheirOwn("window: ${values.window}\n")
 	for name := range s.config.Contexts {
 		s.Write("upgrades/clusters/"+name+".yaml", "window: {}\n")
 	}

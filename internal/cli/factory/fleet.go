@@ -3,7 +3,6 @@ package factory
 import (
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -83,25 +82,18 @@ func (m Member) Look(ctx context.Context) fleet.Sight {
 
 // Launcher passes this command's flags on to those of the members. Files that can be read only once are read here.
 func (f *Factory) Launcher(members map[string]Member, request plan.Request, logs *runner.Logs) (*runner.Launcher, error) {
-	piped := map[string][]byte{}
-	for _, path := range f.Flags.Values {
-		if _, err := os.Stat(path); err != nil || canBeReadAgain(path) {
-			continue // Each cluster's command reports a file that is missing.
-		}
-		content, err := steps.ReadText(path, steps.MaxManifestSize)
-		if err != nil {
-			return nil, err
-		}
-		piped[path] = content
+	given, err := f.givenValues()
+	if err != nil {
+		return nil, err
 	}
 	l := &runner.Launcher{Request: request, Environ: withAbsoluteKubeconfigs(f.CI.ScriptEnvironment()), Logs: logs}
 	l.Flags = func(c *runner.Command) error {
 		f.addSharedFlags(c)
-		for _, path := range f.Flags.Values {
-			if content, isPiped := piped[path]; isPiped {
-				c.AddPipe("--values", content)
+		for _, file := range given {
+			if canBeReadAgain(file.Path) {
+				c.AddFile("--values", file.Path)
 			} else {
-				c.AddFile("--values", path)
+				c.AddPipe("--values", file.Text)
 			}
 		}
 		if f.Flags.Kubeconfig == "" || canBeReadAgain(f.Flags.Kubeconfig) {
