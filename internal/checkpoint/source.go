@@ -108,7 +108,8 @@ func (s Source) Origin() Origin {
 	return Origin{Commit: s.Commit, Package: s.Package, Dirty: s.Dirty || s.Uncommitted}
 }
 
-func (o Origin) String() string {
+// Tree is a short form for a table.
+func (o Origin) Tree() string {
 	switch {
 	case o.Package != "":
 		return fmt.Sprintf("package %.19s", o.Package)

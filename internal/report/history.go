@@ -51,7 +51,7 @@ func NewHistory(r *checkpoint.Record) *History {
 			At: e.At, Event: e.Kind, By: e.By.String(), Version: e.Target.Version.String(), Revision: e.Target.Revision, Build: e.Target.Build,
 			Step: e.Step, ExitCode: e.Exit, Detail: e.Detail, Reason: e.Reason, Outputs: e.Outputs,
 			Account: e.By.Account, AskedBy: e.By.AskedBy, who: e.By.Whole(), details: e.Details(),
-			Commit: e.Commit, Package: e.Package, Dirty: e.Dirty, StepVersion: e.Runner, origin: e.Origin.String(),
+			Commit: e.Commit, Package: e.Package, Dirty: e.Dirty, StepVersion: e.Runner, origin: e.Tree(),
 		})
 	}
 	return h

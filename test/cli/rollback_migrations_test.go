@@ -10,13 +10,13 @@ import (
 // These tests follow a migration's work through rollbacks, restores and other versions.
 
 // installedAtFirst has v1.0 installed. The steps of apply/ leave no trace.
-func installedAtFirst(t *testing.T, args ...string) *harness.Site {
+func installedAtFirst(t *testing.T) *harness.Site {
 	t.Parallel()
 	s := harness.FileSite(t)
 	for _, release := range []string{"v1.0", "v1.1", "v1.2"} {
 		s.Write("upgrades/"+release+"/apply/10-app.sh", "true\n")
 	}
-	s.Step(0, append([]string{"upgrade", "--to", "v1.0", "--install"}, args...)...)
+	s.Step(0, "upgrade", "--to", "v1.0", "--install")
 	return s
 }
 
