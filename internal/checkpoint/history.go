@@ -108,6 +108,8 @@ type Event struct {
 	Exit   int            `json:"exit,omitempty"`
 	Detail string         `json:"detail,omitempty"`
 	Reason string         `json:"reason,omitempty"`
+	// From is the version that a rollback has left.
+	From version.Target `json:"from,omitzero"`
 	// Outputs are those of the upgrade that a rollback abandons. They are no part of its details.
 	Outputs Outputs `json:"outputs,omitempty"`
 	Extra   Extra   `json:",embed"`

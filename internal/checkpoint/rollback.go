@@ -209,7 +209,7 @@ func (r *Record) finishRollback(stamp Stamp) {
 	if !back.Finished && len(back.Kept) == 0 {
 		applied.Previous = r.Applied.Previous
 	}
-	r.Log(stamp, Event{Kind: EventRolledBack, Origin: back.Earlier.Source.Origin(), Detail: "from " + u.From.String(), Reason: back.Reason})
+	r.Log(stamp, Event{Kind: EventRolledBack, From: u.From, Origin: back.Earlier.Source.Origin(), Detail: "from " + u.From.String(), Reason: back.Reason})
 	r.Applied = &applied
 	r.Upgrade = nil
 }
@@ -237,20 +237,18 @@ func (b *Rollback) validate() error {
 	return b.Abandoned.validate()
 }
 
-// RolledBackFrom reports whether rollbacks have led away from a target, and no upgrade has been opened since.
+// RolledBackFrom reports whether a rollback has led away from a target, and no upgrade has been opened to that since.
 func (r *Record) RolledBackFrom(to version.Target) bool {
-	if r.Upgrade != nil || r.Applied == nil || r.Applied.RolledBack == nil || to.Names(r.Applied.Target) {
+	if r.Applied == nil || to.Names(r.Applied.Target) || (r.Upgrade != nil && to.Names(r.Upgrade.To)) {
 		return false
 	}
-	// After a second rollback, only the history has the version that the first has left.
-	return to.Names(r.Applied.RolledBack.From) || slices.ContainsFunc(r.History, func(e Event) bool {
-		return e.Kind == EventRollback && e.Detail == rollbackDetail(to)
-	})
-}
-
-func rollbackDetail(from version.Target) string { return "from " + from.String() }
-
-// RollbackEvent opens the rollback of an upgrade.
-func RollbackEvent(abandoned *Upgrade, reason string) Event {
-	return Event{Kind: EventRollback, Detail: rollbackDetail(abandoned.To), Reason: reason, Outputs: abandoned.Outputs("")}
+	for _, e := range slices.Backward(r.History) {
+		switch {
+		case e.Kind == EventApplied && to.Names(e.Target):
+			return false
+		case e.Kind == EventRolledBack && to.Names(e.From):
+			return true
+		}
+	}
+	return r.Applied.RolledBack != nil && to.Names(r.Applied.RolledBack.From) // The history may have been trimmed.
 }

@@ -162,6 +162,8 @@ type Contents struct {
 	// Objects have been applied. Planned ones may not have been yet.
 	Objects, Planned []kube.ID
 	Releases         []types.NamespacedName
+	// Steps has the step of each of the objects.
+	Steps map[kube.ID]steps.ID
 }
 
 // ContentsOf leaves versioned objects out.
@@ -170,12 +172,14 @@ func ContentsOf(pages map[int]string) (contents Contents, err error) {
 	if err != nil {
 		return contents, err
 	}
+	contents.Steps = map[kube.ID]steps.ID{}
 	for _, e := range inv.sorted() {
 		switch {
 		case e.isRelease():
 			contents.Releases = append(contents.Releases, e.release())
 		case e.UID != "":
 			contents.Objects = append(contents.Objects, e.id())
+			contents.Steps[e.id()] = e.Step
 		case !e.Versioned:
 			contents.Planned = append(contents.Planned, e.id())
 		}

@@ -122,3 +122,11 @@ func (s *Set) maskedLines(last pods.LastLines) pods.LastLines {
 	text := s.masked(last.Text)
 	return pods.LastLines{Pod: s.masked(last.Pod), Container: last.Container, Text: text[max(0, len(text)-maxLogBytes):]}
 }
+
+func (s *Set) maskedDifferences(found []steps.Difference) []steps.Difference {
+	for i, d := range found {
+		found[i].Object = s.masked(d.Object)
+		found[i].Problem = s.masked(d.Problem)
+	}
+	return found
+}

@@ -47,6 +47,9 @@ func (s *Set) Diagnose(ctx context.Context, report *support.Report, record *chec
 	}
 	for _, a := range releases {
 		s.learnAll(ctx, a)
+		for leaf := range a.Scope().Values.Leaves(nil) {
+			s.env.Mask.LearnVariable(leaf.Path, leaf.Text) // A script may have handed on one that no step names.
+		}
 	}
 	d := &diagnosis{Set: s, Findings: report.Findings, expected: map[kube.ID]bool{}}
 	pages, err := s.inventoryStore().Load(ctx)

@@ -92,7 +92,12 @@ func (p *planner) openRollback(back checkpoint.Rollback) error {
 		p.Upgrade.TakeOver(e, w.pairs[i].first)
 	}
 	p.checksJobs = true
-	p.Events = append(p.Events, checkpoint.RollbackEvent(w.Abandoned, back.Reason))
+	p.Events = append(p.Events, checkpoint.Event{
+		Kind:    checkpoint.EventRollback,
+		Detail:  "from " + w.Abandoned.To.String(),
+		Reason:  back.Reason,
+		Outputs: w.Abandoned.Outputs(""),
+	})
 	return nil
 }
 

@@ -12,6 +12,8 @@ import (
 // VerifyRequest asks whether the cluster is as the record says.
 type VerifyRequest struct {
 	To version.Target // if given, it has to be the applied version
+	// InFleet is as in [Request]. Prepare's edits were then made in a copy of the workspace, which is gone.
+	InFleet bool
 }
 
 // Args implements [Command].
@@ -27,6 +29,8 @@ type Verification struct {
 	// Compared have their objects compared with the cluster. Then Steps run.
 	Compared []steps.Step
 	Steps    []RunStep
+	// Unseen are the steps that prepare has written or edited elsewhere. Only the inventory tells their objects.
+	Unseen []steps.ID
 }
 
 // DecideVerify plans a verification. The input's release is the applied one.
@@ -39,12 +43,22 @@ func DecideVerify(in Input, request VerifyRequest) (*Verification, error) {
 			Offers:   []Offer{baselineAgain(r.Applied)},
 		}
 	}
-	if err := checkAppliedTree(in, request.To, request, everyStep); err != nil {
+	var unseen []steps.ID
+	if request.InFleet && r.Phase() == checkpoint.Current && in.Release != nil {
+		for _, c := range changesSince(r, in.Release, inApply) {
+			step, _ := in.Release.Step(c.id)
+			if kind := r.Applied.Step(c.id).Kind; c.kind == unprepared && !step.Options.Verify && (kind == steps.Manifest || kind == steps.Actions) {
+				unseen = append(unseen, c.id)
+			}
+		}
+	}
+	isSeen := func(id steps.ID, _ steps.Kind) bool { return !slices.Contains(unseen, id) }
+	if err := checkAppliedTree(in, request.To, request, isSeen); err != nil {
 		return nil, err
 	}
-	v := &Verification{Release: in.Release, Upgrade: r.AsUpgrade()}
+	v := &Verification{Release: in.Release, Upgrade: r.AsUpgrade(), Unseen: unseen}
 	// What a "once" step has made may well be used up, and no sync would bring it back.
-	v.Compared = slices.DeleteFunc(LastingSteps(v.Upgrade, in.Release), func(s steps.Step) bool { return s.Options.Once })
+	v.Compared = slices.DeleteFunc(LastingSteps(v.Upgrade, in.Release), func(s steps.Step) bool { return s.Options.Once || !isSeen(s.ID, s.Kind) })
 	verifications := slices.DeleteFunc(slices.Clone(in.Release.Steps), func(s steps.Step) bool {
 		return !s.Options.Verify || !stillVerifies(r.Applied, s)
 	})

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -57,6 +58,9 @@ func NewFleetCluster(c fleet.Cluster, shell Shell) FleetCluster {
 	// The record of a cluster that has only just started still tells of the run before.
 	if c.Why == "" && (c.State != fleet.Running || c.Locked()) {
 		row.Detail = Row{Status: row.status}.detail()
+	}
+	if c.State == fleet.RolledBack {
+		row.Detail = cmp.Or(row.Detail, "it was rolled back from the target, as its history shows")
 	}
 	if row.status.Next != nil && (c.State == fleet.Failed || c.State == fleet.Held) {
 		row.Commands = []string{*row.status.Next}

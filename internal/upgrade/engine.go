@@ -85,6 +85,7 @@ type Drivers interface {
 	Images(ctx context.Context, release *steps.Release, facts steps.Facts) (list image.List, warnings []string, err error)
 	CleanUp(ctx context.Context, a driver.Attempt, list []steps.Step) ([]change.Change, error)
 	Inspect(ctx context.Context, list []driver.Attempt, ready *time.Duration) ([]steps.Difference, error)
+	InspectListed(ctx context.Context, release *steps.Release, ids []steps.ID) ([]steps.Difference, error)
 	FindElsewhere(ctx context.Context, list []driver.Attempt, namesakes map[string]*checkpoint.Record) (*kind.Elsewhere, error)
 	Jobs(a driver.Attempt) []checkpoint.JobSource
 	AwaitJobs(ctx context.Context, u *checkpoint.Upgrade, sources []checkpoint.JobSource) error

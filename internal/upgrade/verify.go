@@ -27,6 +27,13 @@ func (e *Engine) Verify(ctx context.Context, request plan.VerifyRequest) (Summar
 	if err != nil {
 		return summary, err
 	}
+	if v.Unseen != nil {
+		listed, err := e.Drivers.InspectListed(ctx, v.Release, v.Unseen)
+		if err != nil {
+			return summary, err
+		}
+		summary.Findings = append(summary.Findings, listed...)
+	}
 	summary.Offers = v.Repairs(record.Applied, summary.Findings)
 	if err := e.runVerifications(ctx, v, &summary); err != nil {
 		return summary, err

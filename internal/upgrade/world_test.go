@@ -315,3 +315,7 @@ func (p *process) Run(_ context.Context, a driver.Attempt) driver.Result {
 func (*process) Diagnose(context.Context, *support.Report, *checkpoint.Record, []driver.Attempt, error) error {
 	return nil
 }
+
+func (*process) InspectListed(context.Context, *steps.Release, []steps.ID) ([]steps.Difference, error) {
+	return nil, nil
+}

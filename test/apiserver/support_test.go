@@ -31,7 +31,7 @@ func failedSite(t *testing.T) *harness.Site {
 	t.Parallel()
 	s := server.Site(t)
 	s.Write("upgrades/step.yaml", "values: []\nkeepLog: 5\nmanifestNamespace: "+s.Namespace+"\n")
-	s.Write("given.yaml", "password: given-hunter2\n")
+	s.Write("given.yaml", "password: given-hunter2\ntoken: unused-hunter2\n")
 	s.Write("upgrades/v1.1/chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}")
 	s.Write("upgrades/v1.1/chart/templates/a.yaml", object("ConfigMap", "charted", "", "data: {url: charted-data-of-some-length}"))
 	s.Write("upgrades/v1.1/apply/10-shop.yaml", helmStep(""))
@@ -40,7 +40,7 @@ func failedSite(t *testing.T) *harness.Site {
 	s.Step(0, "baseline", "v1.0")
 	s.Step(1, "upgrade", "--to", "v1.1", "--values", "given.yaml")
 	s.Kubectl("create", "secret", "generic", "foreign", "--from-literal=token=foreign-hunter2")
-	warnAbout(s, "Deployment", "web", "FailedCreate", "the quota is used up; given-hunter2, foreign-hunter2, charted-data-of-some-length")
+	warnAbout(s, "Deployment", "web", "FailedCreate", "the quota is used up; given-hunter2, unused-hunter2, foreign-hunter2, charted-data-of-some-length")
 	return s
 }
 

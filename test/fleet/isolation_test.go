@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/step-upgrade/step/test/harness"
@@ -32,11 +33,43 @@ func TestEachClusterHasItsOwnValuesWorkspaceAndLog(t *testing.T) {
 			if strings.Contains(log, other) {
 				t.Errorf("the log of %s has %s:\n%s", own, other, log)
 			}
-			s.Shell(0, fmt.Sprintf("find %s/%s.files-* -type f -exec cat {} +", logs, own)).Says("edited for " + own).Omits("client-key-data")
+			s.Shell(0, "find ~/.local/state/step/fleet/context-"+own+" -type f -exec cat {} +").Says("edited for " + own).Omits("client-key-data")
 		}
 	}
 	harness.Equal(t, "the operator's own file", s.Read("config.txt"), "as it was\n")
 	s.Step(0, "history", "--context", "north").Says(s.Shell(0, "git rev-parse HEAD").Stdout[:12])
+}
+
+func TestAGatePassesWhatPrepareHasWritten(t *testing.T) {
+	s := newFleet(t, "canary", "prod")
+	s.Write("upgrades/v1.1/prepare/10-write.sh",
+		`echo "{apiVersion: v1, kind: ConfigMap, metadata: {name: for-$STEP_CLUSTER}}" >"$STEP_RELEASE_DIR/apply/20-written.yaml"`)
+	s.waves("{name: canary, contexts: [canary]}", "{name: prod, contexts: [prod]}")
+	s.fleet(0, "canary=done prod=done", "upgrade")
+	s.Kubectl("--context", "canary", "delete", "configmap", "for-canary")
+	s.Step(6, "fleet", "gate", "prod", "--to", "v1.1").Says("for-canary is missing")
+}
+
+func TestAResumeHasTheFilesThatItsUpgradeHasMade(t *testing.T) {
+	s := newFleet(t, "a")
+	s.Write("upgrades/v1.1/prepare/10-look.sh", "true\n")
+	s.Write("upgrades/v1.1/migrate/10-export.sh", "echo rows >export.csv\n")
+	s.Write("upgrades/v1.1/migrate/20-index.sh", "echo keys >index.csv\n")
+	s.Write("upgrades/v1.1/apply/20-import.sh", `cat export.csv index.csv >"$MARKS/imported"`)
+	s.Write("upgrades/v1.1/migrate/15-wait.sh", marked)
+	s.Write("hold-a", "")
+	killed := s.Start("fleet", "upgrade", "--to", "v1.1")
+	s.awaitStart("a")
+	killed.Signal(syscall.SIGKILL)
+	killed.Wait()
+	harness.Eventually(t, "its upgrade to stop", func() bool { return s.Status("--context", "a").Lock == nil })
+
+	s.Remove("hold-a")
+	s.Write("upgrades/v1.1/apply/10-app.sh", "exit 3\n")
+	s.fleet(1, "a=failed", "upgrade")
+	s.Write("upgrades/v1.1/apply/10-app.sh", "true\n")
+	s.fleet(0, "a=done", "upgrade")
+	harness.Equal(t, "what was imported", s.Read("imported"), "rows\nkeys\n")
 }
 
 func TestAFleetTakesAPackage(t *testing.T) {

@@ -78,6 +78,24 @@ func TestTheWaysOfNotGoingOnAreToldApart(t *testing.T) {
 	s.Step(0, "fleet", "status", "--to", "v1.1").Says("v1.1.0 (mended)")
 }
 
+func TestARollbackStandsUntilItsVersionIsAppliedAgain(t *testing.T) {
+	s := newFleet(t, "canary", "one", "two")
+	s.waves("{name: canary, contexts: [canary]}", "{name: rest, contexts: [one, two]}")
+	s.Write("hold-one", "")
+	s.Write("upgrades/v1.1/apply/20-slow.sh", "sleep 0.6\n")
+	run := s.Start("fleet", "upgrade", "--to", "v1.1")
+	s.awaitStart("one")
+	s.Step(0, "rollback", "--reason", "bad", "--context", "canary")
+	s.Remove("hold-one")
+	run.Exits(1).Says("canary was rolled back")
+
+	s.Step(0, "upgrade", "--to", "v1.0", "--revision", "hotfix", "--context", "canary")
+	s.fleet(1, "canary=rolled-back one=done two=pending", "upgrade")
+	s.Step(0, "upgrade", "--to", "v1.1.1", "--context", "canary")
+	s.fleet(1, "canary=rolled-back one=done two=pending", "upgrade")
+	s.fleet(0, "canary=done one=done two=done", "upgrade", "--to", "v1.1.1")
+}
+
 func TestAnApprovalLetsAWaitingFleetGoOn(t *testing.T) {
 	s := newFleet(t, "a", "b")
 	s.Write("upgrades/v1.1/apply/20-switch.sh", "# step: approve it looks well\ntrue\n")

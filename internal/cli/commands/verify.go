@@ -35,6 +35,7 @@ func (o *verifyOptions) AddFlags(set *pflag.FlagSet) {
 type UntrueError struct{ error }
 
 func (o *verifyOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (r Result, err error) {
+	o.request.InFleet = f.InFleet
 	r.Instance, err = f.OpenTree(version.Version{})
 	if err != nil {
 		return r, err

@@ -3,6 +3,7 @@ package factory
 import (
 	"cmp"
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -153,7 +154,15 @@ func (m Member) FleetWorkspace(request plan.Request) (*runner.Workspace, error) 
 	if !prepares {
 		return nil, nil
 	}
-	w := &runner.Workspace{Others: []string{m.Flags.Dir}, LeftOut: kubeconfigsIn(m.Env)}
+	state := m.Env.Get("XDG_STATE_HOME")
+	if state == "" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil, plan.Usagef("prepare needs a copy of the workspace for each cluster; set HOME or XDG_STATE_HOME to say where")
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	w := &runner.Workspace{Saved: filepath.Join(state, "step", "fleet"), Others: []string{m.Flags.Dir}, LeftOut: kubeconfigsIn(m.Env)}
 	if m.Flags.Settings != "" {
 		w.Others = append(w.Others, m.Flags.Settings)
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/fleet"
 	"github.com/step-upgrade/step/internal/plan"
@@ -91,13 +92,16 @@ type Ending struct {
 	Warnings []string
 }
 
-// Upgrade runs step upgrade.
-func (l *Launcher) Upgrade(ctx context.Context, contextName string) Ending {
+// Upgrade runs step upgrade. open is the upgrade that it resumes, or nil.
+func (l *Launcher) Upgrade(ctx context.Context, contextName string, open *checkpoint.Upgrade) Ending {
 	c := &Command{Context: contextName, Args: l.Request.Args()}
 	if l.Workspace == nil {
 		return l.logged(ctx, c)
 	}
-	return l.Workspace.inCopy(ctx, c, l.Logs, func() Ending { return l.logged(ctx, c) })
+	if err := l.Logs.makeDir(); err != nil {
+		return notStarted(err)
+	}
+	return l.Workspace.inCopy(ctx, c, l.Logs.Dir, open, func() Ending { return l.logged(ctx, c) })
 }
 
 // Verify runs step verify.

@@ -21,6 +21,8 @@ const (
 	longPause  = 5 * time.Second
 	// sickPause is how long a verdict stands while no cluster is being upgraded.
 	sickPause = 5 * time.Second
+	// freshEnough is how old a look may be when a cluster starts on its strength.
+	freshEnough = 500 * time.Millisecond
 )
 
 // Runner drives a fleet, a gate or one member until nothing is left that it can do.
@@ -130,6 +132,9 @@ func (r *Runner) Run(ctx context.Context) (fleet.Decision, error) {
 	patience := time.Now().Add(r.Wait)
 	for {
 		d := fleet.Decide(r.Input)
+		if len(d.Start) > 0 || (d.Outcome == fleet.Done && r.atWork == 0) {
+			d = r.decideAfresh(ctx, d)
+		}
 		if ctx.Err() == nil && len(d.Start)+len(d.Verify) > 0 {
 			if err := r.carryOut(ctx, d); err != nil {
 				return d, err
@@ -155,6 +160,21 @@ func (r *Runner) Run(ctx context.Context) (fleet.Decision, error) {
 	}
 }
 
+// decideAfresh looks again at the clusters that a start or a success rests on. One may have been rolled back a moment ago.
+func (r *Runner) decideAfresh(ctx context.Context, d fleet.Decision) fleet.Decision {
+	last := len(r.Waves) - 1
+	if len(d.Start) > 0 {
+		last = r.Waves.Of(d.Start[0])
+	}
+	stale := slices.DeleteFunc(r.Waves[:last+1].Contexts(), func(name string) bool {
+		return r.Known[name].ByRecord(r.To) != fleet.Done || time.Since(r.looks[name].at) < freshEnough
+	})
+	for i, sight := range inParallel(stale, ParallelLooks, func(name string) fleet.Sight { return r.Look(ctx, name) }) {
+		r.seeLater(ctx, stale[i], r.looks[stale[i]].number, sight)
+	}
+	return fleet.Decide(r.Input)
+}
+
 func (r *Runner) isUpgrading() bool {
 	for _, k := range r.Known {
 		if k.Attempt != nil && k.Attempt.Ended == "" {
@@ -173,8 +193,9 @@ func (r *Runner) carryOut(ctx context.Context, d fleet.Decision) error {
 	}
 	for _, name := range d.Start {
 		r.attempted(name, &fleet.Attempt{Retries: r.Known[name].ByRecord(r.To) == fleet.Failed})
+		open := r.Known[name].Record.Upgrade
 		r.launch(func() func() {
-			ending := r.Launcher.Upgrade(ctx, name)
+			ending := r.Launcher.Upgrade(ctx, name, open)
 			sight := r.lookAfter(ctx, name)
 			return func() {
 				r.Endings[name] = ending

@@ -64,7 +64,10 @@ func Make(ctx context.Context, dir, workdir string, others []string, kubeconfig 
 }
 
 func (c *Copy) top() string    { return filepath.Join(c.dir, "run") }
-func (c *Copy) mirror() string { return filepath.Join(c.top(), "files") }
+func (c *Copy) mirror() string { return FilesOf(c.dir) }
+
+// FilesOf is where the copy in a folder has its files, each at its whole path.
+func FilesOf(dir string) string { return filepath.Join(dir, "run", "files") }
 
 // Home is empty at first.
 func (c *Copy) Home() string { return filepath.Join(c.top(), "home") }

@@ -218,6 +218,34 @@ func (c *Copy) Export(dir string) error {
 	return err
 }
 
+// Import adds those files of an export that were written since some time, and that the copy lacks. A folder that is gone has none.
+func (c *Copy) Import(dir string, since time.Time) error {
+	const coarseClock = 50 * time.Millisecond // Files get their times from a clock that lags.
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		original := strings.TrimPrefix(path, dir)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil:
+			return err
+		case !entry.Type().IsRegular() || !c.Has(original) || !c.inWorkspace(c.Path(original)):
+			return nil
+		}
+		info, err := entry.Info()
+		if _, missing := os.Lstat(c.Path(original)); err != nil || missing == nil || info.ModTime().Before(since.Add(-coarseClock)) {
+			return err
+		}
+		digest, err := c.keepFile(path)
+		if err == nil {
+			err = os.MkdirAll(filepath.Dir(c.Path(original)), 0o700)
+		}
+		if err != nil {
+			return err
+		}
+		return c.write(c.Path(original), file{mode: info.Mode(), content: digest, modified: info.ModTime()})
+	})
+}
+
 func (c *Copy) inWorkspace(path string) bool {
 	return within(c.mirror(), path) && !strings.Contains(strings.TrimPrefix(path, c.mirror()), "/.git/")
 }
