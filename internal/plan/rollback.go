@@ -286,6 +286,10 @@ func rollbackOffer(r *checkpoint.Record, to version.Target, advice string) []Off
 	}
 	request := goingBack(back.Abandoned.From)
 	request.To = back.Abandoned.From
+	if back.Earlier == nil || back.Earlier.StepsUnknown {
+		request.Previous = SomeTree
+		advice += fmt.Sprintf(", with the tree as it was then in place of %s", SomeTree)
+	}
 	return []Offer{Advise(advice, request)}
 }
 

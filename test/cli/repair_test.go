@@ -134,8 +134,10 @@ func TestEveryOfferWorks(t *testing.T) {
 			t.Parallel()
 			for n, offers := 0, []string{""}; n < len(offers); n++ {
 				bare := harness.NewSite(t)
-				bare.Scripts("v1.1/prepare/10-p.sh", "v1.1/"+first, "v1.1/"+last, "v1.2/"+last)
-				bare.Script("v1.1/"+second, "# step: once")
+				bare.Scripts("v1.1/prepare/10-p.sh", "v1.1/"+last, "v1.2/"+last)
+				bare.Write("upgrades/v1.0/"+last, "true\n")
+				bare.Script("v1.1/"+first, "# step: rollback keep")
+				bare.Script("v1.1/"+second, "# step: once\n# step: rollback keep")
 				bare.Shell(0, `mv upgrades "it's a tree"`)
 				s := bare.With("STEP_DIR=it's a tree", "STEP_NAME=shop", "STEP_CLUSTER_NAME=$(prod)", "STEP_STATE_FILE=the state.json")
 				s.Step(0, "baseline", "v1.0")
@@ -183,6 +185,7 @@ func checkPasted(s *harness.Site, offer string, before harness.Status, ran []str
 		"upgrade":  "current " + named + " ",
 		"baseline": "current " + named + " ",
 		"abort":    "current " + before.Applied + " ",
+		"rollback": "current " + before.Applied + " ",
 		"prepare":  "prepared " + before.Applied + " " + named,
 		"migrate":  "partial " + before.Applied + " " + named,
 		"unlock":   "partial " + before.Applied + " " + before.Target,

@@ -29,7 +29,10 @@ func TestTheShopsReadme(t *testing.T) {
 
 // The blocks that a page has its reader save are checked where that page is followed.
 func TestEveryTaskPageIsFollowed(t *testing.T) {
-	tests := harness.RepoFile(t, "test/apiserver/tasks_test.go") + harness.RepoFile(t, "test/e2e/docs_test.go")
+	var tests string
+	for _, file := range []string{"apiserver/tasks_test.go", "apiserver/support_test.go", "fleet/waves_test.go", "e2e/docs_test.go"} {
+		tests += harness.RepoFile(t, "test/"+file)
+	}
 	taskPages := 0
 	for _, page := range harness.Pages(t) {
 		isTask := strings.HasPrefix(page, "docs/tasks/")
@@ -53,7 +56,7 @@ func TestYAMLInTheDocs(t *testing.T) {
 		for _, block := range harness.Blocks(t, page) {
 			s := harness.NewSite(t).With("CLUSTER=prod")
 			s.Write("upgrades/v1.1/README.md", "")
-			s.Write("upgrades/rollback.sh", "")
+			s.Write("upgrades/on-failure.sh", "")
 			s.Write("config.yaml", "global: {version: v1.1}")
 			s.Write("upgrades/values.yaml", "")
 			s.Write("upgrades/clusters/prod.yaml", harness.Blocks(t, "docs/values.md")[1].Text)
