@@ -7,15 +7,10 @@ import (
 
 // This file has the events of commands on many records.
 
-// Looking is a search for records. Without a namespace, it is in all.
-type Looking struct{ Namespace string }
+// Looked says where a command has searched for records.
+type Looked struct{ Where string }
 
-func (e Looking) line() line {
-	if e.Namespace == "" {
-		return info("looking", "looking in all namespaces")
-	}
-	return info("looking", "looking in namespace %s", e.Namespace)
-}
+func (e Looked) line() line { return info("looked", "looked in %s", e.Where) }
 
 // ClusterMoved is a cluster of a fleet that has come into another state.
 type ClusterMoved struct{ Context, State, Why string }

@@ -104,9 +104,11 @@ func TestAllLooksInEveryNamespaceThatItMay(t *testing.T) {
 	s := stuck.Elsewhere().With("STEP_NAMESPACE=")
 	s.Step(0, "baseline", "v1.0", "--revision", "3f9a2c1")
 
-	s.Step(3, "check", "--all", "--all-contexts", "--stuck-for", "0s").Says("looking in all namespaces", "the check failed for test/"+stuck.Namespace+"/default", "v1.0.0 (3f9a2c1)")
+	s.Step(3, "check", "--all", "--all-contexts", "--stuck-for", "0s").Says("looked in all namespaces", "the check failed for test/"+stuck.Namespace+"/default", "v1.0.0 (3f9a2c1)")
 	s.Step(0, "status", "--all", "-o", "json").Says(`"namespace": "`+stuck.Namespace, "-n "+stuck.Namespace)
-	s.Step(0, "check", "--all", "-n", "kube-system").Says("looking in namespace kube-system")
+	s.Step(0, "check", "--all", "-n", "kube-system").Says("looked in namespace kube-system")
+	stuck.Write("upgrades/step.yaml", "namespace: kube-system")
+	stuck.With("STEP_NAMESPACE=").Step(0, "check", "--all").Says("looked in namespace kube-system")
 
 	own.Grant(t, "kube-system", rbacv1.Subject{Kind: rbacv1.UserKind, Name: "narrow"}, "get", "list")
 	config := own.Kubeconfig("test")

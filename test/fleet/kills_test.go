@@ -1,8 +1,10 @@
 package fleet_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,8 +47,9 @@ func TestKilledRunnersAndTwoAtOnceLoseNoStep(t *testing.T) {
 		harness.Eventually(t, "more steps", func() bool { return marks() >= goal || (runners[0].Ended() && runners[1].Ended()) })
 		for _, runner := range runners {
 			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
-			if !runner.Ended() {
-				runner.Signal([]syscall.Signal{syscall.SIGKILL, syscall.SIGKILL, syscall.SIGTERM}[random.IntN(3)])
+			signal := []syscall.Signal{syscall.SIGKILL, syscall.SIGKILL, syscall.SIGTERM}[random.IntN(3)]
+			if err := runner.Cmd.Process.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
+				harness.Must(t, err)
 			}
 			runner.Wait()
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/progress"
+	"github.com/step-upgrade/step/internal/prose"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -25,7 +26,7 @@ import (
 type scope struct{ all, allContexts bool }
 
 func (s *scope) addFlags(set *pflag.FlagSet, verb string) {
-	flags.AddSwitch(set, &s.all, "all", verb+" every component, in all namespaces unless -n gives one")
+	flags.AddSwitch(set, &s.all, "all", verb+" every component, in all namespaces unless -n or the settings give one")
 	flags.AddSwitch(set, &s.allContexts, "all-contexts", verb+" every context of the kubeconfig")
 }
 
@@ -41,9 +42,6 @@ type overview struct {
 
 // read returns no instance for a fleet.
 func (o overview) read(ctx context.Context, f *factory.Factory) (*factory.Instance, report.Overview, error) {
-	if o.all && f.Flags.StateFile == "" && f.Report == nil && f.Flags.Output == flags.FormatText {
-		f.Output.Progress.Emit(progress.Looking{Namespace: f.Flags.Namespace})
-	}
 	if o.allContexts {
 		rows, err := o.fleet(ctx, f)
 		return nil, rows, err
@@ -53,7 +51,17 @@ func (o overview) read(ctx context.Context, f *factory.Factory) (*factory.Instan
 		return instance, nil, err
 	}
 	rows, err := o.components(ctx, f, instance)
+	sayWhere(f, instance.Looked)
 	return instance, rows, err
+}
+
+// sayWhere keeps a person from taking the records of one namespace for all.
+func sayWhere(f *factory.Factory, places ...string) {
+	const shown = 5
+	places = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(places))), func(place string) bool { return place == "" })
+	if len(places) > 0 && f.Flags.StateFile == "" && f.Report == nil && f.Flags.Output == flags.FormatText {
+		f.Output.Progress.Emit(progress.Looked{Where: strings.Join(prose.FirstFew(places, shown), "; ")})
+	}
 }
 
 func (o overview) fleet(ctx context.Context, f *factory.Factory) (report.Overview, error) {
@@ -66,6 +74,7 @@ func (o overview) fleet(ctx context.Context, f *factory.Factory) (report.Overvie
 	}
 	contexts := kubeconfig.Contexts()
 	parts := make([]report.Overview, len(contexts))
+	looked := make([]string, len(contexts))
 	var group errgroup.Group
 	group.SetLimit(runner.ParallelLooks)
 	for i, name := range contexts {
@@ -77,10 +86,12 @@ func (o overview) fleet(ctx context.Context, f *factory.Factory) (report.Overvie
 				return err
 			}
 			parts[i] = o.clusterRows(ctx, inContext, instance, kubeconfig)
+			looked[i] = instance.Looked
 			return context.Cause(ctx)
 		})
 	}
 	err = group.Wait()
+	sayWhere(f, looked...)
 	return slices.Concat(parts...), err
 }
 
@@ -128,10 +139,10 @@ func (o overview) components(ctx context.Context, f *factory.Factory, instance *
 	return rows, err
 }
 
-// list looks in every namespace that it may, unless the flags give one. It notes where.
+// list looks in every namespace that it may, unless the flags or the settings give one. It notes where.
 func (o overview) list(ctx context.Context, f *factory.Factory, instance *factory.Instance) ([]store.Listed, error) {
 	configMaps, inCluster := instance.Store.(*store.ConfigMapStore)
-	if !inCluster || f.Flags.Namespace != "" {
+	if !inCluster || f.Flags.Namespace != "" || instance.Settings.Namespace != "" {
 		instance.Looked = cmp.Or(f.Flags.StateFile, "namespace "+instance.Namespace)
 		return store.ReadAll(ctx, instance.Store)
 	}
