@@ -16,6 +16,8 @@ import (
 type Row struct {
 	Context   string `json:"context,omitempty"`
 	Namespace string `json:"namespace"`
+	// Foreign is set for another namespace than the flags and settings lead to.
+	Foreign bool `json:"-"`
 	*Status
 	Name  steps.Component `json:"name"`
 	Error string          `json:"error,omitempty"`
@@ -84,7 +86,7 @@ func (o Overview) Each(say func(*Status) string) string {
 // Print implements [View].
 func (o Overview) Print(p Printer) {
 	rows := [][]string{{"CONTEXT", "NAMESPACE", "NAME", "PHASE", "APPLIED", "TARGET", "AGE", "DETAIL"}}
-	spansNamespaces := o.spansNamespaces()
+	spansNamespaces := slices.ContainsFunc(o, func(r Row) bool { return r.Foreign })
 	for _, r := range o {
 		namespace := ""
 		if spansNamespaces {
@@ -93,10 +95,6 @@ func (o Overview) Print(p Printer) {
 		rows = append(rows, append([]string{r.Context, namespace, string(r.Name)}, r.cells(p)...))
 	}
 	p.table("", 2, withoutEmpty(rows, "CONTEXT", "NAMESPACE"))
-}
-
-func (o Overview) spansNamespaces() bool {
-	return slices.ContainsFunc(o, func(r Row) bool { return r.Namespace != o[0].Namespace })
 }
 
 // cells are those from the phase on.

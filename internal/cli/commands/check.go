@@ -120,7 +120,7 @@ func (o *checkOptions) checkMany(ctx context.Context, f *factory.Factory) (Resul
 func (o *checkOptions) judge(f *factory.Factory, instance *factory.Instance, row *report.Row) (err error) {
 	request := o.request
 	config := f.EngineConfig(instance)
-	if row.Name == instance.Settings.Name && !instance.Foreign {
+	if row.Name == instance.Settings.Name && !row.Foreign {
 		request, err = o.withConfigVersion(f, instance)
 		if err != nil {
 			return err

@@ -165,7 +165,7 @@ func readOwn(ctx context.Context, instance *factory.Instance) store.Listed {
 }
 
 func (o overview) row(ctx context.Context, f *factory.Factory, instance *factory.Instance, entry store.Listed) report.Row {
-	row := report.Row{Namespace: instance.Namespace, Name: entry.Name}
+	row := report.Row{Namespace: instance.Namespace, Foreign: instance.Foreign, Name: entry.Name}
 	if o.allContexts || f.Flags.Output == flags.FormatPrometheus {
 		row.Context = f.Flags.Context
 	}
