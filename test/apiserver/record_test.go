@@ -80,11 +80,12 @@ func TestRefusalsOfferCommandsThatWork(t *testing.T) {
 	for name, c := range map[string]struct{ setUp, refused, then string }{
 		"prepare without apply": {"step prepare --to v1.1", "prepare --to v1.2", "v1.1.0"},
 		"skipped minor":         {"true", "prepare --to v1.2", "v1.2.0"},
-		"downgrade":             {"step upgrade --to v1.1", "upgrade --to v1.0", "v1.1.0"},
+		"downgrade":             {"step upgrade --to v1.1", "upgrade --to v1.0", "v1.0.0"},
 		"apply before migrate":  {"step prepare --to v1.1", "apply", "v1.0.0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := site(t, "v1.1/migrate/10-m.sh", "v1.1/apply/10-a.sh", "v1.2/apply/10-a.sh")
+			s := site(t, "v1.0/apply/10-a.sh", "v1.1/apply/10-a.sh", "v1.2/apply/10-a.sh")
+			s.Script("v1.1/migrate/10-m.sh", "# step: rollback keep")
 			s.Shell(0, c.setUp)
 			before, trace := resourceVersion(s), s.Read("trace")
 			offer := s.Step(3, strings.Fields(c.refused)...).Says("Refused: ", "Nothing was run.").Offer()
