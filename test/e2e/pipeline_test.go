@@ -30,7 +30,7 @@ func TestFailRefuseResume(t *testing.T) {
 	p.Step(0, "baseline", "v1.0")
 	p.set("fail-3-schema")
 	failed := p.upgrade("to=v1.1")
-	harness.Equal(t, "results", fmt.Sprint(p.ends(failed, false)), "map[failed-step:migrate/3-schema.sh held: phase:partial version:v1.0.0]")
+	harness.Equal(t, "results", fmt.Sprint(p.ends(failed, false)), "map[failed-step:migrate/3-schema.sh held: package: phase:partial version:v1.0.0]")
 	p.ran("1-check-1", "2-backup-1", "3-schema-1")
 	p.Elsewhere().Step(0, "status", "-n", p.Namespace).Says("stopped at migrate/3-schema.sh", "exit 7", "in PipelineRun "+p.Namespace+"/"+failed)
 
@@ -42,7 +42,7 @@ func TestFailRefuseResume(t *testing.T) {
 	p.unset("fail-3-schema")
 	var rerun struct{ PipelineRun string }
 	harness.Must(t, yaml.Unmarshal([]byte(p.Step(0, "rerun", "-o", "json").Stdout), &rerun))
-	harness.Equal(t, "results", fmt.Sprint(p.ends(strings.TrimPrefix(rerun.PipelineRun, p.Namespace+"/"), true)), "map[failed-step: held: phase:current version:v1.1.0]")
+	harness.Equal(t, "results", fmt.Sprint(p.ends(strings.TrimPrefix(rerun.PipelineRun, p.Namespace+"/"), true)), "map[failed-step: held: package: phase:current version:v1.1.0]")
 	p.ran("3-schema-2", "4-app-1")
 	harness.Equal(t, "version", p.recordField(".data.version"), "v1.1.0")
 
