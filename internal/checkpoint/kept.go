@@ -65,7 +65,7 @@ func (r *Record) ForgetKept(ids []steps.ID, reason string, stamp Stamp) {
 	applied := *r.Applied
 	for _, kept := range r.Applied.Kept {
 		kept.Steps = slices.DeleteFunc(slices.Clone(kept.Steps), func(s AppliedStep) bool {
-			return slices.Contains(ids, steps.ID(kept.By.Release().String())+"/"+s.ID)
+			return slices.Contains(ids, s.ID.In(kept.By.Release()))
 		})
 		applied.Kept = withKept(applied.Kept, kept)
 	}

@@ -35,7 +35,7 @@ func (p *planner) checkBackports() error {
 		case item.Fate != Run:
 		case earlier.ahead:
 			ids = append(ids, step.ID)
-			text := fmt.Sprintf("%s is the same as %s", step.ID, qualify(earlier.release, earlier.ID))
+			text := fmt.Sprintf("%s is the same as %s", step.ID, earlier.ID.In(earlier.release))
 			if earlier.release != applied.Version.Release() {
 				refusal.Headline = fmt.Sprintf("%s has migrations that have already run here, in an upgrade that was rolled back", p.Release.Name)
 				reason = "a rollback has kept its work"

@@ -35,11 +35,6 @@ func ReleasesToRead(tree *steps.Tree, r *checkpoint.Record, goal version.Release
 	return list
 }
 
-// qualify puts a release before an id, as in v1.3/migrate/10-x.sh.
-func qualify(release version.Release, id steps.ID) steps.ID {
-	return steps.ID(release.String()) + "/" + id
-}
-
 // leaving is a move out of the applied release.
 type leaving struct {
 	tree   *steps.Tree
@@ -89,7 +84,7 @@ func (l leaving) dueIn(release *steps.Release, origins []version.Version) (ids [
 		follows := runs[o.IfRan] || l.record.Applied.KeptOf(release.Version).Has(o.IfRan)
 		runs[step.ID] = inRange && follows && (!isMigration(step.ID) || o.EveryUpgrade || !l.hasSeen(release, step))
 		if runs[step.ID] && runsOnce(step) && !step.Common && !l.targetRuns(release, step) {
-			ids = append(ids, qualify(release.Version, step.ID))
+			ids = append(ids, step.ID.In(release.Version))
 		}
 	}
 	return ids
@@ -154,7 +149,7 @@ func (p *planner) checkLeftBehind() error {
 func (p *planner) leaveOut(behind []steps.ID) error {
 	for _, typed := range p.Request.Skip {
 		release, own, earlier := p.ofEarlierRelease(typed)
-		id := qualify(release, own)
+		id := own.In(release)
 		_, targetHasIt := p.Release.Step(own)
 		switch {
 		case !earlier || slices.Contains(p.Upgrade.LeftOut, id):
@@ -239,7 +234,7 @@ func catchUp(tree *steps.Tree, r *checkpoint.Record, request Request, firstStop 
 	unseen := leaving{tree: tree, record: r, target: tree.Known(firstStop)}.unseen()
 	for _, typed := range request.Skip {
 		release, own, _ := splitID(typed)
-		unseen = slices.DeleteFunc(unseen, func(id steps.ID) bool { return id == qualify(release, own) })
+		unseen = slices.DeleteFunc(unseen, func(id steps.ID) bool { return id == own.In(release) })
 	}
 	if len(unseen) == 0 {
 		return version.Target{}, false

@@ -114,7 +114,7 @@ func (r Request) qualified(release version.Release) Request {
 		if _, _, qualified := splitID(id); qualified || id == "" {
 			return id
 		}
-		return qualify(release, id)
+		return id.In(release)
 	}
 	r.StopAfter = withRelease(r.StopAfter)
 	r.Skip = slices.Clone(r.Skip)

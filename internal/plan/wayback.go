@@ -199,7 +199,7 @@ func RestoredAfterwards(r *checkpoint.Record, request Request) (ids []steps.ID) 
 			continue
 		}
 		for _, s := range kept.Steps {
-			id := qualify(kept.By.Release(), s.ID)
+			id := s.ID.In(kept.By.Release())
 			if !slices.ContainsFunc(request.Keep, func(typed steps.ID) bool { return strings.HasSuffix("/"+string(id), "/"+string(typed)) }) {
 				ids = append(ids, id)
 			}

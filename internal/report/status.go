@@ -133,7 +133,7 @@ func NewStatus(situation plan.Situation, shell Shell) *Status {
 		}
 		for _, kept := range r.Applied.Kept {
 			for _, migration := range kept.Steps {
-				s.Kept = append(s.Kept, steps.ID(kept.By.Release().String())+"/"+migration.ID)
+				s.Kept = append(s.Kept, migration.ID.In(kept.By.Release()))
 			}
 		}
 	}

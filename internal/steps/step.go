@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/step-upgrade/step/internal/version"
 )
 
 // Limits on a tree.
@@ -42,6 +44,11 @@ func (s Stage) Compare(o Stage) int {
 
 // ID names a step within a release, as stage/filename.
 type ID string
+
+// In puts a release before the id, as in v1.3/migrate/10-x.sh.
+func (id ID) In(release version.Release) ID {
+	return ID(release.String()) + "/" + id
+}
 
 // Stage is the stage that the step belongs to.
 func (id ID) Stage() Stage {
