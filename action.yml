@@ -22,7 +22,7 @@ inputs:
   digest:
     description: The digest that the package has to have.
   registry:
-    description: The registry to which images are moved. Default is the one on record, else the one in step.yaml.
+    description: The registry to which images are moved. Default is the recorded one, else the one in step.yaml.
   plain-http:
     description: '"true" allows registries without TLS.'
   settings:
@@ -96,7 +96,7 @@ inputs:
   log-format:
     description: The format of progress, text or json.
   kubeconfig:
-    description: A kubeconfig's path in the workspace, or its content.
+    description: A kubeconfig's path in the checkout, or its content.
 
 outputs:
   phase:

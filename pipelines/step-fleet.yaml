@@ -46,7 +46,7 @@ spec:
       description: The digest that the package has to have.
       default: ""
     - name: registry
-      description: The registry to which images are moved. Default is the one on record, else the one in step.yaml.
+      description: The registry to which images are moved. Default is the recorded one, else the one in step.yaml.
       default: ""
     - name: plain-http
       description: '"true" allows registries without TLS.'

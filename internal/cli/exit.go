@@ -59,7 +59,7 @@ func problemOf(ctx context.Context, r commands.Result, err error, shell report.S
 		}
 	}
 	if unrecorded, ok := errors.AsType[*upgrade.UnrecordedError](err); ok {
-		p.Touched = fmt.Sprintf("%s ran (%s), but that is not on record: it will show as interrupted, and run again.", unrecorded.Step, unrecorded.State)
+		p.Touched = fmt.Sprintf("%s ran (%s), but that could not be recorded: it will show as interrupted, and run again.", unrecorded.Step, unrecorded.State)
 		p.Offers = plan.AfterLostCheckpoint(r.Record, r.Asked, unrecorded.Step, unrecorded.State)
 	}
 	for _, id := range r.Undone {

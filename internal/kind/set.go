@@ -126,7 +126,7 @@ func missingOutputs(list []driver.Attempt) (findings []steps.Finding) {
 			continue
 		}
 		if missing := a.Step.MissingOutput(a.Scope()); missing != "" {
-			problem := &steps.Problem{Path: a.Step.Path, Text: "would fail: " + missing + " is not on record, and no script runs before it that could write it"}
+			problem := &steps.Problem{Path: a.Step.Path, Text: "would fail: " + missing + " is not recorded, and no script runs before it that could write it"}
 			findings = append(findings, steps.Finding{Problem: problem, Fatal: true})
 		}
 	}

@@ -75,7 +75,7 @@ func (at Location) String() string {
 	return text
 }
 
-// source is the place without its tag, as it goes on record.
+// source is the place without its tag, as it is kept in the history.
 func (at Location) source() string {
 	if at.Ref != "" {
 		return checkpoint.RegistryPrefix + at.Ref.Repository()

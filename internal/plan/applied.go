@@ -151,7 +151,7 @@ func checkAppliedTree(in Input, to version.Target, again Command, matters func(s
 		}
 		return &Refusal{
 			Cause:    Unprepared,
-			Headline: fmt.Sprintf("this workspace lacks the edits that prepare made for %s", r.Applied),
+			Headline: fmt.Sprintf("this checkout lacks the edits that prepare made for %s", r.Applied),
 			Evidence: []Fact{{Label: "unedited", Text: string(changes[i].id)}},
 			Offers:   []Offer{Advise(advice)},
 		}

@@ -50,7 +50,7 @@ func afterOwnHold(r *checkpoint.Record, h *Hold, resume Request) []Offer {
 	now := resume
 	now.Now = true
 	now.Reason = SomeHurry
-	return []Offer{Advise("To start when it opens", waiting), Advise("To start now, on record", now)}
+	return []Offer{Advise("To start when it opens", waiting), Advise("To start now, with a reason for the history", now)}
 }
 
 // ApproveRequest asks for a person's agreement to be recorded.

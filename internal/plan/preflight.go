@@ -15,7 +15,7 @@ func (p *Plan) Preflight(fatal, doubtful []string, strict bool) error {
 	refusal := &Refusal{
 		Cause:    FailedPreflight,
 		Headline: fmt.Sprintf("steps of %s would fail", p.Request.To),
-		Offers:   []Offer{Advise(`Fix them. If an earlier step settles it, give the step "# step: no-preflight"`)},
+		Offers:   []Offer{Advise(`Fix them. If an earlier step fixes it, give the step "# step: no-preflight"`)},
 	}
 	if strict {
 		fatal = slices.Concat(fatal, doubtful)

@@ -9,7 +9,7 @@ import (
 
 // This file judges what a repeated prepare has left.
 
-// LacksEdits reports whether the next run here would see that this workspace lacks the edits of an upgrade's prepare.
+// LacksEdits reports whether the next run here would see that this checkout lacks the edits of an upgrade's prepare.
 func LacksEdits(here Checkout, w steps.Workspace, u *checkpoint.Upgrade) bool {
 	return len(here.unedited(u, w))+len(here.Recommitted) > 0
 }
@@ -23,7 +23,7 @@ func (p *Plan) CheckReplay(after Input, earlier *checkpoint.Upgrade) error {
 	var redo []Command
 	for _, item := range p.Items {
 		if item.Fate == Keep && item.Step.ID.Stage() == steps.Prepare {
-			redo = append(redo, resolving(item.Step.ID, Redo, "make its edits in this workspace"))
+			redo = append(redo, resolving(item.Step.ID, Redo, "make its edits in this checkout"))
 		}
 	}
 	if names := after.Checkout.unedited(earlier, after.Workspace); len(names) > 0 && len(redo) > 0 {

@@ -296,7 +296,7 @@ func rollbackOffer(r *checkpoint.Record, to version.Target, advice string) []Off
 // CheckReason refuses to open a rollback that does not say why. It is not asked of a person who only plans.
 func (p *Plan) CheckReason() error {
 	if p.Upgrade.RollsBack() && p.Upgrade.Rollback.Reason == "" {
-		return Usagef(`a rollback goes on record, so say why with --reason "…"`)
+		return Usagef(`a rollback is kept in the history, so say why with --reason "…"`)
 	}
 	return nil
 }

@@ -82,7 +82,7 @@ func (p *planner) checkWorkspace() error {
 func lacksEdits(u *checkpoint.Upgrade, names []string, forward Offer) *Refusal {
 	refusal := &Refusal{
 		Cause:    Unprepared,
-		Headline: "this workspace lacks the edits that prepare made",
+		Headline: "this checkout lacks the edits that prepare made",
 		Evidence: []Fact{{Label: "prepared", Text: u.Prepared.By.Phrase(), At: u.Prepared.At}},
 		Offers:   []Offer{forward},
 	}

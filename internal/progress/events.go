@@ -158,5 +158,5 @@ func (e PipelineRun) line() line {
 type AwaitingTurn struct{ Holders []string }
 
 func (e AwaitingTurn) line() line {
-	return info("awaiting-turn", "waiting for a turn, as at-once is %d; pods at work: %s", len(e.Holders), strings.Join(e.Holders, ", "))
+	return info("awaiting-turn", "waiting for a free slot, as at-once is %d; pods at work: %s", len(e.Holders), strings.Join(e.Holders, ", "))
 }

@@ -168,7 +168,7 @@ func (s *Status) Print(p Printer) {
 			p.Linef("In effect: %s.", fact.Text)
 		}
 		if u.Owes(checkpoint.Actor{}) && !s.situation.Locked() {
-			p.Linef("The last run did not end as planned, so the undo is owed.")
+			p.Linef("The last run did not end as planned, so the undo still has to run.")
 		}
 	}
 	if s.Held != nil && s.Held.Approval != nil {

@@ -22,9 +22,9 @@ type Test struct {
 // NewTest describes a result.
 func NewTest(result *trial.Result) *Test {
 	limits := []string{
-		"No controller, pod or webhook ran. A stand-in reported workloads as ready and Jobs as complete, and finished deletions.",
+		"No controller, pod or webhook ran. The test itself reported workloads as ready and Jobs as complete, and finished deletions.",
 		"Approvals, windows and other components were passed.",
-		"Scripts ran in a copy of the workspace, with an empty HOME. That is no sandbox: they could reach the network and your other files.",
+		"Scripts ran in a copy of the checkout, with an empty HOME. That is no sandbox: they could reach the network and your other files.",
 	}
 	if result.Real {
 		limits[0] = "This was one pass on a real cluster, which stays as it is now. Only outputs were compared."

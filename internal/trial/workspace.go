@@ -54,10 +54,10 @@ func (sb *sandbox) copyWorkspace(ctx context.Context, tools string) error {
 		return err
 	}
 	if len(sb.copy.Replaced) > 0 {
-		sb.warnf("in the copy of the workspace, the test's own kubeconfig stands in for %s", Some(sb.copy.Replaced))
+		sb.warnf("in the copy of the checkout, the test's own kubeconfig replaces %s", Some(sb.copy.Replaced))
 	}
 	if len(sb.copy.Unread) > 0 {
-		sb.warnf("the copy of the workspace lacks what could not be read: %s", Some(sb.copy.Unread))
+		sb.warnf("the copy of the checkout lacks what could not be read: %s", Some(sb.copy.Unread))
 	}
 	if _, set := s.Env[steps.VarKubeconfig]; set {
 		sb.warnf("%s: env: KUBECONFIG is not set in a test, as it might lead to a real cluster", s.Path)
@@ -107,7 +107,7 @@ func (sb *sandbox) setEnviron(tools string) {
 		if info, err := os.Stat(value); err != nil {
 			sb.mask.LearnVariable(name, value)
 		} else if info.IsDir() && filepath.IsAbs(value) && !sb.copy.Has(value) {
-			sb.warnf("%s names a folder outside the copy of the workspace, so scripts can change it for real", name)
+			sb.warnf("%s names a folder outside the copy of the checkout, so scripts can change it for real", name)
 		}
 		if set {
 			sb.environ = append(sb.environ, name+"="+sb.inCopy(value))

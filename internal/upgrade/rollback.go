@@ -176,7 +176,7 @@ func (e *Engine) ForgetKept(ctx context.Context, request plan.Request) (summary 
 	summary, err = e.change(ctx, func(record *checkpoint.Record) (bool, error) {
 		ids = plan.RestoredAfterwards(record, request)
 		if ids != nil && request.Reason == "" {
-			return false, plan.Usagef(`--restored goes on record, so say why with --reason "…"`)
+			return false, plan.Usagef(`--restored is kept in the history, so say why with --reason "…"`)
 		}
 		return ids != nil, nil
 	}, func(s *session) error {

@@ -114,7 +114,7 @@ func (r *run) unwind(cause error) error {
 		r.Progress.Emit(progress.EarlierError{Cause: cause})
 		return err
 	} else if err != nil {
-		r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("the undo is still owed: %v", err)})
+		r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("the undo still has to run: %v", err)})
 	}
 	return cause
 }

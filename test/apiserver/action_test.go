@@ -131,7 +131,7 @@ func TestActionsThatFail(t *testing.T) {
 		"failIf":            {action("Wait", "objects: [{kind: cm, name: held}], failIf: object.data.state == 'busy'"), 1, "failed: object.data.state"},
 		"not ready":         {action("Wait", "objects: [{kind: deploy, name: web}]"), 1, "Replicas: 0/3"},
 		"a costly rule":     {action("Wait", "objects: [{kind: cm, name: held}], until: '"+strings.Repeat("[0,1,2,3,4,5,6,7,8,9].all(x, ", 7)+"true)))))))'"), 1, "cost limit"},
-		"an unknown output": {action("Scale", "objects: [{kind: deploy, name: web}], replicas: '${outputs.count:number}'"), 3, "${outputs.count:number} is not on record"},
+		"an unknown output": {action("Scale", "objects: [{kind: deploy, name: web}], replicas: '${outputs.count:number}'"), 3, "${outputs.count:number} is not recorded"},
 		"a missing CRD":     {action("MigrateStorage", "crd: things.gone.example.org"), 1, "does not exist"},
 	} {
 		t.Run(name, func(t *testing.T) {

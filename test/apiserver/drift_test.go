@@ -140,7 +140,7 @@ func TestAManifestDoesNotKeepAnOutputThatHasChanged(t *testing.T) {
 	s.Step(0, "upgrade", "--to", "v1.1.1")
 	harness.Equal(t, "the database", field(s, "cm/app", ".data.size"), "copy-2")
 	s.Write("upgrades/v1.1/apply/10-app.yaml", sized(`"${outputs.other}"`))
-	s.Step(3, "upgrade", "--to", "v1.1.2").Says("${outputs.other} is not on record", "Nothing was run")
+	s.Step(3, "upgrade", "--to", "v1.1.2").Says("${outputs.other} is not recorded", "Nothing was run")
 }
 
 func TestAnInstallationBesideItsOwnRecordIsRefused(t *testing.T) {

@@ -107,7 +107,7 @@ func TestAnOutageThatOutlastsTheLock(t *testing.T) {
 		s, relay, runner := relayed(t, "--lock-ttl", shortTTL.String())
 		relay.Set(harness.Drop)
 		s.Remove("hold-10-a.sh")
-		runner.Exits(5).Says("migrate/10-a.sh ran (done), but that is not on record", "step resolve migrate/10-a.sh --done")
+		runner.Exits(5).Says("migrate/10-a.sh ran (done), but that could not be recorded", "step resolve migrate/10-a.sh --done")
 		s.Ran("migrate/10-a.sh")
 	})
 }

@@ -41,7 +41,7 @@ func TestAnUndoThatIsCutOffIsFinishedFirst(t *testing.T) {
 				time.Sleep(time.Second) // A signal that follows at once is taken for the first.
 				p.Signal(syscall.SIGTERM)
 			}
-			p.Exits(130).Says("the undo is still owed", "step undo")
+			p.Exits(130).Says("the undo still has to run", "step undo")
 			s.Ran("up")
 			s.Step(0, "status").Says("it may be half undone").Omits("Locked")
 			s.Remove("slow")

@@ -60,7 +60,7 @@ func TestAFleetUnderAQuotaUpgradesTwoClustersAtOnce(t *testing.T) {
 	harness.Slowly(t, "a third pod to wait for its turn", func() bool {
 		p.Kubectl("patch", "quota/two-at-a-time", "--subresource=status", "--type=merge", "-p", `{"status":{"used":{"pods":"1"}}}`)
 		hurry()
-		return len(started()) > 2 || strings.Contains(p.logs(run), "waiting for a turn, as at-once is 2; pods at work: "+run)
+		return len(started()) > 2 || strings.Contains(p.logs(run), "waiting for a free slot, as at-once is 2; pods at work: "+run)
 	})
 	first := started()
 	harness.Equal(t, "the clusters at work", len(first), 2)

@@ -65,7 +65,7 @@ func params() []param {
 		{Name: "package", in: runs | statuses, Description: "A package to take the tree from: oci://HOST/PATH:TAG, or a file. Needs key or digest."},
 		{Name: "key", in: runs | statuses, Description: "The public key that has to have signed the package: the key itself, or a file."},
 		{Name: "digest", in: runs | statuses, Description: "The digest that the package has to have."},
-		{Name: "registry", in: runs, Description: "The registry to which images are moved. Default is the one on record, else the one in step.yaml."},
+		{Name: "registry", in: runs, Description: "The registry to which images are moved. Default is the recorded one, else the one in step.yaml."},
 		{Name: "plain-http", in: runs | statuses, Description: `"true" allows registries without TLS.`},
 		{Name: "settings", in: runs | statuses, Description: "The settings file, if not step.yaml in the tree."},
 		{Name: "name", in: runs | statuses, Description: `The component. Default is the name in step.yaml, else "default".`},
@@ -137,7 +137,7 @@ func params() []param {
 			Name: "kubeconfig", in: stepAction,
 			Description: "The path of a kubeconfig, when the cluster to upgrade is not the one that runs Tekton.",
 		},
-		{Name: "kubeconfig", in: action, Description: "A kubeconfig's path in the workspace, or its content."},
+		{Name: "kubeconfig", in: action, Description: "A kubeconfig's path in the checkout, or its content."},
 		{Name: "image", in: task | pipelines | statuses, notAFlag: true, Description: "An image built from step's Dockerfile."},
 		{Name: "image", in: stepAction, notAFlag: true, Description: "The image in which the scripts run."},
 		{

@@ -35,7 +35,7 @@ const (
 // Turns caps how many tasks of one PipelineRun work at once. A pod quota cannot: Kubernetes counts
 // again when a pod ends, and may then miss one that it has just admitted.
 //
-// A turn is a Lease that a pod owns. It is neither renewed nor given back, but is free once that pod's
+// A slot is a Lease that a pod owns. It is neither renewed nor given back, but is free once that pod's
 // work has ended. So no clock or outage can take it from a task in the middle of an upgrade.
 type Turns struct {
 	Namespace, Run, Pod string
@@ -82,7 +82,7 @@ func (t Turns) Await(ctx context.Context, connect func() (*cluster.Cluster, erro
 		err = fmt.Errorf("%w\nThe ServiceAccount needs get, create and delete on Leases, and get on Pods, in namespace %s.\n"+
 			"To grant those, install with: step generate tekton --allow-at-once", err, t.Namespace)
 	}
-	return &cluster.Error{Doing: "take a turn for the param at-once", Cause: err}
+	return &cluster.Error{Doing: "take a slot for the param at-once", Cause: err}
 }
 
 // goRound tries each turn in order. From the second round on it pauses before each, as hundreds of pods may be waiting.

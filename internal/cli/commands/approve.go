@@ -14,7 +14,7 @@ import (
 func approveCommand() Command {
 	return Command{
 		Use:         "approve [ID]",
-		Short:       "Agree to a step that waits for that, on record; by default the next one",
+		Short:       "Approve a step that waits for approval; by default the next one",
 		Group:       GroupRepair,
 		Options:     &approveOptions{},
 		Args:        optionalArgument(anID),

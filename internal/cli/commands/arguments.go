@@ -47,7 +47,7 @@ func optionalArgument(what string) cobra.PositionalArgs {
 }
 
 func missingReason(what string) error {
-	return plan.Usagef("%s goes on record, so say why with --reason", what)
+	return plan.Usagef("%s is kept in the history, so say why with --reason", what)
 }
 
 func checkReasons(request plan.Request) error {

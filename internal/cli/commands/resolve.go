@@ -18,7 +18,7 @@ import (
 func resolveCommand() Command {
 	return Command{
 		Use:          "resolve ID…",
-		Short:        "Settle steps by hand, on record",
+		Short:        "Mark steps by hand as done, skipped, accepted or to be run again",
 		Group:        GroupRepair,
 		Options:      &resolveOptions{},
 		Args:         someArguments(anID),

@@ -49,7 +49,7 @@ func (o *verifyOptions) Run(ctx context.Context, f *factory.Factory, _ []string)
 	r.View = outcome
 	if len(r.Findings) > 0 {
 		outcome.Message = ""
-		return r, UntrueError{fmt.Errorf("%s is on record, but the cluster is not as it says", r.Record.Applied)}
+		return r, UntrueError{fmt.Errorf("%s is recorded as applied, but the cluster differs from it", r.Record.Applied)}
 	}
 	return r, nil
 }

@@ -158,7 +158,7 @@ func (m Member) FleetWorkspace(request plan.Request) (*runner.Workspace, error) 
 	if state == "" {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return nil, plan.Usagef("prepare needs a copy of the workspace for each cluster; set HOME or XDG_STATE_HOME to say where")
+			return nil, plan.Usagef("prepare needs a copy of the checkout for each cluster; set HOME or XDG_STATE_HOME to say where")
 		}
 		state = filepath.Join(home, ".local", "state")
 	}

@@ -22,8 +22,8 @@ func AddRequest(set *pflag.FlagSet, request *plan.Request) {
 	AddRun(set, request)
 	AddSwitch(set, &request.Install, "install", "allow a first installation, where there is no record")
 	AddSwitch(set, &request.Resume, "resume", "let prepare accept a partial upgrade to the same release")
-	AddSwitch(set, &request.GoBack, "go-back", "allow going back to a superseded revision, on record; needs --reason")
-	AddSwitch(set, &request.Now, "now", "start although the window is closed, on record; needs --reason")
+	AddSwitch(set, &request.GoBack, "go-back", "allow going back to a superseded revision; needs --reason")
+	AddSwitch(set, &request.Now, "now", "start although the window is closed; needs --reason")
 	if request.Verb == plan.Upgrade {
 		AddSwitch(set, &request.Through, "through", "upgrade to every release of the tree on the way, one after the other")
 	}
@@ -40,7 +40,7 @@ func AddRun(set *pflag.FlagSet, request *plan.Request) {
 		return nil
 	})
 	set.Var(stopAfter, "stop-after", "end the run after this step, without recording the version")
-	set.Var(idList(&request.Skip), "skip", "leave this step out, on record; needs --reason; may be repeated")
+	set.Var(idList(&request.Skip), "skip", "leave this step out; needs --reason; may be repeated")
 }
 
 // AddRollback adds the flags that only a rollback has.
@@ -62,7 +62,7 @@ func parsePrevious(text string) (string, error) {
 		at, err := pack.ParseLocation(source)
 		return at.String(), err
 	}
-	return filepath.Abs(source) // It goes on record, and a resume may start in another folder.
+	return filepath.Abs(source) // It is kept in the history, and a resume may start in another folder.
 }
 
 func idList(ids *[]steps.ID) *Value {

@@ -47,7 +47,7 @@ func (w *Workspace) inCopy(ctx context.Context, c *Command, logs string, open *c
 		}
 	}
 	if err != nil {
-		return notStarted(errors.Join(fmt.Errorf("prepare needs a copy of the workspace: %w", err), workcopy.Remove(dir)))
+		return notStarted(errors.Join(fmt.Errorf("prepare needs a copy of the checkout: %w", err), workcopy.Remove(dir)))
 	}
 
 	ending := run()
@@ -62,7 +62,7 @@ func (w *Workspace) inCopy(ctx context.Context, c *Command, logs string, open *c
 		err = workcopy.Remove(scratch)
 	}
 	if err != nil {
-		ending.Warnings = append(ending.Warnings, fmt.Sprintf("its copy of the workspace stays in %s: %v", scratch, err))
+		ending.Warnings = append(ending.Warnings, fmt.Sprintf("its copy of the checkout stays in %s: %v", scratch, err))
 	}
 	if os.Remove(dir) != nil { // It is not empty.
 		ending.Edits = dir

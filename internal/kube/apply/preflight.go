@@ -64,7 +64,7 @@ func (c *preflight) mayBeWritten(ctx context.Context, o *object.Object) bool {
 		} else if why := c.notServedForward(ctx, o); why != "" {
 			c.add(o, !c.FollowsDowns, why)
 		} else if !c.Release.Brings(o.ID().Kind) {
-			c.add(o, false, err.Error()+", unless an earlier step settles that")
+			c.add(o, false, err.Error()+", unless an earlier step fixes that")
 		}
 		return false
 	}
