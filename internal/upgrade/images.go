@@ -156,10 +156,3 @@ func (e *Engine) checkImages(ctx context.Context, first *plan.Plan) error {
 	}
 	return nil
 }
-
-// noteBaselineImages takes a person's word that the images are in the cluster's registry.
-func (e *Engine) noteBaselineImages(record *checkpoint.Record, applied *checkpoint.Applied) {
-	registry, _ := e.images().Registry(record)
-	record.NoteRegistry(registry)
-	applied.NoteImages(registry.Relocation())
-}

@@ -89,3 +89,12 @@ func (s *session) checkJobsEnded(u *checkpoint.Upgrade, release *steps.Release, 
 	}
 	return plan.CheckJobsEnded(s.record, u, working, again)
 }
+
+// checkJobsBeforeRollback comes before the plan's rollback is put in the record.
+func (r *run) checkJobsBeforeRollback() error {
+	if u := r.record.Upgrade; u.RollsBack() {
+		return r.checkJobsEnded(u, nil, r.plan.Request)
+	}
+	abandoned := r.upgrade.Forward()
+	return r.checkJobsEnded(abandoned.Clone(), r.folderOf(abandoned.To.Version), r.plan.Request)
+}

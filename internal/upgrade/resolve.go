@@ -65,3 +65,18 @@ func (s *session) acceptBases(release *steps.Release, here plan.Checkout, settle
 	}
 	return nil
 }
+
+// ForgetKept is for a rollback with --restored that comes when another has ended. It returns the migrations that no longer count as kept.
+func (e *Engine) ForgetKept(ctx context.Context, request plan.Request) (summary Summary, ids []steps.ID, err error) {
+	summary, err = e.change(ctx, func(record *checkpoint.Record) (bool, error) {
+		ids = plan.RestoredAfterwards(record, request)
+		if ids != nil && request.Reason == "" {
+			return false, plan.Usagef(`--restored is kept in the history, so say why with --reason "…"`)
+		}
+		return ids != nil, nil
+	}, func(s *session) error {
+		s.record.ForgetKept(ids, request.Reason, e.locker.Stamp())
+		return nil
+	})
+	return summary, ids, err
+}

@@ -148,44 +148,6 @@ func (e *Engine) findPrevious(ctx context.Context, way *plan.WayBack) (*checkout
 	return found, nil
 }
 
-// openRelease reads the release of the open upgrade, however faulty, with the digests that the record needs. It is nil if it is not at hand.
-func (e *Engine) openRelease(ctx context.Context, record *checkpoint.Record) (*steps.Release, error) {
-	u := record.Upgrade
-	if e.Tree == nil || !u.RollsBack() {
-		e.aimAt(record, u.To)
-		return e.releaseAtHand(u.To.Version)
-	}
-	way, err := plan.FindWayBack(record, plan.Request{Verb: plan.Rollback})
-	if err != nil {
-		return nil, err
-	}
-	return e.joinReleases(ctx, record, way)
-}
-
-// checkJobsBeforeRollback comes before the plan's rollback is put in the record.
-func (r *run) checkJobsBeforeRollback() error {
-	if u := r.record.Upgrade; u.RollsBack() {
-		return r.checkJobsEnded(u, nil, r.plan.Request)
-	}
-	abandoned := r.upgrade.Forward()
-	return r.checkJobsEnded(abandoned.Clone(), r.folderOf(abandoned.To.Version), r.plan.Request)
-}
-
-// ForgetKept is for a rollback with --restored that comes when another has ended. It returns the migrations that no longer count as kept.
-func (e *Engine) ForgetKept(ctx context.Context, request plan.Request) (summary Summary, ids []steps.ID, err error) {
-	summary, err = e.change(ctx, func(record *checkpoint.Record) (bool, error) {
-		ids = plan.RestoredAfterwards(record, request)
-		if ids != nil && request.Reason == "" {
-			return false, plan.Usagef(`--restored is kept in the history, so say why with --reason "…"`)
-		}
-		return ids != nil, nil
-	}, func(s *session) error {
-		s.record.ForgetKept(ids, request.Reason, e.locker.Stamp())
-		return nil
-	})
-	return summary, ids, err
-}
-
 // earlierValues are those of --previous-values, else of --values. They are read once, as they may be pipes.
 func (e *Engine) earlierValues(paths []string) ([]steps.ValuesFile, error) {
 	if paths == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/progress"
 )
 
@@ -156,5 +157,59 @@ func (s *session) release(result error) error {
 	} else if result != nil && s.lease.Replaced() == nil {
 		s.Progress.Emit(progress.EarlierError{Cause: result})
 	}
+	return err
+}
+
+// change runs act under the lock, unless needed refuses or finds nothing to do.
+func (e *Engine) change(ctx context.Context, needed func(*checkpoint.Record) (bool, error), act func(*session) error) (Summary, error) {
+	var summary Summary
+	s, err := e.lock(ctx, time.Now().Add(e.Wait), &summary, needed)
+	if s != nil {
+		err = s.close(act(s))
+		summary.Offers = plan.Next(summary.Record, plan.Request{})
+	}
+	return summary, err
+}
+
+// continueAfterSignal lets work go on for the grace after a signal, counted from its own start if the signal came earlier.
+// A second signal ends it, as does the loss of the lock.
+func (s *session) continueAfterSignal(do func() error) error {
+	outer := s.work
+	interruptOuter := s.interrupt
+	work, interrupt := context.WithCancelCause(context.WithoutCancel(outer))
+	saving, giveUp := context.WithCancel(context.WithoutCancel(outer))
+	stopLease := context.AfterFunc(s.lease.Context(), func() { interrupt(context.Cause(s.lease.Context())) })
+	stopSignal := context.AfterFunc(outer, func() {
+		var again <-chan struct{}
+		if signal, signalled := errors.AsType[*process.SignalError](context.Cause(outer)); signalled {
+			again = signal.Again
+		}
+		select {
+		case <-time.After(s.Grace):
+		case <-again:
+		case <-work.Done():
+		}
+		interrupt(context.Cause(outer))
+		if clock.Sleep(saving, lastGrace+saveAllowance) == nil {
+			giveUp()
+		}
+	})
+	cleanup := s.cleanup
+	s.work = work
+	s.saving = saving
+	s.cleanup = func() {
+		stopSignal()
+		giveUp()
+		cleanup()
+	}
+	s.interrupt = func(cause error) {
+		interrupt(cause)
+		interruptOuter(cause)
+	}
+	err := do()
+	stopLease()
+	interrupt(nil)
+	s.work = outer
+	s.interrupt = interruptOuter
 	return err
 }

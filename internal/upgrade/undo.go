@@ -10,10 +10,8 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
-	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/plan"
-	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/progress"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -117,47 +115,4 @@ func (r *run) unwind(cause error) error {
 		r.Progress.Emit(progress.Warning{Text: fmt.Sprintf("the undo still has to run: %v", err)})
 	}
 	return cause
-}
-
-// continueAfterSignal lets work go on for the grace after a signal, counted from its own start if the signal came earlier.
-// A second signal ends it, as does the loss of the lock.
-func (s *session) continueAfterSignal(do func() error) error {
-	outer := s.work
-	interruptOuter := s.interrupt
-	work, interrupt := context.WithCancelCause(context.WithoutCancel(outer))
-	saving, giveUp := context.WithCancel(context.WithoutCancel(outer))
-	stopLease := context.AfterFunc(s.lease.Context(), func() { interrupt(context.Cause(s.lease.Context())) })
-	stopSignal := context.AfterFunc(outer, func() {
-		var again <-chan struct{}
-		if signal, signalled := errors.AsType[*process.SignalError](context.Cause(outer)); signalled {
-			again = signal.Again
-		}
-		select {
-		case <-time.After(s.Grace):
-		case <-again:
-		case <-work.Done():
-		}
-		interrupt(context.Cause(outer))
-		if clock.Sleep(saving, lastGrace+saveAllowance) == nil {
-			giveUp()
-		}
-	})
-	cleanup := s.cleanup
-	s.work = work
-	s.saving = saving
-	s.cleanup = func() {
-		stopSignal()
-		giveUp()
-		cleanup()
-	}
-	s.interrupt = func(cause error) {
-		interrupt(cause)
-		interruptOuter(cause)
-	}
-	err := do()
-	stopLease()
-	interrupt(nil)
-	s.work = outer
-	s.interrupt = interruptOuter
-	return err
 }
