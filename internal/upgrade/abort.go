@@ -12,21 +12,11 @@ import (
 // Abort closes the open upgrade without applying it, and returns it.
 func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary, *checkpoint.Upgrade, error) {
 	var u *checkpoint.Upgrade
-	reliance := func(ctx context.Context, record *checkpoint.Record) error {
-		if record.Upgrade.Gate == checkpoint.GateUnpublished {
-			return nil
-		}
-		peers, err := e.peers(ctx, record.Name)
-		if err != nil {
-			return err
-		}
-		return plan.CheckReliance(record, peers)
-	}
 	summary, err := e.change(ctx, func(record *checkpoint.Record) (bool, error) {
 		if record.Upgrade == nil {
 			return false, nil
 		}
-		if err := reliance(ctx, record); err != nil {
+		if err := e.checkNotReliedOn(ctx, record); err != nil {
 			return false, err
 		}
 		return true, plan.CheckAbort(record, request.Restored)
@@ -41,7 +31,7 @@ func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary,
 		if err := s.save(0); err != nil {
 			return err
 		}
-		err := s.persist(func() error { return reliance(s.work, s.record) })
+		err := s.persist(func() error { return s.checkNotReliedOn(s.work, s.record) })
 		if err == nil {
 			err = s.abortedHook(release)
 		}
@@ -64,4 +54,16 @@ func (s *session) abortedHook(release *steps.Release) error {
 		return err
 	}
 	return s.hook(steps.HookAborted, driver.Attempt{Upgrade: s.record.Upgrade, Release: release})
+}
+
+// checkNotReliedOn refuses to close an upgrade on which another component has started to rely.
+func (e *Engine) checkNotReliedOn(ctx context.Context, record *checkpoint.Record) error {
+	if record.Upgrade.Gate == checkpoint.GateUnpublished {
+		return nil
+	}
+	peers, err := e.peers(ctx, record.Name)
+	if err != nil {
+		return err
+	}
+	return plan.CheckReliance(record, peers)
 }

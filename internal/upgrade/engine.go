@@ -1,5 +1,5 @@
 // Package upgrade is the engine. It reads what a decision needs, has package plan make it, takes
-// the lock, carries the plan's actions out, and saves checkpoints.
+// the lock, carries the plan's operations out, and saves checkpoints.
 package upgrade
 
 import (
@@ -129,10 +129,13 @@ func New(c Config) *Engine {
 	e.imageCache = imageCache{lists: map[*steps.Release]image.List{}, answers: map[image.Ref]registryAnswer{}}
 	e.previous = map[string]*checkout.Previous{}
 	e.locker = &lock.Locker{
-		Store: c.Store, Self: c.Actor, TTL: c.TTL, Progress: c.Progress,
-		Gone: func(p checkpoint.Presence) bool { return process.Gone(p.BootID, p.File) },
+		Store:    c.Store,
+		Self:     c.Actor,
+		TTL:      c.TTL,
+		Progress: c.Progress,
+		Version:  c.Version,
+		Gone:     func(p checkpoint.Presence) bool { return process.Gone(p.BootID, p.File) },
 	}
-	e.locker.Version = c.Version
 	if c.Cluster != nil {
 		e.locker.ServerNow = c.Cluster.NoLaterThan
 	}
@@ -145,8 +148,8 @@ func New(c Config) *Engine {
 
 func (e *Engine) makeDrivers() {
 	var record types.NamespacedName
-	if store, inCluster := e.Store.(*store.ConfigMapStore); inCluster {
-		record = store.Object()
+	if configMaps, inCluster := e.Store.(*store.ConfigMapStore); inCluster {
+		record = configMaps.Object()
 	}
 	e.Drivers = kind.New(driver.Options{
 		Host:      e.Host,

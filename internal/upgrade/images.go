@@ -46,10 +46,11 @@ func (e *Engine) images() plan.Images {
 
 // RelocationWithoutRecord is that of a command that only renders. It is nil if there is no registry.
 func (e *Engine) RelocationWithoutRecord() *image.Relocation {
-	registry, _ := e.images().Registry(checkpoint.New(e.Settings.Name))
+	images := e.images()
+	registry, _ := images.Registry(checkpoint.New(e.Settings.Name))
 	relocation := registry.Relocation()
 	if relocation != nil {
-		relocation.Pins = e.images().Packed
+		relocation.Pins = images.Packed
 	}
 	return relocation
 }
@@ -68,19 +69,19 @@ func (e *Engine) relocate(ctx context.Context, record *checkpoint.Record, first 
 	if first.Upgrade == nil {
 		return e.checkAppliedImages(record, first.Release)
 	}
+	images := e.images()
+	images.NamesRegistry = func(release *steps.Release, step steps.Step) bool { return e.namesRegistry(ctx, release, step) }
+	registry, _ := images.Registry(record)
+	find := func(ref image.Ref) digest.Digest {
+		placed := registry.Name.Place(ref)
+		e.askRegistry(ctx, []image.Ref{placed})
+		return e.imageCache.answers[placed].digest
+	}
 	for _, p := range append([]*plan.Plan{first}, first.Ahead...) {
 		var list image.List
-		if p.MovesImages(record, e.images()) {
+		if p.MovesImages(record, images) {
 			list = e.imagesOf(ctx, p)
 		}
-		registry, _ := e.images().Registry(record)
-		find := func(ref image.Ref) digest.Digest {
-			placed := registry.Name.Place(ref)
-			e.askRegistry(ctx, []image.Ref{placed})
-			return e.imageCache.answers[placed].digest
-		}
-		images := e.images()
-		images.NamesRegistry = func(release *steps.Release, step steps.Step) bool { return e.namesRegistry(ctx, release, step) }
 		if err := p.Relocate(record, images, list, find); err != nil {
 			return err
 		}
@@ -90,7 +91,7 @@ func (e *Engine) relocate(ctx context.Context, record *checkpoint.Record, first 
 
 func (e *Engine) namesRegistry(ctx context.Context, release *steps.Release, step steps.Step) bool {
 	if step.Kind == steps.Script {
-		return e.namesIn(release).Read(ctx, step).Text.Has("STEP_REGISTRY")
+		return e.namesIn(release).Read(ctx, step).Text.Has(steps.VarRegistry)
 	}
 	sources, err := step.Sources()
 	return err != nil || slices.ContainsFunc(sources, func(s steps.Source) bool { return bytes.Contains(s.Text, []byte("upgrade.registry")) })

@@ -44,9 +44,11 @@ func (r *run) updateInventory(moment inventory.Moment) error {
 	err := r.Drivers.UpdateInventory(r.work, moment, r.inventoryInput(r.plan.Release, r.record.Applied, r.upgrade))
 	if err == nil {
 		return nil
-	} else if stopped := r.stopped(); stopped != nil {
+	}
+	if stopped := r.stopped(); stopped != nil {
 		return stopped
 	}
-	r.record.Log(r.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventFailed, Detail: "pruning: " + err.Error()})
-	return &PruneError{Cause: err}
+	failure := &PruneError{Cause: err}
+	r.record.Log(r.locker.Stamp(), checkpoint.Event{Kind: checkpoint.EventFailed, Detail: failure.Error()})
+	return failure
 }

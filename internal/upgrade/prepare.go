@@ -22,7 +22,8 @@ func (r *run) beginPrepare() error {
 	}
 	r.upgrade.BeginPrepare(before.Files)
 	r.watcher = nil
-	if r.Settings.Hooks[steps.HookPrepared] != "" || slices.ContainsFunc(r.plan.Steps(plan.Run), func(s steps.Step) bool { return s.ID.Stage() == steps.Prepare }) {
+	runsSteps := slices.ContainsFunc(r.plan.Steps(plan.Run), func(s steps.Step) bool { return s.ID.Stage() == steps.Prepare })
+	if runsSteps || r.Settings.Hooks[steps.HookPrepared] != "" {
 		r.watcher = checkout.Watch(r.work, r.Tree.Dir, r.plan.Release, r.Settings.Config == nil)
 	}
 	return nil

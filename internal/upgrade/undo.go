@@ -94,7 +94,7 @@ func (s *session) undo(a driver.Attempt, undo plan.UndoStep) error {
 
 // unwind undoes what is in effect once a run has failed or was signalled. It does so once, and returns the error that matters most.
 func (r *run) unwind(cause error) error {
-	if r.unwound || r.broken || len(r.record.Upgrade.InEffect()) == 0 || errors.As(cause, new(*plan.Hold)) || r.lease.Err() != nil {
+	if r.unwound || r.broken || len(r.record.Upgrade.InEffect()) == 0 || heldBy(cause) != nil || r.lease.Err() != nil {
 		return cause
 	}
 	if r.upgrade.RollsBack() && !r.record.Upgrade.RollsBack() {
