@@ -13,6 +13,9 @@ import (
 
 // This file has the one decision that serves the local runner, and the gates and jobs of a CI system.
 
+// maxNamed is how many clusters a message names in one list.
+const maxNamed = 5
+
 // Role is what a command asks of the decision.
 type Role int
 
@@ -246,7 +249,7 @@ func (d *decider) areWell(wave int) bool {
 	}
 	switch {
 	case sick != nil:
-		return d.waitf("%s waits, as step verify fails on %s", name, few(sick))
+		return d.waitf("%s waits, as step verify fails on %s", name, prose.List(sick, maxNamed))
 	case atWork:
 		return d.waitf("%s waits for step verify", name)
 	}
@@ -269,11 +272,6 @@ func named(clusters []Cluster, state State) (names []string) {
 	return names
 }
 
-func few(names []string) string {
-	const shown = 5
-	return strings.Join(prose.FirstFew(names, shown), ", ")
-}
-
 // Tell names the clusters that are not done, by their states.
 func Tell(clusters []Cluster) string {
 	var parts []string
@@ -293,7 +291,7 @@ func Tell(clusters []Cluster) string {
 		case 1:
 			parts = append(parts, names[0]+" "+phrase.one)
 		default:
-			parts = append(parts, few(names)+" "+phrase.many)
+			parts = append(parts, prose.List(names, maxNamed)+" "+phrase.many)
 		}
 	}
 	return strings.Join(parts, "; ")

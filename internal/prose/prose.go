@@ -4,6 +4,7 @@ package prose
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // FirstFew cuts a list to its first items. If there are more, a last item says how many.
@@ -13,3 +14,6 @@ func FirstFew(items []string, shown int) []string {
 	}
 	return append(slices.Clip(items[:shown]), fmt.Sprintf("and %d more", len(items)-shown))
 }
+
+// List is [FirstFew] as one text, such as "a, b, and 3 more".
+func List(texts []string, shown int) string { return strings.Join(FirstFew(texts, shown), ", ") }

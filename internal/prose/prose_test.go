@@ -16,3 +16,11 @@ func TestFirstFew(t *testing.T) {
 		t.Errorf("got %q, and the list is now %q", got, items)
 	}
 }
+
+func TestList(t *testing.T) {
+	for shown, want := range map[int]string{2: "a, b, and 1 more", 3: "a, b, c"} {
+		if got := prose.List([]string{"a", "b", "c"}, shown); got != want {
+			t.Errorf("with %d shown, got %q, want %q", shown, got, want)
+		}
+	}
+}

@@ -149,6 +149,6 @@ func (v *Fleet) printWarnings(p Printer) {
 		}
 	}
 	for _, warning := range slices.Sorted(maps.Keys(contexts)) {
-		p.Linef("Warning for %s: %s.", strings.Join(prose.FirstFew(contexts[warning], shown), ", "), warning)
+		p.Linef("Warning for %s: %s.", prose.List(contexts[warning], shown), warning)
 	}
 }
