@@ -144,6 +144,8 @@ func (d *decider) decideMember() {
 
 func isUnderWay(c Cluster) bool { return c.State == Running || c.State == Held || c.State == Pending }
 
+func isHalfway(c Cluster) bool { return c.State == Running || c.State == Failed }
+
 // wants reports a cluster to which this runner has yet to give a command. That is so even for one that another runner seems to work on, as that may be dead.
 func (d *decider) wants(c Cluster) bool {
 	if d.Role == Observer {
@@ -158,7 +160,7 @@ func (d *decider) wanting(wave int) []Cluster {
 	for _, c := range d.byWave[wave] {
 		switch {
 		case !d.wants(c):
-		case c.State == Running || c.State == Failed:
+		case isHalfway(c):
 			halfway = append(halfway, c)
 		default:
 			fresh = append(fresh, c)
@@ -170,9 +172,10 @@ func (d *decider) wanting(wave int) []Cluster {
 // start fills the free slots. Past mayFail, only what has failed is tried again.
 func (d *decider) start(wave int, wanting []Cluster) {
 	free := d.Waves[wave].AtOnce - len(named(d.byWave[wave], Running))
-	for _, c := range wanting {
+	firstFresh := slices.IndexFunc(wanting, func(c Cluster) bool { return !isHalfway(c) })
+	for i, c := range wanting {
 		switch {
-		case c.State != Running && c.State != Failed && d.isOverBudget(wave):
+		case i == firstFresh && d.isOverBudget(wave):
 			return
 		case d.Role == Observer:
 		case c.State == Running || d.Role == Member:

@@ -169,3 +169,21 @@ func TestPatternsTakeWhatIsLeft(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestADecisionDoesNotCopyAWaveForEachCluster(t *testing.T) {
+	const clusters = 1000
+	in := fleet.Input{
+		Waves: fleet.Waves{{Wave: steps.Wave{Name: "all", AtOnce: 1}}},
+		To:    target(t, "v1.1"),
+		Role:  fleet.Runner,
+		Known: map[string]fleet.Knowledge{},
+	}
+	for i := range clusters {
+		context := fmt.Sprint("c", i)
+		in.Waves[0].Contexts = append(in.Waves[0].Contexts, context)
+		describe(t, &in, context, nil)
+	}
+	if allocations := testing.AllocsPerRun(1, func() { fleet.Decide(in) }); allocations > clusters/10 {
+		t.Errorf("a decision on %d clusters made %.0f allocations", clusters, allocations)
+	}
+}

@@ -45,10 +45,14 @@ func Resolve(file *steps.Fleet, known []string) (Waves, error) {
 	var problems steps.Problems
 	var waves Waves
 	takenOn := map[string]int{}
+	isKnown := map[string]bool{}
+	for _, name := range known {
+		isKnown[name] = true
+	}
 	for _, written := range file.Waves {
 		w := Wave{Wave: written}
 		for _, e := range written.Entries {
-			found, err := matching(e, known)
+			found, err := matching(e, known, isKnown)
 			free := slices.DeleteFunc(slices.Clone(found), func(name string) bool { return takenOn[name] > 0 })
 			switch {
 			case err != nil:
@@ -70,8 +74,8 @@ func Resolve(file *steps.Fleet, known []string) (Waves, error) {
 }
 
 // matching returns at least one context, or an error.
-func matching(e steps.FleetEntry, known []string) (found []string, err error) {
-	if slices.Contains(known, e.Text) {
+func matching(e steps.FleetEntry, known []string, isKnown map[string]bool) (found []string, err error) {
+	if isKnown[e.Text] {
 		return []string{e.Text}, nil
 	}
 	if !IsPattern(e) {
