@@ -44,6 +44,9 @@ type Runner struct {
 	Endings map[string]Ending
 
 	looks map[string]look
+	// answers are those to the looks that refresh has started, and unanswered counts those still to come.
+	answers    chan answer
+	unanswered int
 	// news are changes to the runner's state, which only its own goroutine makes.
 	news     chan func()
 	atWork   int
@@ -56,6 +59,13 @@ type look struct {
 	number int
 	at     time.Time
 	open   bool
+}
+
+// answer is what the look with that number has found.
+type answer struct {
+	contextName string
+	number      int
+	sight       fleet.Sight
 }
 
 // Survey looks at every cluster once.
@@ -124,6 +134,7 @@ func (r *Runner) Run(ctx context.Context) (fleet.Decision, error) {
 		r.Plan(ctx, fleet.Done) // A record that has the target may have it from other steps or values.
 	}
 	r.news = make(chan func())
+	r.answers = make(chan answer)
 	r.checks = make(chan struct{}, parallelChecks)
 	looking, stopLooking := context.WithCancel(ctx)
 	defer stopLooking()
@@ -148,14 +159,30 @@ func (r *Runner) Run(ctx context.Context) (fleet.Decision, error) {
 		}
 		began := time.Now()
 		upgrading := r.isUpgrading()
+		r.awaitChange(looking, tick.C, d)
+		if upgrading && r.Wait > 0 {
+			patience = patience.Add(time.Since(began)) // Work is no waiting.
+		}
+	}
+}
+
+// awaitChange returns when it is time to decide again. A decision goes over all clusters, so the answers to
+// many looks share one: it comes after the last of them, or at the next tick.
+func (r *Runner) awaitChange(ctx context.Context, tick <-chan time.Time, d fleet.Decision) {
+	for {
 		select {
 		case change := <-r.news:
 			change()
-		case <-tick.C:
-			r.refresh(looking, d)
-		}
-		if upgrading && r.Wait > 0 {
-			patience = patience.Add(time.Since(began)) // Work is no waiting.
+			return
+		case <-tick:
+			r.refresh(ctx, d)
+			return
+		case a := <-r.answers:
+			r.unanswered--
+			r.seeLater(ctx, a.contextName, a.number, a.sight)
+			if r.unanswered == 0 {
+				return
+			}
 		}
 	}
 }
@@ -257,10 +284,11 @@ func (r *Runner) refresh(ctx context.Context, d fleet.Decision) {
 		}
 		last.open = true
 		r.looks[name] = last
+		r.unanswered++
 		go func() {
 			sight := r.Look(ctx, name)
 			select {
-			case r.news <- func() { r.seeLater(ctx, name, last.number, sight) }:
+			case r.answers <- answer{contextName: name, number: last.number, sight: sight}:
 			case <-ctx.Done():
 			}
 		}()
