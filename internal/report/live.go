@@ -62,14 +62,8 @@ func (l *Live) replace(drawing string) {
 func (v *Fleet) printWithin(p Printer, lines int) {
 	const otherLines = 4
 	room := max(1, lines-otherLines)
-	shown := slices.Clone(v.Clusters)
-	for _, dull := range []fleet.State{fleet.Done, fleet.Pending} {
-		for i := len(shown) - 1; i >= 0 && len(shown) > room; i-- {
-			if shown[i].State == dull {
-				shown = slices.Delete(shown, i, i+1)
-			}
-		}
-	}
+	shown := withoutLast(v.Clusters, fleet.Done, len(v.Clusters)-room)
+	shown = withoutLast(shown, fleet.Pending, len(shown)-room)
 	p.table("", 2, fleetRows(shown[:min(room, len(shown))]))
 	p.Linef("%s", v.tally())
 	if v.Waits != "" {
@@ -78,4 +72,17 @@ func (v *Fleet) printWithin(p Printer, lines int) {
 	if v.Logs != "" {
 		p.Linef("Logs: %s", v.Logs)
 	}
+}
+
+// withoutLast leaves out up to count of the clusters in a state, from the end.
+func withoutLast(clusters []FleetCluster, state fleet.State, count int) (kept []FleetCluster) {
+	for _, c := range slices.Backward(clusters) {
+		if c.State == state && count > 0 {
+			count--
+		} else {
+			kept = append(kept, c)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
 }

@@ -48,25 +48,38 @@ func (r Row) detail() string {
 // Overview is many components or clusters in one table.
 type Overview []Row
 
-// label names a row by what tells it from the others.
-func (o Overview) label(r Row) string {
-	if slices.ContainsFunc(o, func(other Row) bool { return other.Context == r.Context && other.Namespace != r.Namespace }) {
-		return strings.TrimPrefix(r.Context+"/"+r.Namespace+"/"+string(r.Name), "/")
+// labels name the rows, each by what tells it from the others.
+func (o Overview) labels() []string {
+	// These two are by context.
+	lastNamespace := map[string]string{}
+	spansNamespaces := map[string]bool{}
+	for _, r := range o {
+		if last, seen := lastNamespace[r.Context]; seen && last != r.Namespace {
+			spansNamespaces[r.Context] = true
+		}
+		lastNamespace[r.Context] = r.Namespace
 	}
-	for _, other := range o {
-		if r.Context == "" || other.Name != r.Name {
-			return strings.TrimPrefix(r.Context+"/"+string(r.Name), "/")
+	namesDiffer := slices.ContainsFunc(o, func(r Row) bool { return r.Name != o[0].Name })
+	labels := make([]string, len(o))
+	for i, r := range o {
+		switch {
+		case spansNamespaces[r.Context]:
+			labels[i] = strings.TrimPrefix(r.Context+"/"+r.Namespace+"/"+string(r.Name), "/")
+		case namesDiffer || r.Context == "":
+			labels[i] = strings.TrimPrefix(r.Context+"/"+string(r.Name), "/")
+		default:
+			labels[i] = r.Context
 		}
 	}
-	return r.Context
+	return labels
 }
 
 // Names lists the chosen rows.
 func (o Overview) Names(chosen func(Row) bool) string {
 	var names []string
-	for _, r := range o {
-		if chosen(r) {
-			names = append(names, o.label(r))
+	for i, label := range o.labels() {
+		if chosen(o[i]) {
+			names = append(names, label)
 		}
 	}
 	return strings.Join(names, ", ")
@@ -75,9 +88,12 @@ func (o Overview) Names(chosen func(Row) bool) string {
 // Each lists what a function says of the rows of which it says anything, after their names.
 func (o Overview) Each(say func(*Status) string) string {
 	var parts []string
-	for _, r := range o {
-		if r.Status != nil && say(r.Status) != "" {
-			parts = append(parts, o.label(r)+": "+say(r.Status))
+	for i, label := range o.labels() {
+		if o[i].Status == nil {
+			continue
+		}
+		if text := say(o[i].Status); text != "" {
+			parts = append(parts, label+": "+text)
 		}
 	}
 	return strings.Join(parts, "; ")
