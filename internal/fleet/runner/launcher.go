@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -14,15 +13,13 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/checkpoint/store"
-	"github.com/step-upgrade/step/internal/fleet"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/process"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/trial/workcopy"
 )
 
-// This file starts the command of one cluster, and reads how it has ended.
+// This file starts the command of one cluster.
 
 // ProcessName is the name under which the binary is such a command. It then takes its flags from its arguments alone.
 const ProcessName = "step-in-fleet"
@@ -78,20 +75,6 @@ func (c *Command) AddPipe(flag string, content []byte) {
 	c.pipes = append(c.pipes, content)
 }
 
-// Ending is how a command has ended.
-type Ending struct {
-	// State is done if it has succeeded, and running if another runner had the lock. Why is empty if it is done.
-	State fleet.State
-	Why   string
-	// Details are further lines on that, and Commands the ways forward.
-	Details, Commands []string
-	// Log is a path, if its output was kept. Edits is the folder that has what it wrote into its copy of the workspace, if anything.
-	Log, Edits string
-	// ToRun counts the steps of a plan.
-	ToRun    int
-	Warnings []string
-}
-
 // Upgrade runs step upgrade. open is the upgrade that it resumes, or nil.
 func (l *Launcher) Upgrade(ctx context.Context, contextName string, open *checkpoint.Upgrade) Ending {
 	c := &Command{Context: contextName, Args: l.Request.Args()}
@@ -125,10 +108,6 @@ func (l *Launcher) logged(ctx context.Context, c *Command) Ending {
 		ending.Warnings = append(ending.Warnings, "its log is not whole: "+err.Error())
 	}
 	return ending
-}
-
-func notStarted(err error) Ending {
-	return Ending{State: fleet.Failed, Why: "its command could not be started: " + err.Error()}
 }
 
 func (l *Launcher) run(ctx context.Context, c *Command, log io.Writer) Ending {
@@ -173,53 +152,4 @@ func start(cmd *exec.Cmd, pipes [][]byte) error {
 		}()
 	}
 	return cmd.Start()
-}
-
-// result is what the runner needs of a command's JSON.
-type result struct {
-	Steps    []struct{ Action plan.Fate }
-	Ahead    []result
-	Warnings []string
-	Error    struct {
-		Cause             plan.Cause
-		Kind, Message     string
-		Details, Commands []string
-		Evidence          []plan.Fact
-	}
-}
-
-func (r result) toRun() (count int) {
-	for _, s := range r.Steps {
-		if s.Action == plan.Run {
-			count++
-		}
-	}
-	for _, hop := range r.Ahead {
-		count += hop.toRun()
-	}
-	return count
-}
-
-func endingOf(state *os.ProcessState, output []byte, waitErr error) Ending {
-	var r result
-	if err := json.Unmarshal(output, &r); err != nil || (!state.Success() && r.Error.Message == "") {
-		return Ending{State: fleet.Failed, Why: fmt.Sprint("its command has ended without a result: ", cmp.Or(waitErr, err))}
-	}
-	e := Ending{State: fleet.Failed, Why: r.Error.Message, Details: r.Error.Details, Commands: r.Error.Commands, ToRun: r.toRun(), Warnings: r.Warnings}
-	for _, fact := range r.Error.Evidence {
-		e.Details = append(e.Details, fact.Label+": "+fact.Text)
-	}
-	switch cause := r.Error.Cause; {
-	case state.Success():
-		e.State = fleet.Done
-	case cause == plan.WasRolledBack:
-		e.State = fleet.RolledBack
-	case cause == "locked":
-		e.State = fleet.Running
-	case cause == "held" || cause == "approval" || cause == "window":
-		e.State = fleet.Held
-	case r.Error.Kind == string(store.Unavailable) || r.Error.Kind == "cluster":
-		e.State = fleet.Unreachable
-	}
-	return e
 }
