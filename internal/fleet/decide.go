@@ -34,8 +34,8 @@ const (
 // Verdict is what step verify has said of a cluster.
 type Verdict struct {
 	AtWork bool
-	// Sick is why it has not passed.
-	Sick string
+	// Failure is why it has not passed.
+	Failure string
 }
 
 // Verified names a verdict. Each wave needs its own of all earlier clusters.
@@ -104,14 +104,14 @@ func Decide(in Input) Decision {
 
 func (d *decider) decideFleet() {
 	for i := range d.Waves {
-		wanting := d.wanting(i)
-		if len(wanting) == 0 && !slices.ContainsFunc(d.byWave[i], isUnderWay) {
+		candidates := d.candidates(i)
+		if len(candidates) == 0 && !slices.ContainsFunc(d.byWave[i], isUnderWay) {
 			continue
 		}
-		if len(wanting) == 0 {
+		if len(candidates) == 0 {
 			d.MayChange = true
 		} else if d.opens(i) {
-			d.start(i, wanting)
+			d.start(i, candidates)
 		}
 		break
 	}
@@ -154,8 +154,8 @@ func (d *decider) wants(c Cluster) bool {
 	return c.Attempt == nil && (isUnderWay(c) || c.State == Failed)
 }
 
-// wanting lists those of a wave, with the ones first that are halfway.
-func (d *decider) wanting(wave int) []Cluster {
+// candidates lists those of a wave, with the ones first that are halfway.
+func (d *decider) candidates(wave int) []Cluster {
 	var halfway, fresh []Cluster
 	for _, c := range d.byWave[wave] {
 		switch {
@@ -170,10 +170,10 @@ func (d *decider) wanting(wave int) []Cluster {
 }
 
 // start fills the free slots. Past mayFail, only what has failed is tried again.
-func (d *decider) start(wave int, wanting []Cluster) {
+func (d *decider) start(wave int, candidates []Cluster) {
 	free := d.Waves[wave].AtOnce - len(named(d.byWave[wave], Running))
-	firstFresh := slices.IndexFunc(wanting, func(c Cluster) bool { return !isHalfway(c) })
-	for i, c := range wanting {
+	firstFresh := slices.IndexFunc(candidates, func(c Cluster) bool { return !isHalfway(c) })
+	for i, c := range candidates {
 		switch {
 		case i == firstFresh && d.isOverBudget(wave):
 			return
@@ -224,13 +224,13 @@ func (d *decider) opens(wave int) bool {
 			}
 		}
 	}
-	return d.Left == 0 && (d.Role == Observer || d.Role == Member || d.areWell(wave))
+	return d.Left == 0 && (d.Role == Observer || d.Role == Member || d.areVerified(wave))
 }
 
-// areWell asks for the verdicts that a wave still lacks. A cluster that does not pass is held.
-func (d *decider) areWell(wave int) bool {
+// areVerified asks for the verdicts that a wave still lacks. A cluster that does not pass is held.
+func (d *decider) areVerified(wave int) bool {
 	name := d.Waves[wave].Name
-	var sick []string
+	var failing []string
 	atWork := false
 	for _, clusters := range d.byWave[:wave] {
 		for i := range clusters {
@@ -241,18 +241,18 @@ func (d *decider) areWell(wave int) bool {
 			case !asked:
 				d.Verify = append(d.Verify, key)
 				atWork = true
-			case verdict.Sick != "":
+			case verdict.Failure != "":
 				c.State = Held
-				c.Why = "does not pass step verify: " + verdict.Sick
-				sick = append(sick, c.Context)
+				c.Why = "does not pass step verify: " + verdict.Failure
+				failing = append(failing, c.Context)
 			default:
 				atWork = atWork || verdict.AtWork
 			}
 		}
 	}
 	switch {
-	case sick != nil:
-		return d.waitf("%s waits, as step verify fails on %s", name, prose.List(sick, maxNamed))
+	case failing != nil:
+		return d.waitf("%s waits, as step verify fails on %s", name, prose.List(failing, maxNamed))
 	case atWork:
 		return d.waitf("%s waits for step verify", name)
 	}

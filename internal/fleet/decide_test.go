@@ -72,7 +72,7 @@ func describe(t *testing.T, in *fleet.Input, context string, words []string) {
 		case "ended":
 			k.Attempt = &fleet.Attempt{Ended: fleet.State(value)}
 		case "well", "sick":
-			in.Verdicts[fleet.Verified{ForWave: value, Context: context}] = fleet.Verdict{Sick: map[string]string{"sick": "web is missing"}[name]}
+			in.Verdicts[fleet.Verified{ForWave: value, Context: context}] = fleet.Verdict{Failure: map[string]string{"sick": "web is missing"}[name]}
 		default:
 			t.Fatalf("unknown word %q", word)
 		}

@@ -56,6 +56,9 @@ type Knowledge struct {
 	Answered bool
 }
 
+// IsUpgrading reports that this runner's command on the cluster has not ended yet.
+func (k Knowledge) IsUpgrading() bool { return k.Attempt != nil && k.Attempt.Ended == "" }
+
 // Cluster is where one stands.
 type Cluster struct {
 	Context, Wave string
@@ -113,7 +116,7 @@ func (s Sight) soakLeft(soak time.Duration) time.Duration {
 func (k Knowledge) state(to version.Target) (state State, why string) {
 	recorded := k.ByRecord(to)
 	switch a := k.Attempt; {
-	case a != nil && a.Ended == "":
+	case k.IsUpgrading():
 		return Running, ""
 	case recorded == Unreachable && (a == nil || a.Ended != Failed):
 		return recorded, k.Error
@@ -151,7 +154,7 @@ func (k Knowledge) IsOutdated(to version.Target, later Sight) bool {
 
 // counts reports a cluster that counts against its wave's mayFail.
 func (c Cluster) counts() bool {
-	retrying := c.Attempt != nil && c.Attempt.Ended == "" && c.Attempt.Retries
+	retrying := c.IsUpgrading() && c.Attempt.Retries
 	return retrying || c.State == Failed || c.State == RolledBack || c.State == Unreachable
 }
 

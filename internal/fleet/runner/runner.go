@@ -19,8 +19,8 @@ const (
 	// A cluster is looked at again after shortPause if it is about to change, and else after longPause.
 	shortPause = time.Second
 	longPause  = 5 * time.Second
-	// sickPause is how long a verdict stands while no cluster is being upgraded.
-	sickPause = 5 * time.Second
+	// verdictLifetime is how long a verdict stands while no cluster is being upgraded.
+	verdictLifetime = 5 * time.Second
 	// freshEnough is how old a look may be when a cluster starts on its strength.
 	freshEnough = 500 * time.Millisecond
 )
@@ -47,8 +47,8 @@ type Runner struct {
 	// answers are those to the looks that refresh has started, and unanswered counts those still to come.
 	answers    chan answer
 	unanswered int
-	// news are changes to the runner's state, which only its own goroutine makes.
-	news     chan func()
+	// changes are to the runner's state, and only its own goroutine makes them.
+	changes  chan func()
 	atWork   int
 	checks   chan struct{}
 	lastBusy time.Time
@@ -77,11 +77,15 @@ func (r *Runner) Survey(ctx context.Context) fleet.Decision {
 		r.looks = map[string]look{}
 	}
 	contexts := r.Waves.Contexts()
-	sights := inParallel(contexts, ParallelLooks, func(name string) fleet.Sight { return r.Look(ctx, name) })
+	sights := r.lookAtAll(ctx, contexts)
 	for i, name := range contexts {
 		r.see(name, sights[i])
 	}
 	return fleet.Decide(r.Input)
+}
+
+func (r *Runner) lookAtAll(ctx context.Context, contexts []string) []fleet.Sight {
+	return inParallel(contexts, ParallelLooks, func(name string) fleet.Sight { return r.Look(ctx, name) })
 }
 
 func inParallel[T any](contexts []string, limit int, work func(contextName string) T) []T {
@@ -106,7 +110,7 @@ func (r *Runner) see(name string, sight fleet.Sight) {
 	r.looks[name] = look{number: r.looks[name].number + 1, at: time.Now()}
 }
 
-func (r *Runner) attempted(name string, attempt *fleet.Attempt) {
+func (r *Runner) setAttempt(name string, attempt *fleet.Attempt) {
 	k := r.Known[name]
 	k.Attempt = attempt
 	r.Known[name] = k
@@ -121,7 +125,7 @@ func (r *Runner) Plan(ctx context.Context, states ...fleet.State) fleet.Decision
 	for i, ending := range inParallel(contexts, parallelChecks, func(name string) Ending { return r.Launcher.Plan(ctx, name) }) {
 		r.Endings[contexts[i]] = ending
 		if ending.State != fleet.Done && ending.State != fleet.Held {
-			r.attempted(contexts[i], &fleet.Attempt{Ended: ending.State, Why: ending.Why})
+			r.setAttempt(contexts[i], &fleet.Attempt{Ended: ending.State, Why: ending.Why})
 		}
 	}
 	return fleet.Decide(r.Input)
@@ -133,14 +137,14 @@ func (r *Runner) Run(ctx context.Context) (fleet.Decision, error) {
 	if r.Role != fleet.Gate {
 		r.Plan(ctx, fleet.Done) // A record that has the target may have it from other steps or values.
 	}
-	r.news = make(chan func())
+	r.changes = make(chan func())
 	r.answers = make(chan answer)
 	r.checks = make(chan struct{}, parallelChecks)
 	looking, stopLooking := context.WithCancel(ctx)
 	defer stopLooking()
 	tick := time.NewTicker(shortPause / 4)
 	defer tick.Stop()
-	patience := time.Now().Add(r.Wait)
+	deadline := time.Now().Add(r.Wait)
 	for {
 		d := fleet.Decide(r.Input)
 		if len(d.Start) > 0 || (d.Outcome == fleet.Done && r.atWork == 0) {
@@ -153,15 +157,15 @@ func (r *Runner) Run(ctx context.Context) (fleet.Decision, error) {
 			continue
 		}
 		r.Show(d)
-		hopeless := !d.MayChange || !time.Now().Add(d.Left).Before(patience)
-		if r.atWork == 0 && (hopeless || ctx.Err() != nil) {
+		givesUp := !d.MayChange || !time.Now().Add(d.Left).Before(deadline)
+		if r.atWork == 0 && (givesUp || ctx.Err() != nil) {
 			return d, context.Cause(ctx)
 		}
 		began := time.Now()
 		upgrading := r.isUpgrading()
 		r.awaitChange(looking, tick.C, d)
 		if upgrading && r.Wait > 0 {
-			patience = patience.Add(time.Since(began)) // Work is no waiting.
+			deadline = deadline.Add(time.Since(began)) // Work is no waiting.
 		}
 	}
 }
@@ -171,7 +175,7 @@ func (r *Runner) Run(ctx context.Context) (fleet.Decision, error) {
 func (r *Runner) awaitChange(ctx context.Context, tick <-chan time.Time, d fleet.Decision) {
 	for {
 		select {
-		case change := <-r.news:
+		case change := <-r.changes:
 			change()
 			return
 		case <-tick:
@@ -196,7 +200,7 @@ func (r *Runner) decideAfresh(ctx context.Context, d fleet.Decision) fleet.Decis
 	stale := slices.DeleteFunc(r.Waves[:last+1].Contexts(), func(name string) bool {
 		return r.Known[name].ByRecord(r.To) != fleet.Done || time.Since(r.looks[name].at) < freshEnough
 	})
-	for i, sight := range inParallel(stale, ParallelLooks, func(name string) fleet.Sight { return r.Look(ctx, name) }) {
+	for i, sight := range r.lookAtAll(ctx, stale) {
 		r.seeLater(ctx, stale[i], r.looks[stale[i]].number, sight)
 	}
 	return fleet.Decide(r.Input)
@@ -204,7 +208,7 @@ func (r *Runner) decideAfresh(ctx context.Context, d fleet.Decision) fleet.Decis
 
 func (r *Runner) isUpgrading() bool {
 	for _, k := range r.Known {
-		if k.Attempt != nil && k.Attempt.Ended == "" {
+		if k.IsUpgrading() {
 			return true
 		}
 	}
@@ -219,14 +223,14 @@ func (r *Runner) carryOut(ctx context.Context, d fleet.Decision) error {
 		return err
 	}
 	for _, name := range d.Start {
-		r.attempted(name, &fleet.Attempt{Retries: r.Known[name].ByRecord(r.To) == fleet.Failed})
+		r.setAttempt(name, &fleet.Attempt{Retries: r.Known[name].ByRecord(r.To) == fleet.Failed})
 		open := r.Known[name].Record.Upgrade
 		r.launch(func() func() {
 			ending := r.Launcher.Upgrade(ctx, name, open)
 			sight := r.lookAfter(ctx, name)
 			return func() {
 				r.Endings[name] = ending
-				r.attempted(name, &fleet.Attempt{Ended: ending.State, Why: ending.Why})
+				r.setAttempt(name, &fleet.Attempt{Ended: ending.State, Why: ending.Why})
 				r.see(name, sight)
 			}
 		})
@@ -238,7 +242,7 @@ func (r *Runner) carryOut(ctx context.Context, d fleet.Decision) error {
 			ending := r.Launcher.Verify(ctx, key.Context)
 			<-r.checks
 			return func() {
-				r.Verdicts[key] = fleet.Verdict{Sick: ending.Why}
+				r.Verdicts[key] = fleet.Verdict{Failure: ending.Why}
 				ending.Edits = r.Endings[key.Context].Edits
 				ending.Warnings = r.Endings[key.Context].Warnings
 				r.Endings[key.Context] = ending
@@ -262,7 +266,7 @@ func (r *Runner) launch(work func() (change func())) {
 	r.atWork++
 	go func() {
 		change := work()
-		r.news <- func() {
+		r.changes <- func() {
 			r.atWork--
 			r.lastBusy = time.Now()
 			change()
@@ -272,7 +276,7 @@ func (r *Runner) launch(work func() (change func())) {
 
 // refresh looks again at the clusters whose time has come. None waits for another, so a silent one delays nothing.
 func (r *Runner) refresh(ctx context.Context, d fleet.Decision) {
-	if r.atWork == 0 && time.Since(r.lastBusy) > sickPause {
+	if r.atWork == 0 && time.Since(r.lastBusy) > verdictLifetime {
 		clear(r.Verdicts) // What starts after a wait needs new ones.
 	}
 	if r.Role == fleet.Member && r.atWork > 0 {
@@ -296,7 +300,7 @@ func (r *Runner) refresh(ctx context.Context, d fleet.Decision) {
 }
 
 func (r *Runner) pauseFor(k fleet.Knowledge, d fleet.Decision) time.Duration {
-	own := k.Attempt != nil && k.Attempt.Ended == ""
+	own := k.IsUpgrading()
 	state := k.ByRecord(r.To)
 	soakEnds := state == fleet.Done && d.Left > 0 && d.Left <= 2*longPause
 	if (own && r.Live) || (!own && state == fleet.Running) || state == fleet.Held || soakEnds {
@@ -310,7 +314,7 @@ func (r *Runner) seeLater(ctx context.Context, name string, number int, sight fl
 		return
 	}
 	if r.Known[name].IsOutdated(r.To, sight) {
-		r.attempted(name, nil)
+		r.setAttempt(name, nil)
 		delete(r.Endings, name)
 	}
 	r.see(name, sight)
