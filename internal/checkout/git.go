@@ -54,6 +54,12 @@ func head(ctx context.Context, dir string) string {
 	return string(bytes.TrimSpace(output))
 }
 
+// isCheckout reports whether git takes a folder for a part of a checkout.
+func isCheckout(ctx context.Context, dir string) bool {
+	output, err := git(ctx, dir, "rev-parse", "--is-inside-work-tree")
+	return err == nil && string(bytes.TrimSpace(output)) == "true"
+}
+
 func isAncestor(ctx context.Context, dir, older, newer string) bool {
 	_, err := git(ctx, dir, "merge-base", "--is-ancestor", older, newer)
 	return err == nil
