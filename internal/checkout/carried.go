@@ -26,7 +26,7 @@ var changesFolder = regexp.MustCompile(`(^|[\s;&(])(cd|pushd)\s`)
 
 // Carry reads a script or a hook.
 func (n *Names) Carry(script string) (carried Carried) {
-	for scripts := []string{absolute(script)}; len(scripts) > 0; scripts = scripts[1:] {
+	for scripts := []string{Absolute(script)}; len(scripts) > 0; scripts = scripts[1:] {
 		text := scripttext.Of(forCluster(scriptContent(scripts[0]), steps.ClusterHole))
 		moves := slices.ContainsFunc(text, changesFolder.MatchString)
 		for _, path := range text.Paths() {
@@ -63,7 +63,7 @@ func (c *Carried) addFromWork(files []string, path scripttext.Path) {
 
 // carryFrom cannot tell which folder a variable stands for. It takes what lies outside the tree only if nothing in the tree fits.
 func (n *Names) carryFrom(beside string, path scripttext.Path, carried *Carried) []string {
-	dirs := []string{beside, absolute(n.release.Dir)}
+	dirs := []string{beside, Absolute(n.release.Dir)}
 	if !strings.HasPrefix(path.Glob, "*") && !strings.HasPrefix(path.Glob, "..") {
 		dirs = append(dirs, n.tree)
 	}

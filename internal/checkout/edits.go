@@ -1,7 +1,6 @@
 package checkout
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io/fs"
@@ -172,28 +171,19 @@ func (r *repository) addEdits(ctx context.Context, edits map[checkpoint.Watched]
 		}
 		var earlier []steps.Digest
 		if r.commit != "" {
-			earlier = append(earlier, r.committed(ctx, name))
+			earlier = append(earlier, committedDigest(ctx, r.top, r.commit, name))
 		}
 		if (known || r.unpacked) && before.digest != after.digest {
 			earlier = append(earlier, before.digest)
 		}
-		if edit := (checkpoint.Edit{Before: earlier, After: after.digest}); slices.ContainsFunc(earlier, edit.Undone) {
+		edit := checkpoint.Edit{Before: earlier, After: after.digest}
+		if slices.ContainsFunc(earlier, edit.Undone) {
 			relative, _ := filepath.Rel(r.dir, path)
 			edits[r.base.Watch(relative)] = edit
 			count++
 		}
 	}
 	return ctx.Err()
-}
-
-// committed digests a file as a fresh checkout has it. It is empty for one that the commit lacks.
-func (r *repository) committed(ctx context.Context, name string) steps.Digest {
-	content, err := git(ctx, r.top, "cat-file", "--filters", r.commit+":"+name)
-	if err != nil {
-		return ""
-	}
-	digest, _ := steps.DigestText(bytes.NewReader(content))
-	return digest
 }
 
 // Digests looks at what prepare was seen to edit, as it is now. What is missing has an empty digest.

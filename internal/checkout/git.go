@@ -54,6 +54,16 @@ func head(ctx context.Context, dir string) string {
 	return string(bytes.TrimSpace(output))
 }
 
+// committedDigest digests a file of a folder as a fresh checkout has it. It is empty for one that the commit lacks.
+func committedDigest(ctx context.Context, dir, commit, name string) steps.Digest {
+	content, err := git(ctx, dir, "cat-file", "--filters", commit+":./"+name)
+	if err != nil {
+		return ""
+	}
+	digest, _ := steps.DigestText(bytes.NewReader(content)) // Reading from memory cannot fail.
+	return digest
+}
+
 // isCheckout reports whether git takes a folder for a part of a checkout.
 func isCheckout(ctx context.Context, dir string) bool {
 	output, err := git(ctx, dir, "rev-parse", "--is-inside-work-tree")

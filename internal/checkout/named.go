@@ -50,22 +50,23 @@ type Names struct {
 func NewNames(treeDir string, release *steps.Release) *Names {
 	return &Names{
 		release:  release,
-		tree:     absolute(treeDir),
-		work:     absolute("."),
+		tree:     Absolute(treeDir),
+		work:     Absolute("."),
 		listings: map[string][]string{},
 		tracked:  map[string][]string{},
 	}
 }
 
-func absolute(path string) string {
-	resolved, _ := filepath.Abs(path) // Without a working folder, nothing is found.
+// Absolute is a path made absolute, with its links as they are. It is empty if that needs a working folder, and there is none.
+func Absolute(path string) string {
+	resolved, _ := filepath.Abs(path)
 	return resolved
 }
 
 // Read finds what a script names, itself or through other scripts.
 func (n *Names) Read(ctx context.Context, step steps.Step) Reading {
 	reading := Reading{Files: map[checkpoint.Watched]steps.Digest{}}
-	for scripts := []string{absolute(step.Path)}; len(scripts) > 0; scripts = scripts[1:] {
+	for scripts := []string{Absolute(step.Path)}; len(scripts) > 0; scripts = scripts[1:] {
 		text := scripttext.Of(forCluster(scriptContent(scripts[0]), n.release.Cluster()))
 		reading.Text = append(reading.Text, text...)
 		for name, path := range n.resolve(text.Paths(), filepath.Dir(scripts[0])) {
@@ -83,8 +84,9 @@ func (n *Names) Read(ctx context.Context, step steps.Step) Reading {
 // note adds a name's digest, if it stands for any file, or for a folder of the release that may get some. It reports a single file.
 func (n *Names) note(ctx context.Context, name checkpoint.Watched, files map[checkpoint.Watched]steps.Digest) (single bool) {
 	digest := n.digest(ctx, name)
-	holder, _, _ := strings.Cut(n.pathOf(name), "*")
-	mayFill := name.IsFolder() && steps.IsWithin(filepath.Dir(holder+"x"), absolute(n.release.Dir)) && !n.holdsSteps(filepath.Dir(holder+"x"))
+	beforeGlob, _, _ := strings.Cut(n.pathOf(name), "*")
+	folder := filepath.Dir(beforeGlob)
+	mayFill := name.IsFolder() && steps.IsWithin(folder, Absolute(n.release.Dir)) && !n.holdsSteps(folder)
 	if digest != "" || mayFill {
 		files[name] = digest
 	}
@@ -119,7 +121,7 @@ func isScript(path string) bool {
 
 // resolve finds what words stand for, from each folder that a script may start a path in.
 func (n *Names) resolve(paths []scripttext.Path, beside string) iter.Seq2[checkpoint.Watched, scripttext.Path] {
-	own := absolute(n.release.Dir)
+	own := Absolute(n.release.Dir)
 	return func(yield func(checkpoint.Watched, scripttext.Path) bool) {
 		for _, dir := range []string{beside, own, n.tree, n.work} {
 			for _, path := range paths {
@@ -161,8 +163,11 @@ func (n *Names) holdsSteps(dir string) bool {
 }
 
 func (n *Names) isStepsFolder(dir string) bool {
+	if filepath.Dir(dir) != n.tree {
+		return false
+	}
 	_, err := version.Parse(filepath.Base(dir))
-	return filepath.Dir(dir) == n.tree && (err == nil || strings.EqualFold(filepath.Base(dir), "common"))
+	return err == nil || strings.EqualFold(filepath.Base(dir), "common")
 }
 
 func (n *Names) isStage(dir string) bool {

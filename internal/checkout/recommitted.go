@@ -12,8 +12,8 @@ import (
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-// maxForms is how many of a file's commits are searched for prepare's edit.
-const maxForms = "50"
+// maxCommits is how many of a file's commits are searched for prepare's edit.
+const maxCommits = "50"
 
 // Recommitted lists the files that prepare had edited, and that are now just as a commit has them, with other content.
 // The edit may be part of that commit, or may have been thrown away before it. A file is left out if git shows that it has the edit.
@@ -31,14 +31,13 @@ func Recommitted(ctx context.Context, treeDir string, u *checkpoint.Upgrade) (li
 		if base == checkpoint.InTree && !filepath.IsAbs(path) {
 			path = filepath.Join(steps.RealPath(treeDir), path)
 		}
-		if now, _ := steps.DigestFile(path); now == "" || now == edit.After || edit.Undone(now) {
+		now, _ := steps.DigestFile(path)
+		if now == "" || now == edit.After || edit.Undone(now) {
 			continue
 		}
 		dir, name := filepath.Split(steps.RealPath(path))
-		if content, err := git(ctx, dir, "cat-file", "--filters", "HEAD:./"+name); err == nil {
-			if committed, _ := steps.DigestText(bytes.NewReader(content)); committed == stateOf(path).digest && !keepsEdit(ctx, dir, name, edit) {
-				list = append(list, watched)
-			}
+		if committedDigest(ctx, dir, "HEAD", name) == now && !keepsEdit(ctx, dir, name, edit) {
+			list = append(list, watched)
 		}
 	}
 	return list
@@ -46,7 +45,7 @@ func Recommitted(ctx context.Context, treeDir string, u *checkpoint.Upgrade) (li
 
 // keepsEdit reports whether a file was committed as prepare left it, and still has the lines that prepare added, and none that it removed.
 func keepsEdit(ctx context.Context, dir, name string, edit checkpoint.Edit) bool {
-	commits, _ := git(ctx, dir, "log", "--max-count", maxForms, "--format=%H", "--", name) // Without a history, nothing shows it.
+	commits, _ := git(ctx, dir, "log", "--max-count", maxCommits, "--format=%H", "--", name) // Without a history, nothing shows it.
 	var now, after map[string]bool
 	for commit := range strings.FieldsSeq(string(commits)) {
 		content, _ := git(ctx, dir, "cat-file", "--filters", commit+":./"+name) // A commit may have removed it.

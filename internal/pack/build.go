@@ -12,6 +12,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/oci"
 	"github.com/step-upgrade/step/internal/oci/cosign"
@@ -40,7 +41,7 @@ func NewDraft(contents Contents, files *Files, chosen []string, settings string)
 		}
 	}
 	nameOf := func(path string) string {
-		relative, _ := filepath.Rel(root, absolute(path)) // Both are absolute.
+		relative, _ := filepath.Rel(root, checkout.Absolute(path)) // Both are absolute.
 		return norm.NFC.String(relative)
 	}
 	d := &Draft{Contents: contents}
@@ -54,10 +55,11 @@ func NewDraft(contents Contents, files *Files, chosen []string, settings string)
 		entries[filepath.Join(filesFolder, nameOf(dir))+"/"] = entry{}
 	}
 	for _, path := range chosen {
-		entries[filepath.Join(filesFolder, nameOf(path))] = entry{path: path}
-		d.Files = append(d.Files, nameOf(path))
+		name := nameOf(path)
+		entries[filepath.Join(filesFolder, name)] = entry{path: path}
+		d.Files = append(d.Files, name)
 		if !steps.IsWithin(path, files.tree) {
-			d.Outside = append(d.Outside, nameOf(path))
+			d.Outside = append(d.Outside, name)
 		}
 	}
 	for address, data := range files.remote {

@@ -40,7 +40,7 @@ type Files struct {
 // NewFiles begins with none.
 func NewFiles(treeDir string) *Files {
 	return &Files{
-		tree:    absolute(treeDir),
+		tree:    checkout.Absolute(treeDir),
 		needed:  map[string]bool{},
 		wanted:  map[string]bool{},
 		named:   map[string]string{},
@@ -55,7 +55,7 @@ func NewFiles(treeDir string) *Files {
 func (f *Files) KeepRemote(address string, data []byte) { f.remote[address] = data }
 
 // KeepFile adds a file that a chart has.
-func (f *Files) KeepFile(path string) { f.needed[absolute(path)] = true }
+func (f *Files) KeepFile(path string) { f.needed[checkout.Absolute(path)] = true }
 
 // Bar keeps a file out, such as a key.
 func (f *Files) Bar(path, why string) { f.barred[steps.RealPath(path)] = why }
@@ -69,7 +69,7 @@ func (f *Files) warnf(format string, args ...any) {
 func add(set map[string]bool, paths ...string) {
 	for _, path := range paths {
 		if path != "" {
-			set[absolute(path)] = true
+			set[checkout.Absolute(path)] = true
 		}
 	}
 }
@@ -82,10 +82,10 @@ func (f *Files) AddTree(tree *steps.Tree, last version.Release) {
 	f.problems.Add(err)
 	add(f.wanted, included...)
 	for _, path := range included {
-		f.named[absolute(path)] = ""
+		f.named[checkout.Absolute(path)] = ""
 	}
 	for _, path := range []string{s.Test.Before, s.Test.Setup} {
-		if path != "" && steps.IsWithin(absolute(path), f.tree) {
+		if path != "" && steps.IsWithin(checkout.Absolute(path), f.tree) {
 			f.addFolder(path)
 		}
 	}
@@ -96,7 +96,7 @@ func (f *Files) AddTree(tree *steps.Tree, last version.Release) {
 	f.choices = append(f.choices, tree.ValuesChoices()...)
 	for _, folder := range tree.Folders {
 		if folder.Version.Compare(last) > 0 {
-			f.later = append(f.later, absolute(folder.Dir))
+			f.later = append(f.later, checkout.Absolute(folder.Dir))
 			continue
 		}
 		release, _ := tree.Read(folder.Version)
@@ -137,8 +137,6 @@ func (f *Files) addNamed(script string, carried checkout.Carried, unchecked bool
 	add(f.wanted, carried.Files...)
 	for _, file := range carried.Files {
 		f.addModulesBeside(file)
-	}
-	for _, file := range carried.Files {
 		if _, known := f.named[file]; !known {
 			f.named[file] = script
 		}
@@ -175,7 +173,7 @@ func (f *Files) addModulesBeside(program string) {
 
 // shown is a path as a person would type it.
 func shown(path string) string {
-	relative, err := filepath.Rel(absolute("."), path)
+	relative, err := filepath.Rel(checkout.Absolute("."), path)
 	if err != nil {
 		return path
 	}
@@ -189,7 +187,7 @@ func (f *Files) Choose(ctx context.Context, clusters []string, all bool) ([]stri
 		return nil, err
 	}
 	others := f.others(clusters)
-	bar := func(path string) string {
+	whyBarred := func(path string) string {
 		for dir := path; !all && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 			if others[dir] != "" {
 				return "it belongs to the cluster " + others[dir]
@@ -199,25 +197,25 @@ func (f *Files) Choose(ctx context.Context, clusters []string, all bool) ([]stri
 	}
 	chosen := maps.Clone(f.values)
 	for _, path := range slices.Sorted(maps.Keys(f.needed)) {
-		if why := bar(path); why != "" {
+		if why := whyBarred(path); why != "" {
 			f.problems.Addf(shown(path), 0, "is read by a step, as part of a chart or of its inputs, and cannot go in the package, as %s. Move it out of the chart, or narrow the inputs", why)
 		}
 		chosen[path] = true
 	}
 	for _, path := range slices.Sorted(maps.Keys(f.wanted)) {
 		switch {
-		case chosen[path] || bar(path) != "":
+		case chosen[path] || whyBarred(path) != "":
 		case !all && f.isUnchosen(path):
 			f.warnf("%s is left out, as only other values choose it; to pack it, list it under package.include", shown(path))
-		case f.suits(path, ignored(path)):
+		case f.mayGoIn(path, ignored(path)):
 			chosen[path] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(chosen)), f.problems.Err()
 }
 
-// suits keeps out what may be a credential, unless package.include names it.
-func (f *Files) suits(path string, ignored bool) bool {
+// mayGoIn keeps out what may be a credential, unless package.include names it.
+func (f *Files) mayGoIn(path string, ignored bool) bool {
 	script, named := f.named[path]
 	isHidden := strings.HasPrefix(filepath.Base(path), ".")
 	switch {

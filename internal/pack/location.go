@@ -3,11 +3,11 @@ package pack
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/oci"
@@ -80,10 +80,5 @@ func (at Location) source() string {
 	if at.Ref != "" {
 		return checkpoint.RegistryPrefix + at.Ref.Repository()
 	}
-	return absolute(at.Path)
-}
-
-func absolute(path string) string {
-	resolved, _ := filepath.Abs(path) // Without a working folder, reading it fails.
-	return resolved
+	return checkout.Absolute(at.Path)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/step-upgrade/step/internal/checkout"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -15,7 +16,7 @@ import (
 func (f *Files) others(clusters []string) map[string]string {
 	var patterns []string
 	for _, pattern := range f.patterns {
-		patterns = append(patterns, absolute(pattern))
+		patterns = append(patterns, checkout.Absolute(pattern))
 	}
 	slices.Sort(patterns)
 	owners := steps.OwnersOf(slices.Compact(patterns))
@@ -65,7 +66,7 @@ func (f *Files) namedAfter(file string, clusters []string) string {
 func (f *Files) isUnchosen(file string) bool {
 	script, named := f.named[file]
 	return (!named || script != "") && slices.ContainsFunc(f.choices, func(glob string) bool {
-		matches, _ := filepath.Match(absolute(glob), file) // A path that is no glob matches nothing.
+		matches, _ := filepath.Match(checkout.Absolute(glob), file) // A path that is no glob matches nothing.
 		return matches
 	})
 }
