@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 const (
@@ -78,7 +80,7 @@ func (c *Copy) Temp() string { return filepath.Join(c.top(), "tmp") }
 // Has reports whether a path of the caller's lies in what was copied.
 func (c *Copy) Has(path string) bool {
 	path = resolved(path)
-	return slices.ContainsFunc(c.originals, func(original string) bool { return within(original, path) })
+	return slices.ContainsFunc(c.originals, func(original string) bool { return steps.IsWithin(path, original) })
 }
 
 // Path leads to the copy of a path, or to the path itself if that was not copied.
@@ -92,10 +94,6 @@ func (c *Copy) Path(path string) string {
 // AsCallers turns the copy's paths in a text into the caller's.
 func (c *Copy) AsCallers(text string) string {
 	return strings.NewReplacer(c.Workdir+"/", "", c.mirror(), "").Replace(text)
-}
-
-func within(folder, path string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }
 
 // resolved is an absolute path without links, as far as it exists.
@@ -112,10 +110,8 @@ func resolved(path string) string {
 // checkoutOf is the git checkout that has a path, or else the path. One that is the home folder holds dotfiles, and is no workspace.
 func checkoutOf(path string) string {
 	home, _ := os.UserHomeDir()
-	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if dir == resolved(home) {
-			break
-		}
+	home = resolved(home)
+	for dir := path; dir != home && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return dir
 		}
@@ -130,7 +126,7 @@ func (c *Copy) include(path string) {
 }
 
 func (c *Copy) addFolders(path string) {
-	for ; within(c.top(), path) && c.Start[path].mode == 0; path = filepath.Dir(path) {
+	for ; steps.IsWithin(path, c.top()) && c.Start[path].mode == 0; path = filepath.Dir(path) {
 		c.Start[path] = file{mode: fs.ModeDir | 0o700}
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/step-upgrade/step/internal/steps"
 )
 
 // Snapshot is the copy at one moment, by the paths of its files.
@@ -117,7 +119,7 @@ func (c *Copy) Restore(to Snapshot) error { return c.restore(to, func(string) bo
 
 // RestoreMachine puts back only HOME and TMPDIR, but for the files whose names are spared.
 func (c *Copy) RestoreMachine(to Snapshot, spared func(name string) bool) error {
-	return c.restore(to, func(path string) bool { return !within(c.mirror(), path) && !spared(filepath.Base(path)) })
+	return c.restore(to, func(path string) bool { return !steps.IsWithin(path, c.mirror()) && !spared(filepath.Base(path)) })
 }
 
 func (c *Copy) restore(to Snapshot, chosen func(path string) bool) error {
@@ -247,7 +249,7 @@ func (c *Copy) Import(dir string, since time.Time) error {
 }
 
 func (c *Copy) inWorkspace(path string) bool {
-	return within(c.mirror(), path) && !strings.Contains(strings.TrimPrefix(path, c.mirror()), "/.git/")
+	return steps.IsWithin(path, c.mirror()) && !strings.Contains(strings.TrimPrefix(path, c.mirror()), "/.git/")
 }
 
 // Differ reports whether the workspace is not the same in two snapshots.
