@@ -6,28 +6,17 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
-	"oras.land/oras-go/v2/registry/remote/retry"
 
 	"github.com/step-upgrade/step/internal/image"
 	"github.com/step-upgrade/step/internal/progress"
-)
-
-const (
-	dialTimeout = 10 * time.Second
-	// stallTimeout ends a connection on which nothing moves. A registry may take long to store a large blob.
-	stallTimeout = 3 * time.Minute
-	maxRetries   = 5
-	longestPause = time.Minute
 )
 
 // Client talks to registries. Any goroutine may use it.
@@ -53,64 +42,12 @@ func NewClient(allowHTTP bool, sink progress.Sink) *Client {
 	}
 	c := &Client{progress: sink, allowHTTP: allowHTTP, transport: transport}
 	c.auth = &auth.Client{
-		Client:     &http.Client{Transport: roundTripper(c.sendPatiently)},
+		Client:     &http.Client{Transport: retryingTransport{base: transport, progress: sink}},
 		Header:     http.Header{"User-Agent": {"step"}},
 		Cache:      auth.NewCache(),
 		Credential: storedLogin,
 	}
 	return c
-}
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
-// sendPatiently sends a request again after a 429 or a passing error, and keeps to Retry-After.
-func (c *Client) sendPatiently(r *http.Request) (*http.Response, error) {
-	policy := &retry.GenericPolicy{
-		Retryable: func(answer *http.Response, err error) (bool, error) {
-			if neverConnected(err) || r.Context().Err() != nil {
-				return false, nil
-			}
-			return retry.DefaultPredicate(answer, err)
-		},
-		Backoff: func(attempt int, answer *http.Response) time.Duration {
-			pause := min(retry.DefaultBackoff(attempt, answer), longestPause)
-			why := "the connection was lost"
-			if answer != nil {
-				why = "it answered " + answer.Status
-			}
-			c.progress.Emit(progress.RegistryRetry{Host: r.URL.Host, Why: why, In: pause})
-			return pause
-		},
-		MaxWait:  longestPause,
-		MaxRetry: maxRetries,
-	}
-	if r.Body != nil && r.GetBody == nil {
-		policy.MaxRetry = 0 // A blob is streamed. Whoever sends it starts again.
-	}
-	return (&retry.Transport{Base: c.transport, Policy: func() retry.Policy { return policy }}).RoundTrip(r)
-}
-
-func dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	return watchedConn{conn}, nil
-}
-
-// watchedConn fails once it has stalled. A deadline that cannot be set shows in the read or the write.
-type watchedConn struct{ net.Conn }
-
-func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout))
-	return c.Conn.Read(p)
-}
-
-func (c watchedConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout))
-	return c.Conn.Write(p)
 }
 
 // Repository is one of a registry.

@@ -55,7 +55,7 @@ func (c *Client) Push(ctx context.Context, deliveries []Delivery) (sent int64, e
 	}
 	p := &push{Client: c, meter: c.startMeter(blobs)}
 	defer p.meter.stop()
-	err = Each(ctx, blobs, func(ctx context.Context, _ int, b Blob) error { return p.spread(ctx, b, places[b.Digest]) })
+	err = Each(ctx, blobs, func(ctx context.Context, _ int, b Blob) error { return p.putBlob(ctx, b, places[b.Digest]) })
 	for _, put := range []func(context.Context, int, Delivery) error{p.putManifests, p.putTag} {
 		if err == nil {
 			err = Each(ctx, deliveries, put)
@@ -70,8 +70,8 @@ type push struct {
 	sent  atomic.Int64
 }
 
-// spread sends a blob once, and has the registry link it to the other repositories.
-func (p *push) spread(ctx context.Context, b Blob, places []image.Ref) error {
+// putBlob sends a blob once, and has the registry link it to the other repositories.
+func (p *push) putBlob(ctx context.Context, b Blob, places []image.Ref) error {
 	var holder image.Ref
 	var lacking []image.Ref
 	for _, place := range places {
