@@ -16,15 +16,6 @@ import (
 	"github.com/step-upgrade/step/internal/console"
 )
 
-// SignalError is the cause with which a context ends when this process is signalled.
-type SignalError struct {
-	Signal syscall.Signal
-	// Again is closed by a further signal. It may be nil.
-	Again <-chan struct{}
-}
-
-func (e *SignalError) Error() string { return "stopped by " + SignalName(e.Signal) }
-
 // Supervisor is the runner's end of a supervisor process.
 type Supervisor struct {
 	process *exec.Cmd
@@ -140,7 +131,7 @@ func (s *Supervisor) Extend(stop, kill time.Time) {
 	s.send(request{})
 }
 
-func (s *Supervisor) rest() {
+func (s *Supervisor) markIdle() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running = false
@@ -156,7 +147,7 @@ func (s *Supervisor) Run(ctx context.Context, job Job) (Exit, error) {
 		s.mu.Unlock()
 	}
 	s.send(request{Job: &job})
-	defer s.rest()
+	defer s.markIdle()
 	group := 0
 	cancelled := ctx.Done()
 	for {

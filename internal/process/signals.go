@@ -2,11 +2,9 @@ package process
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,6 +27,15 @@ func SignalName(sig syscall.Signal) string {
 	return fmt.Sprintf("signal %d", sig)
 }
 
+// SignalError is the cause with which a context ends when this process is signalled.
+type SignalError struct {
+	Signal syscall.Signal
+	// Again is closed by a further signal. It may be nil.
+	Again <-chan struct{}
+}
+
+func (e *SignalError) Error() string { return "stopped by " + SignalName(e.Signal) }
+
 // echoTime is how long a signal is taken for the first one again, as when it reaches both a process and its group.
 const echoTime = 500 * time.Millisecond
 
@@ -50,60 +57,4 @@ func WithSignals(parent context.Context) context.Context {
 		close(again)
 	}()
 	return ctx
-}
-
-// RunAsInit does the work of a container's process 1: it runs this program again as its
-// child, forwards stop signals to it, reaps every orphan, and returns the child's exit code.
-func RunAsInit() (int, error) {
-	program, err := executable()
-	if err != nil {
-		return 0, err
-	}
-	stops := make(chan os.Signal, 4)
-	children := make(chan os.Signal, 1)
-	signal.Notify(stops, StopSignals()...)
-	signal.Notify(children, syscall.SIGCHLD)
-	pid, err := syscall.ForkExec(program, os.Args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}})
-	if err != nil {
-		return 0, err
-	}
-	for {
-		select {
-		case sig := <-stops:
-			_ = unix.Kill(pid, sig.(syscall.Signal))
-		case <-children:
-			if status, exited := reap(pid); exited {
-				return exitCode(status), nil
-			}
-		}
-	}
-}
-
-func exitCode(status unix.WaitStatus) int {
-	if status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return status.ExitStatus()
-}
-
-// Reading marks the times at which a command only reads files. A read cannot be cancelled, and a dead network disk may never end it.
-type Reading struct{ depth atomic.Int32 }
-
-// Begin marks such a time, until end is called. It does nothing for nil.
-func (r *Reading) Begin() (end func()) {
-	if r == nil {
-		return func() {}
-	}
-	r.depth.Add(1)
-	return func() { r.depth.Add(-1) }
-}
-
-// OnStuck calls leave if the command is still reading a second after a signal has ended ctx.
-func (r *Reading) OnStuck(ctx context.Context, leave func(*SignalError)) {
-	context.AfterFunc(ctx, func() {
-		time.Sleep(time.Second)
-		if signal, signalled := errors.AsType[*SignalError](context.Cause(ctx)); signalled && r.depth.Load() > 0 {
-			leave(signal)
-		}
-	})
 }

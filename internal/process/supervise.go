@@ -262,6 +262,13 @@ func (r *run) finish(status unix.WaitStatus, now, grace time.Duration) {
 	r.killAt = min(r.killAt, now+lingerGrace+grace)
 }
 
+func exitCode(status unix.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
 // reap collects every child that has exited, and reports on the one with the given pid.
 func reap(pid int) (status unix.WaitStatus, exited bool) {
 	for {
