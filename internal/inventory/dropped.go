@@ -60,8 +60,8 @@ func (s *survey) dropped(ctx context.Context) ([]*Drop, error) {
 			delete(s.entries, k)
 		}
 		for _, o := range objects {
-			heir, _ := s.Manifests.Objects.StepWith(charts, o)
-			candidate := remove.Candidate{Live: o, Cause: remove.LeftManifests, AppliedUID: e.UID, Peer: listedBy[o.UID], WantedBy: heir.ID}
+			chart, _ := s.Manifests.Objects.StepWith(charts, o)
+			candidate := remove.Candidate{Live: o, Cause: remove.LeftManifests, AppliedUID: e.UID, Peer: listedBy[o.UID], WantedBy: chart.ID}
 			drops = append(drops, s.decide(ctx, guard, e, candidate, halted))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
 )
 
@@ -21,7 +22,7 @@ func (s *survey) noteExisting(ctx context.Context) error {
 	}
 	var keys []key
 	for _, e := range s.sorted() {
-		if step := u.Step(e.Step); e.UID == "" && !e.Existed && !e.Versioned && !e.isRelease() && step != nil && !step.HasStarted() {
+		if !e.Existed && e.isOnlyPlanned(u) {
 			keys = append(keys, e.key)
 		}
 	}
@@ -61,6 +62,11 @@ func (s *survey) predates(e *entry) bool {
 	if !s.input.Upgrade.RollsBack() {
 		return false
 	}
-	step := s.input.Upgrade.Forward().Step(e.Step)
-	return e.Existed || (e.UID == "" && !e.Versioned && !e.isRelease() && step != nil && !step.HasStarted())
+	return e.Existed || e.isOnlyPlanned(s.input.Upgrade.Forward())
+}
+
+// isOnlyPlanned reports a single object that has never been applied, and whose step an upgrade has not started.
+func (e *entry) isOnlyPlanned(u *checkpoint.Upgrade) bool {
+	step := u.Step(e.Step)
+	return e.UID == "" && !e.Versioned && !e.isRelease() && step != nil && !step.HasStarted()
 }

@@ -42,10 +42,7 @@ type ConfigMaps struct {
 // Load implements [Store].
 func (s ConfigMaps) Load(ctx context.Context) (map[int]string, error) {
 	all, err := s.list(ctx, kube.InventoryLabel+"="+string(s.Name))
-	if all[s.Name] == nil {
-		return map[int]string{}, err
-	}
-	return all[s.Name], err
+	return pagesOf(all, s.Name), err
 }
 
 // Peers implements [Store].
@@ -59,12 +56,23 @@ func (s ConfigMaps) list(ctx context.Context, selector string) (map[steps.Compon
 	for _, item := range items {
 		// A copy under another name is a backup.
 		name := steps.Component(item.GetLabels()[kube.InventoryLabel])
-		if suffix, ours := strings.CutPrefix(item.GetName(), "step-"+string(name)+infix); ours {
+		if suffix, ours := strings.CutPrefix(item.GetName(), namePrefix(name)); ours {
 			addPage(all, name, suffix, kube.Text(item.Object, "data", pagesKey))
 		}
 	}
 	return all, err
 }
+
+// pagesOf is never nil, as saving an inventory adds to its pages.
+func pagesOf(all map[steps.Component]map[int]string, name steps.Component) map[int]string {
+	if all[name] == nil {
+		return map[int]string{}
+	}
+	return all[name]
+}
+
+// namePrefix is the name of each of a component's ConfigMaps, without the page's number.
+func namePrefix(name steps.Component) string { return "step-" + string(name) + infix }
 
 func addPage(all map[steps.Component]map[int]string, name steps.Component, suffix, text string) {
 	if number, err := strconv.Atoi(suffix); err == nil && suffix == strconv.Itoa(number) {
@@ -77,7 +85,7 @@ func addPage(all map[steps.Component]map[int]string, name steps.Component, suffi
 
 // Save implements [Store]. It needs the same rights as the record.
 func (s ConfigMaps) Save(ctx context.Context, number int, text string) error {
-	key := kube.ConfigMaps().Key(s.Namespace, "step-"+string(s.Name)+infix+strconv.Itoa(number))
+	key := kube.ConfigMaps().Key(s.Namespace, namePrefix(s.Name)+strconv.Itoa(number))
 	return kube.OnConflict(func() error {
 		page, err := s.Client.Get(ctx, key)
 		switch {
@@ -111,10 +119,7 @@ type Files struct {
 // Load implements [Store].
 func (s Files) Load(context.Context) (map[int]string, error) {
 	all, err := s.list()
-	if all[s.Name] == nil {
-		return map[int]string{}, err
-	}
-	return all[s.Name], err
+	return pagesOf(all, s.Name), err
 }
 
 // Peers implements [Store].

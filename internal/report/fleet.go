@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/step-upgrade/step/internal/fleet"
 	"github.com/step-upgrade/step/internal/plan"
@@ -72,7 +71,7 @@ func NewFleetCluster(c fleet.Cluster, shell Shell) FleetCluster {
 func (c *FleetCluster) Plan(toRun int, hold string) {
 	c.ToRun = &toRun
 	c.Commands = nil
-	c.Detail = strings.Join(slices.DeleteFunc([]string{c.Detail, "would run " + Count(toRun, "step"), hold}, func(part string) bool { return part == "" }), "; ")
+	c.Detail = joinNonEmpty("; ", c.Detail, "would run "+Count(toRun, "step"), hold)
 }
 
 // Records is the fleet as the results of a CI system take it.

@@ -2,10 +2,11 @@ package report
 
 import (
 	"fmt"
-	"github.com/opencontainers/go-digest"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/opencontainers/go-digest"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"

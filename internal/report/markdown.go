@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/step-upgrade/step/internal/plan"
@@ -16,7 +17,8 @@ func (p Printer) Markdown(status *Status, problem *Problem) {
 	}
 	if problem != nil {
 		fmt.Fprintf(p.Out, "**%s:** %s\n\n", problem.Label, markdownText(problem.Message))
-		lines := problem.Details[:min(len(problem.Details), 50):min(len(problem.Details), 50)]
+		const maxDetails = 50
+		lines := slices.Clone(problem.Details[:min(len(problem.Details), maxDetails)])
 		for _, fact := range problem.Evidence {
 			lines = append(lines, fact.Label+": "+fact.Text)
 		}

@@ -71,10 +71,12 @@ func metrics() []metric {
 		{"step_upgrade_stopped_timestamp_seconds", "Since when nothing has worked on the open upgrade. Absent while it runs or waits for its window.",
 			func(s *Status) []sample { return timestamp(s.StoppedAt) }},
 		{"step_upgrade_steps", "The open upgrade's steps, by state.", func(s *Status) (all []sample) {
+			if s.Target == nil {
+				return nil
+			}
+			counts := s.counts()
 			for _, state := range checkpoint.States() {
-				if s.Target != nil {
-					all = append(all, sample{int64(s.counts()[state]), []string{"state", string(state)}})
-				}
+				all = append(all, sample{int64(counts[state]), []string{"state", string(state)}})
 			}
 			return all
 		}},

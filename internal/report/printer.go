@@ -150,6 +150,10 @@ func duration(d time.Duration) string {
 	return d.Round(time.Second).String()
 }
 
+func joinNonEmpty(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
 // Count is a number with its noun, such as "1 step" or "3 steps".
 func Count(n int, noun string) string {
 	if n == 1 {

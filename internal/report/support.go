@@ -31,8 +31,7 @@ func (p Printer) findings(f *support.Facts) {
 
 func signFacts(label string, signs []support.Sign) (facts []plan.Fact) {
 	for _, s := range signs {
-		parts := slices.DeleteFunc([]string{s.What, s.Reason, s.Message}, func(part string) bool { return part == "" })
-		facts = append(facts, plan.Fact{Label: label, Text: strings.Join(parts, ": ")})
+		facts = append(facts, plan.Fact{Label: label, Text: joinNonEmpty(": ", s.What, s.Reason, s.Message)})
 	}
 	return facts
 }
