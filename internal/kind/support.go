@@ -26,11 +26,11 @@ import (
 const (
 	// maxUnready is how many objects a report describes.
 	maxUnready = 50
-	// longWaited stands for the time since the objects were applied.
-	longWaited = time.Hour
+	// assumedAge stands for the time since the objects were applied.
+	assumedAge = time.Hour
 )
 
-// diagnosis is one that is being made. What cannot be read becomes a gap, as a report is needed most when something is broken.
+// diagnosis collects the findings of a report. What cannot be read becomes a gap, as a report is needed most when something is broken.
 type diagnosis struct {
 	*Set
 	support.Findings
@@ -73,8 +73,13 @@ func (s *Set) Diagnose(ctx context.Context, report *support.Report, record *chec
 	return context.Cause(ctx)
 }
 
+// gap notes, once, that the report lacks something because of an error. Without an error it does nothing.
 func (d *diagnosis) gap(what string, err error) {
-	if text := fmt.Sprintf("%s: %v", what, err); err != nil && !slices.Contains(d.Gaps, text) {
+	if err == nil {
+		return
+	}
+	text := fmt.Sprintf("%s: %v", what, err)
+	if !slices.Contains(d.Gaps, text) {
 		d.Gaps = append(d.Gaps, text)
 	}
 }
@@ -114,7 +119,8 @@ func (d *diagnosis) addUpgrade(ctx context.Context, u *checkpoint.Upgrade, relea
 
 func (d *diagnosis) addHelmReleases(ctx context.Context, u *checkpoint.Upgrade, names []types.NamespacedName) {
 	for _, step := range cmp.Or(u, &checkpoint.Upgrade{}).Steps {
-		if name := (types.NamespacedName{Namespace: step.Helm.Namespace, Name: step.Helm.Release}); step.Helm.Revision > 0 && !slices.Contains(names, name) {
+		name := types.NamespacedName{Namespace: step.Helm.Namespace, Name: step.Helm.Release}
+		if step.Helm.Revision > 0 && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
@@ -160,7 +166,7 @@ func (d *diagnosis) describeUnready(ctx context.Context) {
 }
 
 func (d *diagnosis) describe(ctx context.Context, key kube.Key, live *unstructured.Unstructured) {
-	verdict := readiness.Judge(readiness.Subject{Want: live, Applied: live, Live: live, Waited: longWaited, BuiltIn: kube.BuiltInGroup(key.Resource.Group)})
+	verdict := readiness.Judge(readiness.Subject{Want: live, Applied: live, Live: live, Waited: assumedAge, BuiltIn: kube.BuiltInGroup(key.Resource.Group)})
 	state := support.NotReady
 	switch verdict.State {
 	case readiness.Ready:

@@ -31,7 +31,7 @@ func (e *Engine) Abort(ctx context.Context, request plan.AbortRequest) (Summary,
 		if err := s.save(0); err != nil {
 			return err
 		}
-		err := s.persist(func() error { return s.checkNotReliedOn(s.work, s.record) })
+		err := s.retryRead(func() error { return s.checkNotReliedOn(s.work, s.record) })
 		if err == nil {
 			err = s.abortedHook(release)
 		}

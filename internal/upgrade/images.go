@@ -27,8 +27,8 @@ const registryTimeout = 15 * time.Second
 type imageCache struct {
 	lists   map[*steps.Release]image.List
 	answers map[image.Ref]registryAnswer
-	// silent is why the registry is not asked again.
-	silent error
+	// unreachable is why the registry is not asked again.
+	unreachable error
 }
 
 type registryAnswer struct {
@@ -105,13 +105,13 @@ func (e *Engine) imagesOf(ctx context.Context, p *plan.Plan) image.List {
 	return e.imageCache.lists[p.Release]
 }
 
-// askRegistry asks about each image once. After one silence, it takes the registry to be out of reach.
+// askRegistry asks about each image once. Once a request gets no answer, it takes the registry to be out of reach.
 func (e *Engine) askRegistry(ctx context.Context, refs []image.Ref) {
 	cache := &e.imageCache
 	refs = slices.DeleteFunc(slices.Clone(refs), func(ref image.Ref) bool { return cache.answers[ref] != registryAnswer{} })
 	answers := make([]registryAnswer, len(refs))
-	if cache.silent == nil && e.Registries != nil {
-		cache.silent = oci.Each(ctx, refs, func(ctx context.Context, i int, ref image.Ref) error {
+	if cache.unreachable == nil && e.Registries != nil {
+		cache.unreachable = oci.Each(ctx, refs, func(ctx context.Context, i int, ref image.Ref) error {
 			ctx, cancel := context.WithTimeout(ctx, registryTimeout)
 			defer cancel()
 			found, err := e.Registries.Resolve(ctx, ref)
@@ -136,14 +136,14 @@ func (e *Engine) checkImages(ctx context.Context, first *plan.Plan) error {
 		wanted := p.WantedImages()
 		refs := slices.Sorted(maps.Keys(wanted))
 		e.askRegistry(ctx, refs)
-		doubt := e.imageCache.silent
+		whyUnknown := e.imageCache.unreachable
 		var lacking []string
 		for _, ref := range refs {
 			switch answer := e.imageCache.answers[ref]; {
 			case oci.IsAbsent(answer.err):
 				lacking = append(lacking, string(ref))
 			case answer.err != nil:
-				doubt = cmp.Or(doubt, answer.err)
+				whyUnknown = cmp.Or(whyUnknown, answer.err)
 			case answer.digest != "" && wanted[ref] != "" && answer.digest != wanted[ref]:
 				lacking = append(lacking, fmt.Sprintf("%s, as that tag has another image than %.19s", ref, wanted[ref]))
 			}
@@ -151,8 +151,8 @@ func (e *Engine) checkImages(ctx context.Context, first *plan.Plan) error {
 		if err := cmp.Or(context.Cause(ctx), p.RefuseLacking(lacking)); err != nil {
 			return err
 		}
-		if doubt != nil && p == first {
-			first.Warnings = append(first.Warnings, fmt.Sprintf("cannot tell whether the registry has the images: %v", doubt))
+		if whyUnknown != nil && p == first {
+			first.Warnings = append(first.Warnings, fmt.Sprintf("cannot tell whether the registry has the images: %v", whyUnknown))
 		}
 	}
 	return nil

@@ -16,12 +16,12 @@ import (
 
 // This file checks the cluster against what the record says of it.
 
-// inspect compares done steps with the cluster. like has all that their attempts share.
-func (e *Engine) inspect(ctx context.Context, like driver.Attempt, list []steps.Step, ready *time.Duration) ([]steps.Difference, error) {
-	like.ReadScript = e.scriptReader(ctx, like.Release)
+// inspect compares done steps with the cluster. template has all that their attempts share.
+func (e *Engine) inspect(ctx context.Context, template driver.Attempt, list []steps.Step, ready *time.Duration) ([]steps.Difference, error) {
+	template.ReadScript = e.scriptReader(ctx, template.Release)
 	attempts := make([]driver.Attempt, len(list))
 	for i, step := range list {
-		attempts[i] = like
+		attempts[i] = template
 		attempts[i].Step = step
 	}
 	return e.Drivers.Inspect(ctx, attempts, ready)

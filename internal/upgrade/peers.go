@@ -54,7 +54,7 @@ func (e *Engine) hold(ctx context.Context, record *checkpoint.Record) (*plan.Hol
 	return nil, err
 }
 
-// judge reads the world and returns a [plan.Hold], or the peers' upgrades that u relies on.
+// judge reads the peers' records and the version of Kubernetes. It returns a [plan.Hold], or the peers' upgrades that u relies on.
 func (e *Engine) judge(ctx context.Context, record *checkpoint.Record, u *checkpoint.Upgrade) ([]checkpoint.UpgradeID, error) {
 	if u.Gate == checkpoint.GatePassed || e.PassHolds {
 		return u.ReliesOn, nil
@@ -83,7 +83,7 @@ func (s *session) passGate() error {
 	earlier := slices.Clone(u.ReliesOn)
 	for claimed := false; u.Gate != checkpoint.GatePassed; claimed = true {
 		var relies []checkpoint.UpgradeID
-		err := s.persist(func() (err error) {
+		err := s.retryRead(func() (err error) {
 			relies, err = s.judge(s.work, s.record, u)
 			return err
 		})
@@ -102,15 +102,15 @@ func (s *session) passGate() error {
 	return nil
 }
 
-// mayPass reports an error of a read that could succeed later.
-func mayPass(err error) bool { return store.Transient(err) || errors.As(err, new(*cluster.Error)) }
+// isTransient reports an error of a read that could succeed later.
+func isTransient(err error) bool { return store.Transient(err) || errors.As(err, new(*cluster.Error)) }
 
-// persist repeats a read through an outage, for as long as the lock lasts. A denial is an answer, not an outage.
-func (s *session) persist(read func() error) error {
+// retryRead repeats a read through an outage, for as long as the lock lasts. A denial is an answer, not an outage.
+func (s *session) retryRead(read func() error) error {
 	start := time.Now()
 	for {
 		err := read()
-		if !mayPass(err) || apierrors.IsForbidden(err) || time.Since(start) > s.TTL {
+		if !isTransient(err) || apierrors.IsForbidden(err) || time.Since(start) > s.TTL {
 			return err
 		}
 		if err := clock.Sleep(s.work, peerInterval); err != nil {
@@ -120,14 +120,14 @@ func (s *session) persist(read func() error) error {
 }
 
 // awaitHold returns nil once the hold on an upgrade is worth another run, or else why the wait ended.
-func (e *Engine) awaitHold(ctx context.Context, hold *plan.Hold, patience time.Time, id checkpoint.UpgradeID) error {
-	told := ""
-	for hold.Cycle == nil && time.Now().Add(hold.Left).Before(patience) {
-		if told != hold.Error() {
-			told = hold.Error()
-			e.Progress.Emit(progress.Held{Why: told, Left: time.Until(patience)})
+func (e *Engine) awaitHold(ctx context.Context, hold *plan.Hold, deadline time.Time, id checkpoint.UpgradeID) error {
+	logged := ""
+	for hold.Cycle == nil && time.Now().Add(hold.Left).Before(deadline) {
+		if logged != hold.Error() {
+			logged = hold.Error()
+			e.Progress.Emit(progress.Held{Why: logged, Left: time.Until(deadline)})
 		}
-		if err := clock.Sleep(ctx, min(peerInterval, time.Until(patience))); err != nil {
+		if err := clock.Sleep(ctx, min(peerInterval, time.Until(deadline))); err != nil {
 			return err
 		}
 		var again *plan.Hold
@@ -140,7 +140,7 @@ func (e *Engine) awaitHold(ctx context.Context, hold *plan.Hold, patience time.T
 		}
 		if again != nil {
 			hold = again
-		} else if !mayPass(err) {
+		} else if !isTransient(err) {
 			return err
 		}
 	}

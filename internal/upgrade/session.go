@@ -25,7 +25,7 @@ type session struct {
 	record  *checkpoint.Record
 	summary *Summary
 
-	// work ends on a signal, or when the lock is lost or revoked. saving outlasts a signal for a while.
+	// work ends on a signal, or when the lock is lost or revoked. saving goes on for a while after a signal.
 	work, saving context.Context
 	interrupt    context.CancelCauseFunc
 	cleanup      func()
@@ -35,9 +35,9 @@ type session struct {
 }
 
 // lock starts a session. It returns none when needed finds nothing to do.
-func (e *Engine) lock(ctx context.Context, patience time.Time, summary *Summary, needed func(*checkpoint.Record) (bool, error)) (*session, error) {
+func (e *Engine) lock(ctx context.Context, deadline time.Time, summary *Summary, needed func(*checkpoint.Record) (bool, error)) (*session, error) {
 	e.showPresence()
-	lease, err := e.locker.Acquire(ctx, patience, func(record *checkpoint.Record) (bool, error) {
+	lease, err := e.locker.Acquire(ctx, deadline, func(record *checkpoint.Record) (bool, error) {
 		summary.Record = record.Clone()
 		if err := plan.CheckCluster(record, e.ClusterName); err != nil && !e.renamesCluster {
 			return false, lock.Final(err)

@@ -63,13 +63,13 @@ func workOf(release *steps.Release, undos []plan.UndoStep) driver.Work {
 }
 
 // undoAll goes from the newest pair to the oldest, and stops at an undo that fails, as an outer pair may be what shields an inner one.
-func (s *session) undoAll(like driver.Attempt) error {
-	undos, missing := plan.Undos(like.Release, s.record)
-	if err := s.Drivers.Bind(s.lease, workOf(like.Release, undos)); err != nil {
+func (s *session) undoAll(template driver.Attempt) error {
+	undos, missing := plan.Undos(template.Release, s.record)
+	if err := s.Drivers.Bind(s.lease, workOf(template.Release, undos)); err != nil {
 		return err
 	}
 	for _, undo := range undos {
-		if err := s.undo(like, undo); err != nil {
+		if err := s.undo(template, undo); err != nil {
 			return err
 		}
 	}
@@ -105,9 +105,9 @@ func (r *run) unwind(cause error) error {
 	if failure, failed := errors.AsType[*StepError](cause); failed && failure.Step == r.record.Upgrade.Effects[len(r.record.Upgrade.Effects)-1].Undo {
 		return cause
 	}
-	like := r.attemptAt(plan.RunStep{})
-	like.Grace = min(r.Grace, lastGrace)
-	err := r.continueAfterSignal(func() error { return r.undoAll(like) })
+	template := r.attemptAt(plan.RunStep{})
+	template.Grace = min(r.Grace, lastGrace)
+	err := r.continueAfterSignal(func() error { return r.undoAll(template) })
 	if err != nil && r.broken {
 		r.Progress.Emit(progress.EarlierError{Cause: cause})
 		return err
