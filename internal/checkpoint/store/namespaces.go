@@ -26,16 +26,32 @@ func (s *ConfigMapStore) ListEverywhere(ctx context.Context) (all []Listed, only
 	if !apierrors.IsForbidden(err) {
 		return all, nil, err
 	}
+	names, err := s.namespaceNames(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.listEach(ctx, names)
+}
+
+// namespaceNames lists all namespaces in order or, without the right to that, only the store's own.
+func (s *ConfigMapStore) namespaceNames(ctx context.Context) ([]string, error) {
 	names := []string{s.namespace}
 	namespaces, err := s.client.Namespaces().List(ctx, metav1.ListOptions{})
-	if err != nil && !apierrors.IsForbidden(err) {
-		return nil, nil, &Error{Op: OpList, Where: "the namespaces", Cause: err}
+	if apierrors.IsForbidden(err) {
+		return names, nil
+	}
+	if err != nil {
+		return nil, &Error{Op: OpList, Where: "the namespaces", Cause: err}
 	}
 	for _, namespace := range namespaces.Items {
 		names = append(names, namespace.Name)
 	}
 	slices.Sort(names)
-	names = slices.Compact(names)
+	return slices.Compact(names), nil
+}
+
+// listEach reads the records of some namespaces, among them the store's own. It leaves out those that are forbidden, unless all are.
+func (s *ConfigMapStore) listEach(ctx context.Context, names []string) (all []Listed, only []string, err error) {
 	lists := make([][]Listed, len(names))
 	errs := make([]error, len(names))
 	var group errgroup.Group
@@ -67,7 +83,7 @@ func (s *ConfigMapStore) Beside(namespace string, name steps.Component) *ConfigM
 
 // Elsewhere names the components of other namespaces, by namespace, if the caller may see them.
 func (s *ConfigMapStore) Elsewhere(ctx context.Context) map[string][]steps.Component {
-	list, err := s.client.ConfigMaps("").List(ctx, metav1.ListOptions{LabelSelector: RecordLabel})
+	list, err := s.client.ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: RecordLabel})
 	if err != nil {
 		return nil
 	}
@@ -84,9 +100,9 @@ func (s *ConfigMapStore) Elsewhere(ctx context.Context) map[string][]steps.Compo
 func (s *ConfigMapStore) Namesakes(ctx context.Context) (map[string]*checkpoint.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	list, err := s.client.ConfigMaps("").List(ctx, metav1.ListOptions{
+	list, err := s.client.ConfigMaps(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
 		LabelSelector: RecordLabel,
-		FieldSelector: "metadata.name=" + s.Object().Name + ",metadata.namespace!=" + s.namespace,
+		FieldSelector: "metadata.name=" + s.objectName() + ",metadata.namespace!=" + s.namespace,
 	})
 	if err != nil {
 		return nil, err
