@@ -1,7 +1,6 @@
 package ci
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -50,16 +49,3 @@ func (e Environment) WithGitConfig(key, value string) Environment {
 // TrustingWorkspace lets git work in a CI run's workspace, which belongs to another user than the container's.
 // That is safe, since the workspace's scripts are about to run.
 func (e Environment) TrustingWorkspace() Environment { return e.WithGitConfig("safe.directory", "*") }
-
-// ParseSwitch reads true or false from a flag, a variable, a param or an input. An empty text is false.
-func ParseSwitch(text string) (bool, error) {
-	text = strings.ToLower(strings.TrimSpace(text))
-	if text == "" {
-		return false, nil
-	}
-	on, err := strconv.ParseBool(text)
-	if err != nil {
-		return false, errors.New("expected true or false")
-	}
-	return on, nil
-}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint/lock"
 	"github.com/step-upgrade/step/internal/checkpoint/store"
+	"github.com/step-upgrade/step/internal/ci"
 	"github.com/step-upgrade/step/internal/cli/commands"
 	"github.com/step-upgrade/step/internal/fleet"
 	"github.com/step-upgrade/step/internal/kube/cluster"
@@ -52,12 +53,7 @@ func problemOf(ctx context.Context, r commands.Result, err error, shell report.S
 	p := classify(ctx, r, err)
 	headline, rest, _ := strings.Cut(p.Message, "\n")
 	p.Message = headline
-	for line := range strings.Lines(rest) {
-		line = strings.TrimSpace(line)
-		if line != "" {
-			p.Details = append(p.Details, line)
-		}
-	}
+	p.Details = append(p.Details, ci.NonEmptyLines(rest)...)
 	if unrecorded, ok := errors.AsType[*upgrade.UnrecordedError](err); ok {
 		p.Touched = fmt.Sprintf("%s ran (%s), but that could not be recorded: it will show as interrupted, and run again.", unrecorded.Step, unrecorded.State)
 		p.Offers = plan.AfterLostCheckpoint(r.Record, r.Asked, unrecorded.Step, unrecorded.State)

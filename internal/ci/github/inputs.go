@@ -65,14 +65,7 @@ func (j *Job) arguments(words []string) []string {
 	if input == "" || strings.Fields(input)[0] == actionWord {
 		return words
 	}
-	var args []string
-	for line := range strings.Lines(input) {
-		arg := strings.TrimSpace(line)
-		if arg != "" {
-			args = append(args, arg)
-		}
-	}
-	return args
+	return ci.NonEmptyLines(input)
 }
 
 // kubeconfigPath turns the input into a path. What names no file is taken for content, so

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/ci"
 	"github.com/step-upgrade/step/internal/pack"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
@@ -132,7 +133,7 @@ var idSeparator = regexp.MustCompile(`[,\s]+((?:[vV]?[0-9][0-9.]*/)?(?:prepare|m
 
 func parseIDs(text string) []steps.ID {
 	var ids []steps.ID
-	for _, line := range nonEmptyLines(idSeparator.ReplaceAllString(text, "\n$1")) {
+	for _, line := range ci.NonEmptyLines(idSeparator.ReplaceAllString(text, "\n$1")) {
 		ids = append(ids, ParseID(line))
 	}
 	return ids

@@ -80,7 +80,7 @@ func Repeated(kind string, field *[]string) *Value {
 // Lines collects each line of each value that is given.
 func Lines(kind string, field *[]string) *Value {
 	return Func(kind, func(text string) error {
-		*field = append(*field, nonEmptyLines(text)...)
+		*field = append(*field, ci.NonEmptyLines(text)...)
 		return nil
 	})
 }
@@ -131,15 +131,4 @@ func AddSwitch(set *pflag.FlagSet, field *bool, name, usage string) *Value {
 	v := Parsed("bool", field, ci.ParseSwitch)
 	set.VarPF(v, name, "", usage).NoOptDefVal = "true"
 	return v
-}
-
-func nonEmptyLines(text string) []string {
-	var lines []string
-	for line := range strings.Lines(text) {
-		line = strings.TrimSpace(line)
-		if line != "" {
-			lines = append(lines, line)
-		}
-	}
-	return lines
 }
