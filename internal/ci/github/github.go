@@ -15,8 +15,8 @@ type Job struct {
 	ci.Shell
 	// asAction is set when step is the container action, and not a program in a "run" step.
 	asAction bool
-	// scratch is the folder for a kubeconfig that was given as content, or "".
-	scratch string
+	// tempDir is the folder for a kubeconfig that was given as content, or "".
+	tempDir string
 }
 
 // Detect reports whether the process runs in GitHub Actions.

@@ -85,15 +85,15 @@ func (j *Job) kubeconfigPath() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	j.scratch = dir
+	j.tempDir = dir
 	path := filepath.Join(dir, "kubeconfig")
 	return path, os.WriteFile(path, []byte(input), 0o600)
 }
 
 // Close removes a kubeconfig that was given as content.
 func (j *Job) Close() error {
-	if j.scratch == "" {
+	if j.tempDir == "" {
 		return nil
 	}
-	return os.RemoveAll(j.scratch)
+	return os.RemoveAll(j.tempDir)
 }

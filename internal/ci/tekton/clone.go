@@ -14,8 +14,8 @@ import (
 	"github.com/step-upgrade/step/internal/ci"
 )
 
-// lastTaskPatience is how long the last status of a run waits for git.
-const lastTaskPatience = 2 * time.Minute
+// lastCloneTimeout is how long the last status of a run waits for git.
+const lastCloneTimeout = 2 * time.Minute
 
 var shortHash = regexp.MustCompile(`^[0-9a-f]{7,39}$`)
 
@@ -34,7 +34,7 @@ func Clone(ctx context.Context, c Checkout, env ci.Environment, log io.Writer) e
 	if !inFinally(env) || env.Get(VarCommand) != "status" {
 		return c.clone(ctx, env, log)
 	}
-	limited, cancel := context.WithTimeout(ctx, lastTaskPatience)
+	limited, cancel := context.WithTimeout(ctx, lastCloneTimeout)
 	defer cancel()
 	err := c.clone(limited, env, log)
 	if err == nil || ctx.Err() != nil {

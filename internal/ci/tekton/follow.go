@@ -14,7 +14,7 @@ import (
 
 const (
 	followInterval = time.Second
-	followPatience = 10 * time.Minute
+	longestOutage  = 10 * time.Minute
 )
 
 // Ending is how a PipelineRun ended.
@@ -26,14 +26,14 @@ type Ending struct {
 	Contexts []string
 }
 
-// Follow waits for a PipelineRun to end, and tells each change in its progress. It rides
-// out an outage, which the upgrade itself may cause.
-func (r *Runs) Follow(ctx context.Context, name string, tell func(progress string)) (Ending, error) {
-	told := ""
+// Follow waits for a PipelineRun to end, and reports each change in its progress. It keeps
+// trying through an outage, which the upgrade itself may cause.
+func (r *Runs) Follow(ctx context.Context, name string, onProgress func(progress string)) (Ending, error) {
+	reported := ""
 	answered := time.Now()
 	for {
 		run, err := r.client.Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || (err != nil && time.Since(answered) > followPatience) {
+		if apierrors.IsNotFound(err) || (err != nil && time.Since(answered) > longestOutage) {
 			return Ending{}, err
 		}
 		if err == nil {
@@ -44,9 +44,9 @@ func (r *Runs) Follow(ctx context.Context, name string, tell func(progress strin
 			if run.IsDone() {
 				return endingOf(run, message), nil
 			}
-			if message != told {
-				told = message
-				tell(message)
+			if message != reported {
+				reported = message
+				onProgress(message)
 			}
 		}
 		if err := clock.Sleep(ctx, followInterval); err != nil {
@@ -112,10 +112,10 @@ func unfinished(name string, task *pipelinev1.TaskRun) Unfinished {
 	for _, result := range task.Status.Results {
 		results[result.Name] = result.Value.StringVal
 	}
-	if results["held"] != "" {
-		return Unfinished{name, ClusterHeld, results["held"]}
+	if held := results[ResultHeld]; held != "" {
+		return Unfinished{name, ClusterHeld, held}
 	}
-	if step := results["failed-step"]; step != "" {
+	if step := results[ResultFailedStep]; step != "" {
 		return Unfinished{name, ClusterFailed, "stopped at " + step}
 	}
 	if task.Status.PodName != "" {

@@ -49,7 +49,7 @@ func (p Packages) pin(old, run *pipelinev1.PipelineRun) error {
 	case given == "" && pinned != "":
 		return ErrNoPackage
 	case pinned == "":
-		pinned = samePlace(given, p.Recorded.Pinned(), resultOf(old, packageParam))
+		pinned = firstInSameRepository(given, p.Recorded.Pinned(), resultOf(old, packageParam))
 	case err == nil && to.Release() == p.Fix.Version.Release() && !rollsBack(old):
 		replaced = append(replaced, "to") // The fix may be a patch.
 	}
@@ -60,8 +60,8 @@ func (p Packages) pin(old, run *pipelinev1.PipelineRun) error {
 	return nil
 }
 
-// samePlace is the first of some packages that lies in the repository of a given one, or is empty. Another may be out of a pod's reach.
-func samePlace(given string, known ...string) string {
+// firstInSameRepository is the first of some packages that lies in the repository of a given one, or is empty. Another may be out of a pod's reach.
+func firstInSameRepository(given string, known ...string) string {
 	at, err := pack.ParseLocation(given)
 	for _, text := range known {
 		other, fault := pack.ParseLocation(text)

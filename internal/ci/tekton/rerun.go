@@ -69,7 +69,7 @@ func (r *Runs) Rerun(ctx context.Context, name, revision string, packages Packag
 	if !old.IsDone() || old.IsSuccessful() {
 		return Started{}, &NotFailedError{Name: old.Namespace + "/" + name, Running: !old.IsDone()}
 	}
-	run, dropped, err := again(old, revision)
+	run, dropped, err := copyForRerun(old, revision)
 	if err == nil {
 		err = packages.pin(old, run)
 	}
@@ -87,10 +87,11 @@ func (r *Runs) Rerun(ctx context.Context, name, revision string, packages Packag
 // ErrNoRevision is a Pipeline that has no param by which to take a revision.
 var ErrNoRevision = errors.New(`its Pipeline has no param "revision"`)
 
-func again(old *pipelinev1.PipelineRun, revision string) (run *pipelinev1.PipelineRun, dropped []string, err error) {
+// copyForRerun makes the new run from the old one, and names the params that it leaves out.
+func copyForRerun(old *pipelinev1.PipelineRun, revision string) (run *pipelinev1.PipelineRun, dropped []string, err error) {
 	run = &pipelinev1.PipelineRun{Spec: *old.Spec.DeepCopy()}
-	run.Labels = usersOwn(old.Labels)
-	run.Annotations = usersOwn(old.Annotations)
+	run.Labels = withoutToolKeys(old.Labels)
+	run.Annotations = withoutToolKeys(old.Annotations)
 	run.GenerateName = old.GenerateName
 	if run.GenerateName == "" {
 		run.GenerateName = old.Name[:min(len(old.Name), 50)] + "-r-"
@@ -131,8 +132,8 @@ func rollsBack(run *pipelinev1.PipelineRun) bool {
 	return run.Spec.PipelineRef != nil && run.Spec.PipelineRef.Name == "step-rollback"
 }
 
-// usersOwn leaves out what Tekton, its add-ons and kubectl noted about the old run.
-func usersOwn(entries map[string]string) map[string]string {
+// withoutToolKeys leaves out what Tekton, its add-ons and kubectl noted about the old run.
+func withoutToolKeys(entries map[string]string) map[string]string {
 	entries = maps.Clone(entries)
 	maps.DeleteFunc(entries, func(key, _ string) bool {
 		return strings.Contains(key, "tekton.dev/") || strings.HasPrefix(key, "kubectl.kubernetes.io/")

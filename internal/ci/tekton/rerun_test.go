@@ -25,7 +25,7 @@ spec:
 `), &old); err != nil {
 		t.Fatal(err)
 	}
-	run, dropped, err := again(&old, "abc1234")
+	run, dropped, err := copyForRerun(&old, "abc1234")
 	if err != nil {
 		t.Fatal(err)
 	}

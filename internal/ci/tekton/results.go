@@ -11,6 +11,12 @@ import (
 	"github.com/step-upgrade/step/internal/plan"
 )
 
+// The names of the results that say why a run has not succeeded.
+const (
+	ResultFailedStep = "failed-step"
+	ResultHeld       = "held"
+)
+
 // maxResult keeps all results within a container's share of the termination message, even if JSON escapes many of their characters.
 const maxResult = 700
 

@@ -28,8 +28,8 @@ const (
 	runContainer = "step-run"
 	turnPause    = 2 * time.Second
 	// A server that has never answered may be cut off by a network policy. One that has answered is more likely restarting.
-	joinPatience = time.Minute
-	turnPatience = 10 * time.Minute
+	joinTimeout = time.Minute
+	takeTimeout = 10 * time.Minute
 )
 
 // Turns caps how many tasks of one PipelineRun work at once. A pod quota cannot: Kubernetes counts
@@ -71,7 +71,7 @@ func turnsOf(env ci.Environment) (*Turns, error) {
 func (t Turns) Await(ctx context.Context, connect func() (*cluster.Cluster, error), sink progress.Sink) error {
 	q, err := t.join(ctx, connect)
 	if err == nil {
-		err = t.goRound(ctx, q, sink)
+		err = t.takeAny(ctx, q, sink)
 	}
 	switch {
 	case err == nil:
@@ -85,13 +85,13 @@ func (t Turns) Await(ctx context.Context, connect func() (*cluster.Cluster, erro
 	return &cluster.Error{Doing: "take a slot for the param at-once", Cause: err}
 }
 
-// goRound tries each turn in order. From the second round on it pauses before each, as hundreds of pods may be waiting.
-func (t Turns) goRound(ctx context.Context, q queue, sink progress.Sink) error {
-	var told []string
+// takeAny tries each turn in order. From the second round on it pauses before each, as hundreds of pods may be waiting.
+func (t Turns) takeAny(ctx context.Context, q queue, sink progress.Sink) error {
+	var logged []string
 	for {
 		var holders []string
 		for turn := 1; turn <= t.AtOnce; turn++ {
-			if told != nil {
+			if logged != nil {
 				if err := clock.Sleep(ctx, wait.Jitter(turnPause, 1)); err != nil {
 					return err
 				}
@@ -102,8 +102,8 @@ func (t Turns) goRound(ctx context.Context, q queue, sink progress.Sink) error {
 			}
 			holders = append(holders, holder)
 		}
-		if !slices.Equal(holders, told) {
-			told = holders
+		if !slices.Equal(holders, logged) {
+			logged = holders
 			sink.Emit(progress.AwaitingTurn{Holders: holders})
 		}
 	}
@@ -129,7 +129,7 @@ func (t Turns) join(ctx context.Context, connect func() (*cluster.Cluster, error
 	if err != nil {
 		return queue{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, joinPatience)
+	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
 	q := queue{pods: core.Pods(t.Namespace), leases: coordination.Leases(t.Namespace)}
 	pod, err := q.pod(ctx, t.Pod)
@@ -145,7 +145,7 @@ func (q queue) pod(ctx context.Context, name string) (*corev1.Pod, error) {
 
 // take takes a turn if it is free, and returns the pod that has it now.
 func (q queue) take(ctx context.Context, name string) (holder string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, turnPatience)
+	ctx, cancel := context.WithTimeout(ctx, takeTimeout)
 	defer cancel()
 	for {
 		lease, err := kube.Read(ctx, func(ctx context.Context) (*coordinationv1.Lease, error) {

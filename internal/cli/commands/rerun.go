@@ -161,10 +161,10 @@ func whyRerunFailed(view *report.Rerun, ending tekton.Ending) error {
 		}
 		return errors.New(message)
 	}
-	if step := ending.Results["failed-step"]; step != "" {
+	if step := ending.Results[tekton.ResultFailedStep]; step != "" {
 		return fmt.Errorf("PipelineRun %s failed: stopped at %s", view.Run, step)
 	}
-	if held := ending.Results["held"]; held != "" {
+	if held := ending.Results[tekton.ResultHeld]; held != "" {
 		return fmt.Errorf("PipelineRun %s has ended on a hold; %s", view.Run, held)
 	}
 	return fmt.Errorf("PipelineRun %s failed: %s", view.Run, ending.Message)
