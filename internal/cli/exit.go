@@ -41,6 +41,12 @@ type class struct {
 	cause    plan.Cause
 }
 
+// failedBy is the class of work that was tried, and did not succeed.
+func failedBy(cause plan.Cause) class { return class{exitFailed, "Failed", cause} }
+
+// exitCodeFor is the code that a shell gives to a process which that signal has ended.
+func exitCodeFor(signal *process.SignalError) int { return exitSignal + int(signal.Signal) }
+
 func (c class) of(p report.Problem) report.Problem {
 	p.ExitCode = c.exitCode
 	p.Label = c.label
@@ -70,7 +76,7 @@ func problemOf(ctx context.Context, r commands.Result, err error, shell report.S
 	}
 	// Whatever else went wrong on the way out, the signal is why the run ended.
 	if signal, ok := errors.AsType[*process.SignalError](context.Cause(ctx)); ok {
-		p.ExitCode = exitSignal + int(signal.Signal)
+		p.ExitCode = exitCodeFor(signal)
 	}
 	for _, offer := range p.Offers {
 		for _, command := range offer.Commands {
@@ -91,13 +97,13 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 		what := cmp.Or(string(failure.Step), "the "+string(failure.Hook)+" hook")
 		p.Message = fmt.Sprintf("%s, %v", what, failure.Cause)
 		p.Places = []*steps.Problem{{Path: failure.Path, Text: failure.Error()}}
-		return class{exitFailed, "Failed", "step-failed"}.of(p)
+		return failedBy("step-failed").of(p)
 	}
 	if errors.As(err, new(*upgrade.NotStartedError)) {
-		return class{exitFailed, "Failed", "step-failed"}.of(p)
+		return failedBy("step-failed").of(p)
 	}
 	if errors.As(err, new(*upgrade.JobsError)) {
-		return class{exitFailed, "Failed", plan.JobAtWork}.of(p)
+		return failedBy(plan.JobAtWork).of(p)
 	}
 	if errors.As(err, new(commands.UntrueError)) {
 		for _, d := range r.Findings {
@@ -105,13 +111,13 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 		}
 		p.Touched = ""
 		p.Offers = r.Offers
-		return class{exitFailed, "Failed", "untrue"}.of(p)
+		return failedBy("untrue").of(p)
 	}
 	if unfinished, ok := errors.AsType[commands.FleetError](err); ok {
 		return fleetProblem(unfinished)
 	}
 	if errors.As(err, new(*upgrade.PruneError)) {
-		return class{exitFailed, "Failed", "prune-failed"}.of(p)
+		return failedBy("prune-failed").of(p)
 	}
 	if found, ok := classifyTestError(err); ok {
 		return found
@@ -121,7 +127,7 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 	}
 	if errors.As(err, new(commands.FailedError)) {
 		p.Touched = ""
-		return class{exitFailed, "Failed", "failed"}.of(p)
+		return failedBy("failed").of(p)
 	}
 	if refusal, ok := errors.AsType[*plan.Refusal](err); ok {
 		p.Evidence = refusal.Evidence
@@ -135,7 +141,7 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 		return class{exitUsage, "Error", "damaged"}.of(p)
 	}
 	if errors.As(err, new(*oci.Error)) && ctx.Err() == nil {
-		return class{exitFailed, "Failed", "transfer"}.of(p)
+		return failedBy("transfer").of(p)
 	}
 	if hold, ok := errors.AsType[*plan.Hold](err); ok {
 		return heldProblem(r, hold)
@@ -150,7 +156,7 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 		return class{exitLocked, "Stopped", "lock-lost"}.of(p)
 	}
 	if signal, ok := errors.AsType[*process.SignalError](err); ok {
-		return class{exitSignal + int(signal.Signal), "Interrupted", "signal"}.of(p)
+		return class{exitCodeFor(signal), "Interrupted", "signal"}.of(p)
 	}
 	if errors.As(err, new(*store.Error)) {
 		p.Offers = append(storeAdvice(r.Instance, err), p.Offers...)
@@ -183,7 +189,7 @@ func fleetProblem(err commands.FleetError) report.Problem {
 	p := report.Problem{Message: err.Error()}
 	switch err.State {
 	case fleet.Failed:
-		return class{exitFailed, "Failed", "failed"}.of(p)
+		return failedBy("failed").of(p)
 	case fleet.Unreachable:
 		return recordProblem(p, string(store.Unavailable))
 	default:
@@ -218,13 +224,13 @@ func classifyTestError(err error) (p report.Problem, found bool) {
 			}
 			p.Places = append(p.Places, &steps.Problem{Path: s.Path, Text: text})
 		}
-		return class{exitFailed, "Failed", "unsafe"}.of(p), true
+		return failedBy("unsafe").of(p), true
 	}
 	if failed, ok := errors.AsType[*trial.RunError](err); ok {
 		p.Details = failed.Output
 		p.Offers = []plan.Offer{plan.Advise(failed.Advice)}
 		p.Places = []*steps.Problem{{Path: failed.Path, Text: failed.Error()}}
-		return class{exitFailed, "Failed", "clean-run-failed"}.of(p), true
+		return failedBy("clean-run-failed").of(p), true
 	}
 	if errors.As(err, new(*trial.RigError)) {
 		return recordProblem(p, "cluster"), true

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// patienceAfterSignal is how long output and Kubernetes Events are waited for after a signal.
-	patienceAfterSignal = 500 * time.Millisecond
-	// patienceForEvents is how long Events are waited for otherwise.
-	patienceForEvents = 2 * time.Second
+	// timeoutAfterSignal is how long output and Kubernetes Events are waited for after a signal.
+	timeoutAfterSignal = 500 * time.Millisecond
+	// timeoutForEvents is how long Events are waited for otherwise.
+	timeoutForEvents = 2 * time.Second
 )
 
 // ending is all that there is to say about a command that has ended.
@@ -42,9 +42,9 @@ func (e ending) exitCode() int {
 // Every path through the program ends here, so results are written on every path.
 func finish(ctx context.Context, f *factory.Factory, r commands.Result, err error) int {
 	if ctx.Err() != nil {
-		f.FlushEvents(patienceAfterSignal)
+		f.FlushEvents(timeoutAfterSignal)
 	} else {
-		f.FlushEvents(patienceForEvents)
+		f.FlushEvents(timeoutForEvents)
 	}
 	e := ending{Result: r, shell: f.Shell(r.Instance, r.Record)}
 	if status, shown := r.View.(*report.Status); shown {
@@ -147,13 +147,13 @@ func flush(ctx context.Context, out *factory.Output, code int, stderr report.Pri
 	written := func() bool {
 		last, cancel := context.WithCancel(context.Background())
 		defer cancel()
-		stop := context.AfterFunc(ctx, func() { time.AfterFunc(patienceAfterSignal, cancel) })
+		stop := context.AfterFunc(ctx, func() { time.AfterFunc(timeoutAfterSignal, cancel) })
 		defer stop()
 		return out.Console.Flush(last)
 	}
 	if !written() {
 		signal, _ := errors.AsType[*process.SignalError](context.Cause(ctx))
-		return cmp.Or(code, exitSignal+int(signal.Signal))
+		return cmp.Or(code, exitCodeFor(signal))
 	}
 	// A reader that has gone away, as head does, has had all that it wanted.
 	if err := out.Console.Err(out.Stdout); err != nil && !errors.Is(err, syscall.EPIPE) {

@@ -77,7 +77,7 @@ func Main(p Process) int {
 	ctx := process.WithSignals(context.Background())
 	f.Reading.OnStuck(ctx, func(signal *process.SignalError) {
 		fmt.Fprintf(p.Stderr, "Stopped by %s while reading the tree.\n", process.SignalName(signal.Signal))
-		os.Exit(exitSignal + int(signal.Signal))
+		os.Exit(exitCodeFor(signal))
 	})
 	result, err := execute(ctx, f, line)
 	f.KeepWritten()

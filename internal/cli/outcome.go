@@ -57,10 +57,10 @@ func (e ending) records() report.Overview {
 
 // pinnedPackage is the package that was made, else the one that an open upgrade runs from, else the command's own.
 func (e ending) pinnedPackage(f *factory.Factory) string {
-	statuses := []*report.Status{e.status}
 	if view, made := e.View.(*report.Package); made {
 		return view.Package + "@" + string(view.Digest)
 	}
+	statuses := []*report.Status{e.status}
 	for _, row := range e.records() {
 		statuses = append(statuses, row.Status)
 	}

@@ -91,9 +91,9 @@ func (f *Factory) Copy() *Factory {
 func (f *Factory) Kubeconfig() (*cluster.Kubeconfig, error) { return f.kubeconfig() }
 
 // FlushEvents gives the Kubernetes Events that are still on their way some time to arrive.
-func (f *Factory) FlushEvents(patience time.Duration) {
+func (f *Factory) FlushEvents(timeout time.Duration) {
 	if f.opened.announcer != nil {
-		f.opened.announcer.Close(patience)
+		f.opened.announcer.Close(timeout)
 	}
 }
 
