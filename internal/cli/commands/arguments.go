@@ -1,8 +1,11 @@
 package commands
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 
+	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/plan"
 )
 
@@ -58,4 +61,13 @@ func checkReasons(request plan.Request) error {
 		return missingReason("--now")
 	}
 	return nil
+}
+
+// parseOutputs reads the values of --set.
+func parseOutputs(entries []string) (checkpoint.Outputs, error) {
+	outputs, err := checkpoint.ParseOutputs(strings.Join(entries, "\n"))
+	if err != nil {
+		return nil, plan.Usagef("--set: %v", err)
+	}
+	return outputs, nil
 }

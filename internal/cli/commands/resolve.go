@@ -106,12 +106,3 @@ func (o *resolveOptions) open(f *factory.Factory) (*factory.Instance, error) {
 	_ = f.AddWhatIsReadable(instance) // The tree serves only to know a step that the record lacks.
 	return instance, nil
 }
-
-// parseOutputs reads the values of --set.
-func parseOutputs(entries []string) (checkpoint.Outputs, error) {
-	outputs, err := checkpoint.ParseOutputs(strings.Join(entries, "\n"))
-	if err != nil {
-		return nil, plan.Usagef("--set: %v", err)
-	}
-	return outputs, nil
-}

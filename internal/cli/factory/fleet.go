@@ -154,13 +154,9 @@ func (m Member) FleetWorkspace(request plan.Request) (*runner.Workspace, error) 
 	if !prepares {
 		return nil, nil
 	}
-	state := m.Env.Get("XDG_STATE_HOME")
-	if state == "" {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return nil, plan.Usagef("prepare needs a copy of the checkout for each cluster; set HOME or XDG_STATE_HOME to say where")
-		}
-		state = filepath.Join(home, ".local", "state")
+	state, err := stateHome(m.Env)
+	if err != nil {
+		return nil, plan.Usagef("prepare needs a copy of the checkout for each cluster; set HOME or XDG_STATE_HOME to say where")
 	}
 	w := &runner.Workspace{Saved: filepath.Join(state, "step", "fleet"), Others: []string{m.Flags.Dir}, LeftOut: kubeconfigsIn(m.Env)}
 	if m.Flags.Settings != "" {
@@ -173,4 +169,16 @@ func (m Member) FleetWorkspace(request plan.Request) (*runner.Workspace, error) 
 		w.LeftOut = append(w.LeftOut, m.Package.At.Path)
 	}
 	return w, nil
+}
+
+// stateHome is the folder in which a user's programs keep their state.
+func stateHome(env ci.Environment) (string, error) {
+	if dir := env.Get("XDG_STATE_HOME"); dir != "" {
+		return dir, nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(home, ".local", "state"), nil
 }

@@ -63,3 +63,20 @@ func canBeReadAgain(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/")
 }
+
+// packageFlags name the package so that a pasted command gets the very same.
+func (f *Factory) packageFlags() (pairs [][2]string) {
+	if f.Package == nil {
+		return nil
+	}
+	at := f.Package.At
+	hasKey := canBeReadAgain(f.Flags.Key) && f.CI.FilesLast()
+	if at.Ref != "" || !hasKey {
+		at.Digest = f.Package.Digest()
+	}
+	pairs = append(pairs, [2]string{"--package", at.String()})
+	if hasKey {
+		pairs = append(pairs, [2]string{"--key", f.Flags.Key})
+	}
+	return pairs
+}

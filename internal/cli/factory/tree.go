@@ -50,3 +50,11 @@ func (f *Factory) AddWhatIsReadable(instance *Instance) error {
 	instance.Tree, _ = steps.Open(f.TreeDir(), instance.Settings) // A faulty tree must not stand in the way of a repair.
 	return faults
 }
+
+// TreeDir is the folder that has the tree.
+func (f *Factory) TreeDir() string {
+	if f.Packed != nil {
+		return f.Packed.Dir
+	}
+	return f.Flags.Dir
+}
