@@ -79,8 +79,7 @@ func (o *generateOptions) Run(_ context.Context, f *factory.Factory, args []stri
 		if err != nil {
 			return Result{}, err
 		}
-		f = f.Copy()
-		f.Flags.Context = waves.Waves[0].Contexts[0] // The settings may depend on the context.
+		f = f.InContext(waves.Waves[0].Contexts[0])
 	}
 	instance, err := f.Locate(steps.NeedRecord)
 	if err != nil {

@@ -79,9 +79,8 @@ func (o overview) fleet(ctx context.Context, f *factory.Factory) (report.Overvie
 	group.SetLimit(runner.ParallelLooks)
 	for i, name := range contexts {
 		group.Go(func() error {
-			inContext := f.Copy()
-			inContext.Flags.Context = name
-			instance, err := inContext.Locate(o.need) // The settings may depend on the context.
+			inContext := f.InContext(name)
+			instance, err := inContext.Locate(o.need)
 			if err != nil {
 				return err
 			}

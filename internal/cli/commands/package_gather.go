@@ -20,9 +20,8 @@ import (
 
 // asCluster reads the tree as a site will. With no name, it has no cluster's values, and the kubeconfig at hand has no say.
 func asCluster(f *factory.Factory, name string) *factory.Factory {
-	f = f.Copy()
+	f = f.InContext(cmp.Or(name, steps.ClusterHole))
 	f.Flags.ClusterName = name
-	f.Flags.Context = cmp.Or(name, steps.ClusterHole)
 	f.AnyCluster = name == ""
 	return f
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/step-upgrade/step/internal/checkpoint/store"
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/plan"
@@ -37,7 +38,7 @@ func (o *undoOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (
 	}
 	// A faulty or missing tree matters only if there is something to undo with it.
 	if err := f.AddWhatIsReadable(r.Instance); err != nil || !f.HasTree() {
-		_, snapshot, err := f.ReadRecord(ctx)
+		snapshot, err := store.Read(ctx, r.Instance.Store)
 		if err != nil || o.request.Needed(snapshot.Record, f.CI.Actor()) {
 			_, faults := f.ReadTree()
 			r.Record = snapshot.Record

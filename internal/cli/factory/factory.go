@@ -87,6 +87,13 @@ func (f *Factory) Copy() *Factory {
 	return &other
 }
 
+// InContext is a copy for another context of the kubeconfig. The settings may depend on the context, so read them with the copy.
+func (f *Factory) InContext(name string) *Factory {
+	other := f.Copy()
+	other.Flags.Context = name
+	return other
+}
+
 // Kubeconfig is the one that the flags name.
 func (f *Factory) Kubeconfig() (*cluster.Kubeconfig, error) { return f.kubeconfig() }
 

@@ -54,9 +54,8 @@ func (f *Factory) OpenFleet(contexts []string) (map[string]Member, error) {
 	}
 	members := map[string]Member{}
 	for _, name := range contexts {
-		m := Member{Factory: f.Copy()}
-		m.Flags.Context = name
-		m.Instance, err = m.Locate(steps.NeedRecord) // The settings may depend on the context.
+		m := Member{Factory: f.InContext(name)}
+		m.Instance, err = m.Locate(steps.NeedRecord)
 		if err != nil {
 			return nil, err
 		}
