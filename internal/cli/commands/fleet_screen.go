@@ -21,13 +21,13 @@ type fleetScreen struct {
 	runner  *runner.Runner
 	members map[string]factory.Member
 	live    *report.Live // nil without a terminal
-	// told and toldWhy are what the log has so far.
-	told    map[string]fleet.State
-	toldWhy string
+	// logged and loggedWhy are what the log has so far.
+	logged    map[string]fleet.State
+	loggedWhy string
 }
 
 func newFleetScreen(f *factory.Factory, r *runner.Runner, members map[string]factory.Member) *fleetScreen {
-	s := &fleetScreen{f: f, runner: r, members: members, told: map[string]fleet.State{}}
+	s := &fleetScreen{f: f, runner: r, members: members, logged: map[string]fleet.State{}}
 	if r.Role != fleet.Member && f.Flags.Output == flags.FormatText && f.Flags.LogFormat == flags.FormatText {
 		s.live = f.Output.Live()
 	}
@@ -59,15 +59,15 @@ func (s *fleetScreen) show(d fleet.Decision) {
 		return
 	}
 	for _, c := range d.Clusters {
-		if cmp.Or(s.told[c.Context], fleet.Pending) != c.State {
-			s.told[c.Context] = c.State
+		if cmp.Or(s.logged[c.Context], fleet.Pending) != c.State {
+			s.logged[c.Context] = c.State
 			s.f.Output.Progress.Emit(progress.ClusterMoved{Context: c.Context, State: string(c.State), Why: c.Why})
 		}
 	}
-	if d.Why != s.toldWhy && d.Why != "" && d.MayChange {
+	if d.Why != s.loggedWhy && d.Why != "" && d.MayChange {
 		s.f.Output.Progress.Emit(progress.FleetNews{Text: d.Why})
 	}
-	s.toldWhy = d.Why
+	s.loggedWhy = d.Why
 }
 
 func (s *fleetScreen) clear() {

@@ -48,7 +48,7 @@ func (o *imagesOptions) Run(ctx context.Context, f *factory.Factory, _ []string)
 }
 
 // listImages lists those of the target's release.
-func (o *rendering) listImages(ctx context.Context, f *factory.Factory) (opened, image.List, error) {
+func (o *rendering) listImages(ctx context.Context, f *factory.Factory) (openedRelease, image.List, error) {
 	defer f.Reading.Begin()()
 	r, err := o.open(ctx, f)
 	if err != nil {

@@ -26,7 +26,7 @@ func asCluster(f *factory.Factory, name string) *factory.Factory {
 	return f
 }
 
-// gathering is what the passes share.
+// gathering is what has been found for all clusters so far.
 type gathering struct {
 	*packageOptions
 	files *pack.Files
@@ -36,7 +36,7 @@ type gathering struct {
 
 func (o *packageOptions) gather(ctx context.Context, f *factory.Factory, to pack.Location) (*pack.Draft, []image.Ref, error) {
 	defer f.Reading.Begin()()
-	first, err := o.lookAhead(f)
+	first, err := o.chooseTargetAndClusters(f)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -48,7 +48,7 @@ func (o *packageOptions) gather(ctx context.Context, f *factory.Factory, to pack
 		names = []string{""}
 	}
 	for _, name := range names {
-		if err := g.pass(ctx, asCluster(f, name)); err != nil {
+		if err := g.readTree(ctx, asCluster(f, name)); err != nil {
 			return nil, nil, g.forCluster(name, err)
 		}
 	}
@@ -63,11 +63,11 @@ func (o *packageOptions) gather(ctx context.Context, f *factory.Factory, to pack
 	}
 	draft.Warnings = g.files.Warnings
 	slices.Sort(g.refs)
-	return draft, slices.Compact(g.refs), g.try(ctx, f, draft)
+	return draft, slices.Compact(g.refs), g.checkUnpacked(ctx, f, draft)
 }
 
-// lookAhead settles the target and the clusters.
-func (o *packageOptions) lookAhead(f *factory.Factory) (*factory.Instance, error) {
+// chooseTargetAndClusters fills in what the flags leave open. It returns the tree as read without any cluster's values.
+func (o *packageOptions) chooseTargetAndClusters(f *factory.Factory) (*factory.Instance, error) {
 	first, err := asCluster(f, "").ReadTree()
 	if err != nil {
 		return nil, err
@@ -103,8 +103,8 @@ func (g *gathering) forCluster(name string, err error) error {
 	return err
 }
 
-// pass reports the faults of the releases that a site may run.
-func (g *gathering) pass(ctx context.Context, f *factory.Factory) error {
+// readTree gathers one cluster's files and images. It reports the faults of the releases that a site may run.
+func (g *gathering) readTree(ctx context.Context, f *factory.Factory) error {
 	f.Keep = g.files
 	instance, err := f.ReadTree()
 	if err != nil {
@@ -153,8 +153,8 @@ func (g *gathering) addRelease(ctx context.Context, f *factory.Factory, engine *
 	return err
 }
 
-// try unpacks the draft, and refuses it unless each cluster finds the same steps there.
-func (g *gathering) try(ctx context.Context, f *factory.Factory, draft *pack.Draft) error {
+// checkUnpacked unpacks the draft, and refuses it unless each cluster finds the same steps there.
+func (g *gathering) checkUnpacked(ctx context.Context, f *factory.Factory, draft *pack.Draft) error {
 	p := draft.Try()
 	defer p.Close()
 	packed, err := p.Unpack(ctx, f.Flags.Dir)
@@ -163,10 +163,10 @@ func (g *gathering) try(ctx context.Context, f *factory.Factory, draft *pack.Dra
 	}
 	var problems steps.Problems
 	for name, tree := range g.trees {
-		site := asCluster(f, name)
-		site.Packed = packed
-		site.Flags.Settings = ""
-		unpacked, err := site.ReadTree()
+		inPackage := asCluster(f, name)
+		inPackage.Packed = packed
+		inPackage.Flags.Settings = ""
+		unpacked, err := inPackage.ReadTree()
 		problems.Add(err)
 		for _, folder := range g.folders(tree) {
 			copied, err := unpacked.Tree.Read(folder.Version)

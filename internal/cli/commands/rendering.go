@@ -36,8 +36,8 @@ func (o *rendering) addFlags(set *pflag.FlagSet) {
 	set.Var(flags.Func("list", o.addAPIVersions), "api-versions", "more APIs that charts see, as group/version or group/version/Kind; may be repeated")
 }
 
-// opened is a release that can be rendered.
-type opened struct {
+// openedRelease is a release that can be rendered.
+type openedRelease struct {
 	*factory.Instance
 	engine  *upgrade.Engine
 	to      version.Version
@@ -46,7 +46,7 @@ type opened struct {
 	facts steps.Facts
 }
 
-func (o *rendering) open(ctx context.Context, f *factory.Factory) (r opened, err error) {
+func (o *rendering) open(ctx context.Context, f *factory.Factory) (r openedRelease, err error) {
 	if r.Instance, err = f.ReadTree(); err != nil {
 		return r, err
 	}

@@ -132,9 +132,9 @@ func (o *rerunOptions) tektonCluster(f *factory.Factory) (*cluster.Cluster, erro
 
 // followRerun waits for the run to end, and adds to the view how it did.
 func followRerun(ctx context.Context, out *factory.Output, runs *tekton.Runs, name string, view *report.Rerun) error {
-	tell := func(status string) { out.Progress.Emit(progress.PipelineRun{Run: view.Run, Status: status}) }
-	tell("")
-	ending, err := runs.Follow(ctx, name, tell)
+	logStatus := func(status string) { out.Progress.Emit(progress.PipelineRun{Run: view.Run, Status: status}) }
+	logStatus("")
+	ending, err := runs.Follow(ctx, name, logStatus)
 	if err != nil {
 		return &cluster.Error{Doing: "read PipelineRun " + view.Run, Cause: err}
 	}
