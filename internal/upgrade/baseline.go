@@ -67,7 +67,10 @@ func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, 
 	applied := checkpoint.NewBaseline(nil, request.To, release)
 	e.noteBaselineImages(record, applied)
 	record.BaselineSalvaged(applied, request.Reason, e.locker.Stamp())
-	return Summary{Record: record, Wrote: true}, e.locker.Overwrite(ctx, record, at)
+	if err := e.locker.Overwrite(ctx, record, at); err != nil {
+		return Summary{}, err
+	}
+	return Summary{Record: record, Wrote: true}, nil
 }
 
 // noteBaselineImages takes a person's word that the images are in the cluster's registry.
