@@ -65,6 +65,11 @@ func (e *Engine) releasesToMask(record *checkpoint.Record) (list []driver.Attemp
 	if record.Applied != nil {
 		upgrades = append(upgrades, record.AsUpgrade())
 	}
+	if u := record.Upgrade; u.RollsBack() && u.Rollback.Finished {
+		// The applied version is still the abandoned one, while the steps apply the earlier one.
+		earlier := &checkpoint.Record{Applied: u.Rollback.Earlier}
+		upgrades = append(upgrades, earlier.AsUpgrade())
+	}
 	for i, u := range upgrades {
 		release, err := e.Tree.Read(u.To.Version.Release())
 		if release != nil {
