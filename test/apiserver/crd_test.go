@@ -173,3 +173,12 @@ func TestMigrateStorageKeepsAVersionThatAnOrphanIsStoredIn(t *testing.T) {
 	s.Kubectl("create", "namespace", gone)
 	s.Step(0, "upgrade")
 }
+
+func TestADiffSumsASchemaUp(t *testing.T) {
+	s := manifests(t)
+	applyAs(s, gadgetCRD(s, "spec: {type: object, properties: {old: {type: string}, size: {type: integer}}}"))
+	s.Write("upgrades/v1.1/apply/10-crd.yaml", "# step: force-conflicts\n"+
+		gadgetCRD(s, "spec: {type: object, description: New words, properties: {new: {type: string}, size: {type: integer, minimum: 1}}}"))
+	s.Step(0, "plan", "--to", "v1.1", "--diff").
+		Says("version v1: fields: 1 added, 1 removed, 1 with other rules", "- spec.old", "+ spec.new", "~ spec.size").Omits("New words", "openAPIV3Schema")
+}
