@@ -180,3 +180,19 @@ func TestKeptLinesGoToASecret(t *testing.T) {
 	s.Shell(0, `kubectl -n "$STEP_NAMESPACE" get configmap -o yaml; step status; step history`).Omits("hunter2")
 	s.Elsewhere().Step(0, "status", "--log").Says("| token=hunter2").Omits("first")
 }
+
+func TestStatusAwayFromTheTreeShowsTheOnlyRecord(t *testing.T) {
+	s := site(t, "v1.1/migrate/10-a.sh")
+	s.Write("upgrades/step.yaml", "name: shop\n")
+	s.Step(0, "baseline", "v1.0")
+	s.Kubectl("delete", "configmap", "step-default")
+	s.Write("fail-10-a.sh", "")
+	s.Step(1, "upgrade", "--to", "v1.1")
+	away := s.With()
+	away.Dir = t.TempDir()
+	away.Step(0, "status").Says("shop", "migrate/10-a.sh", "--name shop")
+	away.Step(0, "status", "--name", "default").Says("a record for shop")
+
+	s.Step(0, "baseline", "v2.0", "--name", "mail")
+	away.Step(0, "status").Says("use --name shop", "use --name mail")
+}

@@ -63,6 +63,11 @@ func (o *statusOptions) showOne(ctx context.Context, f *factory.Factory) (Result
 	if err != nil {
 		return r, err
 	}
+	if snapshot.Record.Phase() == checkpoint.Unknown && namesNoRecord(f, instance) {
+		if r, found, err := o.showWhatIsThere(ctx, f, instance); found {
+			return r, err
+		}
+	}
 	o.log = o.log || (f.Report != nil && f.Report.Log != nil)
 	status := describe(ctx, f, instance, snapshot, o.log)
 	r.Record = snapshot.Record
@@ -86,6 +91,34 @@ func (o *statusOptions) showOne(ctx context.Context, f *factory.Factory) (Result
 		}
 	}
 	return r, nil
+}
+
+// namesNoRecord reports a command that is run away from any tree, and has no flag that says which record it means.
+func namesNoRecord(f *factory.Factory, instance *factory.Instance) bool {
+	return !f.HasTree() && instance.Settings.Path == "" && f.Flags.Name == "" && f.Report == nil
+}
+
+// showWhatIsThere shows the cluster's record if it has only one. It changes the flags, so that suggested commands lead to that record too.
+func (o *statusOptions) showWhatIsThere(ctx context.Context, f *factory.Factory, instance *factory.Instance) (r Result, found bool, err error) {
+	configMaps, inCluster := instance.Store.(*store.ConfigMapStore)
+	if !inCluster {
+		return r, false, nil
+	}
+	limited, cancel := context.WithTimeout(ctx, factory.HintTimeout)
+	defer cancel()
+	var listed []store.Listed
+	if f.Flags.Namespace == "" {
+		listed, _, err = configMaps.ListEverywhere(limited)
+	} else {
+		listed, err = configMaps.List(limited)
+	}
+	if err != nil || len(listed) != 1 {
+		return r, false, nil //nolint:nilerr // The status of the record that is not there says where it has looked.
+	}
+	f.Flags.Name = listed[0].Name
+	f.Flags.Namespace = listed[0].Namespace
+	r, err = o.showOne(ctx, f)
+	return r, true, err
 }
 
 func (o *statusOptions) showMany(ctx context.Context, f *factory.Factory) (Result, error) {
