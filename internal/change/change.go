@@ -7,16 +7,23 @@ import (
 )
 
 // Object names an object for people. A cluster-scoped one has no Namespace.
-// With a Selector in place of a Name, it stands for all that match.
+// Without a Name, it stands for all that match its selectors.
 type Object struct {
-	Kind      string `json:"kind,omitempty"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name,omitempty"`
-	Selector  string `json:"selector,omitempty"`
+	Kind              string `json:"kind,omitempty"`
+	Namespace         string `json:"namespace,omitempty"`
+	Name              string `json:"name,omitempty"`
+	Selector          string `json:"selector,omitempty"`
+	NamespaceSelector string `json:"namespaceSelector,omitempty"`
 }
 
 func (o Object) String() string {
 	switch {
+	case o.NamespaceSelector != "":
+		return fmt.Sprintf("%s in namespaces with %s", Object{Kind: o.Kind, Name: o.Name, Selector: o.Selector}, o.NamespaceSelector)
+	case o.Name == "" && o.Selector == "" && o.Namespace != "":
+		return o.Kind + " in " + o.Namespace
+	case o.Name == "" && o.Selector == "":
+		return o.Kind
 	case o.Selector != "" && o.Namespace != "":
 		return fmt.Sprintf("%s with %s in %s", o.Kind, o.Selector, o.Namespace)
 	case o.Selector != "":
@@ -46,6 +53,7 @@ const (
 	Absent      Verb = "absent"
 	Patched     Verb = "patched"
 	Scaled      Verb = "scaled"
+	Restarted   Verb = "restarted"
 	Held        Verb = "held" // kept at the count of a Scale
 	Rewritten   Verb = "rewritten"
 	Hook        Verb = "hook"

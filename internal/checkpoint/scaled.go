@@ -34,7 +34,6 @@ func (u *Upgrade) NoteScaled(s Scaled) {
 }
 
 // ScaledBy lists the workloads that one choice of a step has scaled.
-func (u *Upgrade) ScaledBy(step steps.ID, choice steps.Choice) []Scaled {
-	digest := choice.Digest()
-	return slices.DeleteFunc(slices.Clone(u.Scaled), func(s Scaled) bool { return s.Step != step || s.Choice != digest })
+func (u *Upgrade) ScaledBy(step steps.ID, choice steps.Digest) []Scaled {
+	return slices.DeleteFunc(slices.Clone(u.Scaled), func(s Scaled) bool { return s.Step != step || s.Choice != choice })
 }

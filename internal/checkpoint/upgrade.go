@@ -152,12 +152,10 @@ func NewBaseline(old *Applied, to version.Target, release *steps.Release) *Appli
 	}
 	applied.Terms = release.Terms
 	for _, s := range release.Steps {
-		// Nothing says whether a step with a condition ever applied here.
-		conditional := !s.Options.From.IsZero() || s.Options.IfRan != ""
 		applied.Steps = append(applied.Steps, AppliedStep{
 			ID:      s.ID,
 			Digest:  s.Digest,
-			Skipped: conditional,
+			Skipped: s.HasCondition(), // Nothing says whether it ever applied here.
 			Kind:    s.Kind,
 			Why:     Baselined,
 			Own:     s.OwnDigest(),

@@ -155,7 +155,7 @@ func (s *survey) whyNotNow(e *entry, halted string) string {
 		return pruneIsOff
 	case halted != "":
 		return halted
-	case s.input.skips(e.Step):
+	case s.input.skips(e.Step) && !s.input.turnsOff(e.Step):
 		return fmt.Sprintf("%s is skipped", e.Step)
 	case s.spared[e.Step] != "":
 		return s.spared[e.Step]

@@ -48,6 +48,12 @@ func (in Input) skips(id steps.ID) bool {
 	return !in.Applied.StepsUnknown && (i < 0 || in.Applied.Steps[i].Skipped)
 }
 
+// turnsOff reports a step that the release does not have with these values.
+func (in Input) turnsOff(id steps.ID) bool {
+	step, _ := in.Release.Step(id)
+	return step.Kind == steps.Off
+}
+
 // lists reports a step whose objects belong in the inventory.
 func (in Input) lists(step steps.Step) bool { return isListed(step) && !in.skips(step.ID) }
 

@@ -27,6 +27,7 @@ func drivers(env *driver.Env, charts *helm.Driver, manifests *manifest.Driver, s
 		{steps.Actions, action.New(env)},
 		{steps.Manifest, manifests},
 		{steps.Script, scripts},
+		{steps.Off, off{}},
 	}
 }
 

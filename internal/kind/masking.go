@@ -8,6 +8,7 @@ import (
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
+	"github.com/step-upgrade/step/internal/kube/crd"
 	"github.com/step-upgrade/step/internal/kube/pods"
 	"github.com/step-upgrade/step/internal/mask"
 	"github.com/step-upgrade/step/internal/steps"
@@ -44,7 +45,7 @@ func (s *Set) maskedError(err error) error {
 
 func (s *Set) maskedProblem(p *steps.Problem) *steps.Problem {
 	defer s.env.Mask.Enter(s.stepAt(p.Path))()
-	return &steps.Problem{Path: p.Path, Line: p.Line, Text: s.masked(p.Text)}
+	return &steps.Problem{Path: p.Path, Line: p.Line, Text: s.masked(p.Text), About: p.About}
 }
 
 func (s *Set) maskedFindings(findings []steps.Finding) []steps.Finding {
@@ -83,7 +84,11 @@ func (s *Set) maskedPreview(changes []change.Change, showSecrets bool) []change.
 	}
 	for i, c := range changes {
 		c.Reason = s.masked(c.Reason)
-		c.Diff = diff(withoutHash(c.Before), withoutHash(c.After))
+		if c.Object.Kind == kube.Definitions().Kind {
+			c.Diff = diff(crd.WithoutSchemas(c.Before), crd.WithoutSchemas(c.After)) + s.masked(crd.Summarize(c.Before, c.After))
+		} else {
+			c.Diff = diff(withoutHash(c.Before), withoutHash(c.After))
+		}
 		c.Before = nil
 		c.After = nil
 		changes[i] = c

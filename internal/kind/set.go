@@ -153,6 +153,8 @@ func (s *Set) Run(ctx context.Context, a driver.Attempt) driver.Result {
 	if a.Task.Hook != "" || a.Step.Kind == steps.Script {
 		result = s.scripts.Run(ctx, a)
 		result.Tail = s.maskedTail(result.Tail)
+	} else if a.Step.Kind == steps.Off {
+		result = off{}.Run(ctx, a)
 	} else {
 		result = s.runInCluster(ctx, a)
 	}

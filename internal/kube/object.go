@@ -46,6 +46,8 @@ const (
 	WrittenStamp = AnnotationPrefix + "written"
 	// ReplicasStamp is where a Scale action keeps the count that it has changed.
 	ReplicasStamp = AnnotationPrefix + "replicas-before"
+	// RestartStamp is what a Restart action changes in a workload's pod template.
+	RestartStamp = AnnotationPrefix + "restarted"
 )
 
 // InventoryLabel is on the ConfigMaps of an inventory, and names its component.

@@ -67,6 +67,8 @@ func changesSince(r *checkpoint.Record, release *steps.Release, matters func(ste
 		case !matters(k.ID, cmp.Or(k.Kind, s.Kind)) || k.Digest == "" || s.Digest == k.Digest:
 		case slices.Contains(before, s.Digest) || (slices.Contains(before, "") && s.Content() == k.Content()):
 			changes = append(changes, change{id: k.ID, kind: unprepared})
+		case k.Skipped && present && mayBeTurnedOn(k, s):
+			changes = append(changes, change{id: k.ID, kind: edited, what: aValue})
 		case k.Skipped && (isMigration(k.ID) || !present || s.Content() == k.Content()): // Else its new content may have it run.
 		case !present && isMigration(k.ID): // Its work stays done, with or without its file.
 		case !present:
@@ -84,6 +86,11 @@ func changesSince(r *checkpoint.Record, release *steps.Release, matters func(ste
 		}
 	}
 	return changes
+}
+
+// mayBeTurnedOn reports a step of apply/ that was skipped, and whose option "if" has other values now.
+func mayBeTurnedOn(applied checkpoint.AppliedStep, s steps.Step) bool {
+	return inApply(s.ID, s.Kind) && s.Content() == applied.Content() && (applied.Kind == steps.Off || s.DependsOnUpgrade())
 }
 
 // notTheApplied refuses a tree that differs from the applied one, and offers to ship it.

@@ -38,7 +38,7 @@ func summarize(changes []change) string {
 	for _, c := range changes {
 		parts = append(parts, fmt.Sprintf("%s is %s", c.id, c.kind))
 	}
-	return strings.Join(prose.FirstFew(parts, shown), ", ")
+	return prose.List(parts, shown)
 }
 
 func drifted(recorded checkpoint.Step, now steps.Digest) bool {
@@ -48,6 +48,8 @@ func drifted(recorded checkpoint.Step, now steps.Digest) bool {
 // driftOf says how a step that stays done has changed, if it has.
 func (p *planner) driftOf(recorded checkpoint.Step, step steps.Step) []change {
 	switch files := checkpoint.ChangedFiles(recorded.Reads, p.Checkout.Named, p.Checkout.hasAllFiles(p.Upgrade)); {
+	case drifted(recorded, step.Digest) && step.Kind == steps.Off:
+		return []change{{id: step.ID, kind: edited, what: `its option "if", which turns it off now`}}
 	case drifted(recorded, step.Digest) && step.UsesValues() && step.OwnDigest() == recorded.Own:
 		return []change{{id: step.ID, kind: edited, what: "the values or inputs that it uses"}}
 	case drifted(recorded, step.Digest):

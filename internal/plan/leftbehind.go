@@ -80,7 +80,10 @@ func (l leaving) dueIn(release *steps.Release, origins []version.Version) (ids [
 	runs := map[steps.ID]bool{"": true}
 	for _, step := range release.Steps {
 		o := step.Options
-		inRange := o.From.IsZero() || slices.ContainsFunc(origins, o.From.Contains)
+		inRange := slices.ContainsFunc(origins, func(from version.Version) bool {
+			allowed, err := release.Allows(step, from, release.Version.First())
+			return (allowed || err != nil) && (o.From.IsZero() || o.From.Contains(from))
+		})
 		follows := runs[o.IfRan] || l.record.Applied.KeptOf(release.Version).Has(o.IfRan)
 		runs[step.ID] = inRange && follows && (!isMigration(step.ID) || o.EveryUpgrade || !l.hasSeen(release, step))
 		if runs[step.ID] && runsOnce(step) && !step.Common && !l.targetRuns(release, step) {
@@ -102,7 +105,11 @@ func replaces(target *steps.Folder, earlier version.Release) bool {
 func (l leaving) targetRuns(release *steps.Release, step steps.Step) bool {
 	return l.target != nil && slices.ContainsFunc(l.target.Steps, func(own steps.Step) bool {
 		from := own.Options.From
-		return isMigration(own.ID) && sameWork(l.target, own, release, step) && (from.IsZero() || from.Contains(l.record.Applied.Version))
+		if !isMigration(own.ID) || !sameWork(l.target, own, release, step) {
+			return false
+		}
+		allowed, _ := l.target.Allows(own, l.record.Applied.Version, l.target.Version.First()) // The target's own plan reports a fault.
+		return allowed && (from.IsZero() || from.Contains(l.record.Applied.Version))
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/version"
 )
 
 // repeats reports whether this run makes a done step pending again.
@@ -52,6 +51,9 @@ func (p *planner) merge() error {
 		return err
 	}
 	u := p.Upgrade
+	if err := p.checkConditions(); err != nil {
+		return err
+	}
 	seen := map[steps.ID]checkpoint.AppliedStep{}
 	for _, s := range p.Record.SeenMigrations(u.To.Version) {
 		seen[s.ID] = s
@@ -227,6 +229,7 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 		s.Waive(checkpoint.Skipped, p.Request.Reason, nil)
 		p.Events = append(p.Events, checkpoint.Event{Kind: checkpoint.EventSkipped, Step: s.ID, Reason: p.Request.Reason})
 		return Item{Step: step, Fate: Skip, Why: s.Detail}
+	case step.Kind == steps.Off: // It has nothing that a person could ask for.
 	case s.Asked && step.UndoneBy != "":
 		return Item{Step: step, Fate: Run, Why: "in effect until " + string(step.UndoneBy)}
 	case s.Asked:
@@ -238,7 +241,7 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 		earlier, wasSeen = seen[s.ID]
 	}
 	wasSeen = wasSeen && !step.Options.EveryUpgrade && step.Options.Undoes == ""
-	if wasSeen && earlier.Digest != "" && earlier.Digest != step.Digest {
+	if wasSeen && earlier.Digest != "" && earlier.Digest != step.Digest && !onlyTurned(earlier, step) {
 		p.warnf("%s has been edited since %s, but a migration runs only once for a release; to ship the change, add a new migration",
 			s.ID, cmp.Or(p.keptBy(step.ID).String(), p.Upgrade.From.String()))
 	}
@@ -257,47 +260,4 @@ func (p *planner) place(step steps.Step, s *checkpoint.Step, seen map[steps.ID]c
 		why = fmt.Sprintf("%s before: %s", s.State, s.Detail)
 	}
 	return Item{Step: step, Fate: Run, Why: why}
-}
-
-// condition says whether a step applies to this upgrade, and why.
-func (p *planner) condition(step steps.Step, seen bool) (applies bool, why string) {
-	from := p.Upgrade.From.Version
-	o := step.Options
-	switch e := p.Upgrade.Effect(step.ID); {
-	case o.Undoes != "" || (e != nil && e.Undo == step.ID):
-		return p.undoCondition(step)
-	case p.back != nil:
-		return p.back.condition(step)
-	case from.IsZero() && isMigration(step.ID):
-		return false, "an installation runs no migrations"
-	case seen && !p.keptBy(step.ID).IsZero():
-		return false, fmt.Sprintf("kept when %s was rolled back", p.keptBy(step.ID))
-	case seen:
-		return false, fmt.Sprintf("already seen in %s", from)
-	case o.From.IsZero():
-	case from.IsZero():
-		return false, fmt.Sprintf("only from %s, and this is an installation", o.From)
-	case !o.From.Contains(from):
-		return false, fmt.Sprintf("only from %s, and this leaves %s", o.From, from)
-	default:
-		why = fmt.Sprintf("%s is in %s", from, o.From)
-	}
-	switch {
-	case o.IfRan == "" && why == "" && step.UndoneBy != "":
-		return true, "in effect until " + string(step.UndoneBy)
-	case o.IfRan == "":
-		return true, why
-	case p.Upgrade.Step(o.IfRan).State == checkpoint.Skipped && p.keptBy(o.IfRan).IsZero():
-		return false, fmt.Sprintf("only if %s ran, and that is skipped", o.IfRan)
-	}
-	return true, fmt.Sprintf("follows %s", o.IfRan)
-}
-
-// keptBy is the version whose rollback has left one of the upgrade's migrations in place. It is zero if none has.
-func (p *planner) keptBy(id steps.ID) version.Version {
-	kept := p.Record.Applied.KeptOf(p.Upgrade.To.Version.Release())
-	if kept.Has(p.Upgrade.Step(id).OriginalID()) {
-		return kept.By
-	}
-	return version.Version{}
 }

@@ -73,7 +73,10 @@ func DecideVerify(in Input, request VerifyRequest) (*Verification, error) {
 // stillVerifies leaves out a verification that a rule has left out. A person's word counts only for the one upgrade.
 func stillVerifies(applied *checkpoint.Applied, step steps.Step) bool {
 	s := applied.Step(step.ID)
-	if s.Why == checkpoint.Baselined && step.Options.From.IsZero() {
+	if step.Kind == steps.Off {
+		return false
+	}
+	if s.Why == checkpoint.Baselined && step.Options.From.IsZero() && !step.DependsOnUpgrade() {
 		return !applied.Step(step.Options.IfRan).Skipped
 	}
 	return !s.Skipped || s.Why == checkpoint.Waived

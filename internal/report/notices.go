@@ -44,7 +44,7 @@ func (v *Validation) Print(p Printer) {
 	}
 	p.Linef("%s is valid: %s", v.Dir, Count(len(v.Releases), "release"))
 	p.table("  ", 2, rows)
-	if v.Clusters != nil {
+	if len(v.Clusters) > 0 {
 		p.Linef("Checked with the values of: %s", strings.Join(v.Clusters, ", "))
 	}
 	for _, warning := range v.Warnings {

@@ -26,6 +26,9 @@ func NewTest(result *trial.Result) *Test {
 		"Approvals, windows and other components were passed.",
 		"Scripts ran in a copy of the checkout, with an empty HOME. That is no sandbox: they could reach the network and your other files.",
 	}
+	if result.Sampled {
+		limits = append(limits, "Manifests, charts and actions were killed only halfway and at their end. --thorough kills them after each write.")
+	}
 	if result.Real {
 		limits[0] = "This was one pass on a real cluster, which stays as it is now. Only outputs were compared."
 	}

@@ -36,19 +36,36 @@ type Action interface {
 	Choices() []Choice
 }
 
-// Choice chooses objects of one kind: by name, or else by a label selector that is never empty.
+// Choice chooses objects of one kind: by name, by a label selector that is never empty, or all of them.
 type Choice struct {
-	Kind           KindName
-	Namespace      string
-	Name, Selector string
+	Kind KindName
+	// Namespace is [AllNamespaces] if a NamespaceSelector narrows those down.
+	Namespace, NamespaceSelector string
+	Name, Selector               string
+	All                          bool
 }
 
 func (c Choice) String() string {
-	if c.Name != "" {
+	switch {
+	case c.NamespaceSelector != "":
+		return fmt.Sprintf("%s in namespaces with %s", c.In(AllNamespaces), c.NamespaceSelector)
+	case c.All:
+		return "every " + string(c.Kind)
+	case c.Name != "":
 		return fmt.Sprintf("%s %s", c.Kind, c.Name)
 	}
 	return fmt.Sprintf("%s with %s", c.Kind, c.Selector)
 }
+
+// In is the choice for one of the namespaces that it selects.
+func (c Choice) In(namespace string) Choice {
+	c.Namespace = namespace
+	c.NamespaceSelector = ""
+	return c
+}
+
+// Selects reports a choice that does not stand for one certain object.
+func (c Choice) Selects() bool { return c.All || c.Selector != "" || c.NamespaceSelector != "" }
 
 // Digest is the same for two choices that are written alike.
 func (c Choice) Digest() Digest { return DigestOf(strings.ToLower(c.String()) + " in " + c.Namespace) }
@@ -90,6 +107,11 @@ type (
 		Chosen
 		Replicas           int64
 		Previous, Optional bool
+	}
+	// Restart replaces the pods of workloads.
+	Restart struct {
+		Chosen
+		Optional bool
 	}
 	// Wait waits for objects. Without Until, it waits until they are ready.
 	Wait struct {

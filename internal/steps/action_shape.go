@@ -101,14 +101,14 @@ func actionShape(fields map[string]shape, required ...string) shape {
 // actionReaders gives, by kind, a new action and the shape that fills it in.
 func actionReaders(namespace string) map[string]func() (Action, shape) {
 	objects := func(field *Chosen, check func(Choice) error) shape {
-		return list(func() shape { return choice(namespace, field, check) }).nonEmpty().about("The objects, each by name or by selector.")
+		return list(func() shape { return choice(namespace, field, check) }).nonEmpty().about("The objects, each by name, by selector, or all of a kind.")
 	}
 	optional := func(field *bool) shape { return boolean(field).about("Succeed if an object is missing.") }
 	readers := map[string]func() (Action, shape){
 		"Delete": func() (Action, shape) {
 			a := new(Delete)
 			return a, actionShape(map[string]shape{
-				"objects": objects(&a.Chosen, refuseSelectingProtected),
+				"objects": objects(&a.Chosen, checkDeleted),
 				"cascade": oneOf(map[string]func(){
 					"orphan":     func() { a.Orphan = true },
 					"background": nil,
@@ -132,6 +132,10 @@ func actionReaders(namespace string) map[string]func() (Action, shape) {
 				"objects": objects(&a.Chosen, nil), "optional": optional(&a.Optional),
 				"replicas": scalar(a.setReplicas).about(`A count, or "previous" for the count from before this upgrade.`),
 			}, "objects", "replicas")
+		},
+		"Restart": func() (Action, shape) {
+			a := new(Restart)
+			return a, actionShape(map[string]shape{"objects": objects(&a.Chosen, nil), "optional": optional(&a.Optional)}, "objects")
 		},
 		"Wait": func() (Action, shape) {
 			a := new(Wait)

@@ -90,24 +90,29 @@ func (l *loader) readAnswer(r *Release, s *Step) {
 		refuse("%s runs in the upgrade; begin its name with _, so that only a rollback runs it", path)
 	default:
 		s.Down = &Step{ID: s.ID, Kind: kindOf(entry{name: info.Name(), folder: info.IsDir()}), Path: path}
-		l.readDown(r, s.Down)
+		l.readDown(r, s.Down, s.Kind == Off || s.wouldBeOff)
 	}
 }
 
-func (l *loader) readDown(r *Release, down *Step) {
-	lines, read := l.readFiles(r, down)
+func (l *loader) readDown(r *Release, down *Step, ofOff bool) {
+	sources, lines, read := l.readFiles(down)
 	if !read {
 		return
 	}
 	if down.Kind == Helm {
 		l.problems.Addf(down.Path, 0, "is a Helm step, and a down step has to be a script, a manifest or actions")
 	}
-	for _, name := range []string{"approve", "every-upgrade", "from", "if-ran", "rollback", "undoes", "verify"} {
+	for _, name := range []string{"approve", "every-upgrade", "from", "if", "if-ran", "rollback", "undoes", "verify"} {
 		if lines[name] != 0 {
 			l.problems.Addf(down.files[0], lines[name], "option %q is not for a down step, which runs whenever its migration is taken back", name)
 		}
 	}
-	l.digest(r, down, lines)
+	if ofOff { // Its migration may have run before it was turned off.
+		l.readOrTurnOff(r, down, sources, lines)
+	} else {
+		l.findUses(r, down, sources, lines)
+	}
+	l.digest(down, lines)
 	l.problems.Add(down.CheckInputs())
 }
 

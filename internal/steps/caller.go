@@ -22,6 +22,8 @@ type Caller struct {
 	Packed *Packed
 	// AnyCluster leaves out the files of values that a cluster's name would choose, as in a package for no certain cluster.
 	AnyCluster bool
+	// EveryStep keeps on those steps that "if" would turn off, as a site may turn them on. One that lacks its values is still off.
+	EveryStep bool
 }
 
 func (c Caller) variable(name string) (string, bool) {
@@ -95,3 +97,6 @@ func (s *Settings) lookupWith(cluster func() string) Lookup {
 
 // Context is what ${STEP_CONTEXT} stands for: the context in use, however it was chosen.
 func (s *Settings) Context() (string, bool) { return s.lookup(VarContext) }
+
+// LeaveOutClusterValues sets [Caller.AnyCluster], before any release is read.
+func (s *Settings) LeaveOutClusterValues() { s.caller.AnyCluster = true }

@@ -17,14 +17,17 @@ import (
 // ErrSelectsProtected is a Delete that would take whatever data a label happens to be on.
 var ErrSelectsProtected = errors.New("a Namespace, CRD, PersistentVolume or claim must be named, not selected")
 
-func refuseSelectingProtected(c Choice) error {
+func checkDeleted(c Choice) error {
+	if c.All {
+		return errors.New(`a Delete cannot have "all"; give a name or a selector`)
+	}
 	kinds := []schema.GroupKind{
 		{Kind: "Namespace"},
 		{Kind: "PersistentVolume"},
 		{Kind: "PersistentVolumeClaim"},
 		{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"},
 	}
-	if c.Selector != "" && (slices.ContainsFunc(kinds, c.Kind.Matches) || slices.Contains([]KindName{"ns", "pv", "pvc", "crd", "crds"}, c.Kind)) {
+	if c.Selects() && (slices.ContainsFunc(kinds, c.Kind.Matches) || slices.Contains([]KindName{"ns", "pv", "pvc", "crd", "crds"}, c.Kind)) {
 		return ErrSelectsProtected
 	}
 	return nil
@@ -55,31 +58,48 @@ func choice(namespace string, chosen *Chosen, check func(Choice) error) shape {
 			}
 			return nil
 		}),
-		"selector": selector(&c.Selector),
+		"selector":          selector(&c.Selector),
+		"namespaceSelector": selector(&c.NamespaceSelector).about("The labels of the namespaces to look in, in place of namespace."),
+		"all":               boolean(&c.All).about("Choose every object of the kind, in place of name or selector."),
 	}, "kind")
 	return shape{schema: fields.schema, read: func(d *decoder, n *yaml.Node) {
+		known := d.unknowns()
 		fields.read(d, n)
+		if entryOf(n, "namespaceSelector").Kind != 0 {
+			c.Namespace = AllNamespaces
+		}
 		*chosen = append(*chosen, c)
-		var err error
-		name := entryOf(n, "name")
-		selector := entryOf(n, "selector")
-		switch {
-		case n.Kind != yaml.MappingNode:
-		case selector.Tag == "!!null":
-			err = errEmptySelector
-		case (name.Kind == 0 || name.Tag == "!!null") == (selector.Kind == 0):
-			err = errors.New(`give either "name" or "selector"`)
-		case entryOf(n, "namespace").Tag == "!!null":
-			err = errors.New("the namespace is blank")
-		case c.Name != "" && c.Namespace == AllNamespaces:
-			err = errors.New(`only a selector can have the namespace "*"`)
-		case check != nil:
+		if n.Kind != yaml.MappingNode {
+			return
+		}
+		err := checkChoice(c, n, d.unknowns() > known)
+		if err == nil && check != nil {
 			err = check(c)
 		}
 		if err != nil {
 			d.problems.Addf(d.path, n.Line, "%v", err)
 		}
 	}}
+}
+
+// checkChoice finds keys that do not go together. With unknown, some of their values are yet to come.
+func checkChoice(c Choice, n *yaml.Node, unknown bool) error {
+	has := func(key string) bool { return entryOf(n, key).Kind != 0 }
+	blank := func(key string) bool { return entryOf(n, key).Tag == "!!null" }
+	ways := []bool{has("name") && !blank("name"), has("selector"), c.All || (has("all") && unknown)}
+	switch {
+	case blank("selector") || blank("namespaceSelector"):
+		return errEmptySelector
+	case len(slices.DeleteFunc(ways, func(given bool) bool { return !given })) != 1:
+		return errors.New(`give either "name" or "selector", or "all: true"`)
+	case blank("namespace"):
+		return errors.New("the namespace is blank")
+	case has("namespace") && has("namespaceSelector"):
+		return errors.New(`give either "namespace" or "namespaceSelector"`)
+	case c.Name != "" && c.Namespace == AllNamespaces && !has("namespaceSelector"):
+		return errors.New(`only a selector or "all" can have the namespace "*"`)
+	}
+	return nil
 }
 
 var errEmptySelector = errors.New("the selector is empty, which would match every object")

@@ -2,6 +2,7 @@ package steps
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -96,7 +97,7 @@ func (t *Tree) ValuesChoices() (globs []string) {
 
 func (s Step) chartValuesPatterns() (patterns []string) {
 	roots, _ := document.Parse(s.text) // Its driver reports its faults.
-	if s.Kind != Helm || len(roots) == 0 {
+	if len(roots) == 0 {               // A Helm step counts also while it is turned off.
 		return nil
 	}
 	document.Walk(entryOf(roots[0], "valuesFiles"), func(n *yaml.Node) {
@@ -107,18 +108,50 @@ func (s Step) chartValuesPatterns() (patterns []string) {
 	return patterns
 }
 
+// maxSlashes is how many a cluster's name may have. A context of EKS has one, and a context of OpenShift two.
+const maxSlashes = 3
+
 // matchesOf finds the files that a path with a [ClusterHole] in it matches, each with what fills the hole.
 func matchesOf(pattern string) map[string]string {
-	files, _ := filepath.Glob(strings.ReplaceAll(globSign.ReplaceAllString(pattern, `\$0`), ClusterHole, "*")) // Every sign in it is escaped.
 	filled, err := regexp.Compile("^" + strings.ReplaceAll(regexp.QuoteMeta(filepath.Clean(pattern)), ClusterHole, "(.*)") + "()$")
 	if err != nil {
 		return nil // A name that is not UTF-8 is no cluster's.
 	}
 	names := map[string]string{}
-	for _, file := range files {
-		if m := filled.FindStringSubmatch(filepath.Clean(file)); m != nil {
-			names[file] = m[1]
+	known := map[string]bool{}
+	for slashes := range maxSlashes + 1 {
+		glob := strings.ReplaceAll(globSign.ReplaceAllString(pattern, `\$0`), ClusterHole, "*"+strings.Repeat("/*", slashes))
+		files, _ := filepath.Glob(glob) // Every sign in it is escaped.
+		for _, file := range files {
+			if m := filled.FindStringSubmatch(filepath.Clean(file)); m != nil && (slashes == 0 || isNestedName(m[1], known)) {
+				names[file] = m[1]
+				known[m[1]] = true
+			}
+		}
+		if !hasOwnFolder(pattern) {
+			break
 		}
 	}
 	return names
+}
+
+// hasOwnFolder reports whether the clusters' names begin in a folder that is only for them. In one that holds a tree, deeper files are no cluster's.
+func hasOwnFolder(pattern string) bool {
+	before, _, found := strings.Cut(pattern, ClusterHole)
+	entries, err := os.ReadDir(filepath.Dir(before + "x"))
+	return found && err == nil && !slices.ContainsFunc(entries, func(e os.DirEntry) bool {
+		settings, _ := FindSettings(filepath.Join(filepath.Dir(before+"x"), e.Name())) // What is no folder has none.
+		return settings != "" || slices.Contains(Stages(), Stage(e.Name())) || slices.Contains([]string{"step.yaml", "step.yml", ".git"}, e.Name())
+	})
+}
+
+// isNestedName tells a name with slashes from a hidden file, and from one that lies in the folder of a known cluster.
+func isNestedName(name string, known map[string]bool) bool {
+	parts := strings.Split(name, "/")
+	for i, part := range parts {
+		if strings.HasPrefix(part, ".") || strings.HasPrefix(part, "_") || known[strings.Join(parts[:i], "/")] {
+			return false
+		}
+	}
+	return true
 }

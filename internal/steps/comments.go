@@ -98,7 +98,7 @@ func (r *optionReader) read(number int, line string, leading, unindented bool) {
 	case m != nil && leading:
 		r.apply(number, m[1], m[2])
 	case m != nil && isHeading(line, optionName(m[1])):
-	case m != nil && optionName(m[1]) == "rollback" && new(Options).setRollback(optionValue("", m[2])) != nil: // It is prose.
+	case m != nil && isProse(optionName(m[1]), optionValue("", m[2])):
 	case m != nil && unindented && r.setters[optionName(m[1])] != nil:
 		r.problems.Addf(r.path, number, "option %q must stand in the comments at the top of the file", optionName(m[1]))
 	default:
@@ -111,6 +111,11 @@ func (r *optionReader) read(number int, line string, leading, unindented bool) {
 // isHeading tells prose such as "# Step: approve the CSR" from the options that take any words, by its capitals.
 func isHeading(line, name string) bool {
 	return (name == "approve" || name == "values") && (!strings.Contains(line, "step") || !strings.Contains(line, name))
+}
+
+// isProse tells a comment such as "# step: if it fails, stop" from the options whose names are common words.
+func isProse(name, value string) bool {
+	return (name == "rollback" || name == "if") && new(Options).setters()[name](value) != nil
 }
 
 func (r *optionReader) apply(number int, typed, value string) {

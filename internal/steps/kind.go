@@ -16,6 +16,8 @@ const (
 	Helm     Kind = "helm"
 	// HelmTest has no file of its own. It runs the tests of a Helm step's chart.
 	HelmTest Kind = "helm-test"
+	// Off is a step that its option "if" turns off on this cluster. Whatever its file holds, it has no objects and does nothing.
+	Off Kind = "off"
 )
 
 // Traits are what the loader and the planner have to know about a kind.
@@ -49,6 +51,7 @@ func definitions() []definition {
 		{kind: Actions, title: "an action", Traits: Traits{Timeout: timeout, Options: []string{"no-wait"}, NeedsCluster: true}},
 		{kind: Helm, title: "a Helm step", Traits: Traits{Timeout: timeout, Options: applying, NeedsCluster: true}, document: "Helm", read: readHelm},
 		{kind: HelmTest, title: "a chart's tests", Traits: Traits{Timeout: timeout, NeedsCluster: true}},
+		{kind: Off, title: "a step that is turned off"},
 		{kind: Script, title: "a script", Traits: Traits{Options: []string{"values"}}},
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/step-upgrade/step/internal/steps/expression"
 	"github.com/step-upgrade/step/internal/steps/values"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -35,6 +36,7 @@ type Options struct {
 	Timeout time.Duration // per attempt; 0 is none
 	Retries int
 	From    version.Range
+	If      *expression.If
 	IfRan   ID
 	// Undoes is the earlier step whose effect this one takes back.
 	Undoes ID
@@ -137,6 +139,10 @@ func (o *Options) setters() map[string]func(value string) error {
 			if o.Outage > maxOutage {
 				return errors.New("may be at most 24h")
 			}
+			return err
+		},
+		"if": func(value string) (err error) {
+			o.If, err = expression.ParseIf(value)
 			return err
 		},
 		"if-ran": id(&o.IfRan),

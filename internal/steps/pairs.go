@@ -33,8 +33,8 @@ func (l *loader) linkPair(s *Step, earlier []Step, line int) {
 		refuse("%s itself undoes a step", first.ID)
 	case crossed >= 0:
 		refuse("this pair crosses that of %s and %s; the step that runs last has to be undone first", earlier[i+crossed].Options.Undoes, earlier[i+crossed].ID)
-	case o.Once || o.Approve != "" || !o.From.IsZero() || o.IfRan != "" || o.EveryUpgrade:
-		refuse("this step runs whenever %s has run, and unattended, so it cannot have once, approve, from, if-ran or every-upgrade", first.ID)
+	case o.Once || o.Approve != "" || !o.From.IsZero() || o.If != nil || o.IfRan != "" || o.EveryUpgrade:
+		refuse("this step runs whenever %s has run, and unattended, so it cannot have once, approve, from, if, if-ran or every-upgrade", first.ID)
 	default:
 		first.UndoneBy = s.ID
 		return

@@ -180,7 +180,7 @@ func (l *loader) notePlaceholders(r *Release, s *Step, source Source, scalar sca
 	switch {
 	case err == nil || (isUnset && r.valuesUnread):
 	case isUnset:
-		l.problems.Addf(locate(unset.Placeholder).path, locate(unset.Placeholder).line, "%s", r.explainUnset(unset.Placeholder))
+		l.problems.Add(r.unsetAt(locate(unset.Placeholder), "", unset.Placeholder))
 	case isFault:
 		l.problems.Addf(locate(fault.Placeholder).path, locate(fault.Placeholder).line, "%v", fault)
 	default:
@@ -207,6 +207,10 @@ func newValueSet(fingerprint []byte, given bool) valueSet {
 		return valueSet{}
 	}
 	return valueSet{digestSources([]Source{{Text: fingerprint}}), given}
+}
+
+func (r *Release) unsetAt(at place, prefix string, p values.Placeholder) *Problem {
+	return &Problem{Path: at.path, Line: at.line, Text: prefix + r.explainUnset(p), About: p.Text}
 }
 
 func (r *Release) explainUnset(p values.Placeholder) string {
@@ -297,7 +301,7 @@ func (l *loader) findScriptValues(r *Release, s *Step, line int) {
 		}
 		if value == nil && path != nil && !r.valuesUnread {
 			s.faulty = true
-			l.problems.Addf(s.Path, line, `option "values": %s`, r.explainUnset(values.Placeholder{Text: strings.Join(path, "."), Path: path}))
+			l.problems.Add(r.unsetAt(place{s.Path, line}, `option "values": `, values.Placeholder{Text: strings.Join(path, "."), Path: path}))
 		}
 		fingerprint = append(fingerprint, value.JSON()...)
 	}
@@ -352,7 +356,7 @@ func (r *Release) placeholderWarnings() (warnings []string) {
 		if s.Kind == Script {
 			break
 		}
-		if i := slices.IndexFunc(s.mentions, mention.isOutput); i >= 0 && !s.Options.Verify {
+		if i := slices.IndexFunc(s.mentions, mention.isOutput); i >= 0 && !s.Options.Verify && s.Kind != Off {
 			warnings = append(warnings, fmt.Sprintf("%s: no script runs before it that could write %s", s.Path, s.mentions[i].Text))
 		}
 	}

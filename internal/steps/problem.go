@@ -14,6 +14,8 @@ type Problem struct {
 	Path string
 	Line int // 0 when the whole file is meant
 	Text string
+	// About, if set, tells one mistake from the others on its line, although its text differs between releases and clusters.
+	About string
 }
 
 func (p *Problem) Error() string {

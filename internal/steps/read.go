@@ -93,7 +93,7 @@ func (s Step) digestOfWork() (Digest, error) {
 
 // read fills in a step's kind, options and digest, given the steps before it.
 func (l *loader) read(r *Release, s *Step, earlier []Step) {
-	lines, read := l.readFiles(r, s)
+	sources, lines, read := l.readFiles(s)
 	if !read {
 		return
 	}
@@ -111,30 +111,31 @@ func (l *loader) read(r *Release, s *Step, earlier []Step) {
 		l.problems.Addf(first, lines["every-upgrade"], `option "every-upgrade" is for migrations; %s/ already runs in every upgrade`, s.ID.Stage())
 	}
 	l.checkVerification(r, s, earlier, lines)
+	l.readUnlessOff(r, s, earlier, sources, lines)
 	l.readAnswer(r, s)
 	if s.ID.Stage() == Migrate && (len(lines) > 0 || s.hasInputs()) {
 		s.work, _ = s.digestOfWork() // Its faults are reported below. Its content then stands in.
 	}
-	l.digest(r, s, lines)
+	l.digest(s, lines)
 	// A prepare step may yet write them. They are checked again once it has run.
 	if s.ID.Stage() == Prepare || len(earlier) == 0 || earlier[0].ID.Stage() != Prepare {
 		l.problems.Add(s.CheckInputs())
 	}
 }
 
-// readFiles reads a step's own files and its options, and returns the line of each option.
-func (l *loader) readFiles(r *Release, s *Step) (lines map[string]int, read bool) {
+// readFiles reads a step's own files and its options. It returns the line of each option, and the files of any step but a script.
+func (l *loader) readFiles(s *Step) (sources []Source, lines map[string]int, read bool) {
 	s.files = []string{s.Path}
 	var err error
 	if s.Kind == Script {
 		s.content, err = DigestFile(s.Path)
 	} else {
-		err = l.readManifest(r, s)
+		sources, err = l.readManifest(s)
 	}
 	s.Options = Options{Timeout: cmp.Or(l.settings.Timeout, s.Kind.Traits().Timeout), Retries: l.settings.Retries}
 	if err != nil {
 		l.problems.Add(err)
-		return nil, false
+		return nil, nil, false
 	}
 	lines = l.options(s.files[0], s.Kind, &s.Options)
 	misplaced := "must stand in the folder's first file, " + filepath.Base(s.files[0])
@@ -151,14 +152,23 @@ func (l *loader) readFiles(r *Release, s *Step) (lines map[string]int, read bool
 		s.content, err = s.digestNow()
 		l.problems.Add(err)
 	}
-	return lines, true
+	return sources, lines, true
+}
+
+// findUses notes the values that a step uses, and the files of its chart.
+func (l *loader) findUses(r *Release, s *Step, sources []Source, lines map[string]int) {
+	if s.Kind == Script {
+		l.findScriptValues(r, s, lines["values"])
+		return
+	}
+	l.findPlaceholders(r, s, sources)
+	if s.Kind == Helm {
+		l.findChartFiles(r, s)
+	}
 }
 
 // digest adds a step's values and inputs to its content.
-func (l *loader) digest(r *Release, s *Step, lines map[string]int) {
-	if s.Kind == Script {
-		l.findScriptValues(r, s, lines["values"])
-	}
+func (l *loader) digest(s *Step, lines map[string]int) {
 	s.inputsLine = lines["inputs"]
 	var err error
 	s.unsalted, s.inputs, err = s.withInputs(s.content)
@@ -200,16 +210,16 @@ func (l *loader) resolveEarlier(option string, want ID, s *Step, earlier []Step,
 	return want
 }
 
-func (l *loader) readManifest(r *Release, s *Step) error {
+func (l *loader) readManifest(s *Step) ([]Source, error) {
 	kustomized := false
 	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
 		if root := kustomizationIn(s.Path); root != "" {
 			s.files = l.kustomizeFiles(root)
 			kustomized = true
 		} else if s.files, err = l.manifestsIn(s.Path, nil, new(int)); err != nil {
-			return err
+			return nil, err
 		} else if len(s.files) == 0 {
-			return &Problem{Path: s.Path, Text: "is a folder without manifests"}
+			return nil, &Problem{Path: s.Path, Text: "is a folder without manifests"}
 		}
 	}
 	var size int64
@@ -219,7 +229,7 @@ func (l *loader) readManifest(r *Release, s *Step) error {
 		}
 	}
 	if size > MaxManifestSize {
-		return &Problem{Path: s.Path, Text: "is larger than the limit of 64 MiB a manifest step"}
+		return nil, &Problem{Path: s.Path, Text: "is larger than the limit of 64 MiB a manifest step"}
 	}
 	if kustomized {
 		if known := l.builds[s.Path]; known == nil || known.stale() {
@@ -229,7 +239,7 @@ func (l *loader) readManifest(r *Release, s *Step) error {
 	}
 	sources, err := s.readSources()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.content = digestSources(sources)
 	if s.files[0] == s.Path {
@@ -238,11 +248,7 @@ func (l *loader) readManifest(r *Release, s *Step) error {
 			s.text = sources[0].Text
 		}
 	}
-	l.findPlaceholders(r, s, sources)
-	if s.Kind == Helm {
-		l.findChartFiles(r, s)
-	}
-	return nil
+	return sources, nil
 }
 
 // kustomizeFiles puts the kustomization first, as the place for options, and lists its

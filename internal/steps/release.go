@@ -32,16 +32,18 @@ type Release struct {
 	commonDirs []string
 	images     image.Rules
 
-	defaults     []valuesPath
-	values       *values.Value // merged; nil if there are none
-	chartValues  *values.Value // the same, with their nulls
-	valuesFiles  []string
-	ownValues    []string // those of them that go wherever the tree goes
-	valuesFor    string   // the cluster's name, if that has chosen one of the files
-	valuesJSON   []byte
-	valuesUnread bool  // a file of values has a fault, which has been reported
-	unreplaced   place // a placeholder in a manifest that is only text
-	expanded     int   // the size of the values that its steps take in
+	defaults      []valuesPath
+	values        *values.Value // merged; nil if there are none
+	chartValues   *values.Value // the same, with their nulls
+	valuesFiles   []string
+	ownValues     []string     // those of them that go wherever the tree goes
+	clusterValues []ValuesFile // those that the cluster's name has chosen
+	windowUses    values.Uses
+	valuesFor     string // the cluster's name, if that has chosen one of the files
+	valuesJSON    []byte
+	valuesUnread  bool  // a file of values has a fault, which has been reported
+	unreplaced    place // a placeholder in a manifest that is only text
+	expanded      int   // the size of the values that its steps take in
 
 	salter *Salter // nil unless its digests are those of a record
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/step-upgrade/step/internal/steps/expression"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -116,12 +117,15 @@ type Step struct {
 
 	unsalted Digest // its digest, before a [Salter] has had it
 
-	text         []byte     // of an action step
-	mentions     []mention  // its placeholders
-	scriptValues [][]string // the paths of the values that a script reads
-	values       valueSet
-	replaces     bool
-	faulty       bool // one of its placeholders is, which has been reported
+	text          []byte     // of an action step
+	mentions      []mention  // its placeholders
+	scriptValues  [][]string // the paths of the values that a script reads
+	values        valueSet
+	replaces      bool
+	condition     *expression.BoundIf // set if its option "if" depends on the upgrade
+	conditionLine int
+	wouldBeOff    bool // it is on only as [Caller.EveryStep] is set
+	faulty        bool // one of its placeholders is, which has been reported
 }
 
 // OwnDigest is the digest of a step without its inputs and values. It is empty for a step that has neither.
@@ -156,8 +160,8 @@ func (s Step) Modified() (last time.Time) {
 // Verify reports whether the step and its inputs still have the content that it was planned with.
 // Prepare may write the inputs of its own steps.
 func (s Step) Verify() error {
-	if s.Kind == HelmTest {
-		return nil // It runs what the cluster has stored.
+	if s.Kind == HelmTest || s.Kind == Off {
+		return nil // It runs what the cluster has stored, or nothing.
 	}
 	now, err := s.digestNow()
 	if err == nil && s.ID.Stage() == Prepare && now == s.content {

@@ -124,14 +124,14 @@ type valuesPath struct {
 
 func valuesPaths(in func() string, field *[]valuesPath) shape {
 	return list(func() shape {
-		var name Template
-		return scalar(func(value string) error {
-			name = Template(strings.TrimSpace(value))
-			return nil
-		}).then(func(line int) error {
-			*field = append(*field, valuesPath{name, in(), line})
-			return nil
-		})
+		return shape{schema: scalar(nil).schema, read: func(d *decoder, n *yaml.Node) {
+			name := strings.TrimSpace(n.Value)
+			if n.Kind != yaml.ScalarNode || name == "" {
+				d.problems.Addf(d.path, n.Line, `"values" takes the paths of files, such as [values.yaml]; put the values themselves in such a file`)
+				return
+			}
+			*field = append(*field, valuesPath{Template(name), in(), n.Line})
+		}}
 	}).first(func() { *field = []valuesPath{} })
 }
 
@@ -213,6 +213,9 @@ func (l *loader) readValues(r *Release) {
 		}
 		l.problems.Add(err)
 		files = append(files, file)
+		if entry.dependsOnCluster() {
+			r.clusterValues = append(r.clusterValues, file)
+		}
 		if !entry.isSites(l.settings) {
 			r.ownValues = append(r.ownValues, path)
 		}

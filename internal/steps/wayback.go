@@ -24,6 +24,7 @@ func (r *Release) Borrowed(s Step, id, of ID) Step {
 func (s Step) Unconditional() Step {
 	s.Options.From = version.Range{}
 	s.Options.IfRan = ""
+	s.condition = nil
 	s.Options.Approve = ""
 	return s
 }

@@ -118,6 +118,7 @@ func (l *loader) readWindow(r *Release) {
 	replacer := &values.Replacer{Scope: r.Scope(Step{}, Facts{})}
 	d := &decoder{path: l.settings.Path, problems: &l.problems, replacer: replacer}
 	d.read(windowShape(l.settings.lookup, &r.Window), l.settings.window)
+	r.windowUses = replacer.Uses
 	if replacer.Uses.Unknown() != nil {
 		l.problems.Addf(d.path, l.settings.window.Line, "the window can only depend on values, not on %s", replacer.Uses.Unknown().Text)
 	}

@@ -53,7 +53,15 @@ func (u *upgradeTest) trialsOf(s *stepRun) (trials []trial) {
 			trials = append(trials, trial{step: s.Step, write: write, number: len(trials) + 1, undo: undo})
 		}
 	}
-	return slices.DeleteFunc(trials, func(t trial) bool { return u.Trial != 0 && t.number != u.Trial })
+	switch {
+	case u.Trial != 0:
+		return slices.DeleteFunc(trials, func(t trial) bool { return t.number != u.Trial })
+	case s.Script || u.Thorough || len(trials) <= 2:
+		return trials
+	}
+	u.result.Sampled = true
+	// The author's choices can still make a built-in step unsafe, as with a Job or a random value. Halfway and at its end show that.
+	return []trial{trials[(count-1)/2], trials[len(trials)-1]}
 }
 
 func (t trial) describe(writes int) (when string) {

@@ -33,6 +33,8 @@ type Result struct {
 	Real bool            `json:"real"`
 	// Rollback is set if the steps are those of the way back.
 	Rollback bool `json:"rollback,omitempty"`
+	// Sampled is set if a built-in step has had only some of its trials.
+	Sampled bool `json:"sampled,omitempty"`
 	// Partial is set if only one step was asked about.
 	Partial bool         `json:"partial,omitempty"`
 	Steps   []StepResult `json:"steps"`

@@ -83,6 +83,7 @@ func (r *run) step(id steps.ID) *stepRun {
 // launch runs step with a command line, until it ends or is killed. Its error is a fault of the test, and not of the run.
 func (sb *sandbox) launch(ctx context.Context, m mode, at kill, args ...string) (*run, error) {
 	m.NoControllers = sb.server != nil
+	m.NoClusterValues = sb.NoClusterValues
 	m.Moved = sb.moved
 	m.Packed = sb.packedCopy()
 	encoded, _ := json.Marshal(m)

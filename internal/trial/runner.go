@@ -28,7 +28,8 @@ type mode struct {
 	// NoControllers is set where no controller runs.
 	NoControllers bool
 	// AnyConfig is set for a run toward another release than the one that the workspace is about.
-	AnyConfig bool
+	AnyConfig       bool
+	NoClusterValues bool
 	// Moved leads from the absolute paths in the settings to their copies.
 	Moved map[string]string
 	// Packed is the copy of the package that the tree comes from, if it does.
@@ -74,6 +75,9 @@ func (r *Runner) Adjust(s *steps.Settings) {
 	s.MovePaths(func(path string) string { return cmp.Or(r.Moved[path], path) })
 	s.KeepLog = 0
 	s.SetPacked(r.Packed)
+	if r.NoClusterValues {
+		s.LeaveOutClusterValues()
+	}
 	if r.AnyConfig {
 		s.ConfigVersion = steps.ConfigVersion{}
 	}

@@ -36,6 +36,10 @@ type Options struct {
 	Only  steps.ID
 	Trial int
 	Keep  bool
+	// Thorough has a built-in step killed after each of its writes, as a script is.
+	Thorough bool
+	// NoClusterValues leaves out the files of values that a cluster's name would choose.
+	NoClusterValues bool
 	// Rollback has the way back tested, in place of the upgrade.
 	Rollback bool
 	// Real is a cluster to use in place of a disposable one, or nil.

@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/test/harness"
 )
 
@@ -117,6 +118,7 @@ func (c *truthCluster) write(forward http.Handler, w http.ResponseWriter, r *htt
 	switch {
 	case strings.Contains(r.URL.Path, "/deployments"):
 		c.noteReplicas()
+		c.noteRestart()
 	case strings.Contains(r.URL.Path, "/jobs") && r.Method != http.MethodDelete && reply.Code < http.StatusMultipleChoices:
 		var job batchv1.Job
 		c.check(json.Unmarshal(reply.Body.Bytes(), &job))
@@ -138,6 +140,18 @@ func (c *truthCluster) noteReplicas() {
 		count = fmt.Sprint(*web.Spec.Replicas)
 	}
 	c.note("replicas", count)
+}
+
+// noteRestart notes which form of their configuration the pods of a Restart would read.
+func (c *truthCluster) noteRestart() {
+	web := c.web()
+	if web == nil || web.Spec.Template.Annotations[kube.RestartStamp] == c.read("stamp") {
+		return
+	}
+	c.note("stamp", web.Spec.Template.Annotations[kube.RestartStamp])
+	config, err := server.Client.CoreV1().ConfigMaps(c.Namespace).Get(context.Background(), "config", metav1.GetOptions{})
+	c.check(err)
+	c.note("restarted", config.Data["v"]+" "+config.Data["edit"])
 }
 
 func (c *truthCluster) web() *appsv1.Deployment {

@@ -315,6 +315,9 @@ func (h *truthHistory) compare() {
 	harness.Equal(h.T, "what the cluster has", "\n"+c.objects(!h.autoscaled), "\n"+h.twin.objects(!h.autoscaled))
 	rendered := "rendered-" + h.releases[h.goal].name
 	harness.Equal(h.T, "what a script has read", c.read(rendered), h.twin.read(rendered))
+	if h.releases[h.goal].restarts() {
+		harness.Equal(h.T, "what the restarted pods have read", c.read("restarted"), h.twin.read("restarted"))
+	}
 	effects := slices.Sorted(strings.Lines(c.read("effects")))
 	harness.Equal(h.T, "the effects of the migrations", strings.TrimSpace(strings.Join(effects, "")), strings.Join(h.effectsUpTo(h.goal), "\n"))
 	for line := range strings.Lines(c.read("seen")) {

@@ -28,6 +28,8 @@ type truthRelease struct {
 	migrations map[string]string
 }
 
+func (r *truthRelease) restarts() bool { return r.patches || r.ttl }
+
 // truthTree is a product's releases, and what all of them share.
 type truthTree struct {
 	*harness.Site
@@ -140,6 +142,11 @@ func (g *truthTree) write(r *truthRelease) {
 		when(r.test, truthJob("test", "helm.sh/hook: test", "")))
 	put(r.patches, "apply/40-tune.yaml", action("Patch", "objects: [{kind: cm, name: config}], patch: {data: {mode: tuned}}")+
 		action("Delete", "objects: [{kind: cm, name: demo}]"))
+	put(r.restarts(), "apply/45-restart.yaml", "# step: no-wait\n"+action("Restart", "objects: [{kind: deploy, all: true}]"))
+	// Without pruning, a cluster would keep what a step has applied before it was turned off.
+	put(g.prunes, "release.yaml", "values: [values.yaml]\n")
+	put(g.prunes, "values.yaml", when(r.smoke == (r.edits[webStep]%2 == 0), "extra: {size: large}\n"))
+	put(g.prunes, "apply/12-extra.yaml", "# step: if has(values.extra)\n"+object("ConfigMap", "extra", "", `data: {size: "${values.extra.size}"}`))
 	put(r.render, renderStep, `cp "$STEP_RELEASE_DIR/settings.txt" "$STATE/rendered-$STEP_RELEASE"`+"\n")
 	put(r.render, "settings.txt", fmt.Sprintln("edit", r.edits[renderStep]))
 	put(true, "apply/60-look.sh", observed)

@@ -94,3 +94,32 @@ func TestTheValuesParamReachesEveryTask(t *testing.T) {
 	p.ends(p.upgrade("to=v1.1", "values=upgrades/_first.yaml\nupgrades/_second.yaml"), true)
 	harness.Equal(t, "the value", p.Kubectl("get", "configmap/web", "-o", "jsonpath={.data.k}"), "shop.example.com large")
 }
+
+// This is how a service mesh moves its workloads to a new control plane.
+func TestRestartReplacesThePodsOfLabelledNamespaces(t *testing.T) {
+	p := newPlace(t, "v1.1/apply/30-last.sh")
+	p.manifests()
+	p.Write("web.yaml", "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec:\n  selector: {matchLabels: {app: web}}\n"+
+		"  template:\n   metadata: {labels: {app: web}}\n   spec: "+podSpec(busybox(), "Always", "trap exit TERM; sleep 3600 & wait", noTree)+"\n")
+	p.Kubectl("create", "-f", "web.yaml")
+	p.Kubectl("rollout", "status", "deployment/web", "--timeout=5m")
+	p.Kubectl("label", "namespace", p.Namespace, "rev=old-"+p.Namespace)
+	p.Write("upgrades/v1.1/apply/20-move.yaml", fmt.Sprintf(`
+{apiVersion: step.upgrade/v1, kind: Patch, objects: [{kind: Namespace, selector: rev=old-%[1]s}], patch: {metadata: {labels: {rev: new-%[1]s}}}}
+---
+apiVersion: step.upgrade/v1
+kind: Restart
+objects:
+  - {kind: Deployment, all: true, namespaceSelector: rev=new-%[1]s}
+  - {kind: StatefulSet, all: true, namespaceSelector: rev=new-%[1]s}
+`, p.Namespace))
+	p.set("fail-30-last")
+	p.Step(1, "upgrade", "--to", "v1.1").Says("/web: restarted")
+	readyPods := func() string {
+		return p.Kubectl("get", "replicasets", "--sort-by", `{.metadata.annotations.deployment\.kubernetes\.io/revision}`, "-o", "jsonpath={range .items[*]}[{.status.readyReplicas}]{end}")
+	}
+	harness.Equal(t, "the ready pods of each revision", readyPods(), "[][1]")
+	p.unset("fail-30-last")
+	p.Step(0, "upgrade")
+	harness.Equal(t, "the same after the resume", readyPods(), "[][1]")
+}

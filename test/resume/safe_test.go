@@ -10,9 +10,26 @@ import (
 )
 
 func TestBuiltInStepsAreSafe(t *testing.T) {
-	o := allSafe(newSite(t, harness.RepoFile(t, "test/resume/testdata/builtin.txtar")), 7)
+	o := allSafe(newSite(t, harness.RepoFile(t, "test/resume/testdata/builtin.txtar")), 7, "--thorough")
 	harness.Equal(t, "the trials of a step that has an undo, and makes one write", o.Steps[1].Trials, 4)
 	harness.Equal(t, "what varies", strings.Join(o.Varying, ", "), "Secret default/cache data.password")
+}
+
+func TestATreeWithValuesForEachCluster(t *testing.T) {
+	s := newSite(t, "")
+	s.Write("upgrades/step.yaml", `values: [values.yaml, "clusters/${STEP_CLUSTER}.yaml"]`)
+	s.Write("upgrades/values.yaml", "")
+	s.Write("upgrades/clusters/prod.yaml", "host: prod.example.com")
+	var objects strings.Builder
+	for _, name := range []string{"a", "b", "c"} {
+		objects.WriteString("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}, data: {host: '${values.host}'}}\n")
+	}
+	s.Write("upgrades/v1.0/apply/10-all.yaml", objects.String())
+	s.Step(2, "test").Says("${values.host} is not set", "give --cluster-name with one of: prod").Omits("step-test")
+	harness.Equal(t, "the trials of a built-in step", allSafe(s, 1, "--cluster-name", "prod").Steps[0].Trials, 2)
+
+	s.Write("upgrades/values.yaml", "host: example.com")
+	s.Step(0, "test").Says("can be resumed", "no cluster's own values", "--thorough")
 }
 
 func TestTheExamplesAreSafe(t *testing.T) {

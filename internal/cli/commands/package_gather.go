@@ -23,6 +23,7 @@ func asCluster(f *factory.Factory, name string) *factory.Factory {
 	f = f.InContext(cmp.Or(name, steps.ClusterHole))
 	f.Flags.ClusterName = name
 	f.AnyCluster = name == ""
+	f.EveryStep = true
 	return f
 }
 
@@ -143,6 +144,12 @@ func (g *gathering) addRelease(ctx context.Context, f *factory.Factory, engine *
 	facts, err := g.facts(to)
 	if err != nil {
 		return err
+	}
+	for _, step := range release.Steps {
+		warning := step.Path + " is turned off, and its values are not set. So its chart, inputs and images are not packed; --values gives samples"
+		if step.Kind == steps.Off && !slices.Contains(g.files.Warnings, warning) {
+			g.files.Warnings = append(g.files.Warnings, warning)
+		}
 	}
 	declared := slices.DeleteFunc(release.Readable(), func(s steps.Step) bool { return s.Kind == steps.Script })
 	if err := engine.Drivers.Check(driver.Work{Release: release, Steps: declared}); err != nil {

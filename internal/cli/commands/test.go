@@ -13,6 +13,7 @@ import (
 	"github.com/step-upgrade/step/internal/cli/flags"
 	"github.com/step-upgrade/step/internal/kube/cluster"
 	"github.com/step-upgrade/step/internal/plan"
+	"github.com/step-upgrade/step/internal/prose"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/trial"
@@ -49,6 +50,7 @@ func (o *testOptions) AddFlags(set *pflag.FlagSet) {
 	set.Var(flags.Number(&o.trial.Trial, 1, "expected a number from 1 up"), "trial", "make only this trial of the step that --only names")
 	keep := flags.AddSwitch(set, &o.trial.Keep, "keep", "keep the log, the states and the written files of a trial that fails, or that --trial names")
 	keep.SharesVariable = true // That of rollback takes ids.
+	flags.AddSwitch(set, &o.trial.Thorough, "thorough", "kill manifests, charts and actions after each write too, and not only halfway and at their end")
 	flags.AddSwitch(set, &o.trial.Rollback, "rollback", "test the way back: upgrade, roll back with kills, compare with the earlier version, and upgrade again")
 	flags.AddSwitch(set, &o.real, "real", "make one pass on the throwaway cluster that --kubeconfig names, with real pods")
 	set.Var(flags.Text("url", &o.trial.Index), "envtest-index", "where kube-apiserver and etcd are listed, if they have to be fetched")
@@ -150,15 +152,40 @@ func (o *testOptions) readTree(f *factory.Factory, contextName string) (*factory
 	}
 	asRun.Env = append(asRun.Env, steps.VarTest+"=1")
 	instance, err := asRun.ReadTree()
-	if err == nil {
-		err = o.chooseUpgrades(instance.Tree)
+	if err != nil {
+		return instance, explainInTest(err, nil)
 	}
+	// No cluster's values are taken unasked, as scripts could reach the hosts that those name.
+	clusters, _ := instance.Tree.Clusters() // With none, reading the release says which file is missing.
+	unnamed := instance.Settings.Cluster() == server.Manager && len(clusters) > 0 && !slices.Contains(clusters, server.Manager)
+	if !unnamed {
+		return instance, explainInTest(o.chooseUpgrades(instance.Tree), nil)
+	}
+	o.trial.NoClusterValues = true
+	instance.Settings.LeaveOutClusterValues()
+	if err := o.chooseUpgrades(instance.Tree); err != nil {
+		return instance, explainInTest(err, clusters)
+	}
+	f.Output.Warnf("the test has no cluster's own values; %s", askForCluster(clusters))
+	return instance, nil
+}
+
+func askForCluster(clusters []string) string {
+	const shown = 5
+	return "to test with those of a cluster, give --cluster-name with one of: " + prose.List(clusters, shown)
+}
+
+// explainInTest adds to the faults that only a test has. The clusters are those whose values it has left out.
+func explainInTest(err error, clusters []string) error {
 	for _, problem := range steps.ProblemsIn(err) {
-		if strings.Contains(problem.Text, "variable ") && strings.HasSuffix(problem.Text, " is not set") {
+		switch {
+		case strings.Contains(problem.Text, "variable ") && strings.HasSuffix(problem.Text, " is not set"):
 			problem.Text += "; a test sees only the variables that test.env names"
+		case problem.About != "" && clusters != nil:
+			problem.Text += " (" + askForCluster(clusters) + ")"
 		}
 	}
-	return instance, err
+	return err
 }
 
 func (o *testOptions) chooseUpgrades(tree *steps.Tree) error {

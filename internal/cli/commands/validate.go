@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/step-upgrade/step/internal/cli/factory"
+	"github.com/step-upgrade/step/internal/prose"
 	"github.com/step-upgrade/step/internal/report"
 	"github.com/step-upgrade/step/internal/steps"
 )
@@ -41,8 +42,7 @@ func (validateOptions) Run(ctx context.Context, f *factory.Factory, _ []string) 
 	if len(clusters) == 0 {
 		clusters = []string{f.Flags.ClusterName}
 	}
-	var faults []steps.Problem
-	clustersOf := map[steps.Problem][]string{}
+	var found mistakes
 	for _, name := range clusters {
 		forCluster := f.Copy()
 		forCluster.Flags.ClusterName = name
@@ -51,22 +51,62 @@ func (validateOptions) Run(ctx context.Context, f *factory.Factory, _ []string) 
 			problems.Add(err)
 		}
 		for _, fault := range steps.ProblemsIn(err) {
-			if clustersOf[*fault] == nil {
-				faults = append(faults, *fault)
-			}
-			clustersOf[*fault] = append(clustersOf[*fault], name)
+			found.add(*fault, name)
 		}
 	}
-	for _, fault := range faults {
-		if only := clustersOf[fault]; len(only) < len(clusters) {
-			fault.Text += " (for " + strings.Join(only, ", ") + ")"
-		}
-		problems.Add(&fault)
+	for _, m := range found.inOrder {
+		problems.Add(m.problem(len(clusters)))
 	}
 	if err := problems.Err(); err != nil {
 		return Result{}, err
 	}
 	return Result{View: v.view}, nil
+}
+
+// mistakes joins what the passes find, so that each is reported once.
+type mistakes struct {
+	inOrder []*mistake
+	byPlace map[steps.Problem]*mistake
+}
+
+// mistake is a fault as it was first found, with the clusters that have it.
+type mistake struct {
+	first    steps.Problem
+	clusters []string
+	// varies is set if its text is another for some release or cluster.
+	varies bool
+}
+
+func (all *mistakes) add(fault steps.Problem, cluster string) {
+	key := fault
+	if key.About != "" {
+		key.Text = ""
+	}
+	if all.byPlace == nil {
+		all.byPlace = map[steps.Problem]*mistake{}
+	}
+	m := all.byPlace[key]
+	if m == nil {
+		m = &mistake{first: fault}
+		all.byPlace[key] = m
+		all.inOrder = append(all.inOrder, m)
+	}
+	m.clusters = slices.Compact(append(m.clusters, cluster))
+	m.varies = m.varies || fault.Text != m.first.Text
+}
+
+func (m *mistake) problem(clusters int) *steps.Problem {
+	const shown = 10
+	fault := m.first
+	switch {
+	case len(m.clusters) < clusters:
+		fault.Text += " (for " + prose.List(m.clusters, shown) + ")"
+	case m.varies && clusters > 1:
+		fault.Text += " (for every cluster)"
+	case m.varies:
+		fault.Text += " (and in other releases)"
+	}
+	return &fault
 }
 
 // clustersToValidate lists those that have values of their own. If the tree has such values, it adds the cluster that the flags name.
@@ -108,7 +148,7 @@ func (v validation) pass(ctx context.Context, f *factory.Factory) error {
 		warnings = append(warnings, more...)
 		v.view.Releases = append(v.view.Releases, report.ValidRelease{Name: release.Name, Steps: release.IDs()})
 	}
-	for _, warning := range slices.Concat(warnings, engine.Drivers.LintSettings(), instance.Tree.IdleIgnores(), workspace.Warnings) {
+	for _, warning := range slices.Concat(warnings, engine.Drivers.LintSettings(), instance.Tree.IdleIgnores(), steps.UnusedValues(releases), workspace.Warnings) {
 		if !slices.Contains(v.view.Warnings, warning) {
 			v.view.Warnings = append(v.view.Warnings, warning)
 		}

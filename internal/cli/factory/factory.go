@@ -40,8 +40,9 @@ type Factory struct {
 	Packed  *steps.Packed
 	// Report is that of --report, or nil.
 	Report *support.Report
-	// AnyCluster and Keep are set while a package is made.
+	// AnyCluster, EveryStep and Keep are set while a package is made.
 	AnyCluster bool
+	EveryStep  bool
 	Keep       driver.Keeper
 
 	// These read once, as their files may be pipes.

@@ -3,7 +3,6 @@ package factory
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -60,7 +59,7 @@ func (f *Factory) KeepWritten() {
 	for _, p := range f.opened.packages {
 		if paths := p.KeepIfWritten(); paths != nil {
 			f.Output.Warnf("scripts have written into the unpacked package, which no later run sees. Move what you need, and remove that folder: %s",
-				strings.Join(prose.FirstFew(paths, shown), ", "))
+				prose.List(paths, shown))
 		}
 	}
 }

@@ -21,6 +21,7 @@ func (f *Factory) ReadSettings(need steps.Need) (*Instance, error) {
 		Context:     f.ContextName,
 		Packed:      f.Packed,
 		AnyCluster:  f.AnyCluster,
+		EveryStep:   f.EveryStep,
 		Overridden: map[string]bool{
 			"name":        f.Flags.Name != "",
 			"namespace":   f.Flags.Namespace != "",

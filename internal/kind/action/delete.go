@@ -28,7 +28,7 @@ func (d deleter) decide(ctx context.Context) (decisions []remove.Decision, absen
 		return nil, nil, err
 	}
 	for _, c := range all {
-		if c.Selector != "" && kube.Protected(c.resource.GroupKind()) {
+		if c.selects && kube.Protected(c.resource.GroupKind()) {
 			return nil, nil, fmt.Errorf("%s: %w", c, steps.ErrSelectsProtected)
 		}
 		if c.missing() != nil {
@@ -53,7 +53,7 @@ func (d deleter) decide(ctx context.Context) (decisions []remove.Decision, absen
 // selected identifies the objects of manifests and charts that only a selector chooses. Their labels may come from elsewhere, and go with them.
 func (d deleter) selected(decisions []remove.Decision) (objects []steps.Digest) {
 	for _, o := range decisions {
-		named := slices.ContainsFunc(d.choices, func(c steps.Choice) bool { return c.Name == o.Name })
+		named := slices.ContainsFunc(d.choices, func(c steps.Choice) bool { return !c.Selects() && c.Name == o.Name })
 		if !named && (d.Applies(o.Live) || kube.HelmReleaseOf(o.Live).Name != "") {
 			objects = append(objects, o.Key().Digest())
 		}

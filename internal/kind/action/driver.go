@@ -64,6 +64,8 @@ func (d *Driver) action(a driver.Attempt, part steps.Part) action {
 		return patcher{r, written}
 	case *steps.Scale:
 		return scaler{r, written}
+	case *steps.Restart:
+		return restarter{r, written, part.Digest}
 	case *steps.Wait:
 		return waiter{r, written}
 	case *steps.MigrateStorage:

@@ -52,7 +52,7 @@ func (p patcher) check(c chosen) error {
 	missing := c.missing()
 	released := p.repeat && p.mayRelease()
 	switch {
-	case missing != nil && !p.Optional && (!c.served() || (c.Name != "" && !released)):
+	case missing != nil && !p.Optional && (!c.served() || (!c.Selects() && !released)):
 		return fmt.Errorf("%w; if that is fine, add optional: true", missing)
 	case missing != nil:
 		return nil

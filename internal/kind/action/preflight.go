@@ -48,6 +48,7 @@ func (d *Driver) checkPart(ctx context.Context, kinds *kube.Kinds, a driver.Atte
 	}
 	_, deletes := act.(deleter)
 	_, scales := act.(scaler)
+	_, restarts := act.(restarter)
 	release := d.Objects.Of(a.Release.Steps)
 	for _, c := range part.Action.Choices() {
 		resource, err := kinds.Named(c.Kind)
@@ -56,6 +57,10 @@ func (d *Driver) checkPart(ctx context.Context, kinds *kube.Kinds, a driver.Atte
 		case err != nil:
 			// A CRD that an earlier script brings may have a name much like that of another kind.
 			add(deletes && errors.As(err, new(*kube.MisnamedError)), fmt.Sprintf("%s: %v", c, err))
+		case c.NamespaceSelector != "" && !resource.Namespaced:
+			add(true, fmt.Sprintf("%s: %v", c, errUnscoped))
+		case restarts && !restartable(resource):
+			add(true, fmt.Sprintf("%s: %v", c, errNotRestartable))
 		case scales && !resource.HasScale && !release.BringsNamed(c.Kind):
 			add(kube.BuiltInGroup(resource.Group), fmt.Sprintf("%s: %v", c, scale.ErrNotScalable))
 		default:
@@ -67,9 +72,30 @@ func (d *Driver) checkPart(ctx context.Context, kinds *kube.Kinds, a driver.Atte
 	return findings
 }
 
+// missingRights is content, for a namespaceSelector, with rights in the namespaces that it selects now.
 func (d *Driver) missingRights(ctx context.Context, act action, resource kube.Resource, c steps.Choice) string {
+	missing := d.missingRightsIn(ctx, act, resource, c)
+	if c.NamespaceSelector == "" {
+		return missing
+	}
+	if toList := d.Session.MissingRights(ctx, kube.Namespaces(), "", "", "list"); toList != "" || missing == "" {
+		return toList
+	}
+	namespaces, err := d.Session.ListMetadata(ctx, kube.Namespaces(), "", c.NamespaceSelector)
+	if err != nil {
+		return missing
+	}
+	for _, namespace := range namespaces {
+		if missing := d.missingRightsIn(ctx, act, resource, c.In(namespace.Name)); missing != "" {
+			return missing
+		}
+	}
+	return ""
+}
+
+func (d *Driver) missingRightsIn(ctx context.Context, act action, resource kube.Resource, c steps.Choice) string {
 	verbs := append([]string{"get"}, act.verbs()...)
-	if c.Selector != "" {
+	if c.Name == "" {
 		verbs = append(verbs, "list")
 	}
 	missing := d.Session.MissingRights(ctx, resource, listedIn(c), c.Name, verbs...)

@@ -65,27 +65,72 @@ func (w *observer) look(ctx context.Context, watch *wait.Watch) (all []wait.Stat
 	}
 	w.lacksKind = false
 	for _, choice := range w.Chosen {
-		c := chosen{Choice: choice}
-		var objects []unstructured.Unstructured
-		c.resource, err = w.kinds.Named(c.Kind)
-		if err == nil {
-			objects, err = fetch(ctx, watch, c)
+		found, err := w.lookAt(ctx, watch, newChosen(choice))
+		if err != nil {
+			return nil, err
 		}
-		switch {
-		case err != nil && (!c.served() || apierrors.IsNotFound(err)): // An operator may yet bring the kind.
-			w.lacksKind = true
-			all = append(all, wait.Status{Object: c.ref(), Verdict: readiness.Waitingf("%v", err)})
-		case err != nil:
-			return nil, fmt.Errorf("%s: %w", c, err)
-		case len(objects) == 0:
-			all = append(all, wait.Status{Object: c.ref(), Verdict: readiness.Waitingf("there is none")})
-		}
-		for i := range objects {
-			live := &objects[i]
-			all = append(all, wait.Status{Object: kube.RefOf(live), Live: live, Verdict: w.judge(c.resource, live, watch.Waited())})
-		}
+		all = append(all, found...)
 	}
 	return all, nil
+}
+
+func (w *observer) lookAt(ctx context.Context, watch *wait.Watch, c chosen) (all []wait.Status, err error) {
+	var objects []unstructured.Unstructured
+	c.resource, err = w.kinds.Named(c.Kind)
+	switch {
+	case err == nil && c.NamespaceSelector != "":
+		all, err = w.lookInNamespaces(ctx, watch, c)
+	case err == nil:
+		objects, err = fetch(ctx, watch, c)
+		all = w.statusesOf(c, objects, watch)
+	}
+	switch {
+	case err != nil && (!c.served() || apierrors.IsNotFound(err)): // An operator may yet bring the kind.
+		w.lacksKind = true
+		return []wait.Status{{Object: c.ref(), Verdict: readiness.Waitingf("%v", err)}}, nil
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", c, err)
+	case len(all) == 0:
+		return []wait.Status{noneOf(c)}, nil
+	}
+	return all, nil
+}
+
+func (w *observer) lookInNamespaces(ctx context.Context, watch *wait.Watch, c chosen) (all []wait.Status, err error) {
+	if !c.resource.Namespaced {
+		return nil, errUnscoped
+	}
+	listed, err := watch.List(ctx, kube.Namespaces(), "", c.NamespaceSelector)
+	if err != nil {
+		return nil, err
+	}
+	namespaces := make([]*unstructured.Unstructured, len(listed))
+	for i := range listed {
+		namespaces[i] = &listed[i]
+	}
+	for _, one := range inEach(c, namespaces) {
+		objects, err := fetch(ctx, watch, one)
+		if err != nil {
+			return nil, err
+		}
+		if len(objects) == 0 && c.Name != "" {
+			all = append(all, noneOf(one))
+		}
+		all = append(all, w.statusesOf(one, objects, watch)...)
+	}
+	return all, nil
+}
+
+func noneOf(c chosen) wait.Status {
+	return wait.Status{Object: c.ref(), Verdict: readiness.Waitingf("there is none")}
+}
+
+func (w *observer) statusesOf(c chosen, objects []unstructured.Unstructured, watch *wait.Watch) (all []wait.Status) {
+	for i := range objects {
+		live := &objects[i]
+		all = append(all, wait.Status{Object: kube.RefOf(live), Live: live, Verdict: w.judge(c.resource, live, watch.Waited())})
+	}
+	return all
 }
 
 func fetch(ctx context.Context, watch *wait.Watch, c chosen) ([]unstructured.Unstructured, error) {

@@ -64,7 +64,7 @@ func (a Attempt) holds() (holds []apply.Hold) {
 			hold.Scale = action
 			hold.Scaled = nil
 			for _, choice := range action.Chosen {
-				hold.Scaled = append(hold.Scaled, a.Upgrade.ScaledBy(effect.Step, choice)...)
+				hold.Scaled = append(hold.Scaled, a.Upgrade.ScaledBy(effect.Step, choice.Digest())...)
 			}
 			holds = append(holds, hold)
 		}

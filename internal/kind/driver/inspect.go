@@ -137,7 +137,7 @@ func describeChanges(changes []apply.FieldChange) string {
 			latest = c
 		}
 	}
-	list := strings.Join(prose.FirstFew(names, shown), ", ")
+	list := prose.List(names, shown)
 	switch {
 	case list == "":
 		return "was replaced by another, over which its manifest cannot be applied"

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -30,7 +29,7 @@ func (a *attempt) checkKeepsValues(c *content) error {
 		return nil
 	}
 	const shown = 20
-	list := strings.Join(prose.FirstFew(keys, shown), ", ")
+	list := prose.List(keys, shown)
 	return fmt.Errorf("helm gave revision %d values that the step would drop: %s. Add them to the step (helm -n %s get values %s --revision %[1]d shows them), "+
 		"or agree to drop them with --adopt", theirs.Version, list, a.spec.Namespace, a.spec.Release)
 }

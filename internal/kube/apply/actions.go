@@ -23,7 +23,7 @@ func (p *Pass) leftToAction(o *Outcome) bool { return p.Forecasts() && p.actedOn
 func (p *Pass) actedOn(o *object.Object) bool {
 	return slices.ContainsFunc(p.Pending, func(action steps.Action) bool {
 		switch action.(type) {
-		case *steps.Scale, *steps.Wait:
+		case *steps.Scale, *steps.Wait, *steps.Restart:
 			return false
 		}
 		return steps.Chosen(action.Choices()).MayMatch(o.ID().Kind, o.GetNamespace(), o.GetName())

@@ -88,7 +88,7 @@ func (p *Pass) memoryFor(ctx context.Context, out *Outcome, want *unstructured.U
 			return memory, true, nil
 		}
 		memory.Replicas = 1 // as Kubernetes has it, unless want says otherwise
-		named := slices.DeleteFunc(slices.Clone(hold.Scale.Chosen), func(c steps.Choice) bool { return c.Name == "" })
+		named := slices.DeleteFunc(slices.Clone(hold.Scale.Chosen), steps.Choice.Selects)
 		comesBack, err := p.chooser(ctx).Chooses(slices.Concat(hold.Back, named), out.Key, labelled)
 		return memory, comesBack, err
 	}

@@ -112,5 +112,5 @@ func (p *Pass) harmTo(ctx context.Context, checker *crd.Checker, live *unstructu
 // someOf joins the first few of some texts.
 func someOf(texts []string) string {
 	const shown = 3
-	return strings.Join(prose.FirstFew(texts, shown), ", ")
+	return prose.List(texts, shown)
 }

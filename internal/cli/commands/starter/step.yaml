@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=https://raw.githubusercontent.com/step-upgrade/step/main/schemas/step.schema.json
 # Settings of this tree. Every key is optional.
 name: {{name}}
 strict: true               # refuse a run if preflight finds anything doubtful
