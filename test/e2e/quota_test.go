@@ -36,7 +36,7 @@ func TestAFleetUnderAQuotaUpgradesTwoClustersAtOnce(t *testing.T) {
 	p.Write("upgrades/v1.1/migrate/1-schema.sh", strings.Replace(script, "\n", "\nfrom=$(date +%s%N)\n", 1)+
 		`kubectl -n "$NS" create configmap span --from-literal "span=$from $(date +%s%N)"`)
 	clusters, workspaces := p.clusters("a=v1.0", "b=v1.0", "c=v1.0", "d=v1.0", "e=v1.0", "f=v1.0")
-	setUp := harness.BlockUnder(t, "docs/tekton.md", "A few clusters at a time", "sh")
+	setUp := harness.BlockUnder(t, "docs/tekton-fleets.md", "A few clusters at a time", "sh")
 	p.With("STEP_NAMESPACE="+p.Namespace).Shell(0, strings.NewReplacer(" fleet ", " "+p.Namespace+" ", "registry.example.com/step:v0.1.0", image()).Replace(setUp))
 	harness.Slowly(t, "the quota to take effect", func() bool { return p.Kubectl("get", "quota", "-o", "jsonpath={.items[0].status.hard.pods}") == "2" })
 
