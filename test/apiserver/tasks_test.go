@@ -76,7 +76,7 @@ func TestThePageOnCatchingUp(t *testing.T) {
 	s.Ran("migrate/3.sh", "migrate/4.sh", "migrate/5.sh")
 }
 
-func TestThePageOnAlerting(t *testing.T) {
+func TestThePageForThoseOnCall(t *testing.T) {
 	t.Parallel()
 	s := server.Site(t)
 	s.Step(0, "baseline", "v1.2")
@@ -85,7 +85,7 @@ func TestThePageOnAlerting(t *testing.T) {
 		_ = os.WriteFile(s.Path("pushed"), body, 0o644)
 	}))
 	defer gateway.Close()
-	s.Follow(s.Page("docs/tasks/alerting.md", "http://pushgateway:9091", gateway.URL)...)
+	s.Follow(s.Page("docs/on-call.md", "http://pushgateway:9091", gateway.URL)...)
 	harness.Contains(t, s.Read("step.prom"), `version="v1.2.0"`)
 	harness.Contains(t, s.Read("pushed"), `version="v1.2.0"`)
 }
