@@ -7,13 +7,15 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/step-upgrade/step/test/harness"
 )
 
-// This file follows the pages of docs/tasks. The one about air gaps needs Tekton, and is in the e2e tests.
+// This file follows the pages of docs/tasks, and the instructions on other pages. The one about air gaps needs Tekton,
+// and is in the e2e tests.
 
 func TestThePageOnAdopting(t *testing.T) {
 	t.Parallel()
@@ -107,4 +109,117 @@ func TestThePageOnRollingBack(t *testing.T) {
 	harness.Equal(t, "the release", field(s, "configmap/app", ".data.release"), "old")
 	s.Follow(page[len(page)-1])
 	harness.Equal(t, "the data", s.Read("data"), "index\ncents\neuros\ncents\n")
+}
+
+func TestThePageOnTrees(t *testing.T) {
+	t.Parallel()
+	s := harness.NewSite(t)
+	s.Follow(harness.Block{Language: "console", Text: harness.BlockUnder(t, "docs/tree.md", "Start a tree", "console")})
+	status := s.Status("--state-file", "state.json")
+	harness.Equal(t, "the version", status.Applied, "v1.1.0")
+	harness.Equal(t, "the migration", status.Step("migrate/10-change.sh").State, "done")
+}
+
+func TestThePageOnSettings(t *testing.T) {
+	t.Parallel()
+	s := server.Site(t).With("STEP_NAMESPACE=")
+	s.Step(0, "init")
+	s.Follow(s.Page("docs/settings.md", "amespace: shop", "amespace: "+s.Namespace)...)
+	s.Step(0, "validate").Omits("arning")
+	s.Write("upgrades/v1.0/apply/30-target.sh", "echo $TARGET >target")
+	s.Step(0, "upgrade", "--to", "v1.0", "--install")
+	harness.Equal(t, "the record's label", field(s, "configmap/step-shop", ".metadata.labels.team"), "platform")
+	harness.Equal(t, "the variable", s.Read("target"), "v1.0\n")
+}
+
+// installWithKeptLog installs v1.1 so that the component has a record, an inventory and a kept log.
+func installWithKeptLog(s *harness.Site, name string) {
+	s.T.Helper()
+	s.Write("upgrades/step.yaml", "name: "+name+"\nprune: true\nkeepLog: 5\nmanifestNamespace: "+s.Namespace+"\n")
+	s.Write("upgrades/v1.1/apply/10-app.yaml", object("ConfigMap", "app", "", ""))
+	s.Write("upgrades/v1.1/apply/90-flaky.sh", "echo the first attempt\n[ -e tried ] || { touch tried; exit 1; }")
+	s.Step(1, "upgrade", "--to", "v1.1", "--install")
+	s.Step(0, "upgrade")
+	s.Kubectl("get", "configmap/step-"+name, "configmap/step-"+name+".inventory-0", "secret/step-"+name+"-log")
+}
+
+func TestThePageOnRetiringAComponent(t *testing.T) {
+	t.Parallel()
+	s := server.Site(t)
+	installWithKeptLog(s, "addon")
+	s.Shell(0, strings.ReplaceAll(harness.BlockUnder(t, "docs/components.md", "Retiring a component", "sh"), "kube-system", s.Namespace))
+	harness.Equal(t, "what is left", s.Kubectl("get", "configmaps,secrets", "-o", "name"), "configmap/app\n")
+	harness.Contains(t, s.Read("step-addon.yaml"), "history")
+}
+
+func TestThePageOnMovingARecord(t *testing.T) {
+	t.Parallel()
+	s := server.Site(t)
+	s.Write("upgrades/v1.1/chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}")
+	s.Write("upgrades/v1.1/chart/templates/web.yaml", object("ConfigMap", "web", "", ""))
+	s.Write("upgrades/v1.1/apply/20-chart.yaml", helmStep(""))
+	installWithKeptLog(s, "shop")
+	history := s.Step(0, "history", "-o", "json").Stdout
+
+	s = s.With("STEP_NAMESPACE=")
+	moved := *s
+	moved.Namespace += "-moved"
+	page := s.Page("docs/tasks/move-record.md", "kube-system", s.Namespace, " upgrades", " "+moved.Namespace)
+	settings, revision := page[len(page)-2], page[len(page)-1]
+	s.Follow(page[:len(page)-2]...)
+	s.Write("upgrades/step.yaml", s.Read("upgrades/step.yaml")+settings.Text)
+	harness.Equal(t, "the history", s.Step(0, "history", "-o", "json").Stdout, history)
+	harness.Equal(t, "the new namespace", moved.Kubectl("get", "configmaps,secrets", "-o", "name"),
+		"configmap/step-shop\nconfigmap/step-shop.inventory-0\nsecret/step-shop-log\n")
+	harness.Contains(t, moved.Kubectl("get", "secret/step-shop-log", "-o", "go-template={{.data.log | base64decode}}"), "the first attempt")
+
+	// As after a restore, the object gets a new UID.
+	s.Shell(0, "kubectl -n "+s.Namespace+" get configmap/app -o yaml --show-managed-fields | kubectl replace --force -f -")
+	s.Follow(revision)
+	s.Write("upgrades/v1.2/apply/10-next.yaml", object("ConfigMap", "next", "", ""))
+	s.Step(0, "upgrade", "--to", "v1.2")
+	harness.Equal(t, "the old namespace, after pruning", s.Kubectl("get", "configmaps,secrets", "-o", "name"), "configmap/next\n")
+}
+
+func TestThePageOnRotatingASecret(t *testing.T) {
+	t.Parallel()
+	s := server.Site(t)
+	s.Step(0, "init")
+	// No controller would make the Deployment ready.
+	page := s.Page("docs/tasks/rotate-secret.md", "namespace: shop", "namespace: "+s.Namespace, "apiVersion: v1\n", "# step: no-wait\napiVersion: v1\n")
+	s.Follow(page[:len(page)-1]...)
+	harness.Equal(t, "the first Secret", field(s, "deploy/web", "..secretRef.name"), "database-ver-1")
+	s.Step(3, "sync", "--values", "secrets.yaml")
+	s.Step(0, "plan", "--to", "v1.0", "--revision", "other", "--values", "secrets.yaml", "--diff").Omits("Zq81xw", "Hk47pv")
+
+	s.Follow(page[len(page)-1])
+	harness.Equal(t, "the Secret in use", field(s, "deploy/web", "..secretRef.name"), "database-ver-2")
+	harness.Equal(t, "the Secrets", s.Kubectl("get", "secrets", "-o", "go-template={{range .items}}{{.data.password | base64decode}};{{end}}"), "new-Hk47pv;")
+	s.Step(3, "plan", "--rollback", "--values", "secrets.yaml")
+}
+
+func TestThePageOnAStuckJob(t *testing.T) {
+	s := manifests(t)
+	s.Scripts("v1.1/migrate/10-backup.sh")
+	const step = "upgrades/v1.1/migrate/20-convert.yaml"
+	job := "# step: rollback keep\n" + truthJob("convert", "", "")
+	s.Write(step, "# step: timeout 2s\n"+job)
+	runner := s.Start("upgrade", "--to", "v1.1")
+	awaitNewJob(s, "convert")
+	setJobStatus(s, `{"active":1,"ready":1,"startTime":"2026-01-01T00:00:00Z"}`)
+	runner.Exits(1)
+	stuck := uid(s, "job/convert")
+	s.Step(1, "upgrade")
+	harness.Equal(t, "the Job after a resume", uid(s, "job/convert"), stuck)
+	s.Step(3, "abort", "--restored", "--reason", "restored").Says("still at work")
+
+	// No garbage collector would end a deletion in the foreground.
+	page := s.Page("docs/tasks/stuck-job.md", "-n shop", "-n "+s.Namespace, "=foreground", "=background")
+	s.Follow(page[:len(page)-1]...)
+	s.Write(step, job)
+	completeJobs(s)
+	s.Follow(page[len(page)-1])
+	harness.Equal(t, "the version", s.Status().Applied, "v1.1.0")
+	harness.Equal(t, "whether the Job is a new one", uid(s, "job/convert") != stuck, true)
+	s.Ran("migrate/10-backup.sh")
 }
