@@ -1,6 +1,8 @@
 package project_test
 
 import (
+	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,7 +20,7 @@ import (
 func TestTheReadmesTranscript(t *testing.T) {
 	s := harness.FileSite(t)
 	s.Copy("examples/demo")
-	s.Follow(harness.Block{Language: "console", Text: harness.BlockUnder(t, "README.md", "step", "console")})
+	s.Follow(harness.Block{Language: "console", Text: harness.BlockUnder(t, "README.md", "When a step fails", "console")})
 }
 
 func TestTheShopsReadme(t *testing.T) {
@@ -48,16 +50,41 @@ func TestEveryTaskPageIsFollowed(t *testing.T) {
 	}
 }
 
+func TestTheDocsListEverySetting(t *testing.T) {
+	for file, heading := range map[string]string{"step": "Keys of the tree", "release": "Keys of a release"} {
+		var schema struct{ Properties map[string]any }
+		harness.Must(t, json.Unmarshal([]byte(harness.RepoFile(t, "schemas/"+file+".schema.json")), &schema))
+		_, section, _ := strings.Cut(harness.RepoFile(t, "docs/settings.md"), "\n## "+heading+"\n")
+		section, _, _ = strings.Cut(section, "\n## ")
+		var listed []string
+		for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)` \\|").FindAllStringSubmatch(section, -1) {
+			listed = append(listed, row[1])
+		}
+		slices.Sort(listed)
+		if keys := slices.Sorted(maps.Keys(schema.Properties)); len(keys) == 0 || !slices.Equal(listed, keys) {
+			t.Errorf("docs/settings.md lists these keys of %s.yaml:\n%v\nIts schema has:\n%v", file, listed, keys)
+		}
+	}
+}
+
+func TestTheIndexOfTheDocsHasEveryPage(t *testing.T) {
+	index := harness.RepoFile(t, "docs/README.md")
+	for _, page := range harness.Pages(t) {
+		name, inDocs := strings.CutPrefix(page, "docs/")
+		if inDocs && name != "README.md" && !strings.Contains(index, "]("+name+")") {
+			t.Errorf("docs/README.md has no link to %s", name)
+		}
+	}
+}
+
 const unusedCluster = "{current-context: prod, contexts: [{name: prod, context: {cluster: c}}], clusters: [{name: c, cluster: {server: 'https://cluster.invalid'}}]}"
 
 func TestYAMLInTheDocs(t *testing.T) {
 	t.Parallel()
 	for _, page := range harness.Pages(t) {
 		for _, block := range harness.Blocks(t, page) {
-			s := harness.NewSite(t).With("CLUSTER=prod")
+			s := harness.NewSite(t)
 			s.Write("upgrades/v1.1/README.md", "")
-			s.Write("upgrades/on-failure.sh", "")
-			s.Write("config.yaml", "global: {version: v1.1}")
 			s.Write("upgrades/values.yaml", "")
 			s.Write("upgrades/clusters/prod.yaml", harness.Blocks(t, "docs/values.md")[1].Text)
 			s.Write("upgrades/step.yaml", harness.Blocks(t, "docs/values.md")[0].Text)
