@@ -194,15 +194,15 @@ spec:
       capabilities: {drop: [ALL]}
       seccompProfile: {type: RuntimeDefault}
   # No step has a workingDir, for which Tekton would add an init container. step changes folder itself.
+  # Each container costs about a second, so the first both brings the binary and clones.
   steps:
-    - name: copy
-      image: $(params.image)
-      command: [cp, /usr/local/bin/step, /step/bin/step]
     - name: clone
       image: $(params.image)
       command: [/usr/local/bin/step, --image-must-be-as-new-as-task=2, clone]
       env:
         - {name: STEP_TEKTON_SOURCE, value: $(workspaces.source.path)}
+        - {name: STEP_TEKTON_BINARY, value: /step/bin/step}
+        - {name: STEP_TEKTON_TOOLBOX, value: $(params.toolbox)}
         - {name: STEP_GIT_URL, value: $(params.git-url)}
         - {name: STEP_GIT_REVISION, value: $(params.git-revision)}
         - {name: STEP_GIT_DEPTH, value: $(params.git-depth)}

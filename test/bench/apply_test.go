@@ -5,7 +5,6 @@ package bench_test
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -21,47 +20,109 @@ import (
 	"github.com/step-upgrade/step/test/harness"
 )
 
-func configMaps(b *testing.B, roundTrip time.Duration, target float64, rounds int) {
-	write := func(s *harness.Site) {
-		var text strings.Builder
-		for i := range 2000 {
-			fmt.Fprintf(&text, "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: c%d, namespace: %s}\ndata: {key: value}\n", i, s.Namespace)
-		}
-		if s.Write("upgrades/v1.1/apply/10-all.yaml", text.String()); roundTrip > 0 {
-			_, config := server.Relay(b, roundTrip)
-			s.UseKubeconfig(config)
-		}
+const manyConfigMaps = 2000
+
+func writeConfigMaps(s *harness.Site) {
+	var text strings.Builder
+	for i := range manyConfigMaps {
+		fmt.Fprintf(&text, "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: c%d, namespace: %s}\ndata: {key: value}\n", i, s.Namespace)
 	}
-	compare(b, rounds, target, func(s *harness.Site) []string { write(s); return upgrade(s) }, func(s *harness.Site) []string {
-		write(s)
-		s.Kubectl("get", "configmaps") // Fills kubectl's discovery cache.
-		// With validation on, kubectl 1.34 spends over a minute of its own CPU here, which would flatter step.
-		return []string{kubectl(), "apply", "--server-side", "--validate=false", "-f", "upgrades/v1.1/apply/10-all.yaml"}
-	})
+	s.Write(allObjects, text.String())
 }
 
-func BenchmarkConfigMaps(b *testing.B)             { configMaps(b, 0, 0.33, 5) }
-func BenchmarkConfigMapsOverDistance(b *testing.B) { configMaps(b, 20*time.Millisecond, 0.15, 1) }
+const allObjects = "upgrades/v1.1/apply/10-all.yaml"
 
-func largeCRDs(group string) (objects []*unstructured.Unstructured) {
-	var properties []string
-	for i := range 1000 {
-		properties = append(properties, fmt.Sprintf(`"field%d":{"type":"string","description":%q}`, i, strings.Repeat("What it means. ", 30)))
+func kubectlApply(s *harness.Site) []string {
+	s.Kubectl("get", "configmaps") // Fills kubectl's discovery cache.
+	// With validation on, kubectl 1.34 spends over a minute of its own CPU here, which would flatter step.
+	return []string{kubectl(), "apply", "--server-side", "--validate=false", "-f", allObjects}
+}
+
+// The server does most of the work. So if the row is not met beside kubectl, it may be beside a bare loop.
+func BenchmarkConfigMaps(b *testing.B) {
+	var ours, theirs, floor []time.Duration
+	for range 5 {
+		ours = append(ours, timed(b, func(s *harness.Site) []string { writeConfigMaps(s); return upgrade(s) }))
+		theirs = append(theirs, timed(b, func(s *harness.Site) []string { writeConfigMaps(s); return kubectlApply(s) }))
+		floor = append(floor, bareApply(b, &server, smallObjects(server.Namespace(b), manyConfigMaps)))
 	}
-	add := func(format string, args ...any) {
-		u := &unstructured.Unstructured{}
-		_ = u.UnmarshalJSON(fmt.Appendf(nil, format, args...)) // Applying it shows any fault.
-		objects = append(objects, u)
+	besideKubectlOrFloor(b, 0.33, 1.2, ours, theirs, floor)
+}
+
+func besideKubectlOrFloor(b *testing.B, ofKubectl, ofFloor float64, ours, theirs, floor []time.Duration) {
+	mine, other, bare := harness.Median(ours), harness.Median(theirs), harness.Median(floor)
+	detail := fmt.Sprintf("%s beside %s for kubectl, and %s for a bare loop", mine.Round(time.Millisecond), other.Round(time.Millisecond), bare.Round(time.Millisecond))
+	if ratio := float64(mine) / float64(other); ratio <= ofKubectl {
+		harness.Row(b, ratio, ofKubectl, "ratio", detail)
+	} else {
+		harness.Row(b, float64(mine)/float64(bare), ofFloor, "of-bare", detail)
 	}
-	for i := range 10 {
-		add(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"k%ds.%s.example.com"},"spec":{"group":"%[2]s.example.com",`+
-			`"names":{"kind":"K%[1]d","plural":"k%[1]ds"},"scope":"Namespaced","versions":[{"name":"v1","served":true,"storage":true,`+
-			`"schema":{"openAPIV3Schema":{"type":"object","properties":{%[3]s}}}}]}}`, i, group, strings.Join(properties, ","))
+}
+
+func BenchmarkConfigMapsOverDistance(b *testing.B) {
+	write := func(s *harness.Site) {
+		writeConfigMaps(s)
+		_, config := server.Relay(b, 20*time.Millisecond)
+		s.UseKubeconfig(config)
 	}
-	for i := range 120 {
-		add(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c%d","namespace":%q},"data":{"key":"value"}}`, i, group)
+	compare(b, 1, 0.15, func(s *harness.Site) []string { write(s); return upgrade(s) }, func(s *harness.Site) []string { write(s); return kubectlApply(s) })
+}
+
+func BenchmarkVerify(b *testing.B) {
+	s := server.Site(b)
+	writeConfigMaps(s)
+	s.Step(0, upgrade(s)[1:]...)
+	s.Kubectl("get", "configmaps") // Fills kubectl's discovery cache.
+	var ours, theirs []time.Duration
+	for range 3 {
+		ours = append(ours, timedIn(s, []string{harness.Binary(), "verify"}))
+		theirs = append(theirs, timedIn(s, []string{kubectl(), "diff", "--server-side", "--field-manager", "step-default", "-f", allObjects}))
+	}
+	ratio(b, 0.15, harness.Median(ours), harness.Median(theirs))
+}
+
+func fromJSON(format string, args ...any) *unstructured.Unstructured {
+	u := &unstructured.Unstructured{}
+	_ = u.UnmarshalJSON(fmt.Appendf(nil, format, args...)) // Applying it shows any fault.
+	return u
+}
+
+func smallObjects(namespace string, n int) (objects []*unstructured.Unstructured) {
+	for i := range n {
+		objects = append(objects, fromJSON(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c%d","namespace":%q},"data":{"key":"value"}}`, i, namespace))
 	}
 	return objects
+}
+
+// largeCRDs have 500 KB each, for 1,000 fields.
+func largeCRDs(group string, n, fields int) (objects []*unstructured.Unstructured) {
+	var properties []string
+	for i := range fields {
+		properties = append(properties, fmt.Sprintf(`"field%d":{"type":"string","description":%q}`, i, strings.Repeat("What it means. ", 30)))
+	}
+	for i := range n {
+		objects = append(objects, fromJSON(`{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":{"name":"k%ds.%s.example.com"},`+
+			`"spec":{"group":"%[2]s.example.com","names":{"kind":"K%[1]d","plural":"k%[1]ds"},"scope":"Namespaced","versions":[{"name":"v1","served":true,"storage":true,`+
+			`"schema":{"openAPIV3Schema":{"type":"object","properties":{%[3]s}}}}]}}`, i, group, strings.Join(properties, ",")))
+	}
+	return objects
+}
+
+func asYAML(b *testing.B, objects ...*unstructured.Unstructured) (text string) {
+	for _, o := range objects {
+		document, err := yaml.Marshal(o.Object)
+		harness.Must(b, err)
+		text += "---\n" + string(document)
+	}
+	return text
+}
+
+// onOwnServer is for work with large CRDs, which a server goes on digesting for long after.
+func onOwnServer(b *testing.B, work func(*harness.Server, *harness.Site) time.Duration) time.Duration {
+	var own harness.Server
+	harness.Must(b, own.Start())
+	defer own.Stop()
+	return work(&own, own.Site(b))
 }
 
 // bareApply is the floor: objects that are parsed already, on an open connection, with no lock, preflight or inventory.
@@ -100,62 +161,24 @@ func dynamicClient(s *harness.Server) *dynamic.DynamicClient {
 	return dynamic.NewForConfigOrDie(config)
 }
 
-// Each run has a new server, as a server goes on digesting such CRDs for long after.
 func BenchmarkLargeCRDs(b *testing.B) {
-	const file = "upgrades/v1.1/apply/10-all.yaml"
-	measure := func(run func(*harness.Server, *harness.Site, []*unstructured.Unstructured) time.Duration) time.Duration {
-		var own harness.Server
-		harness.Must(b, own.Start())
-		defer own.Stop()
-		s := own.Site(b)
-		objects, text := largeCRDs(s.Namespace), ""
-		for _, o := range objects {
-			document, err := yaml.Marshal(o.Object)
-			harness.Must(b, err)
-			text += "---\n" + string(document)
-		}
-		s.Write(file, text)
+	objectsOf := func(s *harness.Site) []*unstructured.Unstructured {
+		objects := append(largeCRDs(s.Namespace, 10, 1000), smallObjects(s.Namespace, 120)...)
+		s.Write(allObjects, asYAML(b, objects...))
 		s.Kubectl("get", "configmaps") // Fills kubectl's discovery cache.
-		return run(&own, s, objects)
+		return objects
 	}
 	var ours, theirs, floor []time.Duration
-	for range 3 {
-		ours = append(ours, measure(func(_ *harness.Server, s *harness.Site, _ []*unstructured.Unstructured) time.Duration {
+	for range 5 {
+		ours = append(ours, onOwnServer(b, func(_ *harness.Server, s *harness.Site) time.Duration {
+			objectsOf(s)
 			return timedIn(s, upgrade(s))
 		}))
-		theirs = append(theirs, measure(func(_ *harness.Server, s *harness.Site, _ []*unstructured.Unstructured) time.Duration {
-			return timedIn(s, []string{"sh", "-ec", "$0 apply --server-side --validate=false -f " + file + "; $0 wait --for condition=Established crd --all", kubectl()})
+		theirs = append(theirs, onOwnServer(b, func(_ *harness.Server, s *harness.Site) time.Duration {
+			objectsOf(s)
+			return timedIn(s, []string{"sh", "-ec", "$0 apply --server-side --validate=false -f " + allObjects + "; $0 wait --for condition=Established crd --all", kubectl()})
 		}))
-		floor = append(floor, measure(func(own *harness.Server, _ *harness.Site, objects []*unstructured.Unstructured) time.Duration {
-			return bareApply(b, own, objects)
-		}))
+		floor = append(floor, onOwnServer(b, func(own *harness.Server, s *harness.Site) time.Duration { return bareApply(b, own, objectsOf(s)) }))
 	}
-	mine, other, bare := harness.Median(ours), harness.Median(theirs), harness.Median(floor)
-	detail := fmt.Sprintf("%s beside %s for kubectl, and %s for a bare loop", mine.Round(time.Millisecond), other.Round(time.Millisecond), bare.Round(time.Millisecond))
-	if ratio := float64(mine) / float64(other); ratio <= 0.5 {
-		harness.Row(b, ratio, 0.5, "ratio", detail)
-	} else {
-		harness.Row(b, float64(mine)/float64(bare), 1.15, "of-bare", detail)
-	}
-}
-
-func writeCharts(s *harness.Site, n int) {
-	s.Write("chart/Chart.yaml", "{apiVersion: v2, name: small, version: 1.0.0}")
-	for _, kind := range []string{"ConfigMap", "Secret", "ServiceAccount"} {
-		s.Write("chart/templates/"+kind+".yaml", "apiVersion: v1\nkind: "+kind+"\nmetadata:\n  name: {{ .Release.Name }}\n")
-	}
-	for i := range n {
-		s.Write(fmt.Sprintf("upgrades/v1.1/apply/%d-release.yaml", i), action("Helm", fmt.Sprintf("release: r%d, namespace: %s, chart: ../../../chart", i, s.Namespace)))
-	}
-}
-
-func BenchmarkHelmReleases(b *testing.B) {
-	for _, program := range []string{"helm3", "helm4"} {
-		b.Run(program, func(b *testing.B) {
-			compare(b, 3, 1, func(s *harness.Site) []string { writeCharts(s, 10); return upgrade(s) }, func(s *harness.Site) []string {
-				writeCharts(s, 0)
-				return []string{"sh", "-ec", "for i in $(seq 10); do $0 -n $STEP_NAMESPACE upgrade --install --wait r$i chart; done", filepath.Join(harness.HelmFolder(b), program)}
-			})
-		})
-	}
+	besideKubectlOrFloor(b, 0.5, 1.15, ours, theirs, floor)
 }

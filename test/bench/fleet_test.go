@@ -75,3 +75,15 @@ func BenchmarkFleetUpgrade(b *testing.B) {
 	}
 	ratio(b, 1.1, harness.Median(ours), harness.Median(theirs))
 }
+
+// The CPU time has that of each cluster's own process in it.
+func BenchmarkTenTimesTheFleet(b *testing.B) {
+	for command, to := range map[string]string{"upgrade": "v1.0.1", "status": "v1.0"} {
+		b.Run(command, func(b *testing.B) {
+			growsIn(b, 1, 20, func(n int) (*harness.Site, []string) {
+				s, _ := fleetOf(b, n)
+				return s, []string{"fleet", command, "--to", to}
+			})
+		})
+	}
+}

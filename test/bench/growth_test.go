@@ -26,11 +26,18 @@ func peakKiB(p *harness.Process) (peak int64) {
 
 // grows compares the CPU time and the peak memory of a command on n units of input with those on ten times as many.
 func grows(b *testing.B, rounds, n int, prepare func(s *harness.Site, n int) []string) {
+	growsIn(b, rounds, n, func(n int) (*harness.Site, []string) {
+		s := server.Site(b)
+		return s, prepare(s, n)
+	})
+}
+
+func growsIn(b *testing.B, rounds, n int, prepare func(n int) (*harness.Site, []string)) {
 	cost := func(n int) (cpu time.Duration, memory int64) {
 		var times []time.Duration
 		for range rounds {
-			s := server.Site(b)
-			p := s.Start(prepare(s, n)...)
+			s, args := prepare(n)
+			p := s.Start(args...)
 			memory = max(memory, peakKiB(p))
 			p.Exits(0)
 			times = append(times, p.Cmd.ProcessState.UserTime()+p.Cmd.ProcessState.SystemTime())
@@ -118,4 +125,18 @@ func BenchmarkTenTimesTheSecrets(b *testing.B) {
 		}
 		return []string{"plan", "--to", "v1.1", "--diff"}
 	})
+}
+
+func BenchmarkTenTimesTheRoute(b *testing.B) {
+	for _, command := range []string{"plan", "upgrade"} {
+		b.Run(command, func(b *testing.B) {
+			grows(b, 3, 20, func(s *harness.Site, n int) []string {
+				s.Step(0, "baseline", "v1.0")
+				for i := range n {
+					s.Write(fmt.Sprintf("upgrades/v1.%d/migrate/10-change.sh", i+1), fmt.Sprintf("#!/bin/sh\n# of release %d\n", i+1))
+				}
+				return []string{command, "--through", "--to", fmt.Sprint("v1.", n)}
+			})
+		})
+	}
 }

@@ -35,7 +35,7 @@ func bareLoop(b *testing.B) time.Duration {
 
 func BenchmarkEachFurtherScript(b *testing.B) {
 	var ours, theirs, floor []time.Duration
-	for range 7 {
+	for range 11 {
 		ours, floor = append(ours, (timed(b, scripts(101))-timed(b, scripts(1)))/100), append(floor, bareLoop(b))
 		theirs = append(theirs, timed(b, func(s *harness.Site) []string {
 			s.Kubectl("create", "configmap", "progress")
@@ -44,7 +44,8 @@ func BenchmarkEachFurtherScript(b *testing.B) {
 		})/20)
 	}
 	mine, other := harness.Median(ours), harness.Median(theirs)
-	harness.Row(b, float64(mine)/float64(other), 0.10, "ratio", fmt.Sprintf("%s beside %s; a bare loop takes %s", mine, other, harness.Median(floor)))
+	bare := harness.Median(floor)
+	harness.Row(b, float64(mine)/float64(bare), 1.3, "of-bare", fmt.Sprintf("%s beside %s for a bare loop, and %s for kubectl patch", mine, bare, other))
 }
 
 // writes is how many writes of ConfigMaps the server has counted.

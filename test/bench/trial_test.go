@@ -5,6 +5,7 @@ package bench_test
 import (
 	"bufio"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -28,7 +29,7 @@ func BenchmarkATrialBesideTheCleanRun(b *testing.B) {
 	for i := range 3 {
 		s.Write(fmt.Sprintf("upgrades/v1.1/migrate/%d-label.sh", i), fmt.Sprintf("for n in 1 2 3; do kubectl label --overwrite configmap c$n step%d=done; done", i))
 	}
-	cmd := s.Command(s.Binary, "test")
+	cmd := s.Command(s.Binary, "test", "--thorough")
 	log, err := cmd.StderrPipe()
 	harness.Must(b, err)
 	harness.Must(b, cmd.Start())
@@ -45,4 +46,37 @@ func BenchmarkATrialBesideTheCleanRun(b *testing.B) {
 	run, slowest := slices.Min(clean), slices.Max(trials)
 	harness.Row(b, float64(slowest)/float64(run+time.Second), 1, "ratio", fmt.Sprintf("the slowest of %d trials took %s, their median %s, and the faster clean run %s",
 		len(trials), slowest.Round(time.Millisecond), harness.Median(trials).Round(time.Millisecond), run.Round(time.Millisecond)))
+}
+
+// beforeSampling is the last commit whose step test gave every step all its trials.
+const beforeSampling = "ae5addd"
+
+func BenchmarkATestOfNineSteps(b *testing.B) {
+	assets, err := harness.Assets()
+	harness.Must(b, err)
+	s := harness.NewSite(b).With("KUBEBUILDER_ASSETS=" + assets)
+	earlier := harness.NewSite(b)
+	earlier.Env = os.Environ()
+	earlier.Shell(0, fmt.Sprintf("git -C %q archive %s | tar -x && go build -o step ./cmd/step", harness.Root(), beforeSampling))
+
+	writeCharts(s, 0)
+	s.Write("chart/templates/web.yaml", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: '{{ .Release.Name }}'}, spec: {selector: {matchLabels: {app: web}},"+
+		" template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: 'web:{{ .Values.tag }}'}]}}}}")
+	for i, change := range []string{
+		action("Patch", "objects: [{kind: ConfigMap, selector: app.kubernetes.io/managed-by=Helm}], patch: {data: {migrated: 'true'}}"),
+		action("Scale", "objects: [{kind: Deployment, selector: app.kubernetes.io/managed-by=Helm}], replicas: 2"),
+		action("Delete", "objects: [{kind: Secret, selector: app.kubernetes.io/managed-by=Helm}]"),
+	} {
+		for _, release := range []string{"v1.0", "v1.1"} {
+			s.Write(fmt.Sprintf("upgrades/%s/apply/%d-chart.yaml", release, i), action("Helm", fmt.Sprintf("release: r%d, chart: ../../../chart, values: {tag: %s}", i, release)))
+		}
+		s.Write(fmt.Sprintf("upgrades/v1.1/migrate/1%d-label.sh", i), fmt.Sprintf("kubectl label --overwrite configmap r%d migrated=true", i))
+		s.Write(fmt.Sprintf("upgrades/v1.1/migrate/2%d-action.yaml", i), change)
+	}
+	var ours, theirs []time.Duration
+	for range 3 {
+		ours = append(ours, timedIn(s, []string{harness.Binary(), "test"}))
+		theirs = append(theirs, timedIn(s, []string{earlier.Path("step"), "test"}))
+	}
+	ratio(b, 0.25, harness.Median(ours), harness.Median(theirs))
 }

@@ -56,9 +56,9 @@ func BenchmarkThePipelineWithNothingToDo(b *testing.B) {
 		return took
 	}
 	var ours, theirs []time.Duration
-	for range 5 {
+	for range 9 {
 		ours, theirs = append(ours, timed("step-upgrade", source, "to=v1.1")), append(theirs, timed("bare", nil))
 	}
 	mine, other := harness.Median(ours), harness.Median(theirs)
-	harness.Row(b, float64(mine)/float64(other), 1.3, "ratio", fmt.Sprintf("%s beside %s", mine.Round(time.Millisecond), other.Round(time.Millisecond)))
+	harness.Row(b, float64(mine)/float64(other), 1.15, "ratio", fmt.Sprintf("%s beside %s", mine.Round(time.Millisecond), other.Round(time.Millisecond)))
 }

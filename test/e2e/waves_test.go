@@ -52,14 +52,14 @@ func TestTheGeneratedWorkflowRunsUnderAct(t *testing.T) {
 	p.Write("upgrades/fleet.yaml", strings.Replace(threeWaves, `"eu-*"], mayFail: 1`, "eu]", 1))
 	clusters, _ := p.clusters("canary=v1.0", "eu=v1.0", "us=v1.0")
 	p.Write(".github/workflows/fleet.yml", p.Step(0, "generate", "github", "--fleet", "--kubeconfig", "fleet", "--image", image()).Stdout)
-	act := func(code int) {
+	act := func(code int) harness.Result {
 		cmd := p.Command(lab, "act", image(), "workflow_dispatch", "--input", "to=v1.1", "--secret", "KUBECONFIG="+p.Read("fleet"))
 		cmd.Env = os.Environ()
-		p.Launch(cmd).Exits(code)
+		return p.Launch(cmd).Exits(code)
 	}
 
 	clusters[1].set("fail-1-schema")
-	act(1)
+	act(1).Says("migrate/1-schema.sh, exit")
 	clusters[0].ran("1-schema-1")
 	clusters[1].ran("1-schema-1")
 	clusters[2].ran()

@@ -17,6 +17,9 @@ const (
 	VarMemberOf = "STEP_TEKTON_MEMBER_OF"
 	// VarCloneFailed is the path of a file that is there if the clone has failed, and the Task goes on all the same.
 	VarCloneFailed = "STEP_TEKTON_CLONE_FAILED"
+	// VarBinary is where the Task's last step expects the binary, and VarToolbox that step's image, unless it is the binary's own.
+	VarBinary  = "STEP_TEKTON_BINARY"
+	VarToolbox = "STEP_TEKTON_TOOLBOX"
 	// VarAskedBy is empty unless "step rerun" has made the run.
 	VarAskedBy = "STEP_TEKTON_ASKED_BY"
 	// VarSender is the person whose push or comment has made Pipelines-as-Code start the run.
@@ -37,7 +40,7 @@ const (
 func variables() []string {
 	return []string{
 		VarSource, VarNamespace, VarPipelineRun, VarTaskRun, VarPod, VarAtOnce, VarNeedContext, VarCommand,
-		VarRunUID, VarMemberOf, VarCloneFailed, VarAskedBy, VarSender, VarKubeconfigDir, VarKubeconfigFile,
+		VarRunUID, VarMemberOf, VarCloneFailed, VarAskedBy, VarSender, VarKubeconfigDir, VarKubeconfigFile, VarBinary, VarToolbox,
 		varResultPhase, varResultVersion, varResultFailedStep, varResultHeld, varResultPackage,
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/step-upgrade/step/internal/cli/flags"
 )
 
-// cloneCommand is the Tekton Task's way to fetch the tree, so that its YAML needs no script.
+// cloneCommand is the Tekton Task's way to fetch the tree and to hand the binary on, so that its YAML needs no script.
 func cloneCommand() Command {
 	return Command{
 		Use:     "clone",
@@ -37,6 +37,9 @@ func (o *cloneOptions) AddFlags(set *pflag.FlagSet) {
 }
 
 func (o *cloneOptions) Run(ctx context.Context, f *factory.Factory, _ []string) (Result, error) {
+	if err := tekton.ProvideBinary(f.Env); err != nil {
+		return Result{}, FailedError{err}
+	}
 	if o.checkout.URL == "" {
 		return Result{}, nil
 	}
