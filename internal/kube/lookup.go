@@ -44,11 +44,17 @@ func (l Live) IsBookkeeping() bool {
 	return labelled && l.Resource.Kind == "ConfigMap" && strings.HasPrefix(l.Name, "step-")
 }
 
-// Found is the answer about one object. With neither field set, it is absent.
-type Found struct {
-	Live *Live
+// Answer is what a read has found out about one object. With neither field set, it is absent.
+type Answer[T any] struct {
+	Live *T
 	Err  error
 }
+
+// Found is an answer with the object's metadata.
+type Found = Answer[Live]
+
+// Fetched is an answer with the whole object.
+type Fetched = Answer[unstructured.Unstructured]
 
 // Existing lists the objects that were found, unless one could not be read.
 func Existing(found []Found) ([]Live, error) {
@@ -69,82 +75,76 @@ const ManyObjects = 20
 
 // LookUp reads the metadata of objects, with one list for many of a kind and namespace. Its answers are in the order of the keys.
 func (c *Client) LookUp(ctx context.Context, keys ...Key) []Found {
-	found := make([]Found, len(keys))
-	list := func(batch Key, members []int) error {
-		items, err := c.ListMetadata(ctx, batch.Resource, batch.Namespace, "")
-		byName := make(map[string]*Live, len(items))
-		for i := range items {
-			byName[items[i].Name] = &items[i]
-		}
-		err = c.unlessAbsent(ctx, batch, err)
-		for _, i := range members {
-			found[i] = Found{Live: byName[keys[i].Name], Err: err}
-		}
-		return err
-	}
-	inBatches(keys, list, func(i int) { found[i] = c.lookUpOne(ctx, keys[i]) })
-	return found
-}
-
-// Fetched is [Found], with the whole object.
-type Fetched struct {
-	Live *unstructured.Unstructured
-	Err  error
+	return batchReader[Live]{client: c, list: c.ListMetadata, get: c.getMetadata, nameOf: (*Live).GetName}.read(ctx, keys)
 }
 
 // GetAll is [Client.LookUp] for whole objects.
 func (c *Client) GetAll(ctx context.Context, keys []Key) []Fetched {
-	found := make([]Fetched, len(keys))
-	list := func(batch Key, members []int) error {
-		items, err := c.List(ctx, batch.Resource, batch.Namespace, "")
-		byName := make(map[string]*unstructured.Unstructured, len(items))
-		for i := range items {
-			byName[items[i].GetName()] = &items[i]
-		}
-		err = c.unlessAbsent(ctx, batch, err)
-		for _, i := range members {
-			found[i] = Fetched{Live: byName[keys[i].Name], Err: err}
-		}
-		return err
-	}
-	inBatches(keys, list, func(i int) { found[i].Live, found[i].Err = c.Get(ctx, keys[i]) })
-	return found
+	return batchReader[unstructured.Unstructured]{client: c, list: c.List, get: c.Get, nameOf: (*unstructured.Unstructured).GetName}.read(ctx, keys)
 }
 
-func (c *Client) unlessAbsent(ctx context.Context, key Key, err error) error {
-	if c.MeansAbsent(ctx, key, err) {
-		return nil
-	}
-	return err
+// batchReader reads objects, whole or as their metadata.
+type batchReader[T any] struct {
+	client *Client
+	list   func(ctx context.Context, r Resource, namespace, selector string) ([]T, error)
+	get    func(ctx context.Context, key Key) (*T, error)
+	nameOf func(*T) string
 }
 
-// inBatches calls list for many keys of a kind and namespace, and one for each of the others, or where listing is forbidden.
-func inBatches(keys []Key, list func(batch Key, members []int) error, one func(i int)) {
+// read makes one list for many keys of a kind and namespace. It gets each of the others, and those that it may not list.
+func (r batchReader[T]) read(ctx context.Context, keys []Key) []Answer[T] {
 	batches := map[Key][]int{} // by their keys without a name
 	for i, key := range keys {
 		key.Name = ""
 		batches[key] = append(batches[key], i)
 	}
+	answers := make([]Answer[T], len(keys))
 	var single []int
 	for batch, members := range batches {
-		if len(members) < ManyObjects || apierrors.IsForbidden(list(batch, members)) {
+		if len(members) < ManyObjects {
 			single = append(single, members...)
+			continue
+		}
+		byName, err := r.listByName(ctx, batch)
+		if apierrors.IsForbidden(err) {
+			single = append(single, members...)
+			continue
+		}
+		for _, i := range members {
+			answers[i] = Answer[T]{Live: byName[keys[i].Name], Err: err}
 		}
 	}
-	Parallel(len(single), func(n int) { one(single[n]) })
+	Parallel(len(single), func(n int) {
+		i := single[n]
+		answers[i].Live, answers[i].Err = r.get(ctx, keys[i])
+	})
+	return answers
 }
 
-func (c *Client) lookUpOne(ctx context.Context, key Key) Found {
+func (r batchReader[T]) listByName(ctx context.Context, batch Key) (map[string]*T, error) {
+	items, err := r.list(ctx, batch.Resource, batch.Namespace, "")
+	byName := make(map[string]*T, len(items))
+	for i := range items {
+		byName[r.nameOf(&items[i])] = &items[i]
+	}
+	if r.client.MeansAbsent(ctx, batch, err) {
+		return byName, nil
+	}
+	return byName, err
+}
+
+// getMetadata returns nil for an object that is absent.
+func (c *Client) getMetadata(ctx context.Context, key Key) (*Live, error) {
 	metadata, err := Read(ctx, func(ctx context.Context) (*Metadata, error) {
 		return c.metadataOf(key.Resource, key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	})
 	switch {
 	case c.MeansAbsent(ctx, key, err):
-		return Found{}
+		return nil, nil
 	case err != nil:
-		return Found{Err: err}
+		return nil, err
 	}
-	return Found{Live: &Live{Resource: key.Resource, Metadata: metadata}}
+	return &Live{Resource: key.Resource, Metadata: metadata}, nil
 }
 
 // ID names an object in whichever version its kind is served. The namespace of a kind that has none is ignored.
