@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/change"
@@ -27,15 +26,15 @@ func (scaler) verbs() []string { return []string{"patch"} }
 
 // claimPolicy is what whenScaled has to be with a StatefulSet's new count, or empty to leave it. While the count is
 // below the one from before, Delete would take the claims of the missing pods.
-func (o *scaled) claimPolicy(before int64) appsv1.PersistentVolumeClaimRetentionPolicyType {
-	deletes := kube.Text(o.live.Object, scale.WhenScaledPath()...) == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+func (o *scaled) claimPolicy(before int64) scale.ClaimPolicy {
+	deletes := scale.ClaimPolicyOf(o.live) == scale.DeleteClaims
 	switch {
 	case object.KindOf(o.live) != object.StatefulSet || (!deletes && !scale.MemoryOf(o.live).HeldClaims):
 		return ""
 	case o.to < max(before, o.from):
-		return appsv1.RetainPersistentVolumeClaimRetentionPolicyType
+		return scale.RetainClaims
 	}
-	return appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+	return scale.DeleteClaims
 }
 
 // recall finds the count from before this upgrade, if a Scale has changed it since. An upgrade from the same version
@@ -57,7 +56,7 @@ type scaled struct {
 	kube.Live
 	paths      scale.Paths
 	from, to   int64
-	whenScaled appsv1.PersistentVolumeClaimRetentionPolicyType
+	whenScaled scale.ClaimPolicy
 	// forgotten is set if it is to go back, and nothing says where to.
 	forgotten bool
 	live      *unstructured.Unstructured
@@ -115,7 +114,7 @@ func (s scaler) plan(ctx context.Context, o *scaled) (stamp string, err error) {
 	}
 	o.forgotten = s.Previous && !changed
 	o.whenScaled = o.claimPolicy(before)
-	held := o.whenScaled == appsv1.RetainPersistentVolumeClaimRetentionPolicyType
+	held := o.whenScaled == scale.RetainClaims
 	switch {
 	case o.forgotten && o.to == 0:
 		return "", errors.New("is at 0 replicas, and no Scale of this upgrade has kept an earlier count; scale it by hand, or give the count")
@@ -140,7 +139,7 @@ func (s scaler) scale(ctx context.Context, o *scaled) error {
 		return err
 	}
 	if o.whenScaled != "" {
-		if err := unstructured.SetNestedField(patch, string(o.whenScaled), scale.WhenScaledPath()...); err != nil {
+		if err := scale.SetClaimPolicy(patch, o.whenScaled); err != nil {
 			return err
 		}
 	}
@@ -153,7 +152,7 @@ func (o *scaled) change() change.Change {
 		return change.Change{Object: o.Ref(), Verb: change.Unchanged, Reason: fmt.Sprintf("stays at %d", o.to)}
 	}
 	reason := fmt.Sprintf("from %d to %d", o.from, o.to)
-	if o.whenScaled == appsv1.RetainPersistentVolumeClaimRetentionPolicyType {
+	if o.whenScaled == scale.RetainClaims {
 		reason += ", and its claims are kept despite whenScaled: Delete"
 	}
 	return change.Change{Object: o.Ref(), Verb: change.Scaled, Reason: reason}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/change"
@@ -49,11 +48,11 @@ func (p *Pass) hold(ctx context.Context, out *Outcome, want *unstructured.Unstru
 	if count, given := scale.Count(want, paths.Spec); given {
 		memory.Replicas = count
 	}
-	if policy := kube.Text(want.Object, scale.WhenScaledPath()...); policy != "" {
-		memory.HeldClaims = policy == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+	if policy := scale.ClaimPolicyOf(want); policy != "" {
+		memory.HeldClaims = policy == scale.DeleteClaims
 	}
 	if memory.HeldClaims {
-		err = unstructured.SetNestedField(want.Object, string(appsv1.RetainPersistentVolumeClaimRetentionPolicyType), scale.WhenScaledPath()...)
+		err = scale.SetClaimPolicy(want.Object, scale.RetainClaims)
 	}
 	if !p.Dry() {
 		p.Changed(change.Change{Object: out.Ref, Verb: change.Held, Reason: fmt.Sprintf("at %d while its Scale is in effect; it comes back to %d", memory.Set, memory.Replicas)})

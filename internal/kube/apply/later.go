@@ -11,13 +11,11 @@ import (
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/kube/scale"
 	"github.com/step-upgrade/step/internal/steps"
@@ -135,9 +133,9 @@ func (p *Pass) scaleLocally(ctx context.Context, out *Outcome, want *unstructure
 	case action.Previous:
 		to = *unscaled
 	}
-	deletesClaims := kube.Text(want.Object, scale.WhenScaledPath()...) == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
+	deletesClaims := scale.ClaimPolicyOf(want) == scale.DeleteClaims
 	if deletesClaims && out.Before != nil && scale.MemoryOf(out.Before).HeldClaims {
-		err = unstructured.SetNestedField(want.Object, string(appsv1.RetainPersistentVolumeClaimRetentionPolicyType), scale.WhenScaledPath()...)
+		err = scale.SetClaimPolicy(want.Object, scale.RetainClaims)
 	}
 	return unscaled, errors.Join(err, unstructured.SetNestedField(want.Object, to, paths.Spec...))
 }

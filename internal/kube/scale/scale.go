@@ -71,8 +71,3 @@ func (m Memory) Stamp() string {
 	text, _ := json.Marshal(m) // It has only texts and numbers.
 	return string(text)
 }
-
-// WhenScaledPath is where a StatefulSet says what becomes of the claims of the pods that it no longer has.
-func WhenScaledPath() []string {
-	return []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"}
-}
