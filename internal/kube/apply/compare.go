@@ -112,15 +112,16 @@ func (p *Pass) changesOf(ctx context.Context, out *Outcome, want *unstructured.U
 		p.Warnf("the runner may not try %s out, so a field that someone has removed from one goes unnoticed", out.Key.Resource.GroupResource())
 		reapplied = want
 		candidates = p.fieldsOfOthers(live, want)
-	case apierrors.IsInvalid(err) && p.fieldsOfOthers(live, want).Empty():
-		return []FieldChange{{}}, nil
 	case apierrors.IsInvalid(err):
 		reapplied = want
 		candidates = p.fieldsOfOthers(live, want)
+		if candidates.Empty() {
+			return []FieldChange{{}}, nil
+		}
 	case err != nil:
 		return nil, err
 	default:
-		candidates = fieldsOf(reapplied, slices.DeleteFunc(reapplied.GetManagedFields(), p.isOthers)...)
+		candidates = p.managerFields(reapplied)
 	}
 	var changes []FieldChange
 	for path := range candidates.Leaves().All() {
@@ -139,9 +140,8 @@ func (p *Pass) isOthers(e metav1.ManagedFieldsEntry) bool { return e.Manager != 
 
 // fieldsOfOthers lists the fields of want that other managers own now.
 func (p *Pass) fieldsOfOthers(live, want *unstructured.Unstructured) *fieldpath.Set {
-	others := slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return !p.isOthers(e) })
 	set := fieldpath.NewSet()
-	for path := range fieldsOf(live, others...).Leaves().All() {
+	for path := range fieldsWhere(live, p.isOthers).Leaves().All() {
 		if wanted := lookUp(want.Object, path); wanted != nil && !has(lookUp(live.Object, path), wanted) {
 			set.Insert(path)
 		}

@@ -69,9 +69,7 @@ func (p *Pass) dropStaleAccount(ctx context.Context, out *Outcome, want, live *u
 		}
 		if owned == nil {
 			// In a dry run, what would have been adopted is still the installer's.
-			owned = fieldsOf(live, slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool {
-				return p.takesFrom(e.Manager)
-			})...)
+			owned = fieldsWhere(live, func(e metav1.ManagedFieldsEntry) bool { return !p.takesFrom(e.Manager) })
 		}
 		if owned.Has(pathOf(path...)) {
 			return live, nil

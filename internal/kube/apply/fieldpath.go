@@ -77,6 +77,21 @@ func fieldsOf(live *unstructured.Unstructured, entries ...metav1.ManagedFieldsEn
 	return all
 }
 
+// fieldsWhere lists the fields that an object's matching entries own.
+func fieldsWhere(live *unstructured.Unstructured, matches func(metav1.ManagedFieldsEntry) bool) *fieldpath.Set {
+	return fieldsOf(live, slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return !matches(e) })...)
+}
+
+// managerFields lists the fields that the pass's manager owns, by whichever kind of write.
+func (p *Pass) managerFields(live *unstructured.Unstructured) *fieldpath.Set {
+	return fieldsWhere(live, func(e metav1.ManagedFieldsEntry) bool { return !p.isOthers(e) })
+}
+
+// appliedFields lists those of them that it has applied on the server's side.
+func (p *Pass) appliedFields(live *unstructured.Unstructured) *fieldpath.Set {
+	return fieldsWhere(live, p.isOurs)
+}
+
 func pathOf(names ...string) (path fieldpath.Path) {
 	for _, name := range names {
 		path = append(path, fieldpath.PathElement{FieldName: &name})

@@ -98,7 +98,7 @@ func (p *Pass) countAsScaled(ctx context.Context, out *Outcome, want *unstructur
 		return err
 	}
 	if live := out.Before; live != nil {
-		if !fieldsOf(live, slices.DeleteFunc(live.GetManagedFields(), p.isOthers)...).Has(pathOf(paths.Spec...)) {
+		if !p.managerFields(live).Has(pathOf(paths.Spec...)) {
 			return nil
 		}
 		count, _ = scale.Count(live, paths.Spec)

@@ -27,9 +27,9 @@ func (p *Pass) keepCount(ctx context.Context, out *Outcome, want *unstructured.U
 	if err := p.ReadBefore(ctx, out); err != nil || out.Before == nil {
 		return err
 	}
-	ours := slices.DeleteFunc(out.Before.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return !p.takesFrom(e.Manager) })
+	ours := func(e metav1.ManagedFieldsEntry) bool { return p.takesFrom(e.Manager) }
 	count, found, _ := unstructured.NestedInt64(out.Before.Object, "spec", "replicas")
-	if !found || !fieldsOf(out.Before, ours...).Has(pathOf("spec", "replicas")) {
+	if !found || !fieldsWhere(out.Before, ours).Has(pathOf("spec", "replicas")) {
 		return nil
 	}
 	spec["replicas"] = count

@@ -37,7 +37,7 @@ func (p *Pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 		return p.send(ctx, out, want, dry, p.Force)
 	}
 	shared := func(live *unstructured.Unstructured) map[int]*fieldpath.Set {
-		return p.shared(out.Object, live, p.ownFields(live))
+		return p.shared(out.Object, live, p.appliedFields(live))
 	}
 	// Adopting first makes it one change, so that no pod starts with both the old fields and the new.
 	if p.Adopt && !dry {

@@ -45,11 +45,6 @@ func (p *Pass) shared(o *object.Object, live *unstructured.Unstructured, ours *f
 	return found
 }
 
-// ownFields lists those that the pass's manager has applied.
-func (p *Pass) ownFields(live *unstructured.Unstructured) *fieldpath.Set {
-	return fieldsOf(live, slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return !p.isOurs(e) })...)
-}
-
 var listIndex = regexp.MustCompile(`\[[^]]*\]`)
 
 // injected lists the fields that others have put below something that the manifest drops, and that the server refuses to leave behind.
@@ -60,7 +55,7 @@ func (p *Pass) injected(live, want *unstructured.Unstructured, refusal error) ma
 		return nil
 	}
 	parents := fieldpath.NewSet()
-	for path := range p.ownFields(live).All() {
+	for path := range p.appliedFields(live).All() {
 		parent := firstMissing(want, path)
 		name := listIndex.ReplaceAllString(strings.TrimPrefix(parent.String(), "."), "")
 		concerned := slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool {

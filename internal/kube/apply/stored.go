@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/kube"
@@ -90,8 +89,7 @@ func (p *Pass) harmTo(ctx context.Context, checker *crd.Checker, live *unstructu
 	rewritten := p.Rewrites != nil && p.Rewrites(live)
 	if rewritten {
 		// The release says what becomes of its own fields, and the server will judge the result.
-		ours := slices.DeleteFunc(live.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager != p.FieldManager })
-		for path := range fieldsOf(live, ours...).Leaves().All() {
+		for path := range p.managerFields(live).Leaves().All() {
 			if !isKey(path) && *path[0].FieldName != "metadata" && lookUp(live.Object, path) != nil {
 				drop(live.Object, path)
 			}
