@@ -15,6 +15,7 @@ import (
 type Chooser struct {
 	kinds      func() (*Kinds, error)
 	namespaces func() ([]Live, error)
+	selectors  sync.Map // each labels.Selector, by its text
 }
 
 // NewChooser makes one for work that ends with ctx.
@@ -29,7 +30,7 @@ func (c *Client) NewChooser(ctx context.Context) *Chooser {
 func (c *Chooser) Chooses(choices []steps.Choice, key Key, objectLabels map[string]string) (bool, error) {
 	for _, choice := range choices {
 		inNamespace := key.Namespace == "" || choice.Namespace == steps.AllNamespaces || choice.Namespace == key.Namespace
-		if !inNamespace || cmp.Or(choice.Name, key.Name) != key.Name || !selects(choice.Selector, objectLabels) {
+		if !inNamespace || cmp.Or(choice.Name, key.Name) != key.Name || !c.selects(choice.Selector, objectLabels) {
 			continue
 		}
 		chosen, err := c.hasKind(choice, key)
@@ -43,9 +44,17 @@ func (c *Chooser) Chooses(choices []steps.Choice, key Key, objectLabels map[stri
 	return false, nil
 }
 
-func selects(selector string, set labels.Set) bool {
+// selects parses each selector once. One that is not valid selects nothing.
+func (c *Chooser) selects(selector string, set labels.Set) bool {
+	if known, found := c.selectors.Load(selector); found {
+		return known.(labels.Selector).Matches(set)
+	}
 	parsed, err := labels.Parse(selector)
-	return err == nil && parsed.Matches(set)
+	if err != nil {
+		return false
+	}
+	c.selectors.Store(selector, parsed)
+	return parsed.Matches(set)
 }
 
 func (c *Chooser) hasKind(choice steps.Choice, key Key) (bool, error) {
@@ -62,5 +71,5 @@ func (c *Chooser) hasKind(choice steps.Choice, key Key) (bool, error) {
 
 func (c *Chooser) selectsNamespace(choice steps.Choice, name string) (bool, error) {
 	all, err := c.namespaces()
-	return slices.ContainsFunc(all, func(n Live) bool { return n.Name == name && selects(choice.NamespaceSelector, n.Labels) }), err
+	return slices.ContainsFunc(all, func(n Live) bool { return n.Name == name && c.selects(choice.NamespaceSelector, n.Labels) }), err
 }

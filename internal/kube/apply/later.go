@@ -57,6 +57,10 @@ func (p *Pass) deletesKind(o *object.Object) bool {
 
 // afterActions does to want what the later actions have done to its object. It reports whether the object is still to be there.
 func (p *Pass) afterActions(ctx context.Context, out *Outcome, want *unstructured.Unstructured) (stays bool, err error) {
+	if len(p.Later) == 0 {
+		return true, nil
+	}
+	digest := out.Key.Digest()
 	var unscaled *int64
 	var lastScale *steps.Scale
 	for _, later := range p.Later {
@@ -64,7 +68,7 @@ func (p *Pass) afterActions(ctx context.Context, out *Outcome, want *unstructure
 		if err != nil {
 			return false, err
 		}
-		if slices.Contains(later.Deleted, out.Key.Digest()) || (chosen && later.Unknown) {
+		if slices.Contains(later.Deleted, digest) || (chosen && later.Unknown) {
 			return false, nil
 		}
 		if !chosen {
