@@ -172,8 +172,9 @@ func (s *survey) seed(ctx context.Context, applied Input) {
 			continue
 		}
 		for _, k := range listed.keys {
-			keys = append(keys, s.scoped(k))
-			listedBy[s.scoped(k)] = step.ID
+			k = s.scoped(k)
+			keys = append(keys, k)
+			listedBy[k] = step.ID
 		}
 	}
 	found := s.lookUp(ctx, keys)

@@ -92,11 +92,10 @@ func (s *Set) learnAll(ctx context.Context, a driver.Attempt) {
 func (s *Set) learnLaterCharts(ctx context.Context, a driver.Attempt) {
 	s.learnt.stored[a.Step.Path] = true
 	for _, step := range a.Release.Readable() {
-		r, renders := s.driverOf(step.Kind).(renderer)
-		if renders && step.Kind == steps.Helm && !s.learnt.stored[step.Path] {
+		if step.Kind == steps.Helm && !s.learnt.stored[step.Path] {
 			s.learnt.stored[step.Path] = true
 			a.Step = step
-			_, _ = r.Render(ctx, a) // Its faults are reported in its own turn.
+			_, _ = s.charts.Render(ctx, a) // Its faults are reported when that step is rendered.
 		}
 	}
 }

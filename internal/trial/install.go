@@ -35,7 +35,7 @@ func (sb *sandbox) must(ctx context.Context, what string, m mode, c plan.Command
 
 // install installs a version. If the tree has no folder for it, the version is only recorded.
 func (sb *sandbox) install(ctx context.Context, v version.Version) (err error) {
-	to := (version.Target{Version: v})
+	to := version.Target{Version: v}
 	switch {
 	case v.IsZero():
 	case sb.Tree.Folder(v.Release()) == nil:

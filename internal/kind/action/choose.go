@@ -68,6 +68,11 @@ func (c chosen) missing() error {
 	return nil
 }
 
+// orOptional adds the remedy to the error of a choice that has to match.
+func orOptional(missing error) error {
+	return fmt.Errorf("%w; if that is fine, add optional: true", missing)
+}
+
 // ref names the choice in a change.
 func (c chosen) ref() kube.Ref {
 	return kube.Ref{

@@ -53,7 +53,7 @@ func (p patcher) check(c chosen) error {
 	released := p.repeat && p.mayRelease()
 	switch {
 	case missing != nil && !p.Optional && (!c.served() || (!c.Selects() && !released)):
-		return fmt.Errorf("%w; if that is fine, add optional: true", missing)
+		return orOptional(missing)
 	case missing != nil:
 		return nil
 	case p.IsRecord(c.objects[0].Ref()):

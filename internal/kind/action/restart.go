@@ -85,7 +85,7 @@ func (r restarter) targets(ctx context.Context, patient bool) (targets []*restar
 		case c.served() && !restartable(c.resource):
 			return nil, fmt.Errorf("%s: %w", c, errNotRestartable)
 		case missing != nil && !r.Optional && (!c.served() || !c.Selects() || len(objects) == 0):
-			return nil, fmt.Errorf("%w; if that is fine, add optional: true", missing)
+			return nil, orOptional(missing)
 		}
 	}
 	keys := make([]kube.Key, len(objects))

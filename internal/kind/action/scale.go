@@ -83,7 +83,7 @@ func (s scaler) targets(ctx context.Context, patient bool) (targets []*scaled, a
 			s.Warnf("%v any more, so it stays down until the upgrade is resumed", missing)
 			continue
 		case missing != nil:
-			return nil, nil, fmt.Errorf("%w; if that is fine, add optional: true", missing)
+			return nil, nil, orOptional(missing)
 		}
 		paths[c.resource], err = scale.PathsOf(ctx, s.Client, c.resource)
 		if err != nil {

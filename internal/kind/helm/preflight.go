@@ -78,11 +78,11 @@ func (p *preflight) run(ctx context.Context) {
 		p.Warnf("%s: without a cluster, %v", p.step.Step.Path, err)
 	case err != nil:
 		p.add(true, err)
-	case offline:
-		p.refuse(checkFits(next.Release))
 	default:
 		p.refuse(checkFits(next.Release))
-		p.checkObjects(ctx, c, next)
+		if !offline {
+			p.checkObjects(ctx, c, next)
+		}
 	}
 	if c != nil && first {
 		p.refuse(p.checkKeepsValues(c))

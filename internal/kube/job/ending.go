@@ -75,10 +75,7 @@ func StillWorking(ctx context.Context, s *kube.Session, jobs []Left) ([]kube.Ref
 // AwaitEnd waits until none of the Jobs is at work. It stops those that have never started a container.
 func AwaitEnd(ctx context.Context, s *kube.Session, jobs []Left) error {
 	return wait.For(ctx, s, func(ctx context.Context, watch *wait.Watch) ([]wait.Status, error) {
-		get := watch.Get
-		if watch.First() {
-			get = s.Get // Mostly there is nothing to wait for, so it is too early to open a watch.
-		}
+		get := getterFor(s, watch)
 		all := make([]wait.Status, len(jobs))
 		for i, left := range jobs {
 			var err error
@@ -93,7 +90,7 @@ func AwaitEnd(ctx context.Context, s *kube.Session, jobs []Left) error {
 
 const stopping = "to stop"
 
-func look(ctx context.Context, s *kube.Session, get func(context.Context, kube.Key) (*unstructured.Unstructured, error), left Left) (wait.Status, error) {
+func look(ctx context.Context, s *kube.Session, get getter, left Left) (wait.Status, error) {
 	status := wait.Status{Object: left.Key.Ref(), Verdict: readiness.Verdict{State: readiness.Ready}, InTheWay: true}
 	live, err := get(ctx, left.Key)
 	if err != nil {

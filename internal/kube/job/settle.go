@@ -17,10 +17,7 @@ func Settle(ctx context.Context, s *kube.Session, key kube.Key, originOf func(li
 	var fate Fate
 	var live *unstructured.Unstructured
 	err := wait.For(ctx, s, func(ctx context.Context, watch *wait.Watch) ([]wait.Status, error) {
-		get := watch.Get
-		if watch.First() {
-			get = s.Get // Mostly there is nothing to wait for, so it is too early to open a watch.
-		}
+		get := getterFor(s, watch)
 		var err error
 		live, err = get(ctx, key)
 		if err != nil || live == nil {
@@ -42,6 +39,17 @@ func Settle(ctx context.Context, s *kube.Session, key kube.Key, originOf func(li
 		s.Warnf("%s is left from an earlier run, and has no container that runs, so it is stopped", key.Ref())
 	}
 	return fate, live, err
+}
+
+// getter reads an object. It returns nil for one that is absent.
+type getter func(context.Context, kube.Key) (*unstructured.Unstructured, error)
+
+// getterFor opens no watch at the first look, as mostly there is nothing to wait for.
+func getterFor(s *kube.Session, watch *wait.Watch) getter {
+	if watch.First() {
+		return s.Get
+	}
+	return watch.Get
 }
 
 // fateNow looks at the Job's pods only where they can make a difference.

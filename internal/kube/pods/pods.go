@@ -95,15 +95,14 @@ func containersOf(pod corev1.PodStatus) []corev1.ContainerStatus {
 
 // newest lists up to 100 of an object's pods, newest first.
 func newest(ctx context.Context, c *kube.Client, live *unstructured.Unstructured) ([]corev1.Pod, error) {
-	items := []unstructured.Unstructured{*live}
-	if live.GetKind() != "Pod" {
-		selector := Selector(live)
-		if selector == "" {
-			return nil, nil
-		}
-		return selected(ctx, c, live.GetNamespace(), selector)
+	if live.GetKind() == "Pod" {
+		return typed([]unstructured.Unstructured{*live})
 	}
-	return typed(items)
+	selector := Selector(live)
+	if selector == "" {
+		return nil, nil
+	}
+	return selected(ctx, c, live.GetNamespace(), selector)
 }
 
 func selected(ctx context.Context, c *kube.Client, namespace, selector string) ([]corev1.Pod, error) {

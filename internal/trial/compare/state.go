@@ -114,9 +114,13 @@ func (s *State) AddOutputs(step steps.ID, outputs checkpoint.Outputs) {
 
 // Without is the state without the items that are in after, and were not in before.
 func (s *State) Without(before, after *State) *State {
+	return s.leavingOut(func(i id) bool { return before.items[i] == nil && after.items[i] != nil })
+}
+
+func (s *State) leavingOut(matches func(id) bool) *State {
 	less := *s
 	less.items = maps.Clone(s.items)
-	maps.DeleteFunc(less.items, func(i id, _ *item) bool { return before.items[i] == nil && after.items[i] != nil })
+	maps.DeleteFunc(less.items, func(i id, _ *item) bool { return matches(i) })
 	return &less
 }
 
@@ -147,8 +151,5 @@ func (i id) lasts() bool {
 
 // Lasting is the state with only such items.
 func (s *State) Lasting() *State {
-	less := *s
-	less.items = maps.Clone(s.items)
-	maps.DeleteFunc(less.items, func(i id, _ *item) bool { return !i.lasts() })
-	return &less
+	return s.leavingOut(func(i id) bool { return !i.lasts() })
 }
