@@ -26,7 +26,7 @@ func isJob(o *object.Object) bool { return o.Kind() == object.Job }
 
 func isPodThatEnds(o *object.Object) bool {
 	policy := kube.Text(o.Object, "spec", "restartPolicy")
-	return o.ID().Kind == kube.Pods().GroupKind() && (policy == "Never" || policy == "OnFailure")
+	return o.Kind() == object.Pod && (policy == "Never" || policy == "OnFailure")
 }
 
 // runJob runs a Job once for each upgrade. Its stamp lets a resume wait for the Job that

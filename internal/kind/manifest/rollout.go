@@ -81,7 +81,7 @@ func (d *Driver) newRollout(ctx context.Context, a driver.Attempt, mode apply.Mo
 // Write implements [apply.Strategy].
 func (r *rollout) Write(ctx context.Context, out *apply.Outcome, want *unstructured.Unstructured) error {
 	o := out.Object
-	if o.Kind() == object.Job {
+	if isJob(o) {
 		return r.runJob(ctx, out, want)
 	}
 	if o.Policy.MaxAge == 0 || o.Policy.Versioned {
@@ -99,7 +99,7 @@ func (r *rollout) Write(ctx context.Context, out *apply.Outcome, want *unstructu
 // Verbs implements [apply.Strategy].
 func (r *rollout) Verbs(o *object.Object) []string {
 	var verbs []string
-	if o.Kind() == object.Job || o.Policy.MaxAge > 0 {
+	if isJob(o) || o.Policy.MaxAge > 0 {
 		verbs = append(verbs, "get")
 	}
 	if o.Policy.Versioned {

@@ -134,7 +134,7 @@ func (r *rollout) versionFor(ctx context.Context, out *apply.Outcome, hash strin
 	}
 	newest := versions[0]
 	// A Job that this upgrade has started keeps its name, so that a resume finds it.
-	started := o.Kind() == object.Job && newest.Annotations[kube.RunStamp] == r.stamp
+	started := isJob(o) && newest.Annotations[kube.RunStamp] == r.stamp
 	fresh := newest.Annotations[kube.HashStamp] == hash && newest.DeletionTimestamp == nil && !r.aged(o, newest)
 	if started || fresh {
 		return newest.number, nil

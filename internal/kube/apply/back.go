@@ -6,7 +6,6 @@ import (
 
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/kube"
@@ -50,7 +49,7 @@ func (p *Pass) notServedForward(ctx context.Context, o *object.Object) string {
 
 // keepSize leaves a claim that has grown at its size, as no claim can shrink.
 func (p *Pass) keepSize(ctx context.Context, out *Outcome, want *unstructured.Unstructured) error {
-	if !p.GoesBack || out.Object.ID().Kind != (schema.GroupKind{Kind: "PersistentVolumeClaim"}) {
+	if !p.GoesBack || out.Object.ID().Kind != kube.Claims().GroupKind() {
 		return nil
 	}
 	if err := p.ReadBefore(ctx, out); err != nil || out.Before == nil {

@@ -84,7 +84,7 @@ func (f Facts) Fate() Fate {
 
 // RunsOnce reports a kind whose objects do work that is not to be repeated.
 func RunsOnce(kind schema.GroupKind) bool {
-	return kind == schema.GroupKind{Group: "batch", Kind: "Job"} || kind == schema.GroupKind{Kind: "Pod"}
+	return kind == kube.Jobs().GroupKind() || kind == kube.Pods().GroupKind()
 }
 
 // State says whether a Job or a Pod has completed or failed.

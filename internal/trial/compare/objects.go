@@ -81,12 +81,12 @@ func itemOf(u *unstructured.Unstructured, kind string) *item {
 	it := &item{
 		fields:    map[path]value{},
 		generated: u.GetGenerateName() != "",
-		fromHelm:  annotations["meta.helm.sh/release-name"]+annotations["helm.sh/hook"] != "",
+		fromHelm:  annotations[kube.HelmNameAnnotation]+annotations["helm.sh/hook"] != "",
 	}
 	managed := u.GetManagedFields()
 	// The status of a custom resource, and the versions that a CRD has stored, may be a step's work.
 	status, _ := u.Object["status"].(map[string]any)
-	if u.GetKind() == "CustomResourceDefinition" {
+	if u.GetKind() == kube.Definitions().Kind {
 		it.flatten("status.storedVersions", status["storedVersions"])
 	} else if !kube.BuiltInGroup(u.GroupVersionKind().Group) {
 		delete(status, "conditions")
