@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/process"
@@ -249,12 +248,4 @@ func (u *upgradeTest) resume(ctx context.Context, start savepoint, t trial) (*ru
 		}
 	}
 	return u.command(ctx, u.mode, patience, u.request)
-}
-
-func (sb *sandbox) stateNow(ctx context.Context, outputs map[steps.ID]checkpoint.Outputs) (*compare.State, error) {
-	now, err := sb.now(ctx, outputs)
-	if err != nil {
-		return nil, err
-	}
-	return sb.stateAt(now)
 }

@@ -50,3 +50,11 @@ func (sb *sandbox) stateAt(m savepoint) (*compare.State, error) {
 	}
 	return state, err
 }
+
+func (sb *sandbox) stateNow(ctx context.Context, outputs map[steps.ID]checkpoint.Outputs) (*compare.State, error) {
+	now, err := sb.now(ctx, outputs)
+	if err != nil {
+		return nil, err
+	}
+	return sb.stateAt(now)
+}

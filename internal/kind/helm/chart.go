@@ -24,14 +24,12 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
-	"github.com/step-upgrade/step/internal/steps/values"
 )
 
-// This file loads a step's chart and its values.
+// This file loads a step's chart.
 
 // content is a chart with its values.
 type content struct {
@@ -168,40 +166,6 @@ func (a *attempt) checkChart(c *chart.Chart) error {
 	return nil
 }
 
-// mergeValues joins the files and the step's own values as helm -f does. Nothing comes from an earlier revision.
-func (a *attempt) mergeValues() ([]byte, error) {
-	merged := map[string]any{}
-	replacer := values.Replacer{Scope: a.step.Scope()}
-	for _, name := range a.spec.ValuesFiles {
-		text, err := a.step.Step.ReadChartValues(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, missingError{fmt.Errorf("valuesFiles: there is no file %s", a.step.Step.Beside(name))}
-		} else if err != nil {
-			return nil, err
-		}
-		file, err := loadValues(text)
-		if err == nil {
-			file, err = replacer.Object(file)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", a.step.Step.Beside(name), err)
-		}
-		merged = loader.MergeMaps(merged, file)
-	}
-	if unknown := replacer.Uses.Unknown(); unknown != nil {
-		return nil, driver.UnknownError{Placeholder: unknown}
-	}
-	return json.Marshal(loader.MergeMaps(merged, a.spec.Values))
-}
-
-// loadValues ends the text with a newline. Without one, Helm's reader drops a last line whose length is a multiple of 4096.
-func loadValues(text []byte) (map[string]any, error) {
-	if !bytes.HasSuffix(text, []byte("\n")) {
-		text = append(slices.Clip(text), '\n')
-	}
-	return loader.LoadValues(bytes.NewReader(text))
-}
-
 func digestOf(c *chart.Chart, config []byte) string {
 	files := slices.SortedFunc(slices.Values(c.Raw), func(a, b *common.File) int { return strings.Compare(a.Name, b.Name) })
 	parts := []string{string(config)}
@@ -224,4 +188,13 @@ func shortHash(parts ...string) string {
 
 func asksCluster(c *chart.Chart) bool {
 	return c.Metadata.KubeVersion != "" || mentions(c, "lookup", ".Capabilities")
+}
+
+// mentions reports whether a template of a chart or of its subcharts has one of some words.
+func mentions(c *chart.Chart, words ...string) bool {
+	inFile := func(f *common.File) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(f.Data, []byte(word)) })
+	}
+	inChart := func(sub *chart.Chart) bool { return mentions(sub, words...) }
+	return slices.ContainsFunc(c.Templates, inFile) || slices.ContainsFunc(c.Dependencies(), inChart)
 }

@@ -1,13 +1,11 @@
 package helm
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/common"
-	chart "helm.sh/helm/v4/pkg/chart/v2"
 	release "helm.sh/helm/v4/pkg/release/v1"
 
 	"github.com/step-upgrade/step/internal/kind/driver"
@@ -84,13 +82,4 @@ func (a *attempt) withRest(listed []*object.Object, r *release.Release) ([]*obje
 		seen[identify(o)] = true
 		return repeated
 	}), err
-}
-
-// mentions reports whether a template of a chart or of its subcharts has one of some words.
-func mentions(c *chart.Chart, words ...string) bool {
-	inFile := func(f *common.File) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(f.Data, []byte(word)) })
-	}
-	inChart := func(sub *chart.Chart) bool { return mentions(sub, words...) }
-	return slices.ContainsFunc(c.Templates, inFile) || slices.ContainsFunc(c.Dependencies(), inChart)
 }
