@@ -21,8 +21,8 @@ import (
 
 // This file lists a release's images.
 
-// standIn takes the place of what only a run will know, so that a chart can be rendered. It does as a text and as a number.
-const standIn = "908172635"
+// dummyValue takes the place of what only a run will know, so that a chart can be rendered. It does as a text and as a number.
+const dummyValue = "908172635"
 
 // Images lists those of a release and of its down steps, as the tree names them. With an error, it still returns those of the other steps.
 // Its warnings are of images that it cannot tell.
@@ -37,7 +37,7 @@ func (s *Set) Images(ctx context.Context, release *steps.Release, facts steps.Fa
 	var problems steps.Problems
 	for _, r := range []*steps.Release{release, release.Downs()} {
 		for _, step := range r.Readable() {
-			problems.Add(l.addStep(ctx, driver.Attempt{Release: r, Step: step, Given: withStandIns(facts, step)}))
+			problems.Add(l.addStep(ctx, driver.Attempt{Release: r, Step: step, Given: withDummyValues(facts, step)}))
 		}
 	}
 	rules := release.ImageRules()
@@ -55,8 +55,8 @@ func (s *Set) Images(ctx context.Context, release *steps.Release, facts steps.Fa
 	return l.list, s.maskedAll(slices.Concat(noticed.All(), l.warnings)), cmp.Or(context.Cause(ctx), s.maskedError(problems.Err()))
 }
 
-func withStandIns(known steps.Facts, step steps.Step) steps.Facts {
-	facts := steps.Facts{Versions: map[values.Fact]string{values.From: "v0.0." + standIn, values.Cluster: standIn}}
+func withDummyValues(known steps.Facts, step steps.Step) steps.Facts {
+	facts := steps.Facts{Versions: map[values.Fact]string{values.From: "v0.0." + dummyValue, values.Cluster: dummyValue}}
 	maps.Copy(facts.Versions, known.Versions)
 	facts.Abandoned = facts.Versions
 	if step.Of != "" && known.Abandoned != nil {
@@ -65,7 +65,7 @@ func withStandIns(known steps.Facts, step steps.Step) steps.Facts {
 	facts.Outputs = func(before steps.ID) map[string]string {
 		outputs := map[string]string{}
 		for _, key := range step.OutputKeys() {
-			outputs[values.OutputKey(key)] = standIn
+			outputs[values.OutputKey(key)] = dummyValue
 		}
 		if known.Outputs != nil {
 			maps.Copy(outputs, known.Outputs(before))
@@ -111,7 +111,7 @@ func (l *imageLister) add(a driver.Attempt, name string, content map[string]any)
 		switch {
 		case use.Ref == "":
 			l.warnings = append(l.warnings, fmt.Sprintf("%s: %s: %s is no valid image, so it is not listed", a.Step.ID, name, use.Field))
-		case strings.Contains(string(use.Ref), standIn) || strings.Contains(string(use.Ref), steps.ClusterHole):
+		case strings.Contains(string(use.Ref), dummyValue) || strings.Contains(string(use.Ref), steps.ClusterHole):
 			l.warnings = append(l.warnings, fmt.Sprintf("%s: %s: %s depends on what only a run knows; name that image under images.extra", a.Step.ID, name, use.Field))
 		default:
 			l.list.Add(use.Ref, image.Place{Step: string(a.Step.ID), Object: name, Field: use.Field, InPod: use.InPod})

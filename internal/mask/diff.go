@@ -33,7 +33,7 @@ func render(object map[string]any) string {
 	return string(text)
 }
 
-// diffTimeout is when the search for the fewest changes to one object settles for more.
+// diffTimeout is when the search for the fewest changes to one object accepts more.
 const diffTimeout = 10 * time.Second
 
 // lineEdits finds the fewest lines that differ. The search in udiff gives up after about a hundred.

@@ -98,7 +98,7 @@ func (m *Masker) covers(text string, where setting) (all []cover) {
 	for _, f := range found {
 		next := cover{f.start, f.end, Masked}
 		if !hidesSecret(text, f, where) {
-			next.shown = m.standIn(text, f, where, names)
+			next.shown = m.replacement(text, f, where, names)
 		}
 		switch {
 		case next.shown == "":

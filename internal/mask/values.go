@@ -154,8 +154,8 @@ func isCommon(spelling string) bool {
 	return len(spelling) < longWord && wordOrNumber.MatchString(spelling)
 }
 
-// standIn is what to show in place of a match that is no Secret's, or "" if it may be shown. names are the names that the text has.
-func (m *Masker) standIn(text string, f match, where setting, names []match) string {
+// replacement is what to show in place of a match that is no Secret's, or "" if it may be shown. names are the names that the text has.
+func (m *Masker) replacement(text string, f match, where setting, names []match) string {
 	if len(f.values) == 0 || (isCommon(f.spelling) && (where == inKey || !f.standsAlone(text, ""))) {
 		return ""
 	}

@@ -231,7 +231,7 @@ func (u *upgradeTest) faultAfter(r *run, t trial, writes int) *Fault {
 	return fault
 }
 
-// resume runs as if on another machine that has the same workspace. Only the proof that the killed runner is dead comes along.
+// resume runs as if on another machine that has the same checkout. Only the proof that the killed runner is dead comes along.
 func (u *upgradeTest) resume(ctx context.Context, start savepoint, t trial) (*run, error) {
 	if err := u.copy.RestoreMachine(start.files, process.IsPresence); err != nil {
 		return nil, err

@@ -95,7 +95,7 @@ func (u *upgradeTest) passOnce(ctx context.Context) (safe bool, err error) {
 func (p *pass) walk(ctx context.Context) error {
 	repeatedOnce := map[steps.ID]bool{}
 	at := kill{write: 1, chosen: func(n notice) bool {
-		return n.Step.Stage() != steps.Prepare && !n.Once && !n.OutOfTurn && !repeatedOnce[n.Step] && (p.Only == "" || n.Step == p.Only)
+		return n.Step.Stage() != steps.Prepare && !n.Once && !n.EarlyUndo && !repeatedOnce[n.Step] && (p.Only == "" || n.Step == p.Only)
 	}}
 	var before *compare.Baseline // the outputs of a step that is being repeated
 	for {

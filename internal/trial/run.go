@@ -256,7 +256,7 @@ func (r *run) afterWrite(ctx context.Context, w server.Write) {
 	}
 	var err error
 	if r.server != nil {
-		err = r.server.Settle(ctx)
+		err = r.server.RunControllers(ctx)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -27,7 +27,7 @@ const (
 type mode struct {
 	// NoControllers is set where no controller runs.
 	NoControllers bool
-	// AnyConfig is set for a run toward another release than the one that the workspace is about.
+	// AnyConfig is set for a run toward another release than the one that the checkout is about.
 	AnyConfig       bool
 	NoClusterValues bool
 	// Moved leads from the absolute paths in the settings to their copies.
@@ -47,8 +47,8 @@ type notice struct {
 	Of     steps.ID
 	// InPair is set from the start of a step that has an undo, until that is done.
 	InPair bool
-	// OutOfTurn is set for an undo that follows a failure.
-	OutOfTurn bool
+	// EarlyUndo is set for an undo that follows a failure.
+	EarlyUndo bool
 	Ended     bool
 	Failed    bool
 	Outputs   checkpoint.Outputs
@@ -102,7 +102,7 @@ func (r *Runner) Attach(c *upgrade.Config) {
 			Answer:    a.Step.Answer(),
 			Of:        a.Step.Of,
 			InPair:    len(a.Upgrade.InEffect()) > 0,
-			OutOfTurn: a.Task.Undoes != "",
+			EarlyUndo: a.Task.Undoes != "",
 		}
 		if result != nil {
 			n.Ended = true

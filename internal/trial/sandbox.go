@@ -19,7 +19,7 @@ import (
 	"github.com/step-upgrade/step/internal/trial/workcopy"
 )
 
-// sandbox is all that a test sets up: its folder, the cluster with its proxy, and the copy of the workspace.
+// sandbox is all that a test sets up: its folder, the cluster with its proxy, and the copy of the checkout.
 type sandbox struct {
 	Options
 	dir    string
@@ -82,7 +82,7 @@ func (sb *sandbox) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return sb.copyWorkspace(ctx, tools)
+	return sb.copyCheckout(ctx, tools)
 }
 
 // claim makes the record's namespace, on a cluster that has no record.

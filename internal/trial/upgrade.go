@@ -27,12 +27,12 @@ type upgradeTest struct {
 	// origin is where every run of the upgrade starts.
 	origin   savepoint
 	baseline *compare.Baseline
-	// took is the time of the slowest clean run, and writesFiles whether the first has changed the workspace.
+	// took is the time of the slowest clean run, and writesFiles whether the first has changed the checkout.
 	took        time.Duration
 	writesFiles bool
 	// begun and total count the trials.
 	begun, total int
-	// changedFiles has the steps that were seen to change the workspace.
+	// changedFiles has the steps that were seen to change the checkout.
 	changedFiles map[steps.ID]bool
 	// afterStep, if set, follows each step of a clean run.
 	afterStep func(*stepRun) error

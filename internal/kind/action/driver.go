@@ -39,7 +39,7 @@ type request struct {
 	noWait  bool
 	// repeat is set if the step has been started before.
 	repeat bool
-	// undoes is set if the step runs before its turn, to take that one back.
+	// undoes is set if the step runs early, to take that one back.
 	undoes steps.ID
 }
 

@@ -53,7 +53,7 @@ func (s scaler) wasStopped(c chosen) bool {
 	return !s.Previous && s.Replicas == 0 && len(s.upgrade.ScaledBy(s.step, c.written)) > 0
 }
 
-// isMidway reports, to an undo before its turn, a choice whose workloads went after its pair had stopped them, as halfway through a recreate.
+// isMidway reports, to an undo that runs early, a choice whose workloads went after its pair had stopped them, as halfway through a recreate.
 // To fail would keep the resume from making them again.
 func (s scaler) isMidway(c chosen) bool {
 	return s.undoes != "" && len(s.upgrade.ScaledBy(s.undoes, c.written)) > 0

@@ -31,15 +31,15 @@ type observer struct {
 	kinds *kube.Kinds
 	// lacksKind is set when the kinds are to be asked for again.
 	lacksKind bool
-	first     map[types.UID]firstSight
+	first     map[types.UID]firstSeen
 }
 
-type firstSight struct {
+type firstSeen struct {
 	wait.Target
 	waited time.Duration
 }
 
-func (w waiter) observer() *observer { return &observer{waiter: w, first: map[types.UID]firstSight{}} }
+func (w waiter) observer() *observer { return &observer{waiter: w, first: map[types.UID]firstSeen{}} }
 
 func (w waiter) run(ctx context.Context) error { return wait.For(ctx, w.Session, w.observer().look) }
 
@@ -157,7 +157,7 @@ func (w *observer) judge(r kube.Resource, live *unstructured.Unstructured, waite
 	if w.Until == nil {
 		first, seen := w.first[live.GetUID()]
 		if !seen {
-			first = firstSight{wait.Target{Key: r.Key(live.GetNamespace(), live.GetName()), Applied: live}, waited}
+			first = firstSeen{wait.Target{Key: r.Key(live.GetNamespace(), live.GetName()), Applied: live}, waited}
 			w.first[live.GetUID()] = first
 		}
 		return first.Judge(w.Session, live, waited-first.waited)

@@ -22,7 +22,7 @@ import (
 type Attempt struct {
 	Upgrade *checkpoint.Upgrade // nil in a sync
 	Applied *checkpoint.Applied // nil before the first installation
-	// Past stands in for Upgrade where that is nil. It has the checkpoints of the applied release.
+	// Past takes the place of Upgrade where that is nil. It has the checkpoints of the applied release.
 	Past *checkpoint.Upgrade
 	// Unlocked is set in step verify, which has no lock and records nothing.
 	Unlocked bool
@@ -38,7 +38,7 @@ type Attempt struct {
 	FollowsUpgrade, FollowsScript bool
 	// WillPrepare tells the check hook that its run goes through prepare.
 	WillPrepare bool
-	// Grace, unless it is 0, stands in for that of the options.
+	// Grace, unless it is 0, takes the place of that of the options.
 	Grace time.Duration
 	// SaveParts stores which parts of a running step are done, before it returns.
 	SaveParts func(done []steps.Digest) error
@@ -50,7 +50,7 @@ type Attempt struct {
 	ReadScript func(steps.Step) scripttext.Text
 	// ShowSecrets has the diffs of a preview left unmasked.
 	ShowSecrets bool
-	// Given stands in for the facts of a record, where a step is only rendered.
+	// Given takes the place of the facts of a record, where a step is only rendered.
 	Given steps.Facts
 }
 

@@ -67,7 +67,7 @@ func (e *Env) Inspect(ctx context.Context, a Attempt, pass *apply.Pass, objects 
 	later := e.appliedLater(a)
 	objects = slices.DeleteFunc(slices.Clone(objects), func(o *object.Object) bool { return job.RunsOnce(o.ID().Kind) || later[o.ID()] })
 	kinds := sync.OnceValues(func() (*kube.Kinds, error) { return e.Session.Kinds(ctx) })
-	for _, s := range pass.Standings(ctx, objects) {
+	for _, s := range pass.Comparisons(ctx, objects) {
 		if apierrors.IsForbidden(s.Err) {
 			in.Denied = cmp.Or(in.Denied, s.Err)
 			continue
@@ -107,7 +107,7 @@ func (a Attempt) RanSince() []steps.Step {
 	})
 }
 
-func (in *Inspection) judge(a Attempt, s apply.Standing, named scripttext.Object) {
+func (in *Inspection) judge(a Attempt, s apply.Comparison, named scripttext.Object) {
 	if s.Gone() {
 		if !a.DeletedByRelease(named) {
 			in.Broken = append(in.Broken, s.Object)

@@ -81,7 +81,7 @@ func (a *attempt) awaitDeployed(ctx context.Context, r *release.Release) (whole 
 	objects, _ := a.objectsOf(r) // They were checked before it was stored.
 	byHook := func(c apply.FieldChange) bool { return a.madeByHook(r, c) }
 	var targets []wait.Target
-	for _, s := range a.objectPass(apply.Comparing, r, nil).Standings(ctx, slices.DeleteFunc(objects, runsOnce)) {
+	for _, s := range a.objectPass(apply.Comparing, r, nil).Comparisons(ctx, slices.DeleteFunc(objects, runsOnce)) {
 		if s.Err != nil {
 			return false, fmt.Errorf("%s: %w", s.Ref, s.Err)
 		}

@@ -29,7 +29,7 @@ import (
 type address struct {
 	chart, repo, version string
 	plainHTTP            bool
-	// packed, if set, has a copy that stands in for the download.
+	// packed, if set, has a copy that takes the place of the download.
 	packed *steps.Packed
 }
 

@@ -22,7 +22,7 @@ import (
 
 func (a *attempt) packed() *steps.Packed { return a.step.Release.Home(a.step.Step).Packed() }
 
-// keep comes before any subchart is turned off, as a site's values may turn it on.
+// keep comes before any subchart is turned off, as a cluster's values may turn it on.
 func (a *attempt) keep(ctx context.Context, loaded *chart.Chart) error {
 	if a.Keep == nil {
 		return nil

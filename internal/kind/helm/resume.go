@@ -103,7 +103,7 @@ func (a *attempt) endJobs(ctx context.Context, objects []*object.Object, makeRoo
 		if err != nil {
 			return err
 		}
-		fate, live, err := job.Settle(ctx, a.cluster, key, func(*unstructured.Unstructured) job.Origin { return job.Abandoned })
+		fate, live, err := job.AwaitFate(ctx, a.cluster, key, func(*unstructured.Unstructured) job.Origin { return job.Abandoned })
 		if err != nil {
 			return err
 		}

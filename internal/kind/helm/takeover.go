@@ -40,7 +40,7 @@ func (h history) takenOver() *release.Release {
 		if r.Info.Status == status.StatusUninstalled {
 			break
 		}
-		// Helm copies the label to its own revisions, so it outlasts the trimming of the step's.
+		// Helm copies the label to its own revisions, so it survives the trimming of the step's.
 		if r.Labels[revisionLabel] != "" {
 			return nil
 		}

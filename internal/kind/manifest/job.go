@@ -49,7 +49,7 @@ func (r *rollout) runJob(ctx context.Context, out *apply.Outcome, want *unstruct
 	originOf := func(live *unstructured.Unstructured) job.Origin { return origin(live, want, edited) }
 	fate := job.FactsOf(out.Before, originOf(out.Before)).Fate()
 	if !r.pass.Dry() && (fate == job.Wait || fate == job.Stop) {
-		fate, out.Before, err = job.Settle(ctx, r.Session, out.Key, originOf)
+		fate, out.Before, err = job.AwaitFate(ctx, r.Session, out.Key, originOf)
 		if err != nil {
 			return err
 		}

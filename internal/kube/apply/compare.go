@@ -20,8 +20,8 @@ import (
 
 // This file finds out whether objects are still as applying them has left them.
 
-// Standing is how an object stands to its manifest.
-type Standing struct {
+// Comparison says how an object differs from its manifest.
+type Comparison struct {
 	*Outcome
 	// Changes are the fields that it no longer has as its manifest sets them. Those that controllers have changed do not count.
 	Changes []FieldChange
@@ -40,15 +40,15 @@ type FieldChange struct {
 }
 
 // Gone reports an object that does not exist, or is being deleted.
-func (s Standing) Gone() bool {
+func (s Comparison) Gone() bool {
 	return s.Err == nil && (s.Before == nil || s.Before.GetDeletionTimestamp() != nil)
 }
 
-// Standings reads the objects into Before. It makes a dry run only of one that looks different. The pass has to be [Comparing].
-func (p *Pass) Standings(ctx context.Context, objects []*object.Object) []Standing {
+// Comparisons reads the objects into Before. It makes a dry run only of one that looks different. The pass has to be [Comparing].
+func (p *Pass) Comparisons(ctx context.Context, objects []*object.Object) []Comparison {
 	objects = p.withoutRemoved(ctx, objects)
 	p.objects = objects
-	var all []Standing
+	var all []Comparison
 	var wants []*unstructured.Unstructured
 	var keys []kube.Key
 	var places []int
@@ -72,7 +72,7 @@ func (p *Pass) Standings(ctx context.Context, objects []*object.Object) []Standi
 			keys = append(keys, out.Key)
 			places = append(places, len(all))
 		}
-		all = append(all, Standing{Outcome: out})
+		all = append(all, Comparison{Outcome: out})
 	}
 	found := p.GetAll(ctx, keys)
 	kube.Parallel(len(keys), func(i int) {

@@ -42,7 +42,7 @@ func (p *Pass) switchStrategy(ctx context.Context, out *Outcome, want *unstructu
 
 type sender func(*unstructured.Unstructured) (*unstructured.Unstructured, error)
 
-// tryWithStrategy stands in for that in a dry run, which can make only one change.
+// tryWithStrategy takes the place of that in a dry run, which can make only one change.
 func tryWithStrategy(want *unstructured.Unstructured, field string, send sender) (*unstructured.Unstructured, error) {
 	rest := want.DeepCopy()
 	unstructured.RemoveNestedField(rest.Object, "spec", field)

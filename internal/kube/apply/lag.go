@@ -19,11 +19,11 @@ var (
 	notInSchema = regexp.MustCompile(`field not declared in schema|failed to create typed patch object|unknown field`)
 )
 
-// ErrNotYet marks an error of a [Strategy] that an earlier step may settle.
+// ErrNotYet marks an error of a [Strategy] that an earlier step may fix.
 var ErrNotYet = errors.New("apply it in this step or an earlier one")
 
-// lacksGroundwork reports an error that may only mean that something which the object needs is not there yet.
-func (p *Pass) lacksGroundwork(o *object.Object, err error) bool {
+// lacksPrerequisite reports an error that may only mean that something which the object needs is not there yet.
+func (p *Pass) lacksPrerequisite(o *object.Object, err error) bool {
 	if errors.Is(err, kube.ErrNotServed) || lagging.MatchString(err.Error()) {
 		return true
 	}
@@ -33,7 +33,7 @@ func (p *Pass) lacksGroundwork(o *object.Object, err error) bool {
 
 // mayLag adds a field that something other than the release has just given to a CRD.
 func (p *Pass) mayLag(o *object.Object, err error) bool {
-	return p.lacksGroundwork(o, err) || (object.IsCustom(o.Unstructured) && notInSchema.MatchString(err.Error()))
+	return p.lacksPrerequisite(o, err) || (object.IsCustom(o.Unstructured) && notInSchema.MatchString(err.Error()))
 }
 
 // uncheckable reports a dry run that failed only because what the object needs is not there yet.
@@ -41,12 +41,12 @@ func (p *Pass) uncheckable(o *Outcome) bool {
 	if !o.failed() {
 		return false
 	}
-	for _, unsettled := range []error{ErrNotYet, errUnknown, errNotAdopted, errRetiredManagers} {
-		if errors.Is(o.Err, unsettled) {
+	for _, forNow := range []error{ErrNotYet, errUnknown, errNotAdopted, errRetiredManagers} {
+		if errors.Is(o.Err, forNow) {
 			return true
 		}
 	}
-	return apierrors.IsNotFound(o.Err) || p.leftToAction(o) || p.lacksGroundwork(o.Object, o.Err) || p.changesRulesFor(o)
+	return apierrors.IsNotFound(o.Err) || p.leftToAction(o) || p.lacksPrerequisite(o.Object, o.Err) || p.changesRulesFor(o)
 }
 
 // changesRulesFor reports a refusal by a namespace's quota, limits or Pod Security level, where the release itself sets those.

@@ -43,7 +43,7 @@ func (p *Pass) withoutRemoved(ctx context.Context, objects []*object.Object) []*
 			return p.deletesKind(o)
 		}
 		stays, err := p.afterActions(ctx, &Outcome{Key: r.Key(o.GetNamespace(), o.GetName())}, o.DeepCopy())
-		return !stays && err == nil // The object's own turn reports an error.
+		return !stays && err == nil // Applying or comparing it reports an error.
 	})
 }
 
@@ -158,7 +158,7 @@ func patchLocally(want, live *unstructured.Unstructured, action *steps.Patch) er
 		foldStrings(body)
 	}
 	if live != nil {
-		keepStanding(body, want.Object, live.Object)
+		dropLostFields(body, want.Object, live.Object)
 	}
 	text, _ = json.Marshal(body) // It came from JSON.
 	if typed, unknown := scheme.Scheme.New(want.GroupVersionKind()); action.Strategic && unknown == nil {
@@ -183,15 +183,15 @@ func foldStrings(body fields) {
 	}
 }
 
-// keepStanding takes out of a patch what the manifest does not set, and the object no longer has. A controller may have taken such a field for a request.
-func keepStanding(patch, want, live fields) {
+// dropLostFields takes out of a patch what the manifest does not set, and the object no longer has. A controller may have taken such a field for a request.
+func dropLostFields(patch, want, live fields) {
 	for key, value := range patch {
 		_, wanted := want[key]
 		inner, isMap := value.(fields)
 		if isMap {
 			wantInner, _ := want[key].(fields)
 			liveInner, _ := live[key].(fields)
-			keepStanding(inner, wantInner, liveInner)
+			dropLostFields(inner, wantInner, liveInner)
 		}
 		gone := (isMap && len(inner) == 0) || (!isMap && !has(live[key], value))
 		if !wanted && gone && !strings.HasPrefix(key, "$") {

@@ -26,7 +26,7 @@ type Options struct {
 	Compare bool
 	// Release is what all of the release's steps bring.
 	Release object.Set
-	// Pending are the actions that are yet to run before the step. A forecast leaves to them what they may settle.
+	// Pending are the actions that are yet to run before the step. A forecast leaves to them what they may fix.
 	Pending []steps.Action
 	// Later are the actions that have run after the step, for a pass that is not to take their work back.
 	Later []LaterAction
@@ -55,7 +55,7 @@ const (
 	Applying   Mode = iota
 	Checking        // for preflight, without the requests that only serve a warning or a diff
 	Previewing      // for a diff
-	Comparing       // for [Pass.Standings]
+	Comparing       // for [Pass.Comparisons]
 	salvaging       // after a failure: the rest is only tried out, to report its faults too
 )
 

@@ -133,8 +133,8 @@ func (p *Pass) applyWave(ctx context.Context, wave []*object.Object) []*Outcome 
 	kube.Parallel(len(wave), func(i int) { outcomes[i] = p.applyPatiently(p.About(ctx, wave[i].Ref(), p.Dry()), wave[i]) })
 	if !p.Dry() {
 		// These take effect only once their controllers have seen them.
-		groundwork := []object.Kind{object.Namespace, object.Definition, object.Quota}
-		p.Await(ctx, slices.DeleteFunc(slices.Clone(outcomes), func(o *Outcome) bool { return !slices.Contains(groundwork, o.Object.Kind()) }))
+		prerequisites := []object.Kind{object.Namespace, object.Definition, object.Quota}
+		p.Await(ctx, slices.DeleteFunc(slices.Clone(outcomes), func(o *Outcome) bool { return !slices.Contains(prerequisites, o.Object.Kind()) }))
 	}
 	return outcomes
 }

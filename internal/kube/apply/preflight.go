@@ -89,7 +89,7 @@ func (c *preflight) mayBeWritten(ctx context.Context, o *object.Object) bool {
 	return missing == ""
 }
 
-// mustFail reports a dry run whose fault lies in the object itself, so that no earlier step can settle it.
+// mustFail reports a dry run whose fault lies in the object itself, so that no earlier step can fix it.
 // A field of a built-in kind that this server lacks may come with an upgrade of the cluster, but not one that the newest Kubernetes lacks too.
 func (p *Pass) mustFail(out *Outcome) bool {
 	text := out.Err.Error()

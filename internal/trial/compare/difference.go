@@ -49,7 +49,7 @@ func (d Difference) Overlaps(other Difference) bool {
 	return d.Item == other.Item && (d.Path == other.Path || d.Path == "" || other.Path == "")
 }
 
-// OfFile reports whether it is about a file of the workspace.
+// OfFile reports whether it is about a file of the checkout.
 func (d Difference) OfFile() bool { return d.file }
 
 func (d Difference) String() string {

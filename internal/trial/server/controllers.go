@@ -20,8 +20,8 @@ import (
 
 const cleanupFinalizer = "customresourcecleanup.apiextensions.k8s.io"
 
-// Settle does what controllers would do about the writes so far.
-func (s *Server) Settle(ctx context.Context) error {
+// RunControllers does what controllers would do about the writes so far.
+func (s *Server) RunControllers(ctx context.Context) error {
 	for {
 		if err := s.store.commit(ctx, transaction{}); err != nil {
 			return err
@@ -52,9 +52,9 @@ func isAnOperators(finalizer string) bool {
 	}, finalizer)
 }
 
-// FinishDeletions is [Server.Settle], and also removes the objects that wait for an operator's finalizer.
+// FinishDeletions is [Server.RunControllers], and also removes the objects that wait for an operator's finalizer.
 func (s *Server) FinishDeletions(ctx context.Context) error {
-	if err := s.Settle(ctx); err != nil {
+	if err := s.RunControllers(ctx); err != nil {
 		return err
 	}
 	for _, e := range s.store.all() {
@@ -64,7 +64,7 @@ func (s *Server) FinishDeletions(ctx context.Context) error {
 			}
 		}
 	}
-	return s.Settle(ctx)
+	return s.RunControllers(ctx)
 }
 
 func (s *Server) reconcile(ctx context.Context, e *entry) error {

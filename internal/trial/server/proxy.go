@@ -36,7 +36,7 @@ type Proxy struct {
 
 // Observer hears of the writes that pass, one at a time. It may shut the proxy.
 type Observer struct {
-	// Before is called when it is a write's turn, and After once the cluster has taken it, before the client hears of that.
+	// Before is called when a write is next, and After once the cluster has taken it, before the client hears of that.
 	Before, After func(Write)
 }
 
@@ -94,7 +94,7 @@ func (p *Proxy) Kubeconfig(context string) ([]byte, error) {
 // Open lets requests through.
 func (p *Proxy) Open(o Observer) { p.run.Store(&o) }
 
-// Shut refuses all further requests, and those writes that wait for their turn.
+// Shut refuses all further requests, and the writes that are still waiting.
 func (p *Proxy) Shut() { p.run.Store(nil) }
 
 // BetweenWrites waits for the write that is under way, and keeps the next waiting while it calls do.

@@ -19,7 +19,7 @@ import (
 
 const (
 	definitionKind = "CustomResourceDefinition.apiextensions.k8s.io"
-	settleTimeout  = time.Minute
+	awaitTimeout   = time.Minute
 	// policyLag is how long the server may go by an admission policy that has changed.
 	policyLag = 1200 * time.Millisecond
 )
@@ -134,7 +134,7 @@ func servedVersions(definition *entry) (names []string) {
 }
 
 func await(ctx context.Context, failure string, holds func() bool) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, settleTimeout, errors.New(failure))
+	ctx, cancel := context.WithTimeoutCause(ctx, awaitTimeout, errors.New(failure))
 	defer cancel()
 	for !holds() {
 		if err := clock.Sleep(ctx, pollInterval/4); err != nil {

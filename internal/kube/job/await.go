@@ -12,8 +12,8 @@ import (
 	"github.com/step-upgrade/step/internal/kube/wait"
 )
 
-// Settle waits for as long as a Job's fate is [Wait]. It returns its fate after that, and the Job, which is nil if there is none.
-func Settle(ctx context.Context, s *kube.Session, key kube.Key, originOf func(live *unstructured.Unstructured) Origin) (Fate, *unstructured.Unstructured, error) {
+// AwaitFate waits for as long as a Job's fate is [Wait]. It returns its fate after that, and the Job, which is nil if there is none.
+func AwaitFate(ctx context.Context, s *kube.Session, key kube.Key, originOf func(live *unstructured.Unstructured) Origin) (Fate, *unstructured.Unstructured, error) {
 	var fate Fate
 	var live *unstructured.Unstructured
 	err := wait.For(ctx, s, func(ctx context.Context, watch *wait.Watch) ([]wait.Status, error) {

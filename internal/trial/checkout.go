@@ -13,10 +13,10 @@ import (
 	"github.com/step-upgrade/step/internal/trial/workcopy"
 )
 
-// This file makes the copy of the workspace, and leads runs into it.
+// This file makes the copy of the checkout, and leads runs into it.
 
-// copyWorkspace also works out the variables and flags that lead into the copy. The folder tools ends the PATH.
-func (sb *sandbox) copyWorkspace(ctx context.Context, tools string) error {
+// copyCheckout also works out the variables and flags that lead into the copy. The folder tools ends the PATH.
+func (sb *sandbox) copyCheckout(ctx context.Context, tools string) error {
 	workdir, err := os.Getwd()
 	if err != nil {
 		return err
