@@ -137,26 +137,46 @@ const december = 12
 // route finds the fewest upgrades that lead to a version, or nil. It keeps to the tree's
 // releases if it can, and else names the minor versions that the tree lacks.
 func route(tree *steps.Tree, from, to version.Version) []version.Version {
+	if stops := shortestRoute(tree, from, to, true); stops != nil {
+		return stops
+	}
+	return shortestRoute(tree, from, to, false)
+}
+
+// shortestRoute is nil if there is none. With inTree, it stops only at the tree's releases on its way.
+func shortestRoute(tree *steps.Tree, from, to version.Version, inTree bool) []version.Version {
 	const most = 5000 // versions to look at
-	for _, inTree := range []bool{true, false} {
-		visited := map[version.Version]bool{from: true}
-		queue := [][]version.Version{{from}}
-		for len(queue) > 0 && len(visited) < most {
-			path := queue[0]
-			queue = queue[1:]
-			at := path[len(path)-1]
-			if Enters(tree, at, to.Release()) {
-				return append(path[1:], to)
-			}
-			for _, next := range onward(tree, at, to.Release(), inTree) {
-				if !visited[next] && Enters(tree, at, next.Release()) {
-					visited[next] = true
-					queue = append(queue, append(slices.Clone(path), next))
-				}
+	visited := map[version.Version]bool{from: true}
+	queue := [][]version.Version{{from}}
+	for len(queue) > 0 && len(visited) < most {
+		path := queue[0]
+		queue = queue[1:]
+		at := path[len(path)-1]
+		if Enters(tree, at, to.Release()) {
+			return append(path[1:], to)
+		}
+		for _, next := range onward(tree, at, to.Release(), inTree) {
+			if !visited[next] && Enters(tree, at, next.Release()) {
+				visited[next] = true
+				queue = append(queue, append(slices.Clone(path), next))
 			}
 		}
 	}
 	return nil
+}
+
+// leadingTo lists, oldest first, the stops after a version from which the tree's releases lead to a goal.
+// It works back from the goal, so that it looks at each stop once.
+func leadingTo(tree *steps.Tree, from version.Version, goal version.Release) (leading []version.Version) {
+	stops := onward(tree, from, goal, true)
+	slices.SortFunc(stops, version.Version.Compare)
+	for _, stop := range slices.Backward(stops) {
+		enters := func(later version.Version) bool { return Enters(tree, stop, later.Release()) }
+		if Enters(tree, stop, goal) || slices.ContainsFunc(leading, enters) {
+			leading = slices.Insert(leading, 0, stop)
+		}
+	}
+	return leading
 }
 
 // onward lists the versions worth a stop between at and goal: each release's first, and

@@ -61,23 +61,22 @@ func Hops(tree *steps.Tree, r *checkpoint.Record, request Request) ([]Request, e
 
 // everyStop lists the versions between two that lead through each of the tree's releases that can be entered and left again.
 func everyStop(tree *steps.Tree, from, to version.Version) (stops []version.Version, found bool) {
-	leg := func(from, to version.Version) []version.Version {
-		stops := route(tree, from, to)
-		if slices.ContainsFunc(stops, func(v version.Version) bool { return tree.Folder(v.Release()) == nil }) {
-			return nil
-		}
-		return stops
+	if tree.Folder(to.Release()) == nil {
+		return nil, false
 	}
+	leading := leadingTo(tree, from, to.Release())
 	at := from
 	for _, folder := range tree.Between(from.Release(), to.Release()) {
 		first := folder.Version.First()
-		there := leg(at, first)
-		if there != nil && leg(first, to) != nil {
+		if _, leads := slices.BinarySearchFunc(leading, first, version.Version.Compare); !leads {
+			continue
+		}
+		if there := shortestRoute(tree, at, first, true); there != nil {
 			stops = append(stops, there...)
 			at = first
 		}
 	}
-	last := leg(at, to)
+	last := shortestRoute(tree, at, to, true)
 	if last == nil {
 		return nil, false
 	}

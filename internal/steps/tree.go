@@ -50,15 +50,25 @@ type Folder struct {
 
 // Folder finds a release's folder, or returns nil.
 func (t *Tree) Folder(v version.Release) *Folder {
-	if i := slices.IndexFunc(t.Folders, func(f *Folder) bool { return f.Version == v }); i >= 0 {
+	if i, found := t.search(v); found {
 		return t.Folders[i]
 	}
 	return nil
 }
 
-// Between lists the folders after one release and before another.
+// search finds the place that a release has among the folders, or would have.
+func (t *Tree) search(v version.Release) (i int, found bool) {
+	return slices.BinarySearchFunc(t.Folders, v, func(f *Folder, v version.Release) int { return f.Version.Compare(v) })
+}
+
+// Between lists the folders after one release and before another. The list is a part of the tree's own, and must not be changed.
 func (t *Tree) Between(after, before version.Release) []*Folder {
-	return slices.DeleteFunc(slices.Clone(t.Folders), func(f *Folder) bool { return f.Version.Compare(after) <= 0 || f.Version.Compare(before) >= 0 })
+	start, found := t.search(after)
+	if found {
+		start++
+	}
+	end, _ := t.search(before)
+	return slices.Clip(t.Folders[start:max(start, end)])
 }
 
 func (t *Tree) loader() *loader {
@@ -105,7 +115,6 @@ func Open(dir string, settings *Settings) (*Tree, error) {
 			l.problems.Addf(e.path, 0, "is not read: stages belong in a release's folder, such as v1.1/, or in common/")
 		}
 	}
-	slices.SortFunc(t.Folders, func(a, b *Folder) int { return a.Version.Compare(b.Version) })
 	return t, l.problems.Err()
 }
 
@@ -119,13 +128,14 @@ func (t *Tree) Reopen(settings *Settings) (*Tree, error) {
 func (t *Tree) addFolder(e entry, v version.Version) {
 	release := v.Release()
 	fault := e.err
+	i, taken := t.search(release)
 	switch {
 	case v != release.First():
 		fault = &Problem{Path: e.path, Text: "names a patch, but one folder serves all patches of a release; move its steps to " + release.String()}
-	case t.Folder(release) != nil:
-		fault = &Problem{Path: e.path, Text: "names the same release as " + t.Folder(release).Dir + "; keep one folder"}
+	case taken:
+		fault = &Problem{Path: e.path, Text: "names the same release as " + t.Folders[i].Dir + "; keep one folder"}
 	default:
-		t.Folders = append(t.Folders, &Folder{Version: release, Name: e.name, Dir: e.path})
+		t.Folders = slices.Insert(t.Folders, i, &Folder{Version: release, Name: e.name, Dir: e.path})
 	}
 	if fault != nil {
 		t.faultsOf[release] = append(t.faultsOf[release], fault)
