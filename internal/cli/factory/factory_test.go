@@ -2,6 +2,7 @@ package factory
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/step-upgrade/step/internal/ci"
@@ -54,4 +55,15 @@ func TestOffersNameOnlyFilesThatLast(t *testing.T) {
 	harness.Equal(t, "in a shell", fmt.Sprint(shell.Flags, shell.Values), "[[--kubeconfig upgrades/step.yaml]] ["+plan.SomeValues+"]")
 	f.CI = tekton.Task{}
 	harness.Equal(t, "the flags in a pod", len(f.Shell(nil, nil).Flags), 0)
+}
+
+func TestAKeyThatIsTakenForAPathIsNotShown(t *testing.T) {
+	f := inTree(t, "")
+	for _, length := range []int{11, 200} {
+		_, err := f.ReadKey("--sign-key", strings.Repeat("TUlH", length))
+		harness.Contains(t, fmt.Sprint(err), "is not shown")
+		harness.Equal(t, "the key is shown", strings.Contains(fmt.Sprint(err), "TUlH"), false)
+	}
+	_, err := f.ReadKey("--key", "cosign.pub")
+	harness.Contains(t, fmt.Sprint(err), "cosign.pub")
 }

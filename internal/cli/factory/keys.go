@@ -1,6 +1,7 @@
 package factory
 
 import (
+	"errors"
 	"io"
 	"os"
 	"regexp"
@@ -13,7 +14,11 @@ import (
 
 // This file reads the keys that sign and check packages.
 
-const maxKeySize = 1 << 20
+const (
+	maxKeySize = 1 << 20
+	// longestQuotedPath is shorter than any key: 32 bytes are 43 characters in base64.
+	longestQuotedPath = 40
+)
 
 // ReadKey takes a file, env://NAME or a key's own text, as the value of a flag.
 func (f *Factory) ReadKey(flag, given string) ([]byte, error) {
@@ -30,6 +35,9 @@ func (f *Factory) ReadKey(flag, given string) ([]byte, error) {
 		return nil, plan.Usagef("%s takes a file, env://NAME or the key itself; for a key in a KMS, cosign can sign, and print the public key", flag)
 	default:
 		file, err := os.Open(given)
+		if err != nil && len(given) > longestQuotedPath {
+			return nil, plan.Usagef("%s: %v. The value is not shown, as it may be a key; give a file, env://NAME or the key as PEM", flag, errors.Unwrap(err))
+		}
 		if err != nil {
 			return nil, plan.Usagef("%s: %v", flag, err)
 		}
