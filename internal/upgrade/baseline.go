@@ -66,7 +66,14 @@ func (e *Engine) replaceCorrupt(ctx context.Context, record *checkpoint.Record, 
 	record.NameCluster(e.ClusterName)
 	applied := checkpoint.NewBaseline(nil, request.To, release)
 	e.noteBaselineImages(record, applied)
+	if release != nil {
+		applied.NoteSource(e.sourceOf(ctx, release))
+	}
+	e.identify(ctx)
 	record.BaselineSalvaged(applied, request.Reason, e.locker.Stamp())
+	if release != nil {
+		record.NoteValuesFor(release.ValuesFor())
+	}
 	if err := e.locker.Overwrite(ctx, record, at); err != nil {
 		return Summary{}, err
 	}
