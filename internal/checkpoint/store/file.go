@@ -182,6 +182,10 @@ func (s *FileStore) List(context.Context) ([]Listed, error) {
 
 // KeepLog stores a failed step's last lines beside the state file, for its owner alone.
 func (s *FileStore) KeepLog(_ context.Context, _ steps.ID, tail []byte) error {
+	// A file that is there already would keep its mode.
+	if err := os.Remove(s.logPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	return os.WriteFile(s.logPath(), tail, 0o600)
 }
 

@@ -222,3 +222,14 @@ func largestRecord(t *testing.T, b backend) {
 }
 
 // The files in testdata/format1 are records as released. They are never edited: every later version has to open them whole.
+
+func TestAKeptLogIsForItsOwnerAlone(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state.json")
+	log := path + ".app.log"
+	harness.Must(t, os.WriteFile(log, nil, 0o600))
+	harness.Must(t, os.Chmod(log, 0o644))
+	harness.Must(t, store.NewFileStore(path, "app").KeepLog(t.Context(), "apply/1.sh", []byte("the last line")))
+	info, err := os.Stat(log)
+	harness.Must(t, err)
+	harness.Equal(t, "the mode", info.Mode().Perm(), 0o600)
+}
