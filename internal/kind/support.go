@@ -53,9 +53,9 @@ func (s *Set) Diagnose(ctx context.Context, report *support.Report, record *chec
 	}
 	d := &diagnosis{Set: s, Findings: report.Findings, expected: map[kube.ID]bool{}}
 	pages, err := s.inventoryStore().Load(ctx)
-	d.gap("the inventory", err)
+	d.AddGap("the inventory", err)
 	contents, err := inventory.ContentsOf(pages)
-	d.gap("the inventory", err)
+	d.AddGap("the inventory", err)
 	report.Inventory = pages
 
 	d.addUpgrade(ctx, record.Upgrade, releases)
@@ -66,22 +66,11 @@ func (s *Set) Diagnose(ctx context.Context, report *support.Report, record *chec
 
 	whyUnmasked = cmp.Or(whyUnmasked, s.learnt.unread, d.learnNamespaces(ctx))
 	if whyUnmasked != nil && d.Unready != nil {
-		d.gap("the messages of conditions and Events, which may quote a value", whyUnmasked)
+		d.AddGap("the messages of conditions and Events, which may quote a value", whyUnmasked)
 	}
 	d.Mask(s.masked, whyUnmasked == nil)
 	report.Findings = d.Findings
 	return context.Cause(ctx)
-}
-
-// gap notes, once, that the report lacks something because of an error. Without an error it does nothing.
-func (d *diagnosis) gap(what string, err error) {
-	if err == nil {
-		return
-	}
-	text := fmt.Sprintf("%s: %v", what, err)
-	if !slices.Contains(d.Gaps, text) {
-		d.Gaps = append(d.Gaps, text)
-	}
 }
 
 func (d *diagnosis) expect(ids []kube.ID, mustExist bool) {
@@ -99,7 +88,7 @@ func (d *diagnosis) addUpgrade(ctx context.Context, u *checkpoint.Upgrade, relea
 		return
 	}
 	jobs, err := d.leftJobs(ctx, u, u.Jobs, false)
-	d.gap("the upgrade's Jobs", err)
+	d.AddGap("the upgrade's Jobs", err)
 	for _, left := range jobs {
 		d.expect([]kube.ID{{Kind: left.Key.Resource.GroupKind(), Namespace: left.Key.Namespace, Name: left.Key.Name}}, false)
 	}
@@ -126,7 +115,7 @@ func (d *diagnosis) addHelmReleases(ctx context.Context, u *checkpoint.Upgrade, 
 	}
 	for _, name := range names {
 		states, ids, err := d.charts.Revisions(ctx, name)
-		d.gap("the Helm release "+name.String(), err)
+		d.AddGap("the Helm release "+name.String(), err)
 		d.Helm = append(d.Helm, states...)
 		d.expect(ids, false)
 	}
@@ -136,7 +125,7 @@ func (d *diagnosis) describeUnready(ctx context.Context) {
 	session := d.env.Session
 	kinds, err := session.Kinds(ctx)
 	if err != nil {
-		d.gap("the objects", err)
+		d.AddGap("the objects", err)
 		return
 	}
 	var keys []kube.Key
@@ -147,16 +136,16 @@ func (d *diagnosis) describeUnready(ctx context.Context) {
 			keys = append(keys, r.Key(id.Namespace, id.Name))
 			mustExist = append(mustExist, d.expected[id] && !job.RunsOnce(id.Kind))
 		} else if d.expected[id] {
-			d.gap("objects of the kind "+id.Kind.String(), err)
+			d.AddGap("objects of the kind "+id.Kind.String(), err)
 		}
 	}
 	for i, fetched := range session.GetAll(ctx, keys) {
 		d.env.Mask.Learn(fetched.Live)
 		switch key := keys[i]; {
 		case len(d.Unready) >= maxUnready:
-			d.gap("further objects", fmt.Errorf("the limit is %d", maxUnready))
+			d.AddGap("further objects", fmt.Errorf("the limit is %d", maxUnready))
 		case fetched.Err != nil:
-			d.gap(key.Ref().String(), fetched.Err)
+			d.AddGap(key.Ref().String(), fetched.Err)
 		case fetched.Live != nil:
 			d.describe(ctx, key, fetched.Live)
 		case mustExist[i]:
@@ -176,7 +165,7 @@ func (d *diagnosis) describe(ctx context.Context, key kube.Key, live *unstructur
 	case readiness.Waiting:
 	}
 	found, err := support.Describe(ctx, d.env.Session.Client, live, state)
-	d.gap("the Events or pods of "+key.Ref().String(), err)
+	d.AddGap("the Events or pods of "+key.Ref().String(), err)
 	d.Unready = append(d.Unready, found...)
 }
 

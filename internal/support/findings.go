@@ -3,6 +3,8 @@
 package support
 
 import (
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/step-upgrade/step/internal/steps"
@@ -71,4 +73,15 @@ type Sign struct {
 	// Message is free text, so it is there only if it could be masked.
 	Message string `json:"message,omitempty"`
 	At      string `json:"at,omitempty"`
+}
+
+// AddGap notes, once, that the report lacks something because of an error. Without an error it does nothing.
+func (f *Findings) AddGap(what string, err error) {
+	if err == nil {
+		return
+	}
+	text := fmt.Sprintf("%s: %v", what, err)
+	if !slices.Contains(f.Gaps, text) {
+		f.Gaps = append(f.Gaps, text)
+	}
 }

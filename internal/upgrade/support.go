@@ -28,13 +28,8 @@ func (e *Engine) Report(ctx context.Context, withLog bool, treeFaults error) (*s
 		return nil, &plan.Refusal{Cause: plan.NoRecord, Headline: fmt.Sprintf("%s has no record, so there is nothing to report", record.Name)}
 	}
 	report := &support.Report{Facts: support.Facts{Made: e.now().UTC().Truncate(time.Second), Step: e.Version, Name: record.Name, Written: snapshot.Written}}
-	gap := func(what string, err error) {
-		if err != nil {
-			report.Gaps = append(report.Gaps, fmt.Sprintf("%s: %v", what, err))
-		}
-	}
 	peers, err := e.peers(ctx, record.Name)
-	gap("the other components' records", err)
+	report.AddGap("the other components' records", err)
 	report.Records = map[steps.Component][]byte{}
 	for _, r := range append(peers, record) {
 		if report.Records[r.Name], err = checkpoint.Encode(r); err != nil {
@@ -43,14 +38,14 @@ func (e *Engine) Report(ctx context.Context, withLog bool, treeFaults error) (*s
 	}
 	if stopped := (plan.Situation{Record: record}).Stopped(); withLog && stopped != nil && stopped.Log {
 		report.Log, err = e.Logs.KeptLog(ctx)
-		gap("the kept log", err)
+		report.AddGap("the kept log", err)
 	} else if withLog {
-		gap("the kept log", errors.New("none was kept"))
+		report.AddGap("the kept log", errors.New("none was kept"))
 	}
 	if e.Cluster != nil {
 		kubernetes, err := e.Cluster.Version(ctx)
 		report.Kubernetes = kubernetes.String()
-		gap("the version of Kubernetes", err)
+		report.AddGap("the version of Kubernetes", err)
 	}
 	releases, whyUnmasked := e.releasesToMask(record)
 	return report, e.Drivers.Diagnose(ctx, report, record, releases, cmp.Or(treeFaults, whyUnmasked))
