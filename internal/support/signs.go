@@ -89,6 +89,12 @@ func eventsOf(ctx context.Context, c *kube.Client, o metav1.Object) (signs []Sig
 
 // Mask passes all text through a mask. Unless that knows every secret, it drops the messages.
 func (f *Findings) Mask(mask func(string) string, knowsAll bool) {
+	for i := range f.Helm {
+		h := &f.Helm[i]
+		h.Namespace = mask(h.Namespace)
+		h.Release = mask(h.Release)
+		h.Chart = mask(h.Chart)
+	}
 	for i := range f.Unready {
 		o := &f.Unready[i]
 		o.Namespace = mask(o.Namespace)

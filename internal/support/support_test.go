@@ -80,3 +80,11 @@ func TestFreeTextStaysOnlyIfAllSecretsAreKnown(t *testing.T) {
 		}
 	}
 }
+
+func TestTheNamesOfHelmReleasesAreMasked(t *testing.T) {
+	got := support.Findings{Helm: []support.HelmRevision{{Namespace: "hunter2", Release: "hunter2", Chart: "hunter2-1.0"}}}
+	got.Mask(strings.NewReplacer("hunter2", "***").Replace, true)
+	if diff := cmp.Diff([]support.HelmRevision{{Namespace: "***", Release: "***", Chart: "***-1.0"}}, got.Helm); diff != "" {
+		t.Error(diff)
+	}
+}

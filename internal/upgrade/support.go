@@ -77,5 +77,29 @@ func (e *Engine) releasesToMask(record *checkpoint.Record) (list []driver.Attemp
 	if len(e.Settings.Given) < record.GivenValues().Files {
 		whyUnmasked = errors.New("the last run had --values, and this one lacks them")
 	}
-	return list, whyUnmasked
+	return list, cmp.Or(whyUnmasked, e.checkEarlierIsKnown(record))
+}
+
+// checkEarlierIsKnown fails if a rollback has applied other steps or values than those at hand, as with --previous or --previous-values.
+// The record does not have the second flag, so only the digests tell.
+func (e *Engine) checkEarlierIsKnown(record *checkpoint.Record) error {
+	earlier := record.Applied
+	if record.Upgrade.RollsBack() {
+		earlier = record.Upgrade.Rollback.Earlier
+	} else if record.Upgrade != nil || earlier == nil || earlier.RolledBack == nil {
+		return nil
+	}
+	v := earlier.Version.Release()
+	e.salter.Follow(v, record.DigestsBack(earlier))
+	release, err := e.read(e.Tree, v)
+	if release == nil || err != nil {
+		return fmt.Errorf("%s cannot be read from this tree", v)
+	}
+	for _, applied := range earlier.Steps {
+		step, _ := release.Step(applied.ID)
+		if applied.ID.Stage() == steps.Apply && applied.Digest != "" && applied.Digest != step.Digest {
+			return fmt.Errorf("the rollback to %s has other steps or values than this run", earlier)
+		}
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package upgrade_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -15,10 +16,12 @@ import (
 // maskedReleases notes the releases whose values a report is told to mask.
 type maskedReleases struct {
 	*process
-	names []string
+	names       []string
+	whyUnmasked error
 }
 
-func (m *maskedReleases) Diagnose(_ context.Context, _ *support.Report, _ *checkpoint.Record, releases []driver.Attempt, _ error) error {
+func (m *maskedReleases) Diagnose(_ context.Context, _ *support.Report, _ *checkpoint.Record, releases []driver.Attempt, whyUnmasked error) error {
+	m.whyUnmasked = whyUnmasked
 	for _, a := range releases {
 		m.names = append(m.names, a.Release.Name)
 	}
@@ -43,4 +46,16 @@ func TestAReportMasksTheReleaseThatARollbackApplies(t *testing.T) {
 	_, err = engine.Report(t.Context(), false, nil)
 	harness.Must(t, err)
 	harness.Contains(t, strings.Join(masked.names, " "), "v1.0")
+	harness.Must(t, masked.whyUnmasked)
+
+	for want, files := range map[string]map[string]string{
+		"v1.0 cannot be read":   {"v1.1/apply/1.sh": "new"},
+		"other steps or values": {"v1.0/apply/1.sh": "other", "v1.1/apply/1.sh": "new"},
+	} {
+		engine = p.runner(loadTree(t, files), ttl, 0)
+		engine.Drivers = masked
+		_, err = engine.Report(t.Context(), false, nil)
+		harness.Must(t, err)
+		harness.Contains(t, fmt.Sprint(masked.whyUnmasked), want)
+	}
 }
