@@ -3,10 +3,12 @@ package checkpoint
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-// This file tracks the content of remote charts, which can change under the same version.
+// This file tracks the content of remote charts, which can change under the same version, and the Helm releases of an upgrade.
 
 // FeatureCharts is needed while a step that takes an approval has yet to run, and that approval is about a remote chart.
 // A runner that ignored that would apply a chart that nobody has approved.
@@ -50,4 +52,26 @@ func (u *Upgrade) approvesCharts() bool {
 	return u != nil && slices.ContainsFunc(u.Steps, func(s Step) bool {
 		return s.Approve != "" && !s.State.Settled() && len(u.chartsFrom(s.ID)) > 0
 	})
+}
+
+// HelmReleases lists, each once, those of which the upgrade may have made a revision. The upgrade may be nil.
+func (u *Upgrade) HelmReleases() (names []types.NamespacedName) {
+	if u == nil {
+		return nil
+	}
+	add := func(namespace, release string) {
+		name := types.NamespacedName{Namespace: namespace, Name: release}
+		if release != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	for _, s := range u.Steps {
+		add(s.Helm.Namespace, s.Helm.Release)
+	}
+	for _, source := range u.Jobs { // A step that was killed has noted no revision.
+		if source.Kind == ChartJobs {
+			add(source.Namespace, source.Name)
+		}
+	}
+	return names
 }

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -37,4 +38,17 @@ func TestAnApprovalCoversTheChartsThatWereKnown(t *testing.T) {
 	check("with another", true, true)
 	first.Waive(Done, "by hand", nil)
 	check("past the approval", false, false)
+}
+
+func TestHelmReleasesIncludeThatOfAKilledStep(t *testing.T) {
+	var done Step
+	done.Helm.Namespace = "shop"
+	done.Helm.Release = "db"
+	u := &Upgrade{
+		Steps: []Step{done, {}},
+		Jobs:  []JobSource{{Kind: ChartJobs, Namespace: "shop", Name: "db"}, {Kind: ChartJobs, Namespace: "shop", Name: "web"}},
+	}
+	if got := fmt.Sprint(u.HelmReleases()); got != "[shop/db shop/web]" {
+		t.Errorf("got %s", got)
+	}
 }

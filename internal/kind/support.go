@@ -107,9 +107,8 @@ func (d *diagnosis) addUpgrade(ctx context.Context, u *checkpoint.Upgrade, relea
 }
 
 func (d *diagnosis) addHelmReleases(ctx context.Context, u *checkpoint.Upgrade, names []types.NamespacedName) {
-	for _, step := range cmp.Or(u, &checkpoint.Upgrade{}).Steps {
-		name := types.NamespacedName{Namespace: step.Helm.Namespace, Name: step.Helm.Release}
-		if step.Helm.Revision > 0 && !slices.Contains(names, name) {
+	for _, name := range slices.Concat(u.HelmReleases(), u.Forward().HelmReleases()) {
+		if !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
