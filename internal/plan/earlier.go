@@ -62,6 +62,11 @@ func (w *WayBack) otherTree(headline string, changes []change) *Refusal {
 	if !source.IsZero() {
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: "applied", Text: "from " + source.String()})
 	}
+	if w.mayLackOnlyValues(changes) {
+		withValues := w.again()
+		withValues.PreviousValues = []string{SomeValues}
+		refusal.Offers = append(refusal.Offers, Advise(fmt.Sprintf("If %s had other --values, give those in place of %s", w.To, SomeValues), withValues))
+	}
 	again := w.again()
 	again.Previous = source.Pinned()
 	if source.Package != "" && w.Previous != again.Previous {
@@ -88,4 +93,10 @@ func (w *WayBack) otherTree(headline string, changes []change) *Refusal {
 			Advise("Only if you have mended them on purpose", ResolveRequest{IDs: redo, Choice: Redo, Reason: "run it as it is now"}, w.again()))
 	}
 	return refusal
+}
+
+// mayLackOnlyValues reports whether --previous-values alone may be what is missing. Once that flag is given, the tree is the likelier cause.
+func (w *WayBack) mayLackOnlyValues(changes []change) bool {
+	onlyValues := len(changes) > 0 && !slices.ContainsFunc(changes, func(c change) bool { return c.what != aValue })
+	return onlyValues && w.Earlier.Given.Files > 0 && w.PreviousValues() == nil
 }
