@@ -120,7 +120,7 @@ func (u *Upgrade) StaleOutputs() (stale []StaleOutput) {
 		if !s.State.Settled() {
 			break
 		}
-		if u.RollsBack() {
+		if u.RollsBack() && len(s.Uses) > 0 {
 			now = u.Outputs(s.ID)
 		}
 		for _, key := range slices.Sorted(maps.Keys(s.Uses)) {

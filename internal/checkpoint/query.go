@@ -60,6 +60,10 @@ func (u *Upgrade) Next() *Step {
 	if i := slices.IndexFunc(u.Steps, func(s Step) bool { return !s.State.Settled() && !s.Verify }); i >= 0 {
 		return &u.Steps[i]
 	}
+	return u.firstUnsettled()
+}
+
+func (u *Upgrade) firstUnsettled() *Step {
 	return u.First(func(s State) bool { return !s.Settled() })
 }
 

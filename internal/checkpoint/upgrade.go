@@ -83,7 +83,7 @@ func (r *Record) Open(u *Upgrade, events []Event, stamp Stamp) {
 // of an upgrade that does so, and it refuses while any step is unsettled.
 func (r *Record) Finish(stamp Stamp) error {
 	u := r.Upgrade
-	if s := u.First(func(s State) bool { return !s.Settled() }); s != nil {
+	if s := u.firstUnsettled(); s != nil {
 		return fmt.Errorf("cannot record %s as applied: %s is %s", u.To, s.ID, s.State)
 	}
 	if len(u.Effects) > 0 {

@@ -36,6 +36,12 @@ func (e *Engine) CheckRelease(release *steps.Release) error {
 	return problems.Err()
 }
 
+// CheckAllButScripts is for a command that renders a release's steps, and runs none.
+func (e *Engine) CheckAllButScripts(release *steps.Release) error {
+	declared := slices.DeleteFunc(release.Readable(), func(s steps.Step) bool { return s.Kind == steps.Script })
+	return e.Drivers.Check(driver.Work{Release: release, Steps: declared})
+}
+
 // checkDowns finds a way back that is broken before anybody needs it.
 func (e *Engine) checkDowns(release *steps.Release) error {
 	downs := release.Downs()

@@ -36,10 +36,8 @@ func (e *Engine) Dropped(ctx context.Context, record *checkpoint.Record, p *plan
 
 // updateInventory comes after a checkpoint, so that a kill in it repeats no step.
 func (r *run) updateInventory(moment inventory.Moment) error {
-	if r.unsaved != nil {
-		if err := r.save(0); err != nil {
-			return err
-		}
+	if err := r.saveIfUnsaved(); err != nil {
+		return err
 	}
 	err := r.Drivers.UpdateInventory(r.work, moment, r.inventoryInput(r.plan.Release, r.record.Applied, r.upgrade))
 	if err == nil {

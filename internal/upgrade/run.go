@@ -270,10 +270,8 @@ func (r *run) attemptAt(a plan.RunStep) driver.Attempt {
 
 // cleanUp comes after the last step's checkpoint. Its failure is no failure of the run: the next run cleans up again.
 func (r *run) cleanUp(list []steps.Step) error {
-	if r.unsaved != nil {
-		if err := r.save(0); err != nil {
-			return err
-		}
+	if err := r.saveIfUnsaved(); err != nil {
+		return err
 	}
 	changes, err := r.Drivers.CleanUp(r.work, r.attemptAt(plan.RunStep{}), list)
 	if err != nil && r.stopped() == nil {

@@ -100,6 +100,14 @@ func (s *session) save(outage time.Duration) error {
 	return s.saved(s.lease.Save(s.saving, s.record, outage))
 }
 
+// saveIfUnsaved stores the end of the last step, unless a save has done so.
+func (s *session) saveIfUnsaved() error {
+	if s.unsaved == nil {
+		return nil
+	}
+	return s.save(0)
+}
+
 func (s *session) saved(err error) error {
 	if err == nil {
 		s.unsaved = nil

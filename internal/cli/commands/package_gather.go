@@ -8,7 +8,6 @@ import (
 
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/image"
-	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/pack"
 	"github.com/step-upgrade/step/internal/plan"
 	"github.com/step-upgrade/step/internal/steps"
@@ -151,8 +150,7 @@ func (g *gathering) addRelease(ctx context.Context, f *factory.Factory, engine *
 			g.files.Warnings = append(g.files.Warnings, warning)
 		}
 	}
-	declared := slices.DeleteFunc(release.Readable(), func(s steps.Step) bool { return s.Kind == steps.Script })
-	if err := engine.Drivers.Check(driver.Work{Release: release, Steps: declared}); err != nil {
+	if err := engine.CheckAllButScripts(release); err != nil {
 		return err
 	}
 	list, err := imagesOf(ctx, f, engine, release, facts)

@@ -2,15 +2,12 @@ package commands
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/pflag"
 
 	"github.com/step-upgrade/step/internal/cli/factory"
 	"github.com/step-upgrade/step/internal/cli/flags"
-	"github.com/step-upgrade/step/internal/kind/driver"
 	"github.com/step-upgrade/step/internal/report"
-	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/steps/values"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -48,8 +45,7 @@ func (o *renderOptions) Run(ctx context.Context, f *factory.Factory, _ []string)
 		r.facts.Versions[values.From] = o.from.String()
 	}
 	// All are read first, so that the first is masked with what the last has in its Secrets.
-	declared := slices.DeleteFunc(r.release.Readable(), func(s steps.Step) bool { return s.Kind == steps.Script })
-	if err := r.engine.Drivers.Check(driver.Work{Release: r.release, Steps: declared}); err != nil {
+	if err := r.engine.CheckAllButScripts(r.release); err != nil {
 		return Result{}, err
 	}
 	view := &report.Rendering{Target: r.to, Steps: []report.RenderedStep{}}
