@@ -149,7 +149,7 @@ func classify(ctx context.Context, r commands.Result, err error) report.Problem 
 	if busy, ok := errors.AsType[*lock.BusyError](err); ok {
 		p.Offers = plan.AfterHolder(busy.Record, r.Asked)
 		p.Evidence = append(plan.Standing(busy.Record), plan.Fact{Label: "locked", Text: busy.Lock.Holder.WholePhrase(), At: busy.Lock.Since})
-		return class{exitLocked, "Locked", "locked"}.of(p)
+		return class{exitLocked, "Locked", plan.Locked}.of(p)
 	}
 	if lost, ok := errors.AsType[*lock.LostError](err); ok {
 		p.Offers = append(storeAdvice(r.Instance, lost.Cause), p.Offers...)
@@ -194,7 +194,7 @@ func fleetProblem(err commands.FleetError) report.Problem {
 		return recordProblem(p, string(store.Unavailable))
 	default:
 		p.Offers = []plan.Offer{plan.Advise("The same fleet upgrade goes on from here. With --wait, it waits")}
-		return class{exitHeld, "Waiting", "held"}.of(p)
+		return class{exitHeld, "Waiting", plan.Held}.of(p)
 	}
 }
 

@@ -44,6 +44,14 @@ const (
 	OtherTree         Cause = "other-tree"
 )
 
+// The causes with which a command ends that only has to wait.
+const (
+	Locked          Cause = "locked"
+	Held            Cause = "held"
+	HeldForApproval Cause = "approval"
+	HeldForWindow   Cause = "window"
+)
+
 // Refusal is a request that the recorded state does not allow.
 type Refusal struct {
 	Cause    Cause

@@ -63,17 +63,17 @@ func (p Printer) facts(facts []plan.Fact) {
 func HoldProblem(h *plan.Hold) Problem {
 	v := Problem{
 		Label:    "Held",
-		Cause:    "held",
+		Cause:    plan.Held,
 		Message:  h.Title() + " waits for other components",
 		Evidence: blockerFacts(h.Blockers),
 	}
 	switch {
 	case h.Approval != nil:
-		v.Cause = "approval"
+		v.Cause = plan.HeldForApproval
 		v.Message = fmt.Sprintf("the upgrade to %s waits for an approval", h.To)
 		v.Evidence = []plan.Fact{{Label: "before", Text: string(h.Approval.Step)}, {Label: "check", Text: h.Approval.Text}}
 	case !h.Until.IsZero():
-		v.Cause = "window"
+		v.Cause = plan.HeldForWindow
 		v.Message = fmt.Sprintf("the upgrade to %s waits for its window", h.To)
 		v.Evidence = []plan.Fact{{Label: "opens", Text: fmt.Sprintf("%s, in %s", h.Opening(), duration(h.Left))}}
 	case h.Cycle != nil:

@@ -13,14 +13,6 @@ import (
 
 // This file reads how the command of one cluster has ended.
 
-// The causes with which a command ends that only has to wait.
-const (
-	causeLocked   plan.Cause = "locked"
-	causeHeld     plan.Cause = "held"
-	causeApproval plan.Cause = "approval"
-	causeWindow   plan.Cause = "window"
-)
-
 // errorKind tells the errors of exit code 5 apart.
 type errorKind string
 
@@ -88,9 +80,9 @@ func endingOf(state *os.ProcessState, output []byte, waitErr error) Ending {
 		e.State = fleet.Done
 	case cause == plan.WasRolledBack:
 		e.State = fleet.RolledBack
-	case cause == causeLocked:
+	case cause == plan.Locked:
 		e.State = fleet.Running
-	case cause == causeHeld || cause == causeApproval || cause == causeWindow:
+	case cause == plan.Held || cause == plan.HeldForApproval || cause == plan.HeldForWindow:
 		e.State = fleet.Held
 	case r.Error.Kind == kindUnavailable || r.Error.Kind == kindCluster:
 		e.State = fleet.Unreachable
