@@ -92,8 +92,9 @@ func (f *Files) AddTree(tree *steps.Tree, last version.Release) {
 	for _, given := range s.Given {
 		f.Bar(given.Path, "it is given with --values")
 	}
-	f.patterns = append(f.patterns, tree.ValuesPatterns()...)
-	f.choices = append(f.choices, tree.ValuesChoices()...)
+	patterns := tree.ValuesPatterns()
+	f.patterns = append(f.patterns, patterns...)
+	f.choices = append(f.choices, steps.ValuesChoices(patterns)...)
 	for _, folder := range tree.Folders {
 		if folder.Version.Compare(last) > 0 {
 			f.later = append(f.later, checkout.Absolute(folder.Dir))

@@ -85,9 +85,9 @@ func (t *Tree) ValuesPatterns() (patterns []string) {
 
 var anyPlaceholder = regexp.MustCompile(`\$\{[^}]*\}`)
 
-// ValuesChoices lists, as globs, the charts' files of values whose names depend on another placeholder than the cluster.
-func (t *Tree) ValuesChoices() (globs []string) {
-	for _, pattern := range t.ValuesPatterns() {
+// ValuesChoices lists, as globs, those of the [Tree.ValuesPatterns] whose names depend on another placeholder than the cluster.
+func ValuesChoices(patterns []string) (globs []string) {
+	for _, pattern := range patterns {
 		if anyPlaceholder.MatchString(pattern) {
 			globs = append(globs, anyPlaceholder.ReplaceAllString(pattern, "*"))
 		}
@@ -96,8 +96,11 @@ func (t *Tree) ValuesChoices() (globs []string) {
 }
 
 func (s Step) chartValuesPatterns() (patterns []string) {
+	if s.Kind != Helm && s.Kind != Off { // A Helm step counts also while it is turned off.
+		return nil
+	}
 	roots, _ := document.Parse(s.text) // Its driver reports its faults.
-	if len(roots) == 0 {               // A Helm step counts also while it is turned off.
+	if len(roots) == 0 {
 		return nil
 	}
 	document.Walk(entryOf(roots[0], "valuesFiles"), func(n *yaml.Node) {

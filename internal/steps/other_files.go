@@ -39,7 +39,7 @@ func (r *Release) OtherFiles() map[string]Digest {
 	files := map[string]Digest{}
 	byTop := map[string]map[string]Digest{}
 	root := filepath.Dir(r.Dir)
-	for _, dir := range append([]string{r.Dir}, r.commonDirs...) {
+	for _, dir := range r.Folders() {
 		_ = walkFiles(dir, map[string]bool{}, func(path string, size int64) error {
 			base := strings.ToLower(filepath.Base(path))
 			exempt := strings.HasSuffix(base, ".md") || base == "release.yaml" || base == "release.yml"

@@ -58,8 +58,8 @@ func (r *Release) Scope(step Step, facts Facts) values.Scope {
 	if facts.Known() {
 		scope.Facts[values.Registry] = string(facts.ImagesOf(step).To())
 	}
-	if r.settings.Cluster() != "" {
-		scope.Facts[values.Cluster] = r.settings.Cluster()
+	if cluster := r.Cluster(); cluster != "" {
+		scope.Facts[values.Cluster] = cluster
 	}
 	if facts.Outputs != nil && slices.ContainsFunc(step.mentions, mention.isOutput) {
 		scope.Outputs = facts.Outputs(step.ID)
@@ -182,7 +182,8 @@ func (l *loader) notePlaceholders(r *Release, s *Step, source Source, scalar sca
 	case isUnset:
 		l.problems.Add(r.unsetAt(locate(unset.Placeholder), "", unset.Placeholder))
 	case isFault:
-		l.problems.Addf(locate(fault.Placeholder).path, locate(fault.Placeholder).line, "%v", fault)
+		at := locate(fault.Placeholder)
+		l.problems.Addf(at.path, at.line, "%v", fault)
 	default:
 		l.problems.Addf(scalar.path, scalar.line, "%v", err)
 	}

@@ -83,7 +83,24 @@ func (t Text) Has(name string) bool {
 }
 
 func hasWord(line, name string) bool {
-	return strings.Contains(line, name) && regexp.MustCompile(`(^|[^\w.-])`+regexp.QuoteMeta(name)+`($|[^\w-])`).MatchString(line)
+	for start := 0; start <= len(line); start++ {
+		i := strings.Index(line[start:], name)
+		if i < 0 {
+			break
+		}
+		start += i
+		end := start + len(name)
+		begins := start == 0 || (!inWord(line[start-1]) && line[start-1] != '.')
+		ends := end == len(line) || !inWord(line[end])
+		if begins && ends {
+			return true
+		}
+	}
+	return false
+}
+
+func inWord(b byte) bool {
+	return b == '-' || b == '_' || ('0' <= b && b <= '9') || ('a' <= b && b <= 'z') || ('A' <= b && b <= 'Z')
 }
 
 // MaySet reports whether the text has one of the keys on the way to a field, or may have it in another file. With no keys, any field is meant.

@@ -44,3 +44,9 @@ func TestReach(t *testing.T) {
 		harness.Equal(t, "the reach of "+script, [2]scripttext.Reach{text.Changes(shop), text.Deletes(shop)}, want)
 	}
 }
+
+func TestHasTakesWholeWords(t *testing.T) {
+	for line, want := range map[string]bool{"web": true, "webs deploy/web": true, "web.yaml": true, "a.web": false, "web-1": false, "my_web": false} {
+		harness.Equal(t, line, scripttext.Text{line}.Has("web"), want)
+	}
+}
