@@ -183,8 +183,9 @@ func (w *WayBack) checkAnswers() error {
 			Advise(fmt.Sprintf(`Or run this from a tree that has %s as it ran, with "# step: rollback FILE" in each of them`, w.Abandoned.To.Version.Release())),
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(w.Abandoned.Outputs(""))) {
-		refusal.Evidence = append(refusal.Evidence, Fact{Label: "output", Text: key + "=" + w.Abandoned.Outputs("")[key]})
+	outputs := w.Abandoned.Outputs("")
+	for _, key := range slices.Sorted(maps.Keys(outputs)) {
+		refusal.Evidence = append(refusal.Evidence, Fact{Label: "output", Text: key + "=" + outputs[key]})
 	}
 	return refusal
 }

@@ -164,9 +164,7 @@ func (p *Plan) CheckObjects(r *checkpoint.Record, found []steps.Difference) erro
 		changes = append(changes, change{id: d.Step, kind: edited})
 		lines = append(lines, fmt.Sprintf("%s: %s", d.Step, d))
 	}
-	for _, line := range prose.FirstFew(lines, shown) {
-		refusal.Evidence = append(refusal.Evidence, Fact{Label: "changed", Text: line})
-	}
+	refusal.Evidence = firstFacts("changed", lines, shown)
 	refusal.Offers = p.settleDrift(r, changes)
 	return refusal
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
-	"github.com/step-upgrade/step/internal/prose"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -220,16 +219,13 @@ func (p *planner) skipping(reason string, ids ...steps.ID) Request {
 	return request
 }
 
-func factsOf(label string, ids []steps.ID) (facts []Fact) {
+func factsOf(label string, ids []steps.ID) []Fact {
 	const shown = 20
 	texts := make([]string, len(ids))
 	for i, id := range ids {
 		texts[i] = string(id)
 	}
-	for _, text := range prose.FirstFew(texts, shown) {
-		facts = append(facts, Fact{Label: label, Text: text})
-	}
-	return facts
+	return firstFacts(label, texts, shown)
 }
 
 // catchUp is the revision of the applied release that a route begins with, if that has migrations to run before the first stop.

@@ -25,8 +25,6 @@ func (p *Plan) Preflight(fatal, doubtful []string, strict bool) error {
 	if len(fatal) == 0 {
 		return nil
 	}
-	for _, text := range prose.FirstFew(fatal, maxFindings) {
-		refusal.Evidence = append(refusal.Evidence, Fact{Label: "found", Text: text})
-	}
+	refusal.Evidence = firstFacts("found", fatal, maxFindings)
 	return refusal
 }

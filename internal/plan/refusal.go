@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/prose"
 )
 
 // Cause names a kind of refusal, for programs.
@@ -67,6 +68,14 @@ type Fact struct {
 	Label string    `json:"label"`
 	Text  string    `json:"text"`
 	At    time.Time `json:"at,omitzero"`
+}
+
+// firstFacts makes evidence of the first few of some texts, and says how many are left out.
+func firstFacts(label string, texts []string, shown int) (facts []Fact) {
+	for _, text := range prose.FirstFew(texts, shown) {
+		facts = append(facts, Fact{Label: label, Text: text})
+	}
+	return facts
 }
 
 // UsageError is a request that makes no sense, whatever the record says.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/image"
-	"github.com/step-upgrade/step/internal/prose"
 	"github.com/step-upgrade/step/internal/steps"
 	"github.com/step-upgrade/step/internal/version"
 )
@@ -223,9 +222,7 @@ func (p *Plan) RefuseLacking(lacking []string) error {
 			Advise(`If one is no image, or is never pulled, list it under "images: {ignore: […]}" in step.yaml`),
 		},
 	}
-	for _, text := range prose.FirstFew(lacking, maxFindings) {
-		refusal.Evidence = append(refusal.Evidence, Fact{Label: "lacks", Text: text})
-	}
+	refusal.Evidence = firstFacts("lacks", lacking, maxFindings)
 	return refusal
 }
 

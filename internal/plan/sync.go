@@ -18,10 +18,8 @@ func DecideSync(in Input, request SyncRequest) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Request: Request{To: in.Record.Applied.Target}, Mode: Sync, Release: in.Release}
-	for _, s := range LastingSteps(in.Record.AsUpgrade(), in.Release) {
-		if !s.Options.Once {
-			p.Items = append(p.Items, Item{Step: s, Fate: Run})
-		}
+	for _, s := range syncedSteps(in.Record.AsUpgrade(), in.Release) {
+		p.Items = append(p.Items, Item{Step: s, Fate: Run})
 	}
 	list := operationList{Plan: p, total: len(p.Items)}
 	for _, item := range p.Items {
@@ -39,6 +37,11 @@ func LastingSteps(u *checkpoint.Upgrade, release *steps.Release) []steps.Step {
 		done := u.Step(s.ID) != nil && u.Step(s.ID).State == checkpoint.Done
 		return !done || s.ID.Stage() != steps.Apply || !s.Kind.AppliesObjects() || s.UndoneBy != "" || s.Options.Verify
 	})
+}
+
+// syncedSteps are the [LastingSteps] that sync applies and verify compares. What a "once" step has made may well be used up.
+func syncedSteps(u *checkpoint.Upgrade, release *steps.Release) []steps.Step {
+	return slices.DeleteFunc(LastingSteps(u, release), func(s steps.Step) bool { return s.Options.Once })
 }
 
 func isSynced(id steps.ID, kind steps.Kind) bool {

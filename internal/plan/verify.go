@@ -57,8 +57,7 @@ func DecideVerify(in Input, request VerifyRequest) (*Verification, error) {
 		return nil, err
 	}
 	v := &Verification{Release: in.Release, Upgrade: r.AsUpgrade(), Unseen: unseen}
-	// What a "once" step has made may well be used up, and no sync would bring it back.
-	v.Compared = slices.DeleteFunc(LastingSteps(v.Upgrade, in.Release), func(s steps.Step) bool { return s.Options.Once || !isSeen(s.ID, s.Kind) })
+	v.Compared = slices.DeleteFunc(syncedSteps(v.Upgrade, in.Release), func(s steps.Step) bool { return !isSeen(s.ID, s.Kind) })
 	verifications := slices.DeleteFunc(slices.Clone(in.Release.Steps), func(s steps.Step) bool {
 		return !s.Options.Verify || !stillVerifies(r.Applied, s)
 	})
