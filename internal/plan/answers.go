@@ -204,7 +204,7 @@ func (w *WayBack) checkLookedAt() error {
 		Cause:    NeedsResolve,
 		Headline: fmt.Sprintf("%s did not finish, so the record cannot tell whether the next upgrade has to run it", waiting[0].ID),
 		Evidence: Standing(w.record),
-		Offers:   settle(waiting, w.again()),
+		Offers:   resolveOffers(waiting, w.again()),
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/step-upgrade/step/internal/steps"
 )
 
-// This file refuses to go on with an upgrade whose done steps no longer stand for the tree, and says how to settle them.
+// This file refuses to go on with an upgrade whose done steps no longer stand for the tree, and says how to resolve them.
 
 // change is a step in which the tree and the record differ.
 type change struct {
@@ -102,12 +102,12 @@ func (p *Plan) refuseDrift(r *checkpoint.Record, changes []change) *Refusal {
 		}
 		refusal.Evidence = append(refusal.Evidence, Fact{Label: string(c.kind), Text: fmt.Sprintf("%s, %s", c.id, text)})
 	}
-	refusal.Offers = p.settleDrift(r, changes)
+	refusal.Offers = p.driftOffers(r, changes)
 	return refusal
 }
 
-// settleDrift first offers to run again what may be: then the upgrade ends as a clean run would. A migration has had its effect, so it is only offered second.
-func (p *Plan) settleDrift(r *checkpoint.Record, changes []change) []Offer {
+// driftOffers first offers to run again what may be: then the upgrade ends as a clean run would. A migration has had its effect, so it is only offered second.
+func (p *Plan) driftOffers(r *checkpoint.Record, changes []change) []Offer {
 	var repeatable, repeatableByHand, others []steps.ID
 	for _, c := range changes {
 		step, _ := p.Release.Step(c.id)
@@ -121,7 +121,7 @@ func (p *Plan) settleDrift(r *checkpoint.Record, changes []change) []Offer {
 			repeatableByHand = append(repeatableByHand, c.id)
 		}
 	}
-	settle := func(advice string, redo, accept []steps.ID) Offer {
+	offer := func(advice string, redo, accept []steps.ID) Offer {
 		slices.SortFunc(redo, steps.ID.Compare)
 		slices.SortFunc(accept, steps.ID.Compare)
 		var commands []Command
@@ -140,13 +140,13 @@ func (p *Plan) settleDrift(r *checkpoint.Record, changes []change) []Offer {
 		if slices.ContainsFunc(repeatable, isMigration) {
 			advice += ", if it is safe to do a migration's work twice"
 		}
-		offers = append(offers, settle(advice, repeatable, slices.Concat(repeatableByHand, others)))
-		offers = append(offers, settle("Only if the change makes no difference, accept it: "+accepted, nil, slices.Concat(repeatable, repeatableByHand, others)))
+		offers = append(offers, offer(advice, repeatable, slices.Concat(repeatableByHand, others)))
+		offers = append(offers, offer("Only if the change makes no difference, accept it: "+accepted, nil, slices.Concat(repeatable, repeatableByHand, others)))
 	} else {
-		offers = append(offers, settle("Take the change back, or accept it: "+accepted, nil, slices.Concat(repeatableByHand, others)))
+		offers = append(offers, offer("Take the change back, or accept it: "+accepted, nil, slices.Concat(repeatableByHand, others)))
 	}
 	if len(repeatableByHand) > 0 {
-		offers = append(offers, settle("Only if it is safe to do their work twice, run them again", slices.Concat(repeatable, repeatableByHand), others))
+		offers = append(offers, offer("Only if it is safe to do their work twice, run them again", slices.Concat(repeatable, repeatableByHand), others))
 	}
 	return offers
 }
@@ -165,6 +165,6 @@ func (p *Plan) CheckObjects(r *checkpoint.Record, found []steps.Difference) erro
 		lines = append(lines, fmt.Sprintf("%s: %s", d.Step, d))
 	}
 	refusal.Evidence = firstFacts("changed", lines, shown)
-	refusal.Offers = p.settleDrift(r, changes)
+	refusal.Offers = p.driftOffers(r, changes)
 	return refusal
 }

@@ -63,7 +63,7 @@ func (p *planner) merge() error {
 		return err
 	}
 	lastDone := p.reopenRepeated()
-	changes, missing := p.settleVanished()
+	changes, missing := p.handleVanished()
 	outdated := p.outdated()
 
 	for _, step := range p.Release.Steps {
@@ -141,9 +141,9 @@ func (p *planner) awaitsPrepare(id steps.ID) bool {
 	return written && p.Mode.preparesFromTheStart() && id.Stage() != steps.Prepare
 }
 
-// settleVanished deals with the steps that the record has and the tree lacks. It skips an unfinished one
+// handleVanished deals with the steps that the record has and the tree lacks. It skips an unfinished one
 // only where its removal is plainly meant, and else returns it as missing.
-func (p *planner) settleVanished() (changes []change, missing []checkpoint.Step) {
+func (p *planner) handleVanished() (changes []change, missing []checkpoint.Step) {
 	relation := p.Checkout.Relation
 	meant := relation == checkpoint.SameOrLater || (p.Mode.movesTarget() && relation == checkpoint.Unrelated && !p.goesBack())
 	for i := range p.Upgrade.Steps {
@@ -172,7 +172,7 @@ func (p *planner) goesBack() bool {
 }
 
 func (p *planner) needsResolve(waiting []checkpoint.Step) *Refusal {
-	refusal := &Refusal{Cause: NeedsResolve, Evidence: Standing(p.Record), Offers: settle(waiting, p.then(Upgrade))}
+	refusal := &Refusal{Cause: NeedsResolve, Evidence: Standing(p.Record), Offers: resolveOffers(waiting, p.then(Upgrade))}
 	switch first := waiting[0]; first.Doubt {
 	case checkpoint.BadOutputs:
 		refusal.Headline = fmt.Sprintf("%s has run, but its outputs could not be kept", first.ID)

@@ -37,13 +37,13 @@ func next(r *checkpoint.Record, asked Request, advice string) []Offer {
 	u := r.Upgrade
 	resume := asked.followUp(r, Upgrade, u.To)
 	if waiting := u.AwaitingResolve(); len(waiting) > 0 {
-		return append(settle(waiting, resume), undoOffer(u)...)
+		return append(resolveOffers(waiting, resume), undoOffer(u)...)
 	}
 	return append([]Offer{Advise(advice, resume)}, undoOffer(u)...)
 }
 
-// settle offers the choices for steps that wait for a person. The reasons name the choice, and claim nothing for that person.
-func settle(waiting []checkpoint.Step, resume Command) []Offer {
+// resolveOffers lists the choices for steps that wait for a person. The reasons name the choice, and claim nothing for that person.
+func resolveOffers(waiting []checkpoint.Step, resume Command) []Offer {
 	first := waiting[0]
 	if first.Doubt != checkpoint.RecordReplaced {
 		waiting = waiting[:1]
@@ -73,7 +73,7 @@ func settle(waiting []checkpoint.Step, resume Command) []Offer {
 	}
 }
 
-// Again is the way forward after a command that failed without putting its request on record.
+// Again is the way forward after a command that failed before its request was recorded.
 func Again(asked Command) []Offer { return []Offer{Advise("Fix the cause, then", asked)} }
 
 // AfterHolder is the ways forward while another runner holds the lock.

@@ -37,7 +37,7 @@ type (
 	PassWindow struct{}
 	// PassApproval goes on only if a person has agreed to a step.
 	PassApproval struct{ ID steps.ID }
-	// Pause records that the run ends as planned, so that no undo is owed.
+	// Pause records that the run ends as planned, so that undo --owed leaves its pairs alone.
 	Pause struct{ Kind checkpoint.PauseKind }
 	// SyncStep applies a step of the applied release again, with no checkpoint.
 	SyncStep RunStep

@@ -11,7 +11,7 @@ import (
 
 // This file keeps the promise of a pair: no step between its two runs unless the first is wholly in effect.
 
-// followPairs has the effects on record undone by the steps that the tree names now.
+// followPairs has the recorded effects undone by the steps that the tree names now.
 func (p *planner) followPairs() error {
 	u := p.Upgrade
 	for _, id := range u.InEffect() {

@@ -169,7 +169,7 @@ func Decide(in Input, request Request) (*Plan, error) {
 // AfterPrepare plans the rest of a run, from the release as prepare has left it. The input's record has prepare as complete.
 func AfterPrepare(in Input, sofar *Plan) (*Plan, error) {
 	request := sofar.Request
-	request.Skip = nil // They are on record by now.
+	request.Skip = nil // They are recorded by now.
 	p := newPlanner(in, request)
 	for _, item := range sofar.Items {
 		if item.Fate == Run && item.Step.ID.Stage() == steps.Prepare {

@@ -9,7 +9,7 @@ import (
 
 const maxFindings = 50
 
-// Preflight judges what was found in a plan's steps: what must fail, and what an earlier step might settle.
+// Preflight judges what was found in a plan's steps: what must fail, and what an earlier step might fix.
 // What it does not refuse joins the plan's warnings.
 func (p *Plan) Preflight(fatal, doubtful []string, strict bool) error {
 	refusal := &Refusal{

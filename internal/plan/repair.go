@@ -9,18 +9,18 @@ import (
 	"github.com/step-upgrade/step/internal/version"
 )
 
-// Resolve returns the checkpoints of a request's steps, once settled. The release is the open upgrade's, or nil if it is not at hand.
+// Resolve returns the checkpoints of a request's steps, once resolved. The release is the open upgrade's, or nil if it is not at hand.
 func Resolve(release *steps.Release, r *checkpoint.Record, request ResolveRequest) ([]checkpoint.Step, error) {
-	var settled []checkpoint.Step
+	var resolved []checkpoint.Step
 	for _, typed := range request.IDs {
 		s, err := resolveOne(release, r, request, typed)
 		if err != nil {
 			return nil, err
 		}
-		settled = append(settled, s)
+		resolved = append(resolved, s)
 	}
-	slices.SortFunc(settled, func(a, b checkpoint.Step) int { return a.ID.Compare(b.ID) })
-	return slices.CompactFunc(settled, func(a, b checkpoint.Step) bool { return a.ID == b.ID }), nil
+	slices.SortFunc(resolved, func(a, b checkpoint.Step) int { return a.ID.Compare(b.ID) })
+	return slices.CompactFunc(resolved, func(a, b checkpoint.Step) bool { return a.ID == b.ID }), nil
 }
 
 func resolveOne(release *steps.Release, r *checkpoint.Record, res ResolveRequest, typed steps.ID) (checkpoint.Step, error) {
@@ -70,11 +70,11 @@ func resolveOne(release *steps.Release, r *checkpoint.Record, res ResolveRequest
 	return s, nil
 }
 
-// SourceAfterResolve is the upgrade's source once a step is settled. A step that is newly pending was not listed
+// SourceAfterResolve is the upgrade's source once a step is resolved. A step that is newly pending was not listed
 // by the recorded source, so a tree from there must not count as having removed it.
-func SourceAfterResolve(u *checkpoint.Upgrade, settled checkpoint.Step, here Checkout) checkpoint.Source {
-	switch recorded := u.Step(settled.ID); {
-	case settled.State != checkpoint.Pending || (recorded != nil && recorded.SettledBy() != checkpoint.Vanished && recorded.Digest != ""):
+func SourceAfterResolve(u *checkpoint.Upgrade, resolved checkpoint.Step, here Checkout) checkpoint.Source {
+	switch recorded := u.Step(resolved.ID); {
+	case resolved.State != checkpoint.Pending || (recorded != nil && recorded.SettledBy() != checkpoint.Vanished && recorded.Digest != ""):
 		return u.Source
 	case here.Relation == checkpoint.SameOrLater:
 		return here.Source

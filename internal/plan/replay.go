@@ -43,7 +43,7 @@ func (p *Plan) CheckRewritten(after Input, earlier *checkpoint.Upgrade, edits ma
 	fixed := p.Mode.movesTarget() || !after.Checkout.Source.SameContent(earlier.Source)
 	refusal := &Refusal{Cause: Drift, Headline: "prepare ran again on a cluster that has changed, and no longer writes the steps that it wrote before"}
 	var ids []steps.ID
-	var settle []Command
+	var resolve []Command
 	for _, s := range p.Upgrade.Steps {
 		name := checkpoint.AStep.Watch(string(s.ID))
 		first := earlier.Edits[name]
@@ -55,11 +55,11 @@ func (p *Plan) CheckRewritten(after Input, earlier *checkpoint.Upgrade, edits ma
 		case !present:
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: "missing", Text: string(s.ID)})
 			ids = append(ids, s.ID)
-			settle = append(settle, resolving(s.ID, MarkSkip, "leave it out"))
+			resolve = append(resolve, resolving(s.ID, MarkSkip, "leave it out"))
 		case rewritten && !s.Asked:
 			refusal.Evidence = append(refusal.Evidence, Fact{Label: "changed", Text: string(s.ID)})
 			ids = append(ids, s.ID)
-			settle = append(settle, resolving(s.ID, Redo, "run it as prepare writes it now"))
+			resolve = append(resolve, resolving(s.ID, Redo, "run it as prepare writes it now"))
 		}
 	}
 	if ids == nil {
@@ -68,7 +68,7 @@ func (p *Plan) CheckRewritten(after Input, earlier *checkpoint.Upgrade, edits ma
 	refusal.Offers = []Offer{
 		Advise("Resume where prepare first ran, or put the right content in those files here. " +
 			"To carry a value such as a replica count safely, make it an output"),
-		Advise("Only if they are right as they are now", append(settle, p.Request.followUp(after.Record, Upgrade, p.Request.To))...),
+		Advise("Only if they are right as they are now", append(resolve, p.Request.followUp(after.Record, Upgrade, p.Request.To))...),
 	}
 	return ids, refusal
 }

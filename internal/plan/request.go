@@ -289,7 +289,7 @@ func (r AbortRequest) Args() []string {
 	return commandLine{"abort"}.when(r.Restored, "--restored").with("--reason", r.Reason)
 }
 
-// Choice is how a person settles a step.
+// Choice is how a person resolves a step.
 type Choice string
 
 // The choices.
@@ -300,7 +300,7 @@ const (
 	Accept   Choice = "accept"
 )
 
-// ResolveRequest asks for steps to be settled by hand, all in the same way.
+// ResolveRequest asks for steps to be resolved by hand, all in the same way.
 type ResolveRequest struct {
 	IDs    []steps.ID
 	Choice Choice

@@ -62,7 +62,7 @@ func (r *Release) Parts(s Step, facts Facts) ([]Part, error) {
 				problems.Add(valuesProblem(s.Path, root, err))
 			}
 			digest := digestSources([]Source{{Text: written.JSON()}, {Text: []byte(d.replacer.Uses.Fingerprint())}})
-			if s.Kind == Actions { // No other kind has its parts on record.
+			if s.Kind == Actions { // No other kind has its parts recorded.
 				digest = r.salter.digest(digest, r.Home(s).setOf(d.replacer.Uses))
 			}
 			parts = append(parts, Part{Action: action, Line: root.Line, Digest: digest, Unknown: d.replacer.Uses.Unknown()})

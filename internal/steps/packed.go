@@ -41,7 +41,7 @@ func RemoteName(address string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Fetch stands in for a download, as nothing may run that the package does not have.
+// Fetch replaces a download, as nothing may run that the package does not have.
 func (p *Packed) Fetch(address string) ([]byte, error) {
 	data, err := os.ReadFile(filepath.Join(p.Remote, RemoteName(address)))
 	if errors.Is(err, fs.ErrNotExist) {

@@ -24,9 +24,9 @@ import (
 // Facts is what placeholders can know only of one upgrade. The zero value knows nothing.
 type Facts struct {
 	Versions map[values.Fact]string
-	// Abandoned stands in for Versions in the steps that a rollback has borrowed.
+	// Abandoned replaces Versions in the steps that a rollback has borrowed.
 	Abandoned map[values.Fact]string
-	// Images says where images are moved to. AbandonedImages stands in for it as Abandoned does.
+	// Images says where images are moved to. AbandonedImages replaces it in the same steps.
 	Images, AbandonedImages *image.Relocation
 	// Outputs gathers those of the done steps before one.
 	Outputs func(before ID) map[string]string

@@ -28,7 +28,7 @@ func (p *Problem) Error() string {
 // Finding is something that is wrong with a step that has yet to run.
 type Finding struct {
 	*Problem
-	// Fatal is set if no earlier step can settle it.
+	// Fatal is set if no earlier step can fix it.
 	Fatal bool
 }
 

@@ -114,7 +114,7 @@ func (l *loader) read(r *Release, s *Step, earlier []Step) {
 	l.readUnlessOff(r, s, earlier, sources, lines)
 	l.readAnswer(r, s)
 	if s.ID.Stage() == Migrate && (len(lines) > 0 || s.hasInputs()) {
-		s.work, _ = s.digestOfWork() // Its faults are reported below. Its content then stands in.
+		s.work, _ = s.digestOfWork() // Its faults are reported below. Its content is then used instead.
 	}
 	l.digest(s, lines)
 	// A prepare step may yet write them. They are checked again once it has run.

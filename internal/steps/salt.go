@@ -99,7 +99,7 @@ func (k *Salter) Apply(r *Release) *Release {
 	return k.lastSalted
 }
 
-// digest prefers whichever form is on record. So the same content is never taken for a change, whether a runner
+// digest prefers whichever form is recorded. So the same content is never taken for a change, whether a runner
 // that salts nothing has recorded it, or a value has moved between the tree and the caller.
 func (k *Salter) digest(unsalted Digest, set valueSet) Digest {
 	if k == nil || unsalted == "" || set.digest == "" || k.isRecorded(unsalted) || (!set.given && k.recordedSalt == "") {

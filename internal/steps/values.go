@@ -158,8 +158,8 @@ func (p valuesPath) dependsOnCluster() bool {
 	return strings.Contains(string(p.name), "${"+VarCluster+"}") || strings.Contains(string(p.name), "${"+VarContext+"}")
 }
 
-// isSites reports an absolute path, which each machine has to have for itself.
-func (p valuesPath) isSites(s *Settings) bool {
+// isAbsolute reports an absolute path, which each machine has to have for itself.
+func (p valuesPath) isAbsolute(s *Settings) bool {
 	name, _ := p.name.Expand(s.lookup) // Reading it reports the fault.
 	return filepath.IsAbs(name)
 }
@@ -216,7 +216,7 @@ func (l *loader) readValues(r *Release) {
 		if entry.dependsOnCluster() {
 			r.clusterValues = append(r.clusterValues, file)
 		}
-		if !entry.isSites(l.settings) {
+		if !entry.isAbsolute(l.settings) {
 			r.ownValues = append(r.ownValues, path)
 		}
 		r.valuesFor = cmp.Or(r.valuesFor, entry.chosenBy(l.settings))
