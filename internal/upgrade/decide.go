@@ -99,7 +99,7 @@ func (e *Engine) decideUpgrade(ctx context.Context, record *checkpoint.Record, r
 		Workspace: workspace,
 		Checkout:  e.lookAtCheckout(ctx, release, record),
 	}, hops[0])
-	if err == nil {
+	if err == nil && !e.routeChecked {
 		err = e.planAhead(record, p, hops[1:])
 	}
 	if err != nil {

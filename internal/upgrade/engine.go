@@ -109,6 +109,8 @@ type Engine struct {
 	renamesCluster bool
 
 	ownDrivers, checkedAhead, checkedInstall, identified bool
+	// routeChecked is set after the first hop of a route, which has planned and checked the later ones.
+	routeChecked bool
 	// worked is how long it has held the lock, which does not count as waiting.
 	worked time.Duration
 

@@ -53,7 +53,7 @@ func (e *Engine) planAhead(record *checkpoint.Record, first *plan.Plan, hops []p
 	return nil
 }
 
-// checkAhead finds what would stop a later hop. Of what the cluster says, only what no earlier step can settle counts.
+// checkAhead finds what would stop a later hop. Of what the cluster says, only what no earlier step can fix counts.
 func (e *Engine) checkAhead(ctx context.Context, first *plan.Plan, forReal bool) error {
 	for _, p := range first.Ahead {
 		list := p.Steps(plan.Run, plan.Later)
@@ -88,6 +88,7 @@ func (e *Engine) checkAhead(ctx context.Context, first *plan.Plan, forReal bool)
 // moveOn forgets all that the engine knows of the last hop, so that the next runs as it would in a command of its own.
 func (e *Engine) moveOn() error {
 	clear(e.checked)
+	e.routeChecked = e.checkedAhead
 	if !e.ownDrivers {
 		return nil
 	}
