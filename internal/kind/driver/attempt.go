@@ -158,22 +158,11 @@ func (a Attempt) helmReleases() []types.NamespacedName {
 }
 
 // AbandonedReleases lists the Helm releases of which the upgrade that is rolled back has made a revision.
-func (a Attempt) AbandonedReleases() (names []types.NamespacedName) {
+func (a Attempt) AbandonedReleases() []types.NamespacedName {
 	if !a.Upgrade.RollsBack() {
 		return nil
 	}
-	abandoned := a.Upgrade.Forward()
-	for _, s := range abandoned.Steps {
-		if s.Helm.Release != "" {
-			names = append(names, types.NamespacedName{Namespace: s.Helm.Namespace, Name: s.Helm.Release})
-		}
-	}
-	for _, source := range abandoned.Jobs { // A step that was killed has noted no revision.
-		if source.Kind == checkpoint.ChartJobs {
-			names = append(names, types.NamespacedName{Namespace: source.Namespace, Name: source.Name})
-		}
-	}
-	return names
+	return a.Upgrade.Forward().HelmReleases()
 }
 
 // forecastTimeout bounds a look ahead at one step, which has no lock whose loss would end it.
