@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/step-upgrade/step/internal/cli"
+	_ "github.com/step-upgrade/step/internal/heap"
 )
 
 // version is set by the linker for a release.

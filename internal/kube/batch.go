@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/clock"
 	"github.com/step-upgrade/step/internal/progress"
@@ -29,16 +27,20 @@ const (
 )
 
 // Parallel calls work for each index, with as many requests in flight as suit one API server.
-func Parallel(n int, work func(i int)) {
-	var group errgroup.Group
-	group.SetLimit(parallelRequests)
-	for i := range n {
-		group.Go(func() error {
-			work(i)
-			return nil
+func Parallel(n int, work func(i int)) { InWorkers(parallelRequests, n, work) }
+
+// InWorkers is [Parallel] with another limit. Each worker takes many indexes, as a new goroutine would have to grow its stack again.
+func InWorkers(limit, n int, work func(i int)) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(n, limit) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				work(i)
+			}
 		})
 	}
-	_ = group.Wait() // No work returns an error.
+	workers.Wait()
 }
 
 // Each does something to each of some objects, in parallel. Where that takes long, or they are many, it says how many are done.

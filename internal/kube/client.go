@@ -3,8 +3,10 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"sync"
 
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -23,6 +26,7 @@ type Client struct {
 	// Config is the same connection, for a library that makes its own clients.
 	Config *rest.Config
 
+	rest      *rest.RESTClient
 	dynamic   *dynamic.DynamicClient
 	metadata  metadata.Interface
 	discovery *discovery.DiscoveryClient
@@ -55,9 +59,10 @@ func NewClient(config *rest.Config, transport http.RoundTripper) (*Client, error
 		rights: map[right]bool{},
 		served: map[schema.GroupVersion]*servedVersion{},
 	}
-	if c.dynamic, err = dynamic.NewForConfigAndClient(config, &http.Client{Transport: transport}); err != nil {
+	if c.rest, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), &http.Client{Transport: transport}); err != nil {
 		return nil, err
 	}
+	c.dynamic = dynamic.New(c.rest)
 	if c.metadata, err = metadata.NewForConfigAndClient(config, &http.Client{Transport: transport}); err != nil {
 		return nil, err
 	}
@@ -79,12 +84,50 @@ func (c *Client) RawGet(path ...string) *rest.Request {
 // Get reads an object. It returns nil for one that is absent.
 func (c *Client) Get(ctx context.Context, key Key) (*unstructured.Unstructured, error) {
 	live, err := Read(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
-		return c.Objects(key.Resource, key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+		return objectFrom(about(c.rest.Get(), key).Do(ctx))
 	})
 	if c.MeansAbsent(ctx, key, err) {
 		return nil, nil
 	}
 	return live, err
+}
+
+// Apply sends an object by server-side apply.
+func (c *Client) Apply(ctx context.Context, key Key, u *unstructured.Unstructured, options metav1.ApplyOptions) (*unstructured.Unstructured, error) {
+	body, err := json.Marshal(u.Object)
+	if err != nil {
+		return nil, err
+	}
+	query := options.ToPatchOptions()
+	return Call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		request := about(c.rest.Patch(types.ApplyYAMLPatchType), key).SpecificallyVersionedParams(&query, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+		return objectFrom(request.Body(body).Do(ctx))
+	})
+}
+
+// about aims a request at an object.
+func about(request *rest.Request, key Key) *rest.Request {
+	root := "/apis"
+	if key.Resource.Group == "" {
+		root = "/api"
+	}
+	namespace := key.Resource.Scope(key.Namespace)
+	return request.AbsPath(root, key.Resource.Group, key.Resource.Version).NamespaceIfScoped(namespace, namespace != "").Resource(key.Resource.Resource).Name(key.Name)
+}
+
+var errNoObject = errors.New("the answer is no object")
+
+// objectFrom reads an answer in one pass. The dynamic client takes four, which is much of the time that many or large objects need.
+func objectFrom(result rest.Result) (*unstructured.Unstructured, error) {
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	body, _ := result.Raw() // Its error is the one above.
+	u := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(body, &u.Object); err != nil || u.GetKind() == "" || u.GetKind() == "Status" {
+		return nil, cmp.Or(result.Into(u), errNoObject) // The client's own decoding words what is wrong.
+	}
+	return u, nil
 }
 
 // Create makes an object.

@@ -17,11 +17,12 @@ import (
 )
 
 // bareLoop is the floor for one script: to start it and make one write, on an open connection, with no lock or supervisor.
-func bareLoop(b *testing.B) time.Duration {
+// Its record begins with that many bytes, and grows with each script.
+func bareLoop(b *testing.B, bytes int) time.Duration {
 	s := server.Site(b)
 	writeScripts(s, 1)
 	configMaps := server.Client.CoreV1().ConfigMaps(s.Namespace)
-	object, err := configMaps.Create(b.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "progress"}, Data: map[string]string{"record": ""}}, metav1.CreateOptions{})
+	object, err := configMaps.Create(b.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "progress"}, Data: map[string]string{"record": strings.Repeat("x", bytes)}}, metav1.CreateOptions{})
 	harness.Must(b, err)
 	start := time.Now()
 	for i := range 100 {
@@ -34,9 +35,10 @@ func bareLoop(b *testing.B) time.Duration {
 }
 
 func BenchmarkEachFurtherScript(b *testing.B) {
-	var ours, theirs, floor []time.Duration
+	var ours, theirs, floor, sameSize []time.Duration
 	for range 11 {
-		ours, floor = append(ours, (timed(b, scripts(101))-timed(b, scripts(1)))/100), append(floor, bareLoop(b))
+		ours, floor = append(ours, (timed(b, scripts(101))-timed(b, scripts(1)))/100), append(floor, bareLoop(b, 0))
+		sameSize = append(sameSize, bareLoop(b, 9<<10))
 		theirs = append(theirs, timed(b, func(s *harness.Site) []string {
 			s.Kubectl("create", "configmap", "progress")
 			s.Kubectl("get", "configmaps") // Fills kubectl's discovery cache.
@@ -45,7 +47,8 @@ func BenchmarkEachFurtherScript(b *testing.B) {
 	}
 	mine, other := harness.Median(ours), harness.Median(theirs)
 	bare := harness.Median(floor)
-	harness.Row(b, float64(mine)/float64(bare), 1.3, "of-bare", fmt.Sprintf("%s beside %s for a bare loop, and %s for kubectl patch", mine, bare, other))
+	harness.Row(b, float64(mine)/float64(bare), 1.3, "of-bare", fmt.Sprintf("%s beside %s for a bare loop, %s for one whose record is as large, and %s for kubectl patch",
+		mine, bare, harness.Median(sameSize), other))
 }
 
 // writes is how many writes of ConfigMaps the server has counted.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	status "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -224,9 +225,19 @@ func (a *attempt) awaitReady(ctx context.Context, targets []wait.Target) error {
 
 // checkStillLast notices a helm rollback or uninstall, neither of which a pending revision keeps out.
 func (a *attempt) checkStillLast(ctx context.Context, r *release.Release) error {
-	now, err := a.stored(ctx)
-	if err == nil && (now.last() == nil || now.last().Version != r.Version || !now.last().Info.Status.IsPending()) {
+	stored, err := a.cluster.ListMetadata(ctx, kube.Secrets(), a.spec.Namespace, a.ofRelease())
+	if err != nil {
+		return fmt.Errorf("its history cannot be read: %w", err)
+	}
+	pending := false
+	later := false
+	for _, secret := range stored {
+		version, _ := strconv.Atoi(secret.Labels["version"]) // Without one, Helm has not written it.
+		pending = pending || (version == r.Version && status.Status(secret.Labels["status"]).IsPending())
+		later = later || version > r.Version
+	}
+	if later || !pending {
 		return errors.New("someone else has changed the release while the step ran")
 	}
-	return err
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/cli"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 
 	"github.com/step-upgrade/step/internal/change"
 	"github.com/step-upgrade/step/internal/checkpoint"
@@ -23,6 +24,8 @@ import (
 	"github.com/step-upgrade/step/internal/kube/remove"
 	"github.com/step-upgrade/step/internal/steps"
 )
+
+const cachedRevisions = 16
 
 // Driver implements [driver.Driver].
 type Driver struct {
@@ -35,6 +38,9 @@ type Driver struct {
 	settings *cli.EnvSettings
 	fetched  map[address]fetchedChart
 	renderer renderer.Renderer
+	// parsed has the objects of the latest manifests, and decoded the latest revisions by the versions of their Secrets.
+	// Preflight and the run both need them, and they are slow to read if they have large CRDs.
+	parsed, decoded *lru.Cache
 	// firstSteps has, for each Helm release, the path of the first step that was checked for it.
 	firstSteps map[types.NamespacedName]string
 }
@@ -51,6 +57,8 @@ func New(env *driver.Env) *Driver {
 		runner:     shortHash(record),
 		fetched:    map[address]fetchedChart{},
 		renderer:   renderer.Renderer{Warnings: warnings{env.Notices}},
+		parsed:     lru.New(cachedRevisions),
+		decoded:    lru.New(cachedRevisions),
 		firstSteps: map[types.NamespacedName]string{},
 	}
 	for _, entry := range env.Environ {

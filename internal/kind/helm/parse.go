@@ -2,14 +2,12 @@ package helm
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"sort"
 	"strings"
+	"unicode"
 
 	release "helm.sh/helm/v4/pkg/release/v1"
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/step-upgrade/step/internal/kube"
@@ -48,20 +46,40 @@ func (d *Driver) parse(sources []steps.Source, namespace string, revision int) (
 
 var sourceComment = regexp.MustCompile(`^(?:---\n)?# Source: (.*)`)
 
-// inOrder splits a manifest into its documents, as Helm does.
-func inOrder(manifest string) []string {
-	byKey := releaseutil.SplitManifests(manifest)
-	keys := releaseutil.BySplitManifestsOrder(slices.Collect(maps.Keys(byKey)))
-	sort.Sort(keys)
-	documents := make([]string, len(keys))
-	for i, key := range keys {
-		documents[i] = byKey[key]
+// inOrder splits a manifest at each line that begins with ---, as Helm does. Helm's own function is slow for large CRDs.
+func inOrder(manifest string) (documents []string) {
+	parts := strings.Split("\n"+strings.TrimLeftFunc(manifest, unicode.IsSpace), "\n---")
+	for i, part := range parts {
+		if i < len(parts)-1 {
+			part += "\n"
+		}
+		if document := strings.TrimLeftFunc(part, unicode.IsSpace); document != "" {
+			documents = append(documents, document)
+		}
 	}
 	return documents
 }
 
+// manifestKey is all that a revision's objects depend on.
+type manifestKey struct {
+	manifest, name, namespace string
+	revision                  int
+}
+
 // objectsOf reads a revision's manifest, and marks the objects as its release's. With an error, it still returns those that have a name.
 func (d *Driver) objectsOf(r *release.Release) ([]*object.Object, error) {
+	key := manifestKey{manifest: r.Manifest, name: r.Name, namespace: r.Namespace, revision: renderedFor(r)}
+	if objects, known := d.parsed.Get(key); known {
+		return slices.Clone(objects.([]*object.Object)), nil
+	}
+	objects, err := d.parseManifest(r)
+	if err == nil {
+		d.parsed.Add(key, slices.Clone(objects))
+	}
+	return objects, err
+}
+
+func (d *Driver) parseManifest(r *release.Release) ([]*object.Object, error) {
 	documents := inOrder(r.Manifest)
 	sources := make([]steps.Source, len(documents))
 	for i, document := range documents {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -67,7 +68,12 @@ func (p *preflight) run(ctx context.Context) {
 	if p.spec.Uninstall || (p.spec.Remote() && offline) {
 		return
 	}
+	// With large CRDs, each of these takes a while. Rendering leaves a core free.
+	var beside sync.WaitGroup
+	earlier := p.inEffect().applied()
+	beside.Go(func() { p.objectsIn(earlier) })
 	c, next, err := p.forecast(ctx)
+	beside.Wait()
 	switch {
 	case errors.As(err, new(driver.UnknownError)):
 	case errors.As(err, new(missingError)) && p.step.FollowsPrepare:
@@ -79,10 +85,13 @@ func (p *preflight) run(ctx context.Context) {
 	case err != nil:
 		p.add(true, err)
 	default:
-		p.refuse(checkFits(next.Release))
+		var tooLarge error
+		beside.Go(func() { tooLarge = checkFits(next.Release) })
 		if !offline {
 			p.checkObjects(ctx, c, next)
 		}
+		beside.Wait()
+		p.refuse(tooLarge)
 	}
 	if c != nil && first {
 		p.refuse(p.checkKeepsValues(c))

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -70,16 +69,10 @@ func (a *attempt) nextRevision(ctx context.Context, c *content) (*revision, erro
 
 // successorOf is a copy of a revision, under a later number.
 func successorOf(r *release.Release, version int) *release.Release {
-	next := new(*r)
+	next := renderer.Copy(r)
 	next.Version = version
-	next.Info = new(*r.Info)
 	next.Info.LastDeployed = time.Now()
-	next.Labels = maps.Clone(r.Labels)
 	next.Labels[revisionLabel] = strconv.Itoa(next.Version)
-	next.Hooks = nil
-	for _, h := range r.Hooks {
-		next.Hooks = append(next.Hooks, new(*h))
-	}
 	return next
 }
 

@@ -15,9 +15,11 @@ import (
 	helmdriver "helm.sh/helm/v4/pkg/storage/driver"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
+	"github.com/step-upgrade/step/internal/kind/helm/renderer"
 	"github.com/step-upgrade/step/internal/kube"
 )
 
@@ -50,18 +52,14 @@ func (s secrets) Delete(_ context.Context, name string, o metav1.DeleteOptions) 
 	return err
 }
 
-// listing notes the Secrets that Helm's storage has listed, as that leaves out without a word those that it cannot decode.
-type listing struct {
-	secrets
-	listed []corev1.Secret
+// oneSecret is how Helm's storage is asked to decode a Secret that has been read.
+type oneSecret struct {
+	typedcorev1.SecretInterface
+	secret *corev1.Secret
 }
 
-func (l *listing) List(ctx context.Context, o metav1.ListOptions) (*corev1.SecretList, error) {
-	list, err := l.secrets.List(ctx, o)
-	if err == nil {
-		l.listed = list.Items
-	}
-	return list, err
+func (o oneSecret) Get(context.Context, string, metav1.GetOptions) (*corev1.Secret, error) {
+	return o.secret, nil
 }
 
 func (a *attempt) secrets(ctx context.Context) (secrets, error) {
@@ -148,24 +146,44 @@ func (a *attempt) readHistory(ctx context.Context) (err error) {
 	return err
 }
 
+// ofRelease selects the Secrets of the release's revisions.
+func (a *attempt) ofRelease() string {
+	return labels.Set{"name": a.spec.Release, "owner": "helm"}.String()
+}
+
 func (a *attempt) stored(ctx context.Context) (history, error) {
 	client, err := a.secrets(ctx)
 	if err != nil {
 		return nil, err
 	}
-	source := &listing{secrets: client}
-	found, err := storage.Init(helmdriver.NewSecrets(source)).History(a.spec.Release)
-	if err != nil && !errors.Is(err, helmdriver.ErrReleaseNotFound) {
+	listed, err := client.List(ctx, metav1.ListOptions{LabelSelector: a.ofRelease()})
+	if err != nil {
 		return nil, fmt.Errorf("its history cannot be read: %w", err)
 	}
 	var all history
-	for _, r := range found {
-		if r, known := r.(*release.Release); known && r.Info != nil {
+	for i := range listed.Items {
+		if r := a.decode(&listed.Items[i]); r != nil {
 			all = append(all, r)
 		}
 	}
 	slices.SortFunc(all, func(a, b *release.Release) int { return cmp.Compare(a.Version, b.Version) })
-	return all, all.checkWhole(source.listed)
+	return all, all.checkWhole(listed.Items)
+}
+
+// decode gives a revision that the caller may change. It is nil for a Secret that holds none.
+func (d *Driver) decode(secret *corev1.Secret) *release.Release {
+	key := string(secret.UID) + "/" + secret.ResourceVersion
+	if known, found := d.decoded.Get(key); found {
+		return renderer.Copy(known.(*release.Release))
+	}
+	found, err := helmdriver.NewSecrets(oneSecret{secret: secret}).Get(secret.Name)
+	r, known := found.(*release.Release)
+	if err != nil || !known || r.Info == nil {
+		return nil
+	}
+	r.Labels = secret.Labels // With Helm's own, as its history has them.
+	d.decoded.Add(key, r)
+	return renderer.Copy(r)
 }
 
 // checkWhole refuses a history that lacks a revision whose objects may be in the cluster. Going on could install the

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/step-upgrade/step/internal/kube"
 	"github.com/step-upgrade/step/internal/kube/crd"
 	"github.com/step-upgrade/step/internal/kube/object"
 	"github.com/step-upgrade/step/internal/steps"
@@ -31,12 +29,8 @@ func (p *Pass) actedOn(o *object.Object) bool {
 }
 
 // dropsStoredVersion explains a CRD that lacks a version in which objects may still be stored, or is empty.
-func (p *Pass) dropsStoredVersion(ctx context.Context, o *object.Object) string {
-	if o.Kind() != object.Definition || p.actedOn(o) {
-		return ""
-	}
-	live, _ := p.Get(ctx, kube.Definitions().Key("", o.GetName())) // If it cannot be read, the dry run or the step will tell.
-	if live == nil {
+func (p *Pass) dropsStoredVersion(o *object.Object, live *unstructured.Unstructured) string {
+	if p.actedOn(o) {
 		return ""
 	}
 	now := crd.Definition{Unstructured: live}

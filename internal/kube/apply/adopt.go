@@ -78,9 +78,15 @@ func settingsOf(o *object.Object, live *unstructured.Unstructured, e metav1.Mana
 
 // settingsBy lists the settings that the chosen managers own, by the index of their entries.
 func (p *Pass) settingsBy(o *object.Object, live *unstructured.Unstructured, chosen func(manager string) bool) map[int]*fieldpath.Set {
+	counts := func(e metav1.ManagedFieldsEntry) bool {
+		return e.Subresource == "" && !p.isOurs(e) && chosen(e.Manager)
+	}
 	found := map[int]*fieldpath.Set{}
+	if !slices.ContainsFunc(managersOf(live), counts) {
+		return found
+	}
 	for i, e := range live.GetManagedFields() {
-		if e.Subresource != "" || p.isOurs(e) || !chosen(e.Manager) {
+		if !counts(e) {
 			continue
 		}
 		if settings := settingsOf(o, live, e); !settings.Empty() {
@@ -88,6 +94,18 @@ func (p *Pass) settingsBy(o *object.Object, live *unstructured.Unstructured, cho
 		}
 	}
 	return found
+}
+
+// managersOf lists an object's entries without their fields, which are slow to convert.
+func managersOf(live *unstructured.Unstructured) (entries []metav1.ManagedFieldsEntry) {
+	for _, e := range kube.MapsAt(live.Object, "metadata.managedFields") {
+		entries = append(entries, metav1.ManagedFieldsEntry{
+			Manager:     kube.Text(e, "manager"),
+			Operation:   metav1.ManagedFieldsOperationType(kube.Text(e, "operation")),
+			Subresource: kube.Text(e, "subresource"),
+		})
+	}
+	return entries
 }
 
 func (p *Pass) adoptable(o *object.Object, live *unstructured.Unstructured) map[int]*fieldpath.Set {

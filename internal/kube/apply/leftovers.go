@@ -33,7 +33,7 @@ func (p *Pass) findLeftovers(ctx context.Context, out *Outcome) {
 	var going map[int]*fieldpath.Set
 	if p.Mode == Previewing && out.Before != nil {
 		out.noteAdopted(out.Before, p.adoptable(out.Object, out.Before))
-		going = p.shared(out.Object, out.After, p.appliedFields(out.Before))
+		going = p.shared(out.Object, out.After, out.Before)
 		if after, _ := p.without(ctx, out, out.Before, joined(p.adoptable(out.Object, out.After), going)); after != nil {
 			out.After = after
 		}
@@ -46,6 +46,9 @@ func (p *Pass) findLeftovers(ctx context.Context, out *Outcome) {
 		return
 	}
 	left := p.settingsBy(out.Object, out.Applied, isInstaller)
+	if len(left) == 0 {
+		return
+	}
 	for i, set := range going {
 		if left[i] != nil {
 			left[i] = left[i].Difference(set)

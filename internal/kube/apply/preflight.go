@@ -29,6 +29,7 @@ func (p *Pass) Preflight(ctx context.Context, objects []*object.Object, tryOut b
 			sound = append(sound, o)
 		}
 	}
+	sound = check.withoutUnfitCRDs(ctx, sound)
 	if !tryOut {
 		return check.findings
 	}
@@ -73,20 +74,42 @@ func (c *preflight) mayBeWritten(ctx context.Context, o *object.Object) bool {
 		c.missingRights[missing] = true
 		c.add(o, false, missing)
 	}
-	if c.isForward(o) {
-		return missing == ""
-	}
-	if dropped := c.dropsStoredVersion(ctx, o); dropped != "" {
-		c.add(o, false, dropped)
-		return false
-	}
-	if missing == "" && c.First {
-		if err := c.checkStored(ctx, o); err != nil {
-			c.add(o, errors.As(err, new(*harmError)), err.Error())
-			return false
+	return missing == ""
+}
+
+// withoutUnfitCRDs reports the CRDs that do not fit what is stored, and leaves them out. Each may be large, so they are read in parallel.
+func (c *preflight) withoutUnfitCRDs(ctx context.Context, objects []*object.Object) (fit []*object.Object) {
+	faults := make([]error, len(objects))
+	kube.Parallel(len(objects), func(i int) {
+		if o := objects[i]; o.Kind() == object.Definition && !c.isForward(o) {
+			faults[i] = c.checkCRD(c.About(ctx, o.Ref(), true), o)
+		}
+	})
+	for i, o := range objects {
+		if faults[i] == nil {
+			fit = append(fit, o)
+		} else {
+			c.add(o, errors.As(faults[i], new(*harmError)), faults[i].Error())
 		}
 	}
-	return missing == ""
+	return fit
+}
+
+func (p *Pass) checkCRD(ctx context.Context, o *object.Object) error {
+	live, err := p.Get(ctx, kube.Definitions().Key("", o.GetName()))
+	switch {
+	case err != nil && p.First && !slices.Contains(p.DropsFields, o.GetName()):
+		return err
+	case live == nil: // If it cannot be read, the dry run or the step will tell.
+		return nil
+	}
+	if dropped := p.dropsStoredVersion(o, live); dropped != "" {
+		return errors.New(dropped)
+	}
+	if !p.First {
+		return nil
+	}
+	return p.checkStoredUnder(ctx, o, live)
 }
 
 // mustFail reports a dry run whose fault lies in the object itself, so that no earlier step can fix it.

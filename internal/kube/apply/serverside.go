@@ -37,7 +37,7 @@ func (p *Pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 		return p.send(ctx, out, want, dry, p.Force)
 	}
 	shared := func(live *unstructured.Unstructured) map[int]*fieldpath.Set {
-		return p.shared(out.Object, live, p.appliedFields(live))
+		return p.shared(out.Object, live, live)
 	}
 	// Adopting first makes it one change, so that no pod starts with both the old fields and the new.
 	if p.Adopt && !dry {
@@ -90,7 +90,5 @@ func (p *Pass) serverSideApply(ctx context.Context, out *Outcome, want *unstruct
 
 func (p *Pass) send(ctx context.Context, out *Outcome, want *unstructured.Unstructured, dry, force bool) (*unstructured.Unstructured, error) {
 	options := metav1.ApplyOptions{FieldManager: p.FieldManager, Force: force, DryRun: kube.DryRun(dry)}
-	return kube.Call(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
-		return p.Objects(out.Key.Resource, out.Key.Namespace).Apply(ctx, out.Key.Name, want, options)
-	})
+	return p.Client.Apply(ctx, out.Key, want, options)
 }

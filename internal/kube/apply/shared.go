@@ -20,14 +20,19 @@ import (
 // This file makes a field go when the manifest drops it, although someone else has a hand in it.
 
 // shared lists, by the index of their entries, the fields that an installer owns and that the manifest has or had.
-// Once they are ours alone, they go with the manifest's next change. ours are our entries, from before or after the apply.
-func (p *Pass) shared(o *object.Object, live *unstructured.Unstructured, ours *fieldpath.Set) map[int]*fieldpath.Set {
+// Once they are ours alone, they go with the manifest's next change. applied has our entries, from before or after the apply.
+func (p *Pass) shared(o *object.Object, live, applied *unstructured.Unstructured) map[int]*fieldpath.Set {
 	if p.Previous == nil {
 		return nil
 	}
+	others := p.settingsBy(o, live, func(manager string) bool { return isInstaller(manager) || manager == p.ActionManager() })
+	if len(others) == 0 {
+		return nil
+	}
+	ours := p.appliedFields(applied)
 	found := map[int]*fieldpath.Set{}
 	entries := live.GetManagedFields()
-	for i, theirs := range p.settingsBy(o, live, func(manager string) bool { return isInstaller(manager) || manager == p.ActionManager() }) {
+	for i, theirs := range others {
 		previous := p.Previous(o.ID())
 		both := fieldpath.NewSet()
 		for path := range theirs.All() {

@@ -28,6 +28,14 @@ func (p *Pass) checkStored(ctx context.Context, o *object.Object) error {
 	if err != nil || found == nil {
 		return err
 	}
+	return p.checkStoredUnder(ctx, o, found)
+}
+
+// checkStoredUnder is given the CRD as the cluster has it.
+func (p *Pass) checkStoredUnder(ctx context.Context, o *object.Object, found *unstructured.Unstructured) error {
+	if slices.Contains(p.DropsFields, o.GetName()) {
+		return nil
+	}
 	live := crd.Definition{Unstructured: found}
 	var harms []string
 	for _, t := range crd.Transitions(live, crd.Definition{Unstructured: o.Unstructured}) {

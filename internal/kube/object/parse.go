@@ -2,6 +2,7 @@ package object
 
 import (
 	"cmp"
+	"runtime"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,14 +28,34 @@ type Parser struct {
 // Parse reports every bad document by file and line. With an error, it still returns every object that has a name.
 func (p Parser) Parse(sources []steps.Source) ([]*Object, error) {
 	r := &reader{Parser: p}
-	for _, source := range sources {
-		documents, err := source.Documents()
-		r.problems.Add(err)
-		for _, d := range documents {
-			r.document(d.JSON, source, d.Line)
+	// Decoding is most of the work, and is done in parallel. The objects are then taken in order.
+	decoded := make([]decodedSource, len(sources))
+	onAllCores(len(sources), func(i int) { decoded[i] = decode(sources[i]) })
+	for i, source := range sources {
+		r.problems.Add(decoded[i].err)
+		for n, d := range decoded[i].documents {
+			r.item(decoded[i].contents[n], source, d.Line)
 		}
 	}
 	return r.objects, r.problems.Err()
+}
+
+// decodedSource has the content of each document. One that is no JSON stays bytes, and so is no object.
+type decodedSource struct {
+	documents []steps.Document
+	contents  []any
+	err       error
+}
+
+func decode(source steps.Source) (d decodedSource) {
+	d.documents, d.err = source.Documents()
+	d.contents = make([]any, len(d.documents))
+	onAllCores(len(d.documents), func(i int) {
+		if err := utiljson.Unmarshal(d.documents[i].JSON, &d.contents[i]); err != nil {
+			d.contents[i] = d.documents[i].JSON
+		}
+	})
+	return d
 }
 
 type reader struct {
@@ -43,16 +64,7 @@ type reader struct {
 	problems steps.Problems
 }
 
-// document takes one document: nothing, an object, or a list of them.
-func (r *reader) document(data []byte, source steps.Source, line int) {
-	var content any
-	if err := utiljson.Unmarshal(data, &content); err != nil {
-		r.problems.Addf(source.Path, line, "is not a Kubernetes object")
-		return
-	}
-	r.item(content, source, line)
-}
-
+// item takes one document, or an item of a list: nothing, an object, or a list of them.
 func (r *reader) item(content any, source steps.Source, line int) {
 	switch content := content.(type) {
 	case nil:
@@ -129,3 +141,6 @@ func (r *reader) complete(o *Object, source steps.Source) []error {
 	}
 	return faults
 }
+
+// onAllCores calls work for each index. More at once would only take more memory.
+func onAllCores(n int, work func(i int)) { kube.InWorkers(runtime.NumCPU(), n, work) }

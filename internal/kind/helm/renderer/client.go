@@ -32,11 +32,19 @@ type Renderer struct {
 	Warnings io.Writer
 
 	child *child // nil until it is needed, and after a failure
+	kept  map[requestDigest]rendering
 }
 
 // Render makes a revision, without storing it. cluster answers the chart's lookups, and may be nil.
 func (r *Renderer) Render(ctx context.Context, request Request, cluster *rest.Config) (*release.Release, error) {
 	request.Lookups = cluster != nil
+	digest, err := digestOf(request)
+	if err != nil {
+		return nil, err
+	}
+	if made := r.take(digest); made != nil {
+		return made, nil
+	}
 	if r.child == nil {
 		started, err := start()
 		if err != nil {
@@ -46,7 +54,7 @@ func (r *Renderer) Render(ctx context.Context, request Request, cluster *rest.Co
 	}
 	stop := context.AfterFunc(ctx, r.child.kill)
 	stopWatching := r.child.watchMemory(request.Limits)
-	made, err := r.converse(ctx, request, cluster)
+	made, lookups, err := r.converse(ctx, request, cluster)
 	if stopWatching() {
 		err = request.Limits.outOfMemory()
 	}
@@ -56,6 +64,9 @@ func (r *Renderer) Render(ctx context.Context, request Request, cluster *rest.Co
 	if err != nil {
 		r.Close()
 		return nil, err
+	}
+	if lookups == 0 && request.Lookups {
+		r.keep(digest, made)
 	}
 	return made, nil
 }
@@ -68,15 +79,14 @@ func (r *Renderer) Close() {
 	}
 }
 
-func (r *Renderer) converse(ctx context.Context, request Request, cluster *rest.Config) (*release.Release, error) {
+func (r *Renderer) converse(ctx context.Context, request Request, cluster *rest.Config) (made *release.Release, lookups int, err error) {
 	if err := r.child.in.Encode(request); err != nil {
-		return nil, r.child.whyLost(request.Limits)
+		return nil, lookups, r.child.whyLost(request.Limits)
 	}
-	lookups := 0
 	for {
 		var m message
 		if err := r.child.out.Decode(&m); err != nil {
-			return nil, r.child.whyLost(request.Limits)
+			return nil, lookups, r.child.whyLost(request.Limits)
 		}
 		var err error
 		switch {
@@ -92,11 +102,11 @@ func (r *Renderer) converse(ctx context.Context, request Request, cluster *rest.
 		case m.Release == nil:
 			err = &ChartError{Text: m.Failure}
 		default:
-			made := new(release.Release)
-			return made, json.Unmarshal(m.Release, made)
+			made = new(release.Release)
+			return made, lookups, json.Unmarshal(m.Release, made)
 		}
 		if err != nil {
-			return nil, err
+			return nil, lookups, err
 		}
 	}
 }
