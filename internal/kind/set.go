@@ -150,12 +150,13 @@ func (s *Set) Run(ctx context.Context, a driver.Attempt) driver.Result {
 	}
 	defer s.env.Mask.Enter(a.Step.Path)()
 	var result driver.Result
-	if a.Task.Hook != "" || a.Step.Kind == steps.Script {
+	switch {
+	case a.Task.Hook != "" || a.Step.Kind == steps.Script:
 		result = s.scripts.Run(ctx, a)
 		result.Tail = s.maskedTail(result.Tail)
-	} else if a.Step.Kind == steps.Off {
+	case a.Step.Kind == steps.Off:
 		result = off{}.Run(ctx, a)
-	} else {
+	default:
 		result = s.runInCluster(ctx, a)
 	}
 	if result.Tail != nil {

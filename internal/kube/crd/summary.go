@@ -20,7 +20,7 @@ import (
 type fields = map[string]any
 
 // Summarize has a line for each version that comes or goes, and for each field that a version gains, loses or has other rules for. Either form may be nil.
-func Summarize(before, after fields) string {
+func Summarize(before, after map[string]any) string {
 	from := Definition{&unstructured.Unstructured{Object: before}}
 	to := Definition{&unstructured.Unstructured{Object: after}}
 	var text strings.Builder
@@ -112,7 +112,7 @@ func (d *schemaDiff) String() string {
 }
 
 // WithoutSchemas is a CRD without them, and nil for nil. It shares all else with the original.
-func WithoutSchemas(definition fields) fields {
+func WithoutSchemas(definition map[string]any) map[string]any {
 	spec, hasSpec := definition["spec"].(fields)
 	if !hasSpec {
 		return definition
