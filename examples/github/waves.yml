@@ -40,7 +40,7 @@ jobs:
           args: action member
           context: ${{ matrix.context }}
           wait: 5m
-      - name: Undo what is owed
+      - name: Undo what is left in effect
         if: failure() || cancelled()
         uses: docker://registry.example.com/step:v0.1.0
         with:
@@ -95,7 +95,7 @@ jobs:
           args: action member
           context: ${{ matrix.context }}
           wait: 5m
-      - name: Undo what is owed
+      - name: Undo what is left in effect
         if: failure() || cancelled()
         uses: docker://registry.example.com/step:v0.1.0
         with:
@@ -148,7 +148,7 @@ jobs:
           args: action member
           context: ${{ matrix.context }}
           wait: 5m
-      - name: Undo what is owed
+      - name: Undo what is left in effect
         if: failure() || cancelled()
         uses: docker://registry.example.com/step:v0.1.0
         with:

@@ -286,8 +286,8 @@ func (s *Step) Waive(state State, reason string, given Outputs) {
 
 // Redo has the next run run a step, whatever its state, conditions or place.
 func (s *Step) Redo() {
-	if s.Kind == steps.Helm && s.State.Stopped() {
-		s.Round++ // So that its chart is rendered afresh.
+	if (s.Kind == steps.Helm || s.Kind == steps.Actions) && s.State.Stopped() {
+		s.Round++ // So that its chart is rendered afresh, or its workloads are restarted again.
 	}
 	s.Reopen()
 	s.Asked = true

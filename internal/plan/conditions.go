@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
@@ -59,14 +60,31 @@ func (p *planner) keptBy(id steps.ID) version.Version {
 	return version.Version{}
 }
 
-// checkConditions reports each option "if" that cannot be evaluated for this upgrade.
+// checkConditions reports each option "if" that cannot be evaluated for this upgrade. It refuses to let one drop a migration that has stopped halfway.
 func (p *planner) checkConditions() error {
 	var problems steps.Problems
+	var halfway []steps.ID
 	for _, step := range p.Release.Steps {
-		_, err := p.Release.Allows(step, p.Upgrade.From.Version, p.Upgrade.To.Version)
+		allowed, err := p.Release.Allows(step, p.Upgrade.From.Version, p.Upgrade.To.Version)
 		problems.Add(err)
+		s := p.Upgrade.Step(step.ID)
+		stopped := s != nil && (s.State.Stopped() || s.State == checkpoint.Running) && !s.NeedsResolve()
+		if !allowed && stopped && isMigration(step.ID) && !step.InPair() && !slices.Contains(p.Request.Skip, step.ID) {
+			halfway = append(halfway, step.ID)
+		}
 	}
-	return problems.Err()
+	if problems.Err() != nil || halfway == nil {
+		return problems.Err()
+	}
+	return &Refusal{
+		Cause:    Drift,
+		Headline: `a migration has stopped halfway, and its option "if" is false now`,
+		Evidence: factsOf("turned off", halfway),
+		Offers: []Offer{
+			Advise("Give it the values that it had, so that it can finish"),
+			Advise("Only if what it has left does no harm", p.skipping("turned off halfway", halfway...)),
+		},
+	}
 }
 
 func (p *planner) allows(step steps.Step) bool {

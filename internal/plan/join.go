@@ -84,10 +84,21 @@ func (w *WayBack) whySkipped(s steps.Step) string {
 		fallthrough
 	case s.Options.Once:
 		return `it is marked "once"`
+	case ran && w.isOnlyForOtherUpgrades(s):
+		return fmt.Sprintf("only if %s, which is false on the way back", s.Options.If)
 	case !ran && !replaced:
 		return fmt.Sprintf("it did not run for %s", w.To)
 	}
 	return ""
+}
+
+// isOnlyForOtherUpgrades keeps a script or an action from running again on live data if it was, for one, only for an installation.
+func (w *WayBack) isOnlyForOtherUpgrades(s steps.Step) bool {
+	if !s.DependsOnUpgrade() || s.Kind.AppliesObjects() {
+		return false
+	}
+	allowed, err := w.earlier.Allows(s, w.Abandoned.To.Version, w.To.Version)
+	return !allowed && err == nil // What has run is run again, unless its condition says otherwise.
 }
 
 func (w *WayBack) hasStarted(id steps.ID) bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/step-upgrade/step/internal/checkpoint"
 	"github.com/step-upgrade/step/internal/steps"
+	"github.com/step-upgrade/step/internal/steps/expression"
 	"github.com/step-upgrade/step/internal/version"
 )
 
@@ -80,8 +81,7 @@ func (l leaving) dueIn(release *steps.Release, origins []version.Version) (ids [
 	for _, step := range release.Steps {
 		o := step.Options
 		inRange := slices.ContainsFunc(origins, func(from version.Version) bool {
-			allowed, err := release.Allows(step, from, release.Version.First())
-			return (allowed || err != nil) && (o.From.IsZero() || o.From.Contains(from))
+			return release.AllowsFrom(step, from) != expression.No && (o.From.IsZero() || o.From.Contains(from))
 		})
 		follows := runs[o.IfRan] || l.record.Applied.KeptOf(release.Version).Has(o.IfRan)
 		runs[step.ID] = inRange && follows && (!isMigration(step.ID) || o.EveryUpgrade || !l.hasSeen(release, step))
@@ -107,8 +107,7 @@ func (l leaving) targetRuns(release *steps.Release, step steps.Step) bool {
 		if !isMigration(own.ID) || !sameWork(l.target, own, release, step) {
 			return false
 		}
-		allowed, _ := l.target.Allows(own, l.record.Applied.Version, l.target.Version.First()) // The target's own plan reports a fault.
-		return allowed && (from.IsZero() || from.Contains(l.record.Applied.Version))
+		return l.target.AllowsFrom(own, l.record.Applied.Version) == expression.Yes && (from.IsZero() || from.Contains(l.record.Applied.Version))
 	})
 }
 

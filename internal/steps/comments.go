@@ -19,6 +19,7 @@ var (
 	// lookalike is an option with a slip: another comment sign, code before it, or its prefix misspelt.
 	lookalike = regexp.MustCompile(`(?i)(?:(?:^|\s)(?:#+!?|//+|/\*+|<!--)|^(?:--\s|;+|\*+))\s*[@+]?(?:step\.upgrade|steps?|setp|stpe)\s*([\s:：=/;.-])[\s:：=-]*([a-z][a-z_-]*)\s*[=:]?\s*(.*?)\s*(?:\*/|-->)?$`)
 
+	variableOfIf = regexp.MustCompile(`\b(values|upgrade|outputs)(\.[\w?]|\[)`)
 	hereDocument = regexp.MustCompile(`(?:^|[^<])<<-?\s*['"\\]?([A-Za-z_][\w.-]*)`)
 	blockScalar  = regexp.MustCompile(`(?:^|[:-]\s+)[|>][-+0-9]*\s*(?:#.*)?$`)
 
@@ -115,6 +116,9 @@ func isHeading(line, name string) bool {
 
 // isProse tells a comment such as "# step: if it fails, stop" from the options whose names are common words.
 func isProse(name, value string) bool {
+	if name == "if" && variableOfIf.MatchString(value) {
+		return false
+	}
 	return (name == "rollback" || name == "if") && new(Options).setters()[name](value) != nil
 }
 

@@ -54,6 +54,7 @@ func (l *loader) readOrTurnOff(r *Release, s *Step, sources []Source, lines map[
 }
 
 func (s *Step) turnOff() {
+	s.hadObjects = s.hadObjects || s.Kind.AppliesObjects()
 	s.Kind = Off
 	s.values = valueSet{digest: offValues}
 	s.condition = nil
@@ -116,6 +117,20 @@ func (r *Release) Allows(s Step, from, to version.Version) (bool, error) {
 		err = r.conditionProblem(s, errors.New("upgrade.cluster is unknown; give --cluster-name"))
 	}
 	return answer == expression.Yes, err
+}
+
+// AllowsFrom is [Release.Allows] for an upgrade to any of the release's patches. A fault counts as depending on that.
+func (r *Release) AllowsFrom(s Step, from version.Version) expression.Answer {
+	switch {
+	case s.Kind == Off:
+		return expression.No
+	case s.condition == nil:
+		return expression.Yes
+	}
+	facts := r.ownFacts()
+	facts[values.From] = from.String()
+	answer, _ := s.condition.Evaluate(facts)
+	return answer
 }
 
 func (r *Release) conditionProblem(s Step, err error) *Problem {

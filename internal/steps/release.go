@@ -173,7 +173,7 @@ func (r *Release) Readable() []Step {
 	return slices.DeleteFunc(slices.Clone(r.Steps), func(s Step) bool { return s.Digest == "" || s.faulty })
 }
 
-// AppliesObjects reports whether apply/ has a step that describes objects.
+// AppliesObjects reports whether apply/ has a step that describes objects, even if that is turned off.
 func (r *Release) AppliesObjects() bool {
-	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.ID.Stage() == Apply && s.Kind.AppliesObjects() })
+	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.ID.Stage() == Apply && (s.Kind.AppliesObjects() || s.hadObjects) })
 }

@@ -124,6 +124,7 @@ type Step struct {
 	replaces      bool
 	condition     *expression.BoundIf // set if its option "if" depends on the upgrade
 	conditionLine int
+	hadObjects    bool // it is a manifest or a Helm step that is turned off
 	wouldBeOff    bool // it is on only as [Caller.EveryStep] is set
 	faulty        bool // one of its placeholders is, which has been reported
 }

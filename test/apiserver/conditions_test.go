@@ -22,20 +22,21 @@ func optional(t *testing.T) *harness.Site {
 
 func TestAStepThatIsTurnedOffLeavesTheRelease(t *testing.T) {
 	s := optional(t)
+	s.Remove("upgrades/common/apply/10-app.yaml")
 	s.Step(0, "upgrade", "--to", "v1.1")
-	harness.Equal(t, "the objects", versions(s), "app mail relay")
+	harness.Equal(t, "the objects", versions(s), "mail relay")
 
 	s.Write("upgrades/values.yaml", "")
 	s.Step(3, "upgrade", "--to", "v1.1").Says("the tree has changed since", "apply/20-mail.yaml")
 	s.Step(0, "upgrade", "--to", "v1.1.1").Says("only if has(values.mail), which is false")
-	harness.Equal(t, "the objects without it", versions(s), "app")
+	harness.Equal(t, "the objects without it", versions(s), "")
 	s.Step(0, "verify")
 	s.Step(0, "sync").Says("Nothing changed")
 
 	s.Write("upgrades/values.yaml", "mail: {host: example.com}\n")
 	s.Step(3, "upgrade", "--to", "v1.1.1").Says("the tree has changed since", "apply/30-relay.yaml")
 	s.Step(0, "rollback", "--reason", "mail is needed")
-	harness.Equal(t, "the objects after the rollback", versions(s), "app mail relay")
+	harness.Equal(t, "the objects after the rollback", versions(s), "mail relay")
 	s.Step(0, "verify")
 }
 

@@ -56,6 +56,21 @@ func TestRestartIsOnceForEachUpgradeAndForEachChangeBeforeIt(t *testing.T) {
 	harness.Equal(t, "after a patch", generations(s, s.Namespace), "web=4")
 }
 
+func TestRestartFollowsAFixedActionOfItsOwnStep(t *testing.T) {
+	s := manifests(t)
+	applyAs(s, replicated("web", 1)+labelled("c", ""))
+	write := func(value string) func(timeout string) {
+		return s.StepWithTimeout("upgrades/v1.1/apply/10-change.yaml",
+			action("Patch", "objects: [{kind: cm, name: c}], patch: {data: {a: "+value+"}}")+action("Restart", "objects: [{kind: deploy, name: web}]"))
+	}
+	s.TimesOut(write("bad"), "/web", "upgrade", "--to", "v1.1")
+	harness.Equal(t, "after the failure", generations(s, s.Namespace), "web=2")
+	write("good")("10m")
+	s.Write("upgrades/v1.1/apply/10-change.yaml", noWait(s.Read("upgrades/v1.1/apply/10-change.yaml")))
+	s.Step(0, "upgrade")
+	harness.Equal(t, "after the fix", generations(s, s.Namespace), "web=3")
+}
+
 func TestRestartRefusesWhatWouldKeepItsPods(t *testing.T) {
 	s := manifests(t)
 	const step = "upgrades/v1.1/apply/10-restart.yaml"

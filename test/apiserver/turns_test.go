@@ -179,7 +179,7 @@ func TestATurnThatCannotBeTakenIsAnError(t *testing.T) {
 	}
 	// Without the pod's own account, the cap must not be dropped.
 	inRun := s.With(tekton.VarAtOnce+"= 2\n", tekton.VarPipelineRun+"=fleet")
-	inRun.Step(5, "upgrade", "--to", "v1.1").Says("cannot take a turn", "no service account token", "Nothing was run.")
+	inRun.Step(5, "upgrade", "--to", "v1.1").Says("cannot take a slot", "no service account token", "Nothing was run.")
 	inRun.Step(0, "undo", "--owed")
 	s.Ran()
 }

@@ -33,7 +33,7 @@ func restartable(r kube.Resource) bool {
 	return r.Group == "apps" && slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet"}, r.Kind)
 }
 
-// stamp is new whenever a step up to this one has been run again, since the pods then have to see what that has changed.
+// stamp is new whenever a step or an action up to this one has been run again, since the pods then have to see what that has changed.
 // Prepare, verifications and the first steps of pairs run again in an ordinary resume, so they do not count.
 func (r restarter) stamp() string {
 	rounds := 0
@@ -44,7 +44,7 @@ func (r restarter) stamp() string {
 		}
 	}
 	own := cmp.Or(r.upgrade.Step(r.step), &checkpoint.Step{ID: r.step})
-	return string(steps.DigestOf(fmt.Sprintln(r.upgrade.ID, r.upgrade.To, own.OriginalID(), own.Round, rounds, r.part)))
+	return string(steps.DigestOf(fmt.Sprintln(r.upgrade.ID, r.upgrade.To, own.OriginalID(), own.Round, rounds, own.Parts, r.part)))
 }
 
 // restarted is one workload of a Restart.
