@@ -56,7 +56,7 @@ version: v1.0
 
 	work := s.With("HOME="+s.Path("home"), "TMPDIR="+temp, "KUBECONFIG="+config, "STEP_KUBECONFIG="+config, "PROD="+config, "CONFIG="+s.Path("config"), "WANTED=yes", "CLOUD_TOKEN=secret")
 	work.Dir = s.Path("work")
-	work.Step(0, "test").Omits("for real").Says("1 step agreed in 3 trials", "stands in for ", s.Path("work/secrets/prod.yaml"), "KUBECONFIG is not set in a test", "That is no sandbox")
+	work.Step(0, "test").Omits("for real").Says("1 step agreed in 3 trials", "kubeconfig replaces ", s.Path("work/secrets/prod.yaml"), "KUBECONFIG is not set in a test", "That is no sandbox")
 	work.Step(2, "test", "--real").Says("--real needs --kubeconfig on the command line")
 	work.Step(2, "test", "--kubeconfig", config).Says("add --real")
 	harness.Equal(t, "requests", requests.Load(), 0)
