@@ -92,7 +92,7 @@ func TestManyWritesGetTwentyKills(t *testing.T) {
 		fmt.Fprintf(&objects, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}}\n", i)
 	}
 	s.Write("upgrades/v1.0/apply/10-many.yaml", objects.String())
-	s.Step(0, "test").Says("[trial 1/21] apply/10-many.yaml: killed after write 1 of 58", "[trial 2/21] apply/10-many.yaml: killed after write 4 of 58",
+	s.Step(0, "test", "--thorough").Says("[trial 1/21] apply/10-many.yaml: killed after write 1 of 58", "[trial 2/21] apply/10-many.yaml: killed after write 4 of 58",
 		"[trial 20/21] apply/10-many.yaml: killed after write 58 of 58", "1 step agreed in 21 trials")
 }
 
