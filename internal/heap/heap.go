@@ -4,5 +4,5 @@
 // This package imports nothing, so Go initialises it before those.
 package heap
 
-// reserve counts as live memory, so the first collection comes later. It is never touched, and so takes no real memory.
-var reserve = make([]byte, 16<<20) //nolint:unused // Being there is its use.
+// reserve counts as live memory, so each collection comes later. It is never touched, but as much more garbage can build up.
+var reserve = make([]byte, 10<<20) //nolint:unused // Being there is its use.
