@@ -3,10 +3,8 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"sync"
 
@@ -14,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -107,27 +104,17 @@ func (c *Client) Apply(ctx context.Context, key Key, u *unstructured.Unstructure
 
 // about aims a request at an object.
 func about(request *rest.Request, key Key) *rest.Request {
-	root := "/apis"
-	if key.Resource.Group == "" {
-		root = "/api"
-	}
-	namespace := key.Resource.Scope(key.Namespace)
-	return request.AbsPath(root, key.Resource.Group, key.Resource.Version).NamespaceIfScoped(namespace, namespace != "").Resource(key.Resource.Resource).Name(key.Name)
+	return among(request, key.Resource, key.Namespace).Name(key.Name)
 }
 
-var errNoObject = errors.New("the answer is no object")
-
-// objectFrom reads an answer in one pass. The dynamic client takes four, which is much of the time that many or large objects need.
-func objectFrom(result rest.Result) (*unstructured.Unstructured, error) {
-	if err := result.Error(); err != nil {
-		return nil, err
+// among aims a request at a namespace's objects of a resource.
+func among(request *rest.Request, r Resource, namespace string) *rest.Request {
+	root := "/apis"
+	if r.Group == "" {
+		root = "/api"
 	}
-	body, _ := result.Raw() // Its error is the one above.
-	u := &unstructured.Unstructured{}
-	if err := utiljson.Unmarshal(body, &u.Object); err != nil || u.GetKind() == "" || u.GetKind() == "Status" {
-		return nil, cmp.Or(result.Into(u), errNoObject) // The client's own decoding words what is wrong.
-	}
-	return u, nil
+	namespace = r.Scope(namespace)
+	return request.AbsPath(root, r.Group, r.Version).NamespaceIfScoped(namespace, namespace != "").Resource(r.Resource)
 }
 
 // Create makes an object.

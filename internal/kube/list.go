@@ -1,12 +1,15 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 )
 
 const pageSize = 500
@@ -35,20 +38,42 @@ func (c *Client) List(ctx context.Context, r Resource, namespace, selector strin
 	return list.Items, err
 }
 
-// ListWith joins a list's pages. It has the resourceVersion of the first, so that a watch from there misses nothing.
-func (c *Client) ListWith(ctx context.Context, r Resource, namespace string, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	list := &unstructured.UnstructuredList{}
+// Listing is all pages of a list.
+type Listing struct {
+	Items []unstructured.Unstructured
+	// ResourceVersion is that of the first page, so that a watch from there misses nothing.
+	ResourceVersion string
+}
+
+// ListWith joins a list's pages.
+func (c *Client) ListWith(ctx context.Context, r Resource, namespace string, options metav1.ListOptions) (*Listing, error) {
+	list := &Listing{}
 	return list, eachPage(ctx, options, func(ctx context.Context, options metav1.ListOptions) (string, error) {
-		page, err := c.Objects(r, namespace).List(ctx, options)
+		page, err := pageFrom(c.collection(r, namespace, options).Do(ctx))
 		if err != nil {
 			return "", err
 		}
-		list.Items = append(list.Items, page.Items...)
-		if list.Object == nil {
-			list.Object = page.Object
-		}
-		return page.GetContinue(), nil
+		list.Items = append(list.Items, page.objects()...)
+		list.ResourceVersion = cmp.Or(list.ResourceVersion, page.ResourceVersion)
+		return page.Continue, nil
 	})
+}
+
+// collection begins a request to list or to watch.
+func (c *Client) collection(r Resource, namespace string, options metav1.ListOptions) *rest.Request {
+	return among(c.rest.Get(), r, namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+// Watch hands over each change, until the stream ends for whatever reason. Its error is a watch that did not start.
+func (c *Client) Watch(ctx context.Context, r Resource, namespace string, options metav1.ListOptions, take func(watch.EventType, *unstructured.Unstructured)) error {
+	options.Watch = true
+	stream, err := c.collection(r, namespace, options).Stream(ctx)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	eachEvent(stream, take)
+	return nil
 }
 
 // ListMetadata is [Client.List] without the objects' content.

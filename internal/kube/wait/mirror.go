@@ -83,7 +83,7 @@ func (m *mirror) current(ctx context.Context) bool {
 		m.objects[keyOf(&list.Items[i])] = &list.Items[i]
 	}
 	if m.state == toBeListed {
-		go m.follow(list.GetResourceVersion(), m.lease)
+		go m.follow(list.ResourceVersion, m.lease)
 		m.state = watched
 		m.lease = min(3*m.lease, longestLease)
 	}
@@ -98,11 +98,7 @@ func (m *mirror) follow(from string, lease time.Duration) {
 	start := time.Now()
 	options := m.options()
 	options.ResourceVersion = from
-	stream, err := m.wait.client.Objects(m.resource, m.namespace).Watch(ctx, options)
-	if err == nil {
-		defer stream.Stop()
-		m.take(stream.ResultChan())
-	}
+	err := m.wait.client.Watch(ctx, m.resource, m.namespace, options, m.take)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = toBeListed
@@ -112,20 +108,14 @@ func (m *mirror) follow(from string, lease time.Duration) {
 	m.wait.wake()
 }
 
-func (m *mirror) take(events <-chan watch.Event) {
-	for event := range events {
-		u, isObject := event.Object.(*unstructured.Unstructured)
-		if !isObject || event.Type == watch.Error {
-			return
-		}
-		m.mu.Lock()
-		m.objects[keyOf(u)] = u
-		if event.Type == watch.Deleted {
-			delete(m.objects, keyOf(u))
-		}
-		m.mu.Unlock()
-		m.wait.wake()
+func (m *mirror) take(event watch.EventType, u *unstructured.Unstructured) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.objects[keyOf(u)] = u
+	if event == watch.Deleted {
+		delete(m.objects, keyOf(u))
 	}
+	m.wait.wake()
 }
 
 func (m *mirror) get(namespace, name string) *unstructured.Unstructured {
