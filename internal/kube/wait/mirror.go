@@ -17,7 +17,7 @@ import (
 	"github.com/step-upgrade/step/internal/kube"
 )
 
-// A watch can go silent without ending, as behind a proxy that buffers. So each has a lease, after which the objects are listed again.
+// A watch can go silent without ending, as behind a proxy that buffers. So each has a lease: after that long without a change, the objects are listed again.
 const (
 	firstLease   = 5 * time.Second
 	longestLease = 30 * time.Second
@@ -94,11 +94,15 @@ func (m *mirror) follow(from string, lease time.Duration) {
 	// Not a deadline, which would be taken for a connection that has gone silent.
 	ctx, cancel := context.WithCancel(m.wait.ctx)
 	defer cancel()
-	defer time.AfterFunc(lease, cancel).Stop()
+	silence := time.AfterFunc(lease, cancel)
+	defer silence.Stop()
 	start := time.Now()
 	options := m.options()
 	options.ResourceVersion = from
-	err := m.wait.client.Watch(ctx, m.resource, m.namespace, options, m.take)
+	err := m.wait.client.Watch(ctx, m.resource, m.namespace, options, func(event watch.EventType, u *unstructured.Unstructured) {
+		silence.Reset(lease)
+		m.take(event, u)
+	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state = toBeListed
