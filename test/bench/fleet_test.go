@@ -7,12 +7,15 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/step-upgrade/step/test/harness"
 )
 
-// fleetOf has contexts that are 20 ms away, each with a record of its own at v1.0.
+// fleetOf has contexts that are 20 ms away, each with a record at v1.0.
+// Each has a namespace of its own, as an upgrade reads all records in that, and a real cluster has no other cluster's.
 func fleetOf(b *testing.B, size int) (*harness.Site, *api.Config) {
 	s := server.Site(b)
 	_, far := server.Relay(b, 20*time.Millisecond)
@@ -23,10 +26,14 @@ func fleetOf(b *testing.B, size int) (*harness.Site, *api.Config) {
 		harness.Merge(config, server.Kubeconfig(name))
 		config.Clusters[name] = far.Clusters["relay"]
 		names += name + "\n"
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace + "-" + name}}
+		_, err := server.Client.CoreV1().Namespaces().Create(b.Context(), namespace, metav1.CreateOptions{})
+		harness.Must(b, err)
 	}
 	s.Write("contexts", names)
 	s.UseKubeconfig(config)
-	s.Write("upgrades/step.yaml", "name: ${STEP_CONTEXT}\n")
+	s.Env = append(s.Env, "STEP_NAMESPACE=")
+	s.Write("upgrades/step.yaml", "namespace: "+s.Namespace+"-${STEP_CONTEXT}\n")
 	s.Write("upgrades/fleet.yaml", `waves: [{name: all, contexts: ["c*"], atOnce: 8}]`)
 	s.Write("upgrades/v1.0/apply/10-app.sh", "true\n")
 	s.Step(0, "fleet", "upgrade", "--to", "v1.0", "--install")
@@ -44,7 +51,7 @@ func BenchmarkFleetStatus(b *testing.B) {
 		return took, peakMiB
 	}
 	s.Kubectl("--context", "c000", "get", "configmaps") // Fills kubectl's discovery cache.
-	loop := timedIn(s, []string{"sh", "-ec", `for c in $(cat contexts); do "$0" --context $c -n $STEP_NAMESPACE get configmap step-$c; done`, kubectl()})
+	loop := timedIn(s, []string{"sh", "-ec", `for c in $(cat contexts); do "$0" --context $c -n $1-$c get configmap step-default; done`, kubectl(), s.Namespace})
 	took, peak := status(0)
 	b.Run("time", func(b *testing.B) { ratio(b, 0.05, took, loop) })
 	b.Run("memory", func(b *testing.B) { harness.Row(b, peak, 200, "MiB", "200 contexts") })
