@@ -32,7 +32,7 @@ func TestTranscripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
-			env.Vars = append(env.Vars, harness.Environ(t.TempDir())...)
+			env.Vars = append(env.Vars, harness.Environ(t)...)
 			env.Vars = append(env.Vars, "STEP_STATE_FILE="+filepath.Join(env.WorkDir, "state.json"), "ROOT="+harness.Root())
 			return nil
 		},

@@ -2,7 +2,6 @@
 package harness
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -17,11 +16,6 @@ import (
 
 // Patience bounds every wait on a condition. Only a failing test waits that long.
 const Patience = 3 * time.Minute
-
-const (
-	binaryVariable = "TEST_STEP_BINARY"
-	raceVariable   = "TEST_RACE_BINARY"
-)
 
 // Root is the repository's folder.
 func Root() string {
@@ -41,15 +35,6 @@ func RepoFile(t testing.TB, name string) string {
 	Must(t, err)
 	return string(data)
 }
-
-// Binary is the program under test, with the race detector if the run asks for it.
-func Binary() string { return cmp.Or(os.Getenv(raceVariable), PlainBinary()) }
-
-// PlainBinary is the program under test without the race detector, which makes each start cost a quarter of a second.
-func PlainBinary() string { return os.Getenv(binaryVariable) }
-
-// WithoutRaceDetector has all of a package's tests drive PlainBinary.
-func WithoutRaceDetector() { _ = os.Unsetenv(raceVariable) }
 
 // Main runs a package's tests with the binary built, and the API servers started that it is given.
 // With -short no server is started, and the tests that use it are skipped.
@@ -93,8 +78,9 @@ func fail(err error) int {
 }
 
 // Environ is a clean environment with the binary and kubectl on its PATH.
-func Environ(home string) []string {
-	path := []string{filepath.Dir(Binary()), os.Getenv("PATH")}
+func Environ(t testing.TB) []string {
+	home := t.TempDir()
+	path := []string{filepath.Dir(binaryOf(t)), os.Getenv("PATH")}
 	if assets := os.Getenv(assetsVariable); assets != "" {
 		path = append(path, assets)
 	}

@@ -62,7 +62,7 @@ func (s *Site) Launch(cmd *exec.Cmd) *Process {
 // Start starts the binary.
 func (s *Site) Start(args ...string) *Process {
 	s.T.Helper()
-	return s.Launch(s.Command(s.Binary, args...))
+	return s.Launch(s.Command(s.binaryFor(args), args...))
 }
 
 // Step runs the binary and checks its exit code.

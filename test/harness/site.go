@@ -31,7 +31,7 @@ type Site struct {
 
 // NewSite makes an empty workspace with no cluster.
 func NewSite(t testing.TB) *Site {
-	return &Site{T: t, Dir: t.TempDir(), Env: Environ(t.TempDir()), Binary: Binary()}
+	return &Site{T: t, Dir: t.TempDir(), Env: Environ(t), Binary: binaryOf(t)}
 }
 
 // FileSite makes a workspace whose record is in a state file.
