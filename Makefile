@@ -15,10 +15,13 @@ with_binary = TEST_STEP_BINARY=$(CURDIR)/bin/step
 with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets $(with_binary)
 with_linters = linters=$$(hack/linters) && export PATH="$$linters:$$PATH" &&
 
-.PHONY: build race demo check test lint linters e2e soak bench bench-pipeline image dist generate
+.PHONY: build install race demo check test lint linters e2e soak bench bench-pipeline image dist generate
 
 build:
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/step ./cmd/step
+
+install:
+	go install -ldflags "-X main.version=$(VERSION)" ./cmd/step
 
 # It compiles sooner without debug information, which the detector's reports do not use.
 race:
