@@ -22,7 +22,7 @@ func (a Attempt) partsOf(id steps.ID) []steps.Part {
 // pendingActions are those that are yet to run before the step.
 func (a Attempt) pendingActions() (actions []steps.Action) {
 	for _, step := range a.Release.Steps {
-		if step.ID.Compare(a.Step.ID) >= 0 || a.checkpointOf(step.ID).State.Settled() {
+		if step.Kind != steps.Actions || step.ID.Compare(a.Step.ID) >= 0 || a.checkpointOf(step.ID).State.Settled() {
 			continue
 		}
 		for _, part := range a.partsOf(step.ID) {
@@ -35,6 +35,9 @@ func (a Attempt) pendingActions() (actions []steps.Action) {
 // laterActions are those that have changed objects after the step.
 func (a Attempt) laterActions() (actions []apply.LaterAction) {
 	for _, step := range a.Release.Steps {
+		if step.Kind != steps.Actions {
+			continue
+		}
 		recorded := a.checkpointOf(step.ID)
 		done := recorded.State == checkpoint.Done
 		if step.ID.Compare(a.Step.ID) <= 0 || (!done && recorded.Attempts == 0) {
