@@ -11,6 +11,7 @@ export CGO_ENABLED := 0
 # The benchmarks keep Go's default.
 check test lint e2e soak: export GOGC ?= 400
 
+stamp = -X main.version=$(VERSION)
 with_binary = TEST_STEP_BINARY=$(CURDIR)/bin/step
 with_servers = assets=$$(hack/envtest-assets) && KUBEBUILDER_ASSETS=$$assets $(with_binary)
 with_linters = linters=$$(hack/linters) && export PATH="$$linters:$$PATH" &&
@@ -18,14 +19,14 @@ with_linters = linters=$$(hack/linters) && export PATH="$$linters:$$PATH" &&
 .PHONY: build install race demo check test lint linters e2e soak bench bench-pipeline image dist generate
 
 build:
-	go build -ldflags "-X main.version=$(VERSION)" -o bin/step ./cmd/step
+	go build -ldflags "$(stamp)" -o bin/step ./cmd/step
 
 install:
-	go install -ldflags "-X main.version=$(VERSION)" ./cmd/step
+	go install -ldflags "$(stamp)" ./cmd/step
 
 # It compiles sooner without debug information, which the detector's reports do not use.
 race:
-	CGO_ENABLED=1 go build -race -gcflags all=-dwarf=false -ldflags "-w -X main.version=$(VERSION)" -o bin/race/step ./cmd/step
+	CGO_ENABLED=1 go build -race -gcflags all=-dwarf=false -ldflags "-w $(stamp)" -o bin/race/step ./cmd/step
 
 demo: build
 	@hack/demo
@@ -66,7 +67,7 @@ bench: build
 
 # Needs what e2e needs.
 bench-pipeline: build
-	$(with_servers) TEST_IMAGE=$(IMAGE) go test -tags e2e -run '^$$' -bench . -benchtime 1x -v ./test/e2e
+	$(with_servers) TEST_IMAGE=$(IMAGE) go test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 30m -v ./test/e2e
 
 image:
 	docker build --build-arg VERSION=$(VERSION) --tag $(IMAGE) .

@@ -55,10 +55,13 @@ func BenchmarkThePipelineWithNothingToDo(b *testing.B) {
 		harness.Equal(b, "the pods", len(strings.Fields(p.Kubectl("get", "pods", "-l", "tekton.dev/pipelineRun="+run, "-o", "name"))), 4)
 		return took
 	}
-	var ours, theirs []time.Duration
-	for range 9 {
-		ours, theirs = append(ours, timed("step-upgrade", source, "to=v1.1")), append(theirs, timed("bare", nil))
+	// The kubelet looks at its containers once a second, so by chance a task takes three seconds or four.
+	// A median would jump by whole seconds. The mean of this many rounds moves by about 3%.
+	const rounds = 21
+	var ours, theirs time.Duration
+	for range rounds {
+		ours += timed("step-upgrade", source, "to=v1.1") / rounds
+		theirs += timed("bare", nil) / rounds
 	}
-	mine, other := harness.Median(ours), harness.Median(theirs)
-	harness.Row(b, float64(mine)/float64(other), 1.15, "ratio", fmt.Sprintf("%s beside %s", mine.Round(time.Millisecond), other.Round(time.Millisecond)))
+	harness.Row(b, float64(ours)/float64(theirs), 1.15, "ratio", fmt.Sprintf("%s beside %s", ours.Round(time.Millisecond), theirs.Round(time.Millisecond)))
 }
